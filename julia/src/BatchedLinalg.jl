@@ -1,0 +1,65 @@
+"""
+Batched SVD, eigh, QR and LQ for many small blocks of differing sizes. Start at
+[`batched_svd_compact`](@ref) and [`batched_svd_trunc`](@ref).
+"""
+module BatchedLinalg
+
+import Libdl
+import LinearAlgebra
+
+export batched_svd_compact, batched_svd_full, batched_svd_vals, batched_svd_trunc,
+    batched_eigh_full, batched_eigh_vals, batched_eigh_trunc,
+    batched_qr_compact, batched_lq_compact,
+    batched_svd_compact!, batched_svd_full!, batched_svd_vals!,
+    batched_eigh_full!, batched_eigh_vals!, batched_qr_compact!, batched_lq_compact!,
+    truncation_ranks, plan, Plan,
+    NonFiniteError, ConvergenceError, NotHermitianError, DeviceError, SetupError
+
+include("job/memory.jl")
+include("job/status.jl")
+include("job/job.jl")
+include("job/overlap.jl")
+include("job/truncation.jl")
+
+include("cpu/kernels/simd.jl")
+include("cpu/kernels/tile.jl")
+include("cpu/kernels/householder.jl")
+include("cpu/kernels/qr_iteration.jl")
+include("cpu/kernels/lanes.jl")
+include("cpu/kernels/jacobi.jl")
+include("cpu/kernels/lapack_bindings.jl")
+include("cpu/kernels/lapack.jl")
+include("cpu/kernels/gesvdx.jl")
+
+include("plan/tuning.jl")
+include("plan/cpu_plan.jl")
+include("plan/summary.jl")
+
+include("cpu/pack.jl")
+include("cpu/unpack.jl")
+include("cpu/blas_threads.jl")
+include("cpu/group.jl")
+include("cpu/execute.jl")
+
+include("dispatch.jl")
+
+include("interface/errors.jl")
+include("interface/arrays.jl")
+include("interface/containers.jl")
+include("interface/rule.jl")
+include("interface/call.jl")
+include("interface/svd.jl")
+include("interface/eigh.jl")
+include("interface/qr.jl")
+include("interface/truncation.jl")
+include("interface/planning.jl")
+
+include("abi/python.jl")
+include("abi/operands.jl")
+include("abi/pool.jl")
+include("abi/caller.jl")
+include("abi/entry_points.jl")
+
+include("precompile.jl")
+
+end

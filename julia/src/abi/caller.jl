@@ -1,0 +1,77 @@
+# Python as the caller of a job. The core works without the GIL and takes it back for these.
+
+struct PythonCaller <: Caller
+    thread_state::Ptr{Cvoid}
+    "A list: the core appends a list of new NumPy arrays per factor, unless there are `hooks`."
+    results::PyObject
+    "An object with the methods of `_protocol.Hooks`, or null."
+    hooks::PyObject
+    outputs_are_given::Bool
+    next_signal_check::Ptr{UInt64}
+end
+
+@inline function with_gil(f::F, caller::PythonCaller) where {F}
+    ccall(:PyEval_RestoreThread, Cvoid, (Ptr{Cvoid},), caller.thread_state)
+    try
+        return f()
+    finally
+        ccall(:PyEval_SaveThread, Ptr{Cvoid}, ())
+    end
+end
+
+const SIGNAL_CHECK_NANOSECONDS = 100_000_000
+
+"Run `f(caller)` without the GIL."
+@inline function without_gil(f::F, allocations::Allocations, results, hooks, outputs_are_given) where {F}
+    deadline = allocate(allocations, UInt64, 1)
+    deadline[1] = time_ns() + SIGNAL_CHECK_NANOSECONDS
+    thread_state = ccall(:PyEval_SaveThread, Ptr{Cvoid}, ())
+    try
+        return f(PythonCaller(thread_state, results, hooks, outputs_are_given, deadline.data))
+    finally
+        ccall(:PyEval_RestoreThread, Cvoid, (Ptr{Cvoid},), thread_state)
+    end
+end
+
+function check_interrupt(caller::PythonCaller)
+    time_ns() < unsafe_load(caller.next_signal_check) && return
+    with_gil(() -> ccall(:PyErr_CheckSignals, Cint, ()), caller) == 0 || fail(CALLER_RAISED)
+    unsafe_store!(caller.next_signal_check, time_ns() + SIGNAL_CHECK_NANOSECONDS)
+    return
+end
+
+run_workers(caller::PythonCaller, sweep::Sweep, count::Int) = run_on_pool(caller, sweep, count)
+
+function provide_outputs!(caller::PythonCaller, job::Job, ranks::Span{Int})
+    with_gil(caller) do
+        caller.hooks == C_NULL ? create_ndarrays!(caller, job, ranks) : request_outputs!(caller, job, ranks)
+    end
+    caller.outputs_are_given && check_overlap(job)
+    return nothing
+end
+
+function create_ndarrays!(caller::PythonCaller, job::Job, ranks::Span{Int})
+    for factor in returned_factors(job.options.operation)
+        list = list_push!(caller.results, ccall(:PyList_New, PyObject, (Int,), 0))
+        dtype, views = factor_dtype(job.options.dtype, factor), job.outputs[factor]
+        for block in eachindex(views)
+            array = new_ndarray(dtype, factor == VALUES ? 1 : 2, output_shape(job, factor, block, ranks)...)
+            views[block] = ndarray_view(list_push!(list, array))
+        end
+    end
+end
+
+# The hooks keep the arrays alive. Their shapes are checked once more before anything is written.
+function request_outputs!(caller::PythonCaller, job::Job, ranks::Span{Int})
+    operands = call_method(caller.hooks, "outputs", new_bytes(ranks))
+    try
+        for (position, factor) in enumerate(returned_factors(job.options.operation))
+            views, dtype = job.outputs[factor], factor_dtype(job.options.dtype, factor)
+            read_operand!(views, list_item(operands, position), dtype, factor == VALUES ? 1 : 2) &&
+                all(block -> size(views[block]) == output_shape(job, factor, block, ranks), eachindex(views)) ||
+                fail(INTERNAL_ERROR; message="the outputs do not fit the job")
+        end
+    finally
+        release(operands)
+    end
+end

@@ -1,0 +1,88 @@
+# The little of CPython's and NumPy's C interfaces that the entry points need. All of it needs the
+# GIL. The symbols resolve in the running interpreter.
+
+const PyObject = Ptr{Cvoid}
+
+"Pass on a result of the C API, where null means that a Python exception is pending."
+checked(object::PyObject) = object == C_NULL ? fail(CALLER_RAISED) : object
+
+release(object::PyObject) = ccall(:Py_DecRef, Cvoid, (PyObject,), object)
+list_length(list::PyObject) = ccall(:PyList_Size, Int, (PyObject,), list)
+list_item(list::PyObject, i::Int) = checked(ccall(:PyList_GetItem, PyObject, (PyObject, Int), list, i - 1))
+
+"Append `item`, taking over its reference."
+function list_push!(list::PyObject, item::PyObject)
+    failed = ccall(:PyList_Append, Cint, (PyObject, PyObject), list, checked(item)) != 0
+    release(item)
+    failed && fail(CALLER_RAISED)
+    return item
+end
+
+function bytes_span(::Type{T}, bytes::PyObject) where {T}
+    data = checked(ccall(:PyBytes_AsString, Ptr{Cvoid}, (PyObject,), bytes))
+    return Span{T}(data, ccall(:PyBytes_Size, Int, (PyObject,), bytes) ÷ sizeof(T))
+end
+
+new_bytes(span::Span) =
+    ccall(:PyBytes_FromStringAndSize, PyObject, (Ptr{Cvoid}, Int), span.data, bytecount(span))
+
+"`object.method(argument)`, as a new reference. Takes over the argument's."
+call_method(object::PyObject, method::String, argument::PyObject) =
+    checked(@ccall PyObject_CallMethod(object::PyObject, method::Cstring, "(N)"::Cstring;
+        checked(argument)::PyObject)::PyObject)
+
+new_integer(value::Int) = ccall(:PyLong_FromSsize_t, PyObject, (Int,), value)
+
+struct Interpreter
+    header_bytes::Int       # of every object; larger in free-threaded builds
+    list_type::PyObject
+    array_type::PyObject
+    new_array::Ptr{Cvoid}   # PyArray_New
+end
+
+const INTERPRETER = Ref(Interpreter(0, C_NULL, C_NULL, C_NULL))
+
+function Interpreter(header_bytes::Int, list_type::PyObject, numpy_capsule::PyObject)
+    table = checked(ccall(:PyCapsule_GetPointer, Ptr{Cvoid}, (PyObject, Ptr{Cchar}), numpy_capsule, C_NULL))
+    slot(number) = unsafe_load(Ptr{Ptr{Cvoid}}(table), number + 1)
+    return Interpreter(header_bytes, list_type, slot(2), slot(93))
+end
+
+body(::Type{T}, object::PyObject) where {T} = unsafe_load(Ptr{T}(object + INTERPRETER[].header_bytes))
+type_of(object::PyObject) = unsafe_load(Ptr{PyObject}(object + INTERPRETER[].header_bytes - sizeof(PyObject)))
+is_list(object::PyObject) = type_of(object) == INTERPRETER[].list_type
+is_ndarray(object::PyObject) = type_of(object) == INTERPRETER[].array_type
+
+# The leading fields of NumPy's array and dtype objects, the same in versions 1 and 2.
+struct ArrayFields
+    data::Ptr{UInt8}
+    ndim::Cint
+    shape::Ptr{Int}
+    strides::Ptr{Int}
+    base::PyObject
+    descr::PyObject
+end
+
+struct DescrFields
+    scalar_type::PyObject
+    kind::UInt8
+    code::UInt8
+    byte_order::UInt8
+    flags::UInt8
+    type_number::Cint
+end
+
+numpy_type_number(dtype::DType) = (11, 12, 14, 15)[Int(dtype)+1]
+
+const SWAPPED_ORDER = Base.ENDIAN_BOM == 0x04030201 ? UInt8('>') : UInt8('<')
+
+function has_dtype(array::PyObject, dtype::DType)
+    descr = body(DescrFields, body(ArrayFields, array).descr)
+    return descr.type_number == numpy_type_number(dtype) && descr.byte_order != SWAPPED_ORDER
+end
+
+function new_ndarray(dtype::DType, ndim::Int, rows::Int, cols::Int)
+    return checked(ccall(INTERPRETER[].new_array, PyObject,
+        (PyObject, Cint, Ref{NTuple{2,Int}}, Cint, Ptr{Int}, Ptr{Cvoid}, Cint, Cint, PyObject),
+        INTERPRETER[].array_type, ndim, (rows, cols), numpy_type_number(dtype), C_NULL, C_NULL, 0, 0, C_NULL))
+end

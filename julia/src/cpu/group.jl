@@ -1,0 +1,151 @@
+# One group of the plan from start to end: pack, solve, unpack, and retry what did not converge.
+
+"The tiles that every solver shares. The solver's own scratch follows them."
+@inline function group_layout(arena::Arena, ::Type{V}, operation::Operation, m::Int, n::Int) where {V}
+    R, k = real(V), min(m, n)
+    u_cols = !has_vectors(operation) ? 0 : operation == SVD_FULL ? m : k
+    w_cols = has_vectors(operation) && is_svd(operation) ? n : 0
+    return (A=carve(arena, V, m, n), U=carve(arena, V, m, u_cols), W=carve(arena, V, n, w_cols),
+        values=carve(arena, R, k), places=carve(arena, R, k), keys=carve(arena, R, k),
+        rest=remainder(arena))
+end
+
+function solver_bytes(::Type{V}, kernel::Kernel, operation::Operation, m::Int, n::Int) where {V}
+    vectors = has_vectors(operation)
+    return layout_bytes() do arena
+        group_layout(arena, V, operation, m, n)
+        if kernel == LANES_KERNEL
+            lanes_scratch(arena, V, min(m, n), vectors && !is_qr(operation))
+        elseif kernel == JACOBI_KERNEL
+            jacobi_scratch(arena, V, n, vectors)
+        elseif kernel == GESVDX_KERNEL
+            gesvdx_scratch(arena, V, m, n, vectors)
+            reduction_layout(arena, V, m, n)
+        elseif is_svd(operation)
+            gesdd_scratch(arena, V, m, n, vectors)
+        elseif is_eigh(operation)
+            syevd_scratch(arena, V, n, vectors)
+        else
+            geqrf_scratch(arena, V, m, n)
+        end
+    end
+end
+
+"The scratch that a group needs, for its own kernel and for a retry."
+function group_bytes(options::Options, tuning::Tuning, kernel::Kernel, m::Int, n::Int)
+    kernel == EMPTY_KERNEL && return 0
+    operation = options.operation
+    return with_eltype(options.dtype) do T
+        own = kernel == LANES_KERNEL ?
+            solver_bytes(lanes_type(T, tuning), kernel, operation, m, n) :
+            solver_bytes(T, kernel, operation, m, n)
+        max(own, solver_bytes(T, retry_kernel(kernel, operation), operation, m, n))
+    end
+end
+
+function retry_kernel(kernel::Kernel, operation::Operation)
+    is_qr(operation) && return GEQRF_KERNEL
+    is_eigh(operation) && return kernel == SYEV_KERNEL ? SYEVD_KERNEL : SYEV_KERNEL
+    return kernel == GESVD_KERNEL ? GESDD_KERNEL : GESVD_KERNEL
+end
+
+function factor_group!(::Type{T}, job::Job, group::Group, tuning::Tuning, scratch::Ptr{UInt8}) where {T}
+    (; kernel, members) = group
+    if kernel == EMPTY_KERNEL
+        has_vectors(job.options.operation) && foreach(block -> unpack_empty!(T, job, block), members)
+    elseif kernel == LANES_KERNEL
+        factor_members!(lanes_type(T, tuning), job, members, kernel, group.rows, group.cols, tuning, scratch)
+    else
+        factor_block!(T, job, members, kernel, group, tuning, scratch)
+    end
+    for i in eachindex(members)
+        retry_if_unconverged!(T, job, slice(members, i:i), group, tuning, scratch)
+    end
+end
+
+# The first attempt worked on a copy, so the retry starts from the caller's block again.
+function retry_if_unconverged!(::Type{T}, job::Job, member::Span{Int}, group::Group, tuning, scratch) where {T}
+    job.status[member[1]] == NOT_CONVERGED || return
+    job.status[member[1]] = SUCCESS
+    factor_block!(T, job, member, retry_kernel(group.kernel, job.options.operation), group, tuning, scratch)
+    return
+end
+
+function factor_block!(::Type{T}, job::Job, member::Span{Int}, kernel::Kernel, group::Group, tuning,
+    scratch) where {T}
+    m, n = size(oriented_input(job, member[1]))
+    with_blas_threads(group.blas_threads) do
+        factor_members!(T, job, member, kernel, m, n, tuning, scratch)
+    end
+end
+
+function factor_members!(::Type{V}, job::Job, members::Span{Int}, kernel::Kernel, m::Int, n::Int,
+    tuning::Tuning, scratch::Ptr{UInt8}) where {V}
+    operation = job.options.operation
+    tiles = group_layout(Arena(scratch), V, operation, m, n)
+    unscale = pack!(tiles.A, job, members; rescale=kernel != JACOBI_KERNEL)
+    any(block -> job.status[block] == SUCCESS, members) || return
+    flag!(job, members, not(solve!(tiles.A, tiles, kernel, operation, tuning)), NOT_CONVERGED)
+    is_qr(operation) && return unpack_qr!(job, members, tiles.U, tiles.A, unscale)
+    unpack_values!(job, members, tiles.values, tiles.places, tiles.keys, unscale)
+    has_vectors(operation) && unpack_vectors!(job, members, tiles.U, tiles.W, tiles.places)
+    return
+end
+
+function solve!(A::Tile{V}, tiles, ::Kernel, operation::Operation, tuning::Tuning) where {
+    V<:Union{Lanes,Complex{<:Lanes}}}
+    (; values, U, W, rest) = tiles
+    limit = tuning.sweeps_per_value * A.cols
+    is_svd(operation) && return lanes_svd!(A, values, U, W, rest, limit)
+    is_eigh(operation) && return lanes_eigh!(A, values, U, rest, limit)
+    lanes_qr!(A, U, rest)
+    return uniform_mask(V, true)
+end
+
+function solve!(A::Tile{T}, tiles, kernel::Kernel, operation::Operation, tuning::Tuning) where {T}
+    (; values, U, W, rest) = tiles
+    kernel == GESDD_KERNEL && return lapack_gesdd!(A, values, U, W, rest)
+    kernel == GESVD_KERNEL && return lapack_gesvd!(A, values, U, W, rest)
+    kernel == JACOBI_KERNEL && return jacobi_svd!(A, values, U, W, rest, tuning.jacobi_sweeps)
+    is_eigh(operation) && return lapack_eigh!(A, values, U, rest, kernel == SYEVD_KERNEL)
+    if kernel == GESVDX_KERNEL
+        arena = Arena(rest)
+        reduction = reduction_layout(arena, T, size(A)...)
+        copy_leading!(reduction.A, A)
+        reduce_to_values!(reduction, remainder(arena)) || return false
+        unsafe_copyto!(values.data, reduction.values.data, A.cols)
+        return U.cols == 0 || leading_vectors!(reduction, U, W, remainder(arena))
+    end
+    lapack_qr!(A, U, rest)
+    return true
+end
+
+# In a truncation, gesvdx stops after the values and resumes once the ranks are known.
+
+reduction_bytes(dtype::DType, group::Group) =
+    with_eltype(T -> layout_bytes(arena -> reduction_layout(arena, T, group.rows, group.cols)), dtype)
+
+function values_first!(::Type{T}, job::Job, group::Group, kept::Ptr{UInt8}, tuning, scratch) where {T}
+    (; members, rows, cols) = group
+    reduction = reduction_layout(Arena(kept), T, rows, cols)
+    tiles = group_layout(Arena(scratch), T, SVD_COMPACT, rows, cols)
+    unscale = pack!(reduction.A, job, members)
+    job.status[members[1]] == SUCCESS || return false
+    converged = with_blas_threads(() -> reduce_to_values!(reduction, tiles.rest), group.blas_threads)
+    flag!(job, members, !converged, NOT_CONVERGED)
+    unpack_values!(job, members, reduction.values, tiles.places, tiles.keys, unscale)
+    retry_if_unconverged!(T, job, members, group, tuning, scratch)
+    return converged
+end
+
+function vectors_later!(::Type{T}, job::Job, group::Group, kept::Ptr{UInt8}, rank::Int, tuning,
+    scratch) where {T}
+    (; members, rows, cols) = group
+    reduction = reduction_layout(Arena(kept), T, rows, cols)
+    tiles = group_layout(Arena(scratch), T, SVD_COMPACT, rows, cols)
+    U, W = leading(tiles.U, rows, rank), leading(tiles.W, cols, rank)
+    converged = with_blas_threads(() -> leading_vectors!(reduction, U, W, tiles.rest), group.blas_threads)
+    flag!(job, members, !converged, NOT_CONVERGED)
+    unpack_vectors!(job, members, U, W, Span{real(T)}())
+    retry_if_unconverged!(T, job, members, group, tuning, scratch)
+end

@@ -1,0 +1,155 @@
+# SIMD numbers. A kernel written for a number type `V` factors one matrix when `V` is a plain
+# float, and one matrix per lane when it is `Lanes` or `Complex{Lanes}`. Branches become `select`.
+
+const HardwareFloat = Union{Float32,Float64}
+const Register{N,T} = NTuple{N,VecElement{T}}
+
+struct Lanes{N,T<:HardwareFloat} <: Real
+    register::Register{N,T}
+    Lanes{N,T}(register::Register{N,T}) where {N,T} = new{N,T}(register)
+end
+
+"One truth value per lane."
+struct Mask{N}
+    register::Register{N,Bool}
+end
+
+"Build the number of type `V` whose lane `i` is `f(i)`."
+@inline from_lanes(f::F, ::Type{Lanes{N,T}}) where {F,N,T} =
+    Lanes{N,T}(ntuple(i -> VecElement(convert(T, f(i))), Val(N)))
+@inline from_lanes(f::F, ::Type{T}) where {F,T<:HardwareFloat} = convert(T, f(1))
+
+@inline (::Type{Lanes{N,T}})(x::Union{Int,Bool,HardwareFloat}) where {N,T} =
+    from_lanes(Returns(x), Lanes{N,T})
+
+"The number type that holds as many `T` as a register of `bytes` has lanes."
+lanes_type(::Type{T}, ::Val{bytes}) where {T<:HardwareFloat,bytes} = Lanes{bytes ÷ sizeof(T),T}
+lanes_type(::Type{Complex{T}}, bytes::Val) where {T} = Complex{lanes_type(T, bytes)}
+
+lane_count(::Type{<:HardwareFloat}) = 1
+lane_count(::Type{<:Lanes{N}}) where {N} = N
+lane_count(::Type{Complex{V}}) where {V} = lane_count(V)
+
+scalar_type(::Type{T}) where {T<:HardwareFloat} = T
+scalar_type(::Type{Lanes{N,T}}) where {N,T} = T
+scalar_type(::Type{Complex{V}}) where {V} = Complex{scalar_type(V)}
+
+float_type(::Type{V}) where {V} = real(scalar_type(V))
+
+@inline lane(x::Union{Lanes,Mask}, i::Int) = @inbounds x.register[i].value
+@inline lane(x::Union{HardwareFloat,Bool}, ::Int) = x
+
+llvm_type(N, T) = "<$N x $(T === Float32 ? "float" : "double")>"
+
+@generated function instruction(::Val{name}, a::Lanes{N,T}, b::Lanes{N,T}) where {name,N,T}
+    V = llvm_type(N, T)
+    code = "%r = $name $V %0, %1\nret $V %r"
+    R = Register{N,T}
+    return :(@inline; Lanes{N,T}(Base.llvmcall($code, $R, Tuple{$R,$R}, a.register, b.register)))
+end
+
+@generated function intrinsic(::Val{name}, xs::Vararg{Lanes{N,T},K}) where {name,N,T,K}
+    symbol, R = "llvm.$name.v$(N)f$(8sizeof(T))", Register{N,T}
+    arguments = [:(xs[$i].register) for i in 1:K]
+    return :(@inline; Lanes{N,T}(ccall($symbol, llvmcall, $R, ($(fill(R, K)...),), $(arguments...))))
+end
+
+@generated function compare(::Val{predicate}, a::Lanes{N,T}, b::Lanes{N,T}) where {predicate,N,T}
+    code = """
+        %c = fcmp $predicate $(llvm_type(N, T)) %0, %1
+        %r = zext <$N x i1> %c to <$N x i8>
+        ret <$N x i8> %r"""
+    R, M = Register{N,T}, Register{N,Bool}
+    return :(@inline; Mask{N}(Base.llvmcall($code, $M, Tuple{$R,$R}, a.register, b.register)))
+end
+
+@generated function instruction(::Val{name}, a::Mask{N}, b::Mask{N}) where {name,N}
+    code = "%r = $name <$N x i8> %0, %1\nret <$N x i8> %r"
+    M = Register{N,Bool}
+    return :(@inline; Mask{N}(Base.llvmcall($code, $M, Tuple{$M,$M}, a.register, b.register)))
+end
+
+@generated function select(mask::Mask{N}, a::Lanes{N,T}, b::Lanes{N,T}) where {N,T}
+    V = llvm_type(N, T)
+    code = """
+        %c = trunc <$N x i8> %0 to <$N x i1>
+        %r = select <$N x i1> %c, $V %1, $V %2
+        ret $V %r"""
+    R, M = Register{N,T}, Register{N,Bool}
+    call = :(Base.llvmcall($code, $R, Tuple{$M,$R,$R}, mask.register, a.register, b.register))
+    return :(@inline; Lanes{N,T}($call))
+end
+
+@inline select(mask::Bool, a::T, b::T) where {T<:HardwareFloat} = ifelse(mask, a, b)
+@inline select(mask, a::Complex, b::Complex) =
+    Complex(select(mask, a.re, b.re), select(mask, a.im, b.im))
+
+@inline Base.:+(a::V, b::V) where {V<:Lanes} = instruction(Val(:fadd), a, b)
+@inline Base.:-(a::V, b::V) where {V<:Lanes} = instruction(Val(:fsub), a, b)
+@inline Base.:*(a::V, b::V) where {V<:Lanes} = instruction(Val(:fmul), a, b)
+@inline Base.:/(a::V, b::V) where {V<:Lanes} = instruction(Val(:fdiv), a, b)
+@inline Base.:-(a::V) where {V<:Lanes} = V(-0.0) - a
+@inline Base.muladd(a::V, b::V, c::V) where {V<:Lanes} = intrinsic(Val(:fmuladd), a, b, c)
+@inline Base.copysign(a::V, b::V) where {V<:Lanes} = intrinsic(Val(:copysign), a, b)
+@inline Base.sqrt(a::Lanes) = intrinsic(Val(:sqrt), a)
+@inline Base.abs(a::Lanes) = intrinsic(Val(:fabs), a)
+@inline Base.zero(::Type{V}) where {V<:Lanes} = V(0)
+@inline Base.one(::Type{V}) where {V<:Lanes} = V(1)
+
+# Named rather than `<`, `<=` and `==`: Base relies on those giving a `Bool` for every `Real`.
+@inline below(a::V, b::V) where {V<:Lanes} = compare(Val(:olt), a, b)
+@inline at_most(a::V, b::V) where {V<:Lanes} = compare(Val(:ole), a, b)
+@inline same(a::V, b::V) where {V<:Lanes} = compare(Val(:oeq), a, b)
+@inline below(a::T, b::T) where {T<:HardwareFloat} = a < b
+@inline at_most(a::T, b::T) where {T<:HardwareFloat} = a <= b
+@inline same(a::T, b::T) where {T<:HardwareFloat} = a == b
+
+@inline Base.:&(a::M, b::M) where {M<:Mask} = instruction(Val(:and), a, b)
+@inline Base.:|(a::M, b::M) where {M<:Mask} = instruction(Val(:or), a, b)
+@inline not(a::Mask{N}) where {N} =
+    instruction(Val(:xor), a, Mask{N}(ntuple(Returns(VecElement(true)), Val(N))))
+@inline not(a::Bool) = !a
+
+@inline uniform_mask(::Type{V}, value::Bool) where {V} = same(real(V)(value), one(real(V)))
+@inline any_lane(mask::Mask{N}) where {N} = reduce(|, ntuple(i -> lane(mask, i), Val(N)))
+@inline any_lane(mask::Bool) = mask
+
+@inline larger(a, b) = select(below(a, b), b, a)
+@inline smaller(a, b) = select(below(b, a), b, a)
+@inline reduce_lanes(op::F, x::Lanes{N}) where {F,N} = reduce(op, ntuple(i -> lane(x, i), Val(N)))
+
+"`a * b + c`, with every product fused."
+@inline madd(a::Real, b::Real, c::Real) = muladd(a, b, c)
+@inline madd(a::Real, b::Complex, c::Complex) = Complex(muladd(a, b.re, c.re), muladd(a, b.im, c.im))
+@inline madd(a::Complex, b::Complex, c::Complex) = Complex(
+    muladd(a.re, b.re, muladd(-a.im, b.im, c.re)), muladd(a.re, b.im, muladd(a.im, b.re, c.im)))
+
+@inline add_abs2(x::Real, sum) = muladd(x, x, sum)
+@inline add_abs2(x::Complex, sum) = muladd(x.re, x.re, muladd(x.im, x.im, sum))
+
+"`abs`, for numbers whose squares cannot overflow."
+@inline modulus(x::Real) = abs(x)
+@inline modulus(x::Complex) = sqrt(abs2(x))
+
+@inline largest_part(x::Real) = abs(x)
+@inline largest_part(x::Complex) = larger(abs(x.re), abs(x.im))
+
+"The real number `x` as a `V`."
+@inline embed(::Type{<:Real}, x) = x
+@inline embed(::Type{<:Complex}, x) = Complex(x, zero(x))
+
+"The smallest sum of squares that underflow has not robbed of accuracy."
+safe_square(::Type{V}) where {V} = real(V)(floatmin(float_type(V)) / eps(float_type(V)))
+
+epsilon(::Type{V}) where {V} = real(V)(eps(float_type(V)))
+
+# In memory a complex number is a register of real parts, then one of imaginary parts.
+@inline load_lane(p::Ptr{V}, i::Int) where {V<:Real} = unsafe_load(Ptr{scalar_type(V)}(p), i)
+@inline load_lane(p::Ptr{Complex{V}}, i::Int) where {V} =
+    Complex(load_lane(Ptr{V}(p), i), load_lane(Ptr{V}(p) + sizeof(V), i))
+
+@inline store_lane!(p::Ptr{V}, x, i::Int) where {V<:Real} = unsafe_store!(Ptr{scalar_type(V)}(p), x, i)
+@inline function store_lane!(p::Ptr{Complex{V}}, x, i::Int) where {V}
+    store_lane!(Ptr{V}(p), real(x), i)
+    store_lane!(Ptr{V}(p) + sizeof(V), imag(x), i)
+end

@@ -1,0 +1,113 @@
+# From the caller's blocks into a tile, one block per lane, zero-padded, checked and scaled.
+
+"A power of two per lane, in two halves: as one factor it could overflow."
+struct Scale{V}
+    first::V
+    second::V
+end
+
+@inline (scale::Scale)(x) = x * scale.first * scale.second
+
+Base.inv(scale::Scale{V}) where {V} = Scale(one(V) / scale.first, one(V) / scale.second)
+
+"2^power, for a power in the normal range."
+@inline function power_of_two(::Type{T}, power::Int) where {T<:HardwareFloat}
+    biased = (power + Base.exponent_bias(T)) % Base.uinttype(T)
+    return reinterpret(T, biased << Base.significand_bits(T))
+end
+
+"The scale that brings `largest` into [1, 2)."
+@inline function normalizing_scale(largest::V) where {V}
+    T = float_type(V)
+    power(i) = lane(largest, i) == 0 ? 0 : -exponent(lane(largest, i))
+    return Scale(from_lanes(i -> power_of_two(T, power(i) ÷ 2), V),
+        from_lanes(i -> power_of_two(T, power(i) - power(i) ÷ 2), V))
+end
+
+"One number per lane, from the blocks in `members`. Idle lanes get 0."
+@inline per_member(f::F, ::Type{V}, members::Span{Int}) where {F,V} =
+    from_lanes(i -> i <= length(members) ? f(members[i]) : 0, real(V))
+
+@inline function flag!(job::Job, members::Span{Int}, failed, status::Status)
+    any_lane(failed) || return
+    for (i, block) in enumerate(members)
+        lane(failed, i) && job.status[block] == SUCCESS && (job.status[block] = status)
+    end
+end
+
+"""
+Load the `members` into `A`, scaled so that no square overflows, and return the scale that undoes
+it. A block with NaN or Inf is flagged and replaced by zeros, so it cannot stall its neighbours.
+"""
+function pack!(A::Tile{V}, job::Job, members::Span{Int}; rescale=true) where {V}
+    R = real(V)
+    padded = length(members) < lane_count(V) ||
+        any(block -> size(oriented_input(job, block)) != size(A), members)
+    padded && set_zero!(A)
+    for (i, block) in enumerate(members)
+        load_block!(A, i, oriented_input(job, block))
+    end
+    largest, finite = survey(A)
+    flag!(job, members, not(finite), NONFINITE_INPUT)
+    scale = normalizing_scale(rescale ? select(finite, largest, zero(R)) : one(R))
+    for j in 1:A.cols, i in 1:A.rows
+        A[i, j] = select(finite, scale(A[i, j]), zero(V))
+    end
+    if is_eigh(job.options.operation)
+        flag!(job, members, not(take_hermitian_part!(A)), NOT_HERMITIAN)
+    end
+    return inv(scale)
+end
+
+@inline function load_block!(A::Tile{V}, lane::Int, block::View) where {V}
+    # Walk the block in the order of its memory.
+    if abs(block.col_stride) < abs(block.row_stride)
+        A, block = transpose(A), transpose(block)
+    end
+    for j in 1:block.cols, i in 1:block.rows
+        store_lane!(pointer(A, i, j), unsafe_load(address(scalar_type(V), block, i, j)), lane)
+    end
+end
+
+"Each lane's largest real or imaginary part, and whether all its entries are finite."
+@inline function survey(A::Tile{V}) where {V}
+    largest, poison = zero(real(V)), zero(V)
+    for j in 1:A.cols
+        column_largest, column_poison = zero(real(V)), zero(V)
+        for i in 1:A.rows
+            column_largest = larger(column_largest, largest_part(A[i, j]))
+            column_poison += A[i, j] - A[i, j]
+        end
+        largest, poison = larger(largest, column_largest), poison + column_poison
+    end
+    return largest, same(real(poison) + imag(poison), zero(real(V)))
+end
+
+"Put (A + Aᴴ)/2 in the lower triangle. Return the lanes where ‖A - Aᴴ‖₁ ≤ √ε ‖A‖₁."
+function take_hermitian_part!(A::Tile{V}) where {V}
+    R, n = real(V), A.cols
+    # Bounds without square roots settle every block that is not close to the limit.
+    defect = zero(R)
+    for j in 1:n, i in j:n
+        defect = larger(defect, largest_part(A[i, j] - conj(A[j, i])))
+    end
+    hermitian = at_most(defect * R(2n), sqrt(epsilon(V)))
+    any_lane(not(hermitian)) && (hermitian = is_hermitian(A))
+    for j in 1:n, i in j:n
+        A[i, j] = (A[i, j] + conj(A[j, i])) * R(0.5)
+    end
+    return hermitian
+end
+
+function is_hermitian(A::Tile{V}) where {V}
+    norm = defect = zero(real(V))
+    for j in 1:A.cols
+        column_norm = column_defect = zero(real(V))
+        for i in 1:A.rows
+            column_norm += modulus(A[i, j])
+            column_defect += modulus(A[i, j] - conj(A[j, i]))
+        end
+        norm, defect = larger(norm, column_norm), larger(defect, column_defect)
+    end
+    return at_most(defect, sqrt(epsilon(V)) * norm)
+end

@@ -1,0 +1,103 @@
+# The three kinds of container, in and out. `items` is the blocks, or the one stack that holds them.
+
+struct Listed end
+
+struct Keyed{K}
+    keys::Vector{K}
+    hashed::Bool    # came as a `Dict`, and goes back as one
+end
+
+struct Stacked{N}
+    axes::Dims{N}
+end
+
+"A dictionary that iterates in the order in which its sectors came."
+struct SectorDict{K,V} <: AbstractDict{K,V}
+    keys::Vector{K}
+    entries::Dict{K,V}
+end
+
+Base.length(dict::SectorDict) = length(dict.keys)
+Base.get(dict::SectorDict, key, default) = get(dict.entries, key, default)
+Base.iterate(dict::SectorDict, i=1) =
+    i > length(dict) ? nothing : (dict.keys[i] => dict.entries[dict.keys[i]], i + 1)
+
+function Base.setindex!(dict::SectorDict, value, key)
+    haskey(dict.entries, key) || push!(dict.keys, key)
+    dict.entries[key] = value
+    return dict
+end
+
+"Take a container of `ndim`-dimensional blocks apart, into its kind and its items."
+function unwrap(stack::AbstractArray{<:Number}, ndim::Int)
+    ndims(stack) >= ndim || throw(ArgumentError(
+        "an array of size $(size(stack)) holds no $ndim-dimensional blocks; pass a vector of them"))
+    return Stacked(size(stack)[ndim+1:end]), [stack]
+end
+
+function unwrap(blocks, ::Int)
+    items = vec(collect(blocks))
+    blocks isa AbstractDict || (!isempty(items) && all(item -> item isa Pair, items)) ||
+        return Listed(), items
+    allunique(map(first, items)) || throw(ArgumentError("a sector occurs twice; give each block its own"))
+    return Keyed(map(first, items), blocks isa Dict), map(last, items)
+end
+
+block_count(::Union{Listed,Keyed}, items) = length(items)
+block_count(container::Stacked, _) = prod(container.axes)
+
+"What the user calls block number `i`."
+block_name(::Listed, i::Int) = i
+block_name(container::Keyed, i::Int) = container.keys[i]
+block_name(::Stacked{1}, i::Int) = i
+block_name(container::Stacked, i::Int) = Tuple(CartesianIndices(container.axes)[i])
+
+"Put one item per block into the container's kind. A stack's go into a vector."
+wrap(::Union{Listed,Stacked}, items::Vector) = items
+wrap(::Stacked{0}, items::Vector) = only(items)
+
+function wrap(container::Keyed{K}, items::Vector{V}) where {K,V}
+    entries = Dict{K,V}(zip(container.keys, items))
+    return container.hashed ? entries : SectorDict(copy(container.keys), entries)
+end
+
+"One item per block, from the argument `name`."
+function per_block(container, count::Int, argument, name::String)
+    if container isa Keyed && (argument isa AbstractDict || eltype(argument) <: Pair)
+        entries = argument isa AbstractDict ? argument : Dict(argument)
+        absent = findfirst(key -> !haskey(entries, key), container.keys)
+        absent === nothing || throw(ArgumentError("$name has no entry for block $(repr(container.keys[absent]))"))
+        return [entries[key] for key in container.keys]
+    end
+    argument isa Union{Number,AbstractDict} &&
+        throw(ArgumentError("$name must have one entry per block, in the blocks' order"))
+    items = vec(collect(argument))
+    length(items) == count || throw(ArgumentError("$name has $(length(items)) entries for $count blocks"))
+    return items
+end
+
+"Check the items, and return their common element type, their device and readable arrays."
+function prepare(container, items::Vector, ndim::Int)
+    label(i) = container isa Stacked ? "the array" : "block $(repr(block_name(container, i)))"
+    T, device = Union{}, HOST_DEVICE
+    for (i, A) in enumerate(items)
+        A isa AbstractArray && (container isa Stacked || ndims(A) == ndim) ||
+            throw(ArgumentError("$(label(i)) is a $(typeof(A)); pass $ndim-dimensional arrays"))
+        nameof(parentmodule(typeof(A))) === :SparseArrays &&
+            throw(ArgumentError("$(label(i)) is sparse; convert it with `Array`"))
+        own = working_type(eltype(A))
+        own === nothing && throw(ArgumentError(
+            "$(label(i)) has element type $(eltype(A)); convert it to Float32, Float64, ComplexF32 or ComplexF64"))
+        T = T === own ? T : promote_type(T, own)
+        i == 1 && (device = device_of(A))
+        A isa Array && device.platform == CPU || device_of(A) == device ||
+            throw(ArgumentError("$(label(i)) is on another device than the first block; move it there"))
+    end
+    if isempty(items)
+        declared = eltype(items) <: AbstractArray && eltype(items) !== Union{}
+        T = something(declared ? working_type(eltype(eltype(items))) : nothing, Float64)
+    end
+    return T, device, all_readable(T, items)
+end
+
+all_readable(::Type{T}, items::Vector) where {T} = map(A -> readable(T, A), items)

@@ -1,0 +1,32 @@
+"""
+    truncation_ranks(spectra; rule...)
+
+Decide how many values each block keeps, and return `(; ranks, error)`. `spectra` is a container of
+real vectors, ranked by magnitude over all blocks together; equal ones are kept in block order.
+`error` is the 2-norm of what is discarded. The limits apply in this order:
+
+- `block_maxrank`: at most so many per block; one number, or one per block.
+- `atol`, `rtol`: keep values above `max(atol, rtol * largest)`.
+- `maxerror`, `maxrelerror`: keep no more than it takes to bring `error` down to
+  `max(maxerror, maxrelerror * norm)`.
+- `minrank`, then `maxrank`: keep at least, and at most, so many.
+- `multiplet_tol`, `multiplet=:shrink`: never cut where `s₁ - s₂ ≤ multiplet_tol * s₁`; keep fewer,
+  or with `:grow` more.
+
+With `weights`, one per block, each value counts that much against the ranks, and its square in
+`error`. With `groups`, one label per block, each group is cut on its own, `error` is a dictionary
+by label, and `maxrank` may be one too.
+"""
+function truncation_ranks(spectra; rule...)
+    container, items = unwrap(spectra, 1)
+    T, device, arrays = prepare(container, items, 1)
+    T <: Real || throw(ArgumentError("spectra must be real; pass their magnitudes"))
+    count = block_count(container, items)
+    owned = OwnedRule(container, count; only_rule(rule)...)
+    on_host = device.platform == CPU ? arrays : map(Array, arrays)
+    return GC.@preserve on_host owned translating_failures(container) do allocations
+        views = describe!(allocate(allocations, View, count), on_host, 1)
+        decision = decide(owned.rule, views, dtype_of(T), allocations)
+        (ranks=wrap(container, collect(decision.ranks)), error=public_errors(T, owned, decision.errors))
+    end
+end

@@ -1,0 +1,151 @@
+# The plan for the CPU: a pure function of shapes, dtype and options. Groups and kernels do not
+# depend on the thread count, which is what makes the bits repeatable.
+
+@enum Kernel::Int32 begin
+    EMPTY_KERNEL
+    LANES_KERNEL
+    JACOBI_KERNEL
+    GESDD_KERNEL
+    GESVD_KERNEL
+    GESVDX_KERNEL
+    SYEVD_KERNEL
+    SYEV_KERNEL
+    GEQRF_KERNEL
+end
+
+kernel_name(kernel::Kernel) =
+    ("empty", "lanes", "gesvdj", "gesdd", "gesvd", "gesvdx", "syevd", "syev", "geqrf")[Int(kernel)+1]
+
+"Blocks that one thread factors together, padded to `rows` × `cols` after orientation."
+struct Group
+    kernel::Kernel
+    members::Span{Int}
+    rows::Int
+    cols::Int
+    cost::Float64
+    blas_threads::Int
+end
+
+struct CpuPlan
+    groups::Span{Group}     # costliest first
+    threaded::Int           # so many leading groups run one by one, with threaded BLAS
+    workers::Int
+    scratch_bytes::Int      # per worker
+end
+
+"The kernel for a block that shares no lane group."
+function single_kernel(options::Options, tuning::Tuning, m::Int, n::Int)
+    (; operation, driver) = options
+    is_qr(operation) && return GEQRF_KERNEL
+    is_eigh(operation) && return SYEVD_KERNEL
+    (driver == GESVDJ || driver == JACOBI) && return JACOBI_KERNEL
+    driver == GESVD && return GESVD_KERNEL
+    driver == GESDD && return GESDD_KERNEL
+    # gesdd takes a QR first, which wins on tall blocks.
+    values_first = operation == SVD_TRUNC && n >= tuning.values_first_side && m <= 2n
+    return driver == GESVDX || values_first ? GESVDX_KERNEL : GESDD_KERNEL
+end
+
+function fits_lanes(options::Options, tuning::Tuning, m::Int, n::Int)
+    tile_bytes = element_bytes(options.dtype) * lane_count(options.dtype, tuning) * m * n
+    return (options.driver == AUTO || options.driver == HOST) &&
+        0 < min(m, n) <= tuning.lanes_side && tile_bytes <= tuning.lanes_tile_bytes
+end
+
+"The best way to group the blocks from one position of the order to its end."
+struct Choice
+    total::Float64
+    count::Int
+    lanes::Bool
+end
+
+"An upper bound on what `plan_cpu` allocates."
+planning_bytes(count::Int) = allocation_bytes(Int, 2count) + allocation_bytes(Choice, count + 1) +
+    allocation_bytes(Group, 2count)
+
+"Block numbers by descending shorter side, then longer side, which puts nearby shapes together."
+function order_by_shape(job::Job)
+    count = length(job.inputs)
+    buffer = allocate(job.allocations, Int, 2count)
+    order = slice(buffer, 1:count)
+    foreach(block -> order[block] = block, 1:count)
+    key(block) = minmax(size(job.inputs[block])...)
+    return stable_sort!(order, slice(buffer, count+1:2count), (a, b) -> key(a) > key(b))
+end
+
+"Cut `order` into lane groups and single blocks at the least cost, by dynamic programming."
+function choose_groups(job::Job, order::Span{Int}, tuning::Tuning)
+    (; options) = job
+    lanes_cost, single_cost = cost_models(options.operation, options.dtype)
+    count, width = length(order), lane_count(options.dtype, tuning)
+    shape(position) = size(oriented_input(job, order[position]))
+    choices = allocate(job.allocations, Choice, count + 1)
+    choices[count+1] = Choice(0, 0, false)
+    for start in count:-1:1
+        m, n = shape(start)
+        best = Choice(single_cost(m, n) + choices[start+1].total, 1, false)
+        widest = min(width, count - start + 1)
+        # Among equal shapes a full group is best. QR's order does not tell tall from wide.
+        uniform = !is_qr(options.operation) && shape(start + widest - 1) == (m, n)
+        for size in (uniform ? widest : 1):widest
+            rows, cols = shape(start + size - 1)
+            m, n = max(m, rows), max(n, cols)
+            min(rows, cols) > 0 && fits_lanes(options, tuning, m, n) || break
+            total = lanes_cost(m, n) + choices[start+size].total
+            total <= best.total && (best = Choice(total, size, true))
+        end
+        choices[start] = best
+    end
+    return choices
+end
+
+function plan_cpu(job::Job, tuning::Tuning)
+    (; options) = job
+    order = order_by_shape(job)
+    choices = choose_groups(job, order, tuning)
+    buffer = allocate(job.allocations, Group, 2length(order))
+    count, start, scratch_bytes, last = 0, 1, 0, (EMPTY_KERNEL, 0, 0)
+    while start <= length(order)
+        group = make_group(job, slice(order, start:start+choices[start].count-1), choices[start].lanes, tuning)
+        if (group.kernel, group.rows, group.cols) != last
+            last = (group.kernel, group.rows, group.cols)
+            scratch_bytes = max(scratch_bytes, group_bytes(options, tuning, last...))
+        end
+        buffer[count+=1] = group
+        start += length(group.members)
+    end
+    groups = stable_sort!(slice(buffer, 1:count), slice(buffer, count+1:2count), (a, b) -> a.cost > b.cost)
+    threaded, shared_cost = give_all_threads!(groups, options.threads, tuning)
+    worthwhile = unsafe_trunc(Int, min(shared_cost / tuning.work_per_thread, options.threads))
+    return CpuPlan(groups, threaded, max(1, min(worthwhile, count - threaded)), scratch_bytes)
+end
+
+function make_group(job::Job, members::Span{Int}, lanes::Bool, tuning::Tuning)
+    (; options) = job
+    m = maximum(block -> oriented_input(job, block).rows, members)
+    n = maximum(block -> oriented_input(job, block).cols, members)
+    kernel = min(m, n) == 0 ? EMPTY_KERNEL : lanes ? LANES_KERNEL : single_kernel(options, tuning, m, n)
+    return Group(kernel, members, m, n, cost_models(options.operation, options.dtype)[lanes ? 1 : 2](m, n), 1)
+end
+
+"""
+Let so many of the largest blocks run one by one on threaded BLAS that the call ends soonest.
+Return their number, and the cost of the rest.
+"""
+function give_all_threads!(groups::Span{Group}, threads::Int, tuning::Tuning)
+    rest = sum(group -> group.cost, groups; init=0.0)
+    span_from(index) = index > length(groups) ? 0.0 : groups[index].cost
+    count, shared, soonest, elapsed = 0, rest, max(span_from(1), rest / threads), 0.0
+    for (index, (; kernel, rows, cols, cost)) in enumerate(groups)
+        threads > 1 && max(rows, cols) > tuning.threaded_side && kernel > JACOBI_KERNEL || break
+        serial = clamp(tuning.serial_side / min(rows, cols), 0.1, 0.9)
+        elapsed, rest = elapsed + cost * (serial + (1 - serial) / threads), rest - cost
+        finish = elapsed + max(span_from(index + 1), rest / threads)
+        finish < soonest && ((count, shared, soonest) = (index, max(rest, 0.0), finish))
+    end
+    for index in 1:count
+        (; kernel, members, rows, cols, cost) = groups[index]
+        groups[index] = Group(kernel, members, rows, cols, cost, threads)
+    end
+    return count, shared
+end
