@@ -21,26 +21,7 @@ include("job/job.jl")
 include("job/overlap.jl")
 include("job/truncation.jl")
 
-include("cpu/kernels/simd.jl")
-include("cpu/kernels/tile.jl")
-include("cpu/kernels/householder.jl")
-include("cpu/kernels/qr_iteration.jl")
-include("cpu/kernels/lanes.jl")
-include("cpu/kernels/jacobi.jl")
-include("cpu/kernels/lapack_bindings.jl")
-include("cpu/kernels/lapack.jl")
-include("cpu/kernels/gesvdx.jl")
-
-include("plan/tuning.jl")
-include("plan/cpu_plan.jl")
-include("plan/summary.jl")
-
-include("cpu/pack.jl")
-include("cpu/unpack.jl")
-include("cpu/blas_threads.jl")
-include("cpu/group.jl")
-include("cpu/execute.jl")
-
+include("cpu/cpu.jl")
 include("dispatch.jl")
 
 include("interface/errors.jl")
@@ -53,6 +34,8 @@ include("interface/eigh.jl")
 include("interface/qr.jl")
 include("interface/truncation.jl")
 include("interface/planning.jl")
+
+include("gradients/gradients.jl")
 
 include("abi/python.jl")
 include("abi/operands.jl")

@@ -1,13 +1,21 @@
 # Where the front ends hand over: each job goes to the back end of its device.
 
+function check_job(job::Job, device::Device)
+    (; operation, driver) = job.options
+    check_driver(operation, device.platform, driver)
+    index = is_eigh(operation) ? findfirst(input -> input.rows != input.cols, job.inputs) : nothing
+    index === nothing || fail(NOT_SQUARE; index)
+    return nothing
+end
+
 "Carry out a job, and return the error of each truncated group."
 function execute(caller::Caller, job::Job, rule::Rule, device::Device, tuning::Tuning)
-    check_driver(job.options.operation, device.platform, job.options.driver)
+    check_job(job, device)
     return execute_on_cpu(caller, job, rule, tuning)
 end
 
 "What `execute` would do with a job whose inputs have shapes but no data."
 function summarize(job::Job, device::Device, tuning::Tuning)
-    check_driver(job.options.operation, device.platform, job.options.driver)
+    check_job(job, device)
     return summarize_on_cpu(job, tuning)
 end

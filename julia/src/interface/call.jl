@@ -82,12 +82,6 @@ function translating_failures(f, container)
     throw(public_error(failure, failure.index == 0 ? nothing : block_name(container, failure.index)))
 end
 
-function check_shapes(operation::Operation, container, inputs::Span{View})
-    block = is_eigh(operation) ? findfirst(input -> input.rows != input.cols, inputs) : nothing
-    block === nothing || throw(DimensionMismatch(
-        "block $(repr(block_name(container, block))) has size $(size(inputs[block])); eigh needs square blocks"))
-end
-
 function result_names(operation::Operation)
     names = is_svd(operation) ? (:U, :S, :Vh) : is_eigh(operation) ? (:D, :V) :
         operation == QR_COMPACT ? (:Q, :R) : (:L, :Q)
@@ -119,7 +113,6 @@ function run_call(caller::JuliaCaller, options::Options, owned::OwnedRule, devic
     held = caller.held
     GC.@preserve held begin
         inputs = describe!(allocate(allocations, View, count), caller.arrays, 2)
-        check_shapes(options.operation, caller.container, inputs)
         errors = execute(caller, Job(options, inputs, allocations), owned.rule, device, tuning)
         is_truncating(options.operation) && push!(caller.results, public_errors(real(caller.eltype), owned, errors))
     end

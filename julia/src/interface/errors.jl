@@ -44,6 +44,7 @@ function public_error(failure::Failure, index)
         "$block is not Hermitian; pass `(A + A') / 2` if its Hermitian part is meant", index)
     status == NOT_CONVERGED && return ConvergenceError(
         "$block did not converge, nor with the fallback driver; try another driver or a wider type", index)
+    status == NOT_SQUARE && return DimensionMismatch("$block is not square; eigh needs square blocks")
     status == OUT_OF_MEMORY && return OutOfMemoryError()
     status == OUTPUT_OVERLAPS_INPUT && return ArgumentError(
         "an output for $block overlaps an input; pass separate memory")

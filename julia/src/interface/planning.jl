@@ -41,7 +41,6 @@ function plan(f, shapes, T::Type; driver=:auto, threads=nothing, device=:cpu)
     return on_device_of(like) do
         translating_failures(container) do allocations
             inputs = map!(size -> View(C_NULL, size..., 0, 0), allocate(allocations, View, length(sizes)), sizes)
-            check_shapes(operation, container, inputs)
             summary = summarize(Job(options, inputs, allocations), device_of(like), HostTuning())
             Plan(public_result(operation, outputs), summary.workspace_bytes, summary.flops, collect(summary.rows))
         end

@@ -1,0 +1,1 @@
+# The pullbacks of the factorizations.
