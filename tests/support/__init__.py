@@ -1,0 +1,1 @@
+"""What the tests share: matrix kinds, scaled residuals, back ends and references."""
