@@ -1,0 +1,50 @@
+# Every target installs what it needs: a virtual environment in .venv, and Julia if there is none.
+
+PYTHON := $(CURDIR)/.venv/bin/python
+export PYTHON
+# Nothing here needs Julia's registry.
+export JULIA_PKG_OFFLINE ?= true
+export PYTHON_JULIAPKG_OFFLINE ?= yes
+
+# Installs and precompiles if need be, and prints the path of the Julia in use.
+WITH_JULIA = JULIA=$$($(PYTHON) -m batched_linalg setup) && export JULIA &&
+
+.PHONY: demo test lint test-python test-julia test-gpu-sim test-gpu-abi bench core
+
+demo: .venv/installed
+	$(PYTHON) -m benchmarks.demo
+
+test: .venv/installed-dev
+	$(MAKE) --jobs=2 --output-sync=target test-python test-julia test-gpu-sim lint
+
+lint: .venv/installed-dev
+	$(PYTHON) -m ruff check
+	$(PYTHON) -m ruff format --check
+	$(PYTHON) -m mypy
+
+test-python: core
+	$(WITH_JULIA) $(PYTHON) -m pytest -q
+
+test-julia: core
+	$(WITH_JULIA) "$$JULIA" --project --threads=2 --startup-file=no julia/test/runtests.jl
+
+test-gpu-sim: core
+	$(WITH_JULIA) tests/gpu_sim/run.sh
+
+test-gpu-abi: core
+	$(WITH_JULIA) tests/gpu_abi/run.sh
+
+bench: core
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(PYTHON) -m benchmarks.compare
+
+core: .venv/installed-dev
+	$(PYTHON) -m batched_linalg setup
+
+.venv/installed: pyproject.toml
+	python3 -m venv .venv
+	$(PYTHON) -m pip install --quiet --editable .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(PYTHON) -m pip install --quiet --editable '.[dev]'
+	touch $@

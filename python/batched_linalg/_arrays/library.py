@@ -1,0 +1,83 @@
+"""What the core needs of an array library: addresses, a stream and an allocator."""
+
+import contextlib
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from .._protocol import HOST, Device, DType, Operand
+
+Shape: TypeAlias = tuple[int, ...]
+
+
+class UnreadableError(Exception):
+    """An array that cannot be a block. The message goes on where the block's name ends."""
+
+    def __init__(self, message: str, kind: type[Exception] = TypeError) -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+def refuse_dtype(dtype: object) -> UnreadableError:
+    return UnreadableError(
+        f"has dtype {dtype}; convert it to float32, float64, complex64 or complex128"
+    )
+
+
+class Library(ABC):
+    """One library's arrays on one device."""
+
+    name: str
+    # Whether results are NumPy arrays that the core creates, passed through `from_core`.
+    wraps_core_arrays = False
+
+    @abstractmethod
+    def adopt(self, item: Any) -> Any:
+        """`item` as an array of this library and device, or `UnreadableError`."""
+
+    @abstractmethod
+    def working_dtype(self, array: Any) -> DType:
+        """The dtype in which `array` is computed, or `UnreadableError`."""
+
+    @abstractmethod
+    def readable(self, array: Any, dtype: DType) -> Any:
+        """`array` itself if its memory holds its values as `dtype`, or else a copy."""
+
+    @abstractmethod
+    def is_writable(self, array: Any, dtype: DType) -> bool:
+        """Whether `array` can take results of this dtype."""
+
+    @abstractmethod
+    def operand(self, arrays: list[Any], ndim: int) -> Operand:
+        """Describe arrays to the core. Axes before the last `ndim` count blocks."""
+
+    @abstractmethod
+    def empty(self, shapes: Sequence[Shape], dtype: DType) -> list[Any]: ...
+
+    @abstractmethod
+    def scalar(self, value: float, dtype: DType) -> Any: ...
+
+    @abstractmethod
+    def address(self, array: Any) -> int: ...
+
+    @abstractmethod
+    def to_numpy(self, array: Any) -> Any: ...
+
+    def from_core(self, arrays: list[Any]) -> list[Any]:
+        return arrays
+
+    def device(self) -> Device:
+        return HOST
+
+    def in_use(self) -> contextlib.AbstractContextManager[object]:
+        """Make the device current, and turn the library's errors into ours."""
+        return contextlib.nullcontext()
+
+    def is_out_of_memory(self, error: Exception) -> bool:
+        return isinstance(error, MemoryError)
+
+    def needs_derivatives(self, arrays: list[Any]) -> bool:
+        return False
+
+    def mark_written(self, arrays: list[Any]) -> None:  # noqa: B027
+        """Tell the library that the core has changed these arrays."""

@@ -1,0 +1,84 @@
+"""NumPy, which also takes in nested lists and other libraries' arrays on the CPU."""
+
+from array import array as packed
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._protocol import DType, Operand
+from .library import Library, Shape, UnreadableError, refuse_dtype
+
+DTYPES = tuple(np.dtype(dtype.name.lower()) for dtype in DType)
+_BY_CODE = {dtype.char: DType(number) for number, dtype in enumerate(DTYPES)}
+_DLPACK_CPU = 1
+
+
+def working_dtype(dtype: np.dtype[Any]) -> DType:
+    if dtype.kind in "biu":
+        return DType.FLOAT64
+    if dtype.char not in _BY_CODE:
+        raise refuse_dtype(dtype)
+    return _BY_CODE[dtype.char]
+
+
+def as_numpy(item: Any) -> NDArray[Any]:
+    if hasattr(item, "__dlpack__") and not hasattr(item, "__array__"):
+        return np.from_dlpack(item)
+    return np.asarray(item)
+
+
+class NumPy(Library):
+    name = "NumPy"
+    wraps_core_arrays = True
+
+    def adopt(self, item: Any) -> Any:
+        if type(item) is np.ndarray:
+            return item
+        if isinstance(item, np.ndarray) and hasattr(item, "mask"):
+            raise UnreadableError("is a masked array; fill it first, with .filled(0)")
+        if hasattr(item, "nnz"):
+            raise UnreadableError("is sparse; convert it to a dense array")
+        if hasattr(item, "__dlpack_device__") and item.__dlpack_device__()[0] != _DLPACK_CPU:
+            raise UnreadableError("is not on the CPU; pass GPU arrays through torch or CuPy")
+        try:
+            return as_numpy(item)
+        except ValueError as error:
+            raise UnreadableError(f"is not a regular array: {error}", ValueError) from error
+
+    def working_dtype(self, array: Any) -> DType:
+        return working_dtype(array.dtype)
+
+    def readable(self, array: Any, dtype: DType) -> Any:
+        return array.astype(DTYPES[dtype], copy=False)
+
+    def is_writable(self, array: Any, dtype: DType) -> bool:
+        return (
+            isinstance(array, np.ndarray)
+            and not hasattr(array, "mask")
+            and array.dtype == DTYPES[dtype]
+            and array.flags.writeable
+        )
+
+    def operand(self, arrays: list[Any], ndim: int) -> Operand:
+        if len(arrays) == 1 and arrays[0].ndim > ndim:
+            (stack,) = arrays
+            record = (self.address(stack), 1, stack.ndim, *stack.shape, *stack.strides)
+            return packed("q", record).tobytes()
+        return list(map(np.asarray, arrays))
+
+    def empty(self, shapes: Sequence[Shape], dtype: DType) -> list[Any]:
+        return [np.empty(shape, DTYPES[dtype]) for shape in shapes]
+
+    def scalar(self, value: float, dtype: DType) -> Any:
+        return value
+
+    def address(self, array: Any) -> int:
+        return int(array.ctypes.data)
+
+    def to_numpy(self, array: Any) -> Any:
+        return array
+
+
+NUMPY = NumPy()

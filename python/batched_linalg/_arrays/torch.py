@@ -1,0 +1,134 @@
+"""torch, on the CPU and in its CUDA and ROCm builds."""
+
+import contextlib
+import functools
+from array import array as packed
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+
+from .._protocol import HOST, Device, DType, Operand, Platform
+from ..errors import DeviceError, SetupError
+from .library import Library, Shape, UnreadableError, refuse_dtype
+from .numpy import NUMPY
+
+DTYPES = (torch.float32, torch.float64, torch.complex64, torch.complex128)
+_WORKING = {dtype: DType(number) for number, dtype in enumerate(DTYPES)}
+
+
+def working_dtype(dtype: torch.dtype) -> DType:
+    if dtype in _WORKING:
+        return _WORKING[dtype]
+    if dtype.is_floating_point or dtype.is_complex or str(dtype).startswith("torch.q"):
+        raise refuse_dtype(dtype)
+    return DType.FLOAT64
+
+
+@functools.cache
+def _load_solver(device: torch.device) -> None:
+    """torch may defer loading its solver library. The core reports one that stays missing."""
+    with contextlib.suppress(RuntimeError):
+        torch.linalg.eigvalsh(torch.ones((2, 2), dtype=torch.float32, device=device))
+
+
+class Torch(Library):
+    def __init__(self, device: torch.device) -> None:
+        self.place = device
+        self.name = f"torch on {device}"
+        self.wraps_core_arrays = self.on_cpu = device.type == "cpu"
+
+    def adopt(self, item: Any) -> Any:
+        if item.device != self.place or not (self.on_cpu or self.place.type == "cuda"):
+            raise UnreadableError(
+                f"is on {item.device}; move all blocks to the CPU or to one CUDA or ROCm device"
+            )
+        if item.layout != torch.strided or item.is_nested:
+            raise UnreadableError("is sparse or nested; convert it to a dense tensor")
+        if type(item).__name__ == "MaskedTensor":
+            raise UnreadableError("is masked; fill it first, with .to_tensor(0)")
+        return item
+
+    def working_dtype(self, array: Any) -> DType:
+        return working_dtype(array.dtype)
+
+    def readable(self, array: Any, dtype: DType) -> Any:
+        if array.dtype != DTYPES[dtype]:
+            array = array.to(DTYPES[dtype])
+        # These views only set a flag, which the memory does not show.
+        if array.is_conj() or array.is_neg():
+            array = array.resolve_conj().resolve_neg()
+        return array
+
+    def is_writable(self, array: Any, dtype: DType) -> bool:
+        return (
+            isinstance(array, torch.Tensor)
+            and (array.device, array.dtype, array.layout)
+            == (self.place, DTYPES[dtype], torch.strided)
+            and not (array.is_conj() or array.is_neg() or self.needs_derivatives([array]))
+        )
+
+    def operand(self, arrays: list[Any], ndim: int) -> Operand:
+        words: list[int] = []
+        unit = arrays[0].element_size() if arrays else 0
+        for array in arrays:
+            strides = array.stride()
+            words += (array.data_ptr(), unit, len(strides), *array.shape, *strides)
+        return packed("q", words).tobytes()
+
+    def empty(self, shapes: Sequence[Shape], dtype: DType) -> list[Any]:
+        if self.on_cpu:
+            return self.from_core(NUMPY.empty(shapes, dtype))
+        new_empty = torch.empty(0, dtype=DTYPES[dtype], device=self.place).new_empty
+        return list(map(new_empty, shapes))
+
+    def scalar(self, value: float, dtype: DType) -> Any:
+        return torch.full((), value, dtype=DTYPES[dtype], device=self.place)
+
+    def address(self, array: Any) -> int:
+        return int(array.data_ptr())
+
+    def to_numpy(self, array: Any) -> Any:
+        return array.detach().cpu().numpy()
+
+    def from_core(self, arrays: list[Any]) -> list[Any]:
+        return list(map(torch.from_numpy, arrays))
+
+    def device(self) -> Device:
+        if self.on_cpu:
+            return HOST
+        _load_solver(self.place)
+        platform = Platform.ROCM if torch.version.hip else Platform.CUDA
+        return Device(platform, self.place.index, torch.cuda.current_stream(self.place).cuda_stream)
+
+    @contextlib.contextmanager
+    def in_use(self) -> Iterator[None]:
+        try:
+            yield
+        except (DeviceError, SetupError):
+            raise
+        except RuntimeError as error:
+            if self.is_out_of_memory(error):
+                raise MemoryError(f"{error}; free memory or pass fewer blocks") from error
+            if str(error).startswith(("CUDA error", "HIP error")):
+                raise DeviceError(f"{error}; restart the process if it persists") from error
+            raise
+
+    def is_out_of_memory(self, error: Exception) -> bool:
+        return isinstance(error, MemoryError | torch.cuda.OutOfMemoryError) or (
+            "can't allocate memory" in str(error)
+        )
+
+    def needs_derivatives(self, arrays: list[Any]) -> bool:
+        if torch._C._are_functorch_transforms_active():
+            return True
+        if torch.is_grad_enabled() and any(array.requires_grad for array in arrays):
+            return True
+        forward: Any = torch.autograd.forward_ad
+        return forward._current_level >= 0 and any(
+            forward.unpack_dual(array).tangent is not None for array in arrays
+        )
+
+    def mark_written(self, arrays: list[Any]) -> None:
+        for array in arrays:
+            torch.autograd.graph.increment_version(array)

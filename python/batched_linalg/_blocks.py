@@ -1,0 +1,111 @@
+"""The three kinds of container, in and out."""
+
+import math
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ._arrays import is_array
+from ._arrays.numpy import as_numpy
+
+
+class Container:
+    """Blocks in a list, which is also what the other kinds have in common."""
+
+    __slots__ = ("count",)
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+
+    def name(self, block: int) -> Hashable:
+        """What the user calls the block at this position."""
+        return block
+
+    def label(self, block: int) -> str:
+        return f"block {self.name(block)!r}"
+
+    def item_label(self, item: int) -> str:
+        """The same for an item of `unwrap`, which may be a whole stack."""
+        return self.label(item)
+
+    def wrap(self, entries: list[Any]) -> Any:
+        """Put one entry per block into the caller's kind of container."""
+        return entries
+
+    def per_block(self, argument: Any, keyword: str) -> list[Any]:
+        """The opposite of `wrap`, for the argument of a keyword."""
+        if is_array(argument) and hasattr(argument, "tolist") and keyword != "out":
+            argument = argument.tolist()
+        if isinstance(argument, Mapping) or not isinstance(argument, Iterable):
+            raise ValueError(f"{keyword} must be a sequence with one entry per block")
+        entries = list(argument)
+        if len(entries) != self.count:
+            raise ValueError(
+                f"{keyword} has {len(entries)} entries for {self.count} blocks; give one per block"
+            )
+        return entries
+
+
+class Keyed(Container):
+    __slots__ = ("keys",)
+
+    def __init__(self, keys: list[Hashable]) -> None:
+        super().__init__(len(keys))
+        self.keys = keys
+
+    def name(self, block: int) -> Hashable:
+        return self.keys[block]
+
+    def wrap(self, entries: list[Any]) -> Any:
+        return dict(zip(self.keys, entries, strict=True))
+
+    def per_block(self, argument: Any, keyword: str) -> list[Any]:
+        if not isinstance(argument, Mapping):
+            return super().per_block(argument, keyword)
+        for key in self.keys:
+            if key not in argument:
+                raise ValueError(f"{keyword} has no entry for block {key!r}; give one per block")
+        return [argument[key] for key in self.keys]
+
+
+class Stacked(Container):
+    __slots__ = ("axes",)
+
+    def __init__(self, axes: tuple[int, ...]) -> None:
+        super().__init__(math.prod(axes))
+        self.axes = axes
+
+    def name(self, block: int) -> Hashable:
+        return tuple(map(int, np.unravel_index(block, self.axes)))
+
+    def label(self, block: int) -> str:
+        return super().label(block) if self.axes else "the array"
+
+    def item_label(self, item: int) -> str:
+        return "the array"
+
+    def wrap(self, entries: list[Any]) -> Any:
+        return entries if self.axes else entries[0]
+
+
+def unwrap(blocks: Any, ndim: int) -> tuple[Container, list[Any]]:
+    """Take a container apart, into its kind and its items: the blocks, or their one stack."""
+    if isinstance(blocks, Mapping):
+        return Keyed(list(blocks)), list(blocks.values())
+    if is_array(blocks):
+        stack = blocks if hasattr(blocks, "shape") else as_numpy(blocks)
+        return Stacked(tuple(stack.shape)[:-ndim]), [stack]
+    if not isinstance(blocks, Iterable) or isinstance(blocks, str | bytes):
+        raise TypeError(
+            f"cannot read a {type(blocks).__name__}; pass a list, a mapping or a stack of arrays"
+        )
+    items = list(blocks)
+    return Container(len(items)), items
+
+
+def check_one_batch_axis(container: Container) -> None:
+    if isinstance(container, Stacked) and len(container.axes) > 1:
+        raise ValueError(
+            f"a truncation takes one batch axis at most, not {container.axes}; reshape the array"
+        )

@@ -1,0 +1,142 @@
+"""The way of a call from Python, the same for every factorization."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ._arrays import library_of
+from ._blocks import Container, Stacked, unwrap
+from ._failures import public_error
+from ._inputs import common_dtype, prepare
+from ._keywords import driver_number, flag, nonnegative, thread_count
+from ._outputs import OutputHooks
+from ._protocol import DETECT_DTYPE, HOST, Operation, OutputSource, Status, core, pack_request
+from ._rule import Absorb, Rule, parse_rule
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """Everything about a call but its arrays, checked."""
+
+    operation: Operation
+    driver: int
+    fix_gauge: bool
+    threads: int
+    broadening: float | None
+    rule: Rule | None
+    container: Container
+
+
+def factorize(
+    operation: Operation,
+    blocks: Any,
+    driver: str,
+    threads: int | None,
+    broadening: float | None,
+    fix_gauge: bool = True,
+    out: Any = None,
+    rule: Mapping[str, Any] | None = None,
+    absorb: Absorb = None,
+    normalize: bool = False,
+) -> list[Any]:
+    """The fields of the public result: a container per factor, then a truncation's error."""
+    container, items = unwrap(blocks, 2)
+    call = Call(
+        operation,
+        driver_number(driver),
+        flag("fix_gauge", fix_gauge),
+        thread_count(threads),
+        None if broadening is None else nonnegative("broadening", broadening),
+        None if rule is None else parse_rule(container, rule, absorb, normalize),
+        container,
+    )
+    outcome = None
+    if (
+        out is None
+        and items
+        and type(items[0]) is np.ndarray
+        and not isinstance(container, Stacked)
+    ):
+        outcome = _run_on_plain_ndarrays(call, items)
+    factors, errors = outcome or _prepare_and_run(call, items, out)
+    if out is not None:
+        return list(out) if len(factors) > 1 else [out]
+    if call.rule is not None:
+        return [*map(container.wrap, factors), call.rule.public_error(errors)]
+    if isinstance(container, Stacked):
+        return [stack for (stack,) in factors]
+    return list(map(container.wrap, factors))
+
+
+Outcome = tuple[list[list[Any]], list[Any]]
+
+
+def _run_on_plain_ndarrays(call: Call, items: list[Any]) -> Outcome | None:
+    """Leave the checks to the core, which takes nanoseconds per block. None: convert first."""
+    request = pack_request(
+        call.operation, DETECT_DTYPE, call.driver, call.fix_gauge, call.threads, len(items),
+        OutputSource.CORE, *HOST,
+    )  # fmt: skip
+    results: list[Any] = []
+    status = core().factorize(request, items, call.rule.pack() if call.rule else [], None, results)
+    if status == Status.NEEDS_CONVERSION:
+        return None
+    if status:
+        raise public_error(status, results, call.container)
+    return results, _pop_errors(call, results)
+
+
+def _pop_errors(call: Call, results: list[Any]) -> list[Any]:
+    return memoryview(results.pop()).cast("d").tolist() if call.rule else []
+
+
+def _prepare_and_run(call: Call, items: list[Any], out: Any) -> Outcome:
+    library = library_of(items[0] if items else None)
+    with library.in_use():
+        arrays = prepare(library, call.container, items, 2)
+    if not library.needs_derivatives(arrays):
+        return run(call, arrays, out)
+    if out is not None:
+        raise ValueError("out cannot carry gradients; leave it out, or detach the blocks")
+    from . import _autograd
+
+    return _autograd.factorize(call, arrays)
+
+
+def run(call: Call, arrays: list[Any], out: Any = None) -> Outcome:
+    """Factor prepared arrays: the blocks, or one stack.
+
+    Returns a list of arrays per factor, and after a truncation each group's error. A stack gives
+    one stack per factor, unless it is truncated.
+    """
+    library = library_of(arrays[0] if arrays else None)
+    dtype = common_dtype(library, arrays)
+    keeps_stack = isinstance(call.container, Stacked) and call.rule is None
+    hooks, source = None, OutputSource.CORE
+    if out is not None or keeps_stack or not library.wraps_core_arrays:
+        hooks, source = OutputHooks(library, call.operation, dtype, arrays), OutputSource.HOOKS
+        if out is not None:
+            hooks.take_given(out, call.container)
+            source = OutputSource.USER
+    results: list[Any] = []
+    with library.in_use():
+        request = pack_request(
+            call.operation, dtype, call.driver, call.fix_gauge, call.threads, call.container.count,
+            source, *library.device(),
+        )  # fmt: skip
+        rule = call.rule.pack() if call.rule else []
+        try:
+            status = core().factorize(request, library.operand(arrays, 2), rule, hooks, results)
+        finally:
+            if hooks is not None:
+                hooks.workspace.clear()
+                for given in hooks.factors if out is not None else ():
+                    library.mark_written(given)
+        if status:
+            raise public_error(status, results, call.container)
+        errors = [library.scalar(error, dtype.real_type) for error in _pop_errors(call, results)]
+    if hooks is not None:
+        return hooks.factors, errors
+    return [library.from_core(factor) for factor in results], errors

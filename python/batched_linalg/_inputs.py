@@ -1,0 +1,43 @@
+"""Checks a container's items, and makes them arrays that the core can read."""
+
+from typing import Any
+
+from ._arrays import library_of
+from ._arrays.library import Library, UnreadableError
+from ._blocks import Container, Stacked
+from ._protocol import DType
+
+
+def prepare(library: Library, container: Container, items: list[Any], ndim: int) -> list[Any]:
+    """The items as arrays of their common dtype. Only those that need it are converted."""
+    arrays, promoted, checked_type = [], 0, None
+    for position, item in enumerate(items):
+        try:
+            if type(item) is not checked_type:
+                _check_library(library, item, container)
+                checked_type = type(item)
+            array = library.adopt(item)
+            promoted |= library.working_dtype(array)
+            if array.ndim != ndim and not (array.ndim > ndim and isinstance(container, Stacked)):
+                raise UnreadableError(
+                    f"has shape {tuple(array.shape)}; pass {ndim}-D blocks", ValueError
+                )
+        except UnreadableError as error:
+            raise error.kind(f"{container.item_label(position)} {error}") from None
+        arrays.append(array)
+    dtype = DType(promoted)
+    return [library.readable(array, dtype) for array in arrays]
+
+
+def common_dtype(library: Library, arrays: list[Any]) -> DType:
+    """The dtype of what `prepare` returned."""
+    return library.working_dtype(arrays[0]) if arrays else DType.FLOAT64
+
+
+def _check_library(library: Library, item: Any, container: Container) -> None:
+    own = library_of(item)
+    if type(own) is not type(library):
+        raise UnreadableError(
+            f"belongs to {own.name}, but {container.label(0)} to {library.name}; "
+            "convert all blocks to one library"
+        )

@@ -1,0 +1,122 @@
+"""The factors of each operation, and the arrays that take them."""
+
+import warnings
+from collections.abc import Sequence
+from enum import Enum, auto
+from typing import Any
+
+from ._arrays.library import Library, Shape
+from ._blocks import Container, Stacked
+from ._protocol import DType, Operand, Operation
+
+
+class Factor(Enum):
+    """Every operation writes a block as left @ diag(values) @ right, or a part of that."""
+
+    LEFT = auto()
+    VALUES = auto()
+    RIGHT = auto()
+
+    @property
+    def ndim(self) -> int:
+        return 1 if self is Factor.VALUES else 2
+
+    def dtype(self, of_blocks: DType) -> DType:
+        return of_blocks.real_type if self is Factor.VALUES else of_blocks
+
+
+_SVD = (Factor.LEFT, Factor.VALUES, Factor.RIGHT)
+_EIGH = (Factor.VALUES, Factor.LEFT)
+_QR = (Factor.LEFT, Factor.RIGHT)
+_VALS = (Factor.VALUES,)
+
+# By operation, in the order in which its function returns them.
+FACTORS = (_SVD, _SVD, _VALS, _SVD, _EIGH, _VALS, _EIGH, _QR, _QR)
+TRUNCATING = (Operation.SVD_TRUNC, Operation.EIGH_TRUNC)
+
+
+def factor_shapes(
+    operation: Operation, factor: Factor, shapes: Sequence[Shape], ranks: Sequence[int] | None
+) -> list[Shape]:
+    """The factor's shape for each block or stack. A truncation has taken its stack apart."""
+    if ranks is None:
+        side = {Factor.LEFT: -2, Factor.RIGHT: -1}.get(factor)
+        if operation == Operation.SVD_FULL and side is not None:
+            ranks = [shape[side] for shape in shapes]
+        else:
+            ranks = [min(shape[-2:]) for shape in shapes]
+    pairs = zip(shapes, ranks, strict=True)
+    if factor is Factor.LEFT:
+        return [(*shape[:-1], rank) for shape, rank in pairs]
+    if factor is Factor.RIGHT:
+        return [(*shape[:-2], rank, shape[-1]) for shape, rank in pairs]
+    return [(*shape[:-2], rank) for shape, rank in pairs]
+
+
+class OutputHooks:
+    """Serves the core's requests for memory from the caller's library, and holds that memory."""
+
+    def __init__(self, library: Library, operation: Operation, dtype: DType, arrays: list[Any]):
+        self.library, self.operation, self.dtype = library, operation, dtype
+        self.shapes: list[Shape] = [tuple(array.shape) for array in arrays]
+        self.factors: list[list[Any]] = []
+        self.workspace: dict[int, Any] = {}
+
+    def take_given(self, out: Any, container: Container) -> None:
+        factors = FACTORS[self.operation]
+        if len(factors) > 1 and not (isinstance(out, tuple | list) and len(out) == len(factors)):
+            raise ValueError(f"out must be a tuple of {len(factors)} containers, like the result")
+        for factor, given in zip(factors, out if len(factors) > 1 else [out], strict=True):
+            items = [given] if isinstance(container, Stacked) else container.per_block(given, "out")
+            dtype = factor.dtype(self.dtype)
+            for position, shape in enumerate(
+                factor_shapes(self.operation, factor, self.shapes, None)
+            ):
+                item = items[position]
+                if not self.library.is_writable(item, dtype) or tuple(item.shape) != shape:
+                    raise ValueError(
+                        f"out for {container.item_label(position)} must be a writable "
+                        f"{dtype.name.lower()} array of shape {shape} ({self.library.name}, "
+                        f"without gradients or lazy flags), not {_describe(item)}"
+                    )
+            self.factors.append(items)
+
+    def outputs(self, ranks: bytes) -> list[Operand]:
+        factors = FACTORS[self.operation]
+        if not self.factors:
+            shapes, kept = self.shapes, None
+            if self.operation in TRUNCATING:
+                kept = memoryview(ranks).cast("q").tolist()
+                shapes = [shapes[0][-2:]] * len(kept) if len(shapes) == 1 else shapes
+            self.factors = [
+                self.library.empty(
+                    factor_shapes(self.operation, factor, shapes, kept), factor.dtype(self.dtype)
+                )
+                for factor in factors
+            ]
+        pairs = zip(self.factors, factors, strict=True)
+        return [self.library.operand(arrays, factor.ndim) for arrays, factor in pairs]
+
+    def allocate(self, size: int) -> int:
+        try:
+            (buffer,) = self.library.empty([(-(-size // 8),)], DType.FLOAT64)
+        except Exception as error:
+            if self.library.is_out_of_memory(error):
+                return 0
+            raise
+        address = self.library.address(buffer)
+        self.workspace[address] = buffer
+        return address
+
+    def free(self, address: int) -> None:
+        del self.workspace[address]
+
+    def warn(self, message: bytes) -> None:
+        warnings.warn(message.decode(), RuntimeWarning, stacklevel=5)
+
+
+def _describe(item: Any) -> str:
+    details = (
+        f" of {name} {getattr(item, name)}" for name in ("dtype", "shape") if hasattr(item, name)
+    )
+    return f"a {type(item).__name__}{','.join(details)}"

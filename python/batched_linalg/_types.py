@@ -1,0 +1,38 @@
+"""What the signatures of the public functions share."""
+
+from typing import Any, Protocol, TypedDict, TypeVar
+
+from ._rule import Absorb, RuleKeywords
+
+
+class Shaped(Protocol):
+    @property
+    def ndim(self) -> int: ...
+
+
+Array = TypeVar("Array", bound=Shaped)
+Key = TypeVar("Key")
+Factors = TypeVar("Factors")
+
+
+class _CommonKeywords(TypedDict, total=False):
+    driver: str
+    threads: int | None
+    broadening: float | None
+
+
+class Keywords(_CommonKeywords, total=False):
+    out: Any
+
+
+class GaugeKeywords(Keywords, total=False):
+    fix_gauge: bool
+
+
+class TruncKeywords(_CommonKeywords, RuleKeywords, total=False):
+    fix_gauge: bool
+
+
+class SVDTruncKeywords(TruncKeywords, total=False):
+    absorb: Absorb
+    normalize: bool

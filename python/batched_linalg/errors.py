@@ -1,0 +1,35 @@
+"""The exceptions of the package. All can be pickled."""
+
+from collections.abc import Hashable
+
+from numpy.linalg import LinAlgError
+
+__all__ = ["ConvergenceError", "DeviceError", "NonFiniteError", "NotHermitianError", "SetupError"]
+
+
+class _BlockError(LinAlgError):
+    """A failure of the block at `index`: its position, key, or tuple of batch indices."""
+
+    def __init__(self, message: str, index: Hashable = None) -> None:
+        super().__init__(message)
+        self.index = index
+
+
+class NonFiniteError(_BlockError):
+    """The block at `index` holds NaN or Inf, or its result overflows."""
+
+
+class ConvergenceError(_BlockError):
+    """The block at `index` converged with neither its driver nor the fallback."""
+
+
+class NotHermitianError(_BlockError):
+    """The block at `index` is not Hermitian to √ε‖A‖."""
+
+
+class DeviceError(RuntimeError):
+    """A launch failed, or the GPU's context is dead."""
+
+
+class SetupError(RuntimeError):
+    """No usable Julia or GPU library was found."""

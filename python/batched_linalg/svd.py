@@ -1,0 +1,171 @@
+"""Singular value decompositions."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Generic, NamedTuple, Unpack, overload
+
+from ._call import factorize
+from ._protocol import Operation
+from ._rule import Absorb, RuleKeywords
+from ._types import Array, Factors, GaugeKeywords, Key, Keywords, SVDTruncKeywords
+
+
+class SVDResult(NamedTuple, Generic[Factors]):
+    """Each block is `U @ diag(S) @ Vh`."""
+
+    U: Factors
+    S: Factors
+    Vh: Factors
+
+
+class TruncatedSVDResult(NamedTuple, Generic[Factors]):
+    """The kept factors, and the 2-norm of the discarded values."""
+
+    U: Factors
+    S: Factors
+    Vh: Factors
+    error: Any
+
+
+@overload
+def batched_svd_compact(blocks: Array, **keywords: Unpack[GaugeKeywords]) -> SVDResult[Array]: ...
+@overload
+def batched_svd_compact(
+    blocks: Mapping[Key, Array], **keywords: Unpack[GaugeKeywords]
+) -> SVDResult[dict[Key, Array]]: ...
+@overload
+def batched_svd_compact(
+    blocks: Iterable[Array], **keywords: Unpack[GaugeKeywords]
+) -> SVDResult[list[Array]]: ...
+@overload
+def batched_svd_compact(blocks: object, **keywords: Unpack[GaugeKeywords]) -> SVDResult[Any]: ...
+def batched_svd_compact(
+    blocks: Any,
+    *,
+    driver: str = "auto",
+    fix_gauge: bool = True,
+    threads: int | None = None,
+    out: Any = None,
+    broadening: float | None = None,
+) -> SVDResult[Any]:
+    """Factor each m×n block as `U @ diag(S) @ Vh`.
+
+    With k = min(m, n), `U` is m×k and `Vh` is k×n, with orthonormal columns and rows; `S` descends.
+
+    Args:
+        blocks: An iterable of matrices, a mapping from sectors to matrices, or one array of shape
+            (..., m, n), of NumPy, torch or CuPy. Each factor comes back as a list, a dict or a
+            stack, in the same library and on the same device.
+        driver: The algorithm; "auto" chooses for each block.
+        fix_gauge: Make the first largest entry of each column of `U` real and positive.
+        threads: How many CPU threads may work.
+        out: Containers like the result's, with any strides, to fill and return.
+        broadening: Smooths the divisions by gaps between values, in gradients only.
+
+    Raises:
+        NonFiniteError: A block holds NaN or Inf, or its result overflows.
+        ConvergenceError: Neither the driver nor its fallback converged.
+    """
+    return SVDResult._make(
+        factorize(Operation.SVD_COMPACT, blocks, driver, threads, broadening, fix_gauge, out)
+    )
+
+
+@overload
+def batched_svd_full(blocks: Array, **keywords: Unpack[GaugeKeywords]) -> SVDResult[Array]: ...
+@overload
+def batched_svd_full(
+    blocks: Mapping[Key, Array], **keywords: Unpack[GaugeKeywords]
+) -> SVDResult[dict[Key, Array]]: ...
+@overload
+def batched_svd_full(
+    blocks: Iterable[Array], **keywords: Unpack[GaugeKeywords]
+) -> SVDResult[list[Array]]: ...
+@overload
+def batched_svd_full(blocks: object, **keywords: Unpack[GaugeKeywords]) -> SVDResult[Any]: ...
+def batched_svd_full(
+    blocks: Any,
+    *,
+    driver: str = "auto",
+    fix_gauge: bool = True,
+    threads: int | None = None,
+    out: Any = None,
+    broadening: float | None = None,
+) -> SVDResult[Any]:
+    """Like `batched_svd_compact`, but `U` is m×m and `Vh` is n×n. `S` has min(m, n) values."""
+    return SVDResult._make(
+        factorize(Operation.SVD_FULL, blocks, driver, threads, broadening, fix_gauge, out)
+    )
+
+
+@overload
+def batched_svd_vals(blocks: Array, **keywords: Unpack[Keywords]) -> Array: ...
+@overload
+def batched_svd_vals(
+    blocks: Mapping[Key, Array], **keywords: Unpack[Keywords]
+) -> dict[Key, Array]: ...
+@overload
+def batched_svd_vals(blocks: Iterable[Array], **keywords: Unpack[Keywords]) -> list[Array]: ...
+@overload
+def batched_svd_vals(blocks: object, **keywords: Unpack[Keywords]) -> Any: ...
+def batched_svd_vals(
+    blocks: Any,
+    *,
+    driver: str = "auto",
+    threads: int | None = None,
+    out: Any = None,
+    broadening: float | None = None,
+) -> Any:
+    """The singular values of each block, descending. No vectors are computed."""
+    return factorize(Operation.SVD_VALS, blocks, driver, threads, broadening, out=out)[0]
+
+
+@overload
+def batched_svd_trunc(
+    blocks: Array, **keywords: Unpack[SVDTruncKeywords]
+) -> TruncatedSVDResult[Any]: ...
+@overload
+def batched_svd_trunc(
+    blocks: Mapping[Key, Array], **keywords: Unpack[SVDTruncKeywords]
+) -> TruncatedSVDResult[dict[Key, Array]]: ...
+@overload
+def batched_svd_trunc(
+    blocks: Iterable[Array], **keywords: Unpack[SVDTruncKeywords]
+) -> TruncatedSVDResult[list[Array]]: ...
+@overload
+def batched_svd_trunc(
+    blocks: object, **keywords: Unpack[SVDTruncKeywords]
+) -> TruncatedSVDResult[Any]: ...
+def batched_svd_trunc(
+    blocks: Any,
+    *,
+    driver: str = "auto",
+    fix_gauge: bool = True,
+    threads: int | None = None,
+    broadening: float | None = None,
+    absorb: Absorb = None,
+    normalize: bool = False,
+    **rule: Unpack[RuleKeywords],
+) -> TruncatedSVDResult[Any]:
+    """Keep the largest singular values of all blocks together, and their vectors.
+
+    `truncation_ranks` lists the keywords of the `rule`, such as `maxrank` and `rtol`, and
+    `batched_svd_compact` the others. A stack has one batch axis and gives lists, or none.
+
+    Args:
+        normalize: Scale each group's kept values to a 2-norm of 1. `error` stays as it was.
+        absorb: Then multiply them into `U` ("left"), into `Vh` ("right"), or their roots into
+            each ("both").
+    """
+    return TruncatedSVDResult._make(
+        factorize(
+            Operation.SVD_TRUNC,
+            blocks,
+            driver,
+            threads,
+            broadening,
+            fix_gauge,
+            rule=rule,
+            absorb=absorb,
+            normalize=normalize,
+        )
+    )

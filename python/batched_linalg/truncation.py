@@ -1,0 +1,66 @@
+"""The truncation rule on its own."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Generic, NamedTuple, Unpack, overload
+
+from ._arrays import library_of
+from ._arrays.numpy import NUMPY
+from ._blocks import unwrap
+from ._failures import public_error
+from ._inputs import common_dtype, prepare
+from ._protocol import HOST, core, pack_request
+from ._rule import RuleKeywords, parse_rule
+from ._types import Factors, Key, Shaped
+
+
+class RanksResult(NamedTuple, Generic[Factors]):
+    """How many values each block keeps, and the 2-norm of the others."""
+
+    ranks: Factors
+    error: Any
+
+
+@overload
+def truncation_ranks(spectra: Shaped, **rule: Unpack[RuleKeywords]) -> RanksResult[Any]: ...
+@overload
+def truncation_ranks(
+    spectra: Mapping[Key, Any], **rule: Unpack[RuleKeywords]
+) -> RanksResult[dict[Key, int]]: ...
+@overload
+def truncation_ranks(
+    spectra: Iterable[Any], **rule: Unpack[RuleKeywords]
+) -> RanksResult[list[int]]: ...
+def truncation_ranks(spectra: Any, **rule: Unpack[RuleKeywords]) -> RanksResult[Any]:
+    """Decide how many values each block keeps.
+
+    `spectra` is a container of real vectors, ranked by magnitude over all blocks together; equal
+    ones are kept in block order. The limits default to None and apply in this order:
+
+    - `block_maxrank`: at most so many per block; one number, or one per block.
+    - `atol`, `rtol`: keep values above `max(atol, rtol * largest)`.
+    - `maxerror`, `maxrelerror`: keep no more than it takes to bring `error` down to
+      `max(maxerror, maxrelerror * norm)`.
+    - `minrank`, then `maxrank`: keep at least, and at most, so many.
+    - `multiplet_tol`, `multiplet="shrink"`: never cut where `s1 - s2 <= multiplet_tol * s1`; keep
+      fewer, or with "grow" more.
+
+    With `weights`, one per block, each value counts that much against the ranks, and its square in
+    `error`. With `groups`, one label per block, each group is cut on its own, `error` is a dict by
+    label, and `maxrank` may be one too.
+    """
+    container, items = unwrap(spectra, 1)
+    parsed = parse_rule(container, rule)
+    library = library_of(items[0] if items else None)
+    with library.in_use():
+        arrays = prepare(library, container, items, 1)
+        dtype = common_dtype(library, arrays)
+        if dtype != dtype.real_type:
+            raise TypeError("spectra must be real; pass their magnitudes")
+        on_host = list(map(library.to_numpy, arrays))
+        request = pack_request(0, dtype, 0, 0, 1, container.count, 0, *HOST)
+        results: list[Any] = []
+        if status := core().ranks(request, NUMPY.operand(on_host, 1), parsed.pack(), None, results):
+            raise public_error(status, results, container)
+        errors = [library.scalar(error, dtype) for error in memoryview(results[1]).cast("d")]
+    ranks = memoryview(results[0]).cast("q").tolist()
+    return RanksResult(container.wrap(ranks), parsed.public_error(errors))
