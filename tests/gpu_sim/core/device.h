@@ -1,0 +1,63 @@
+// The devices, each thread's current one, and streams whose work runs only when waited for.
+#pragma once
+#include "ledger.h"
+
+namespace gpusim {
+
+enum Vendor { cuda = 0, rocm = 1 };
+constexpr int devices_per_vendor = 2;
+
+struct Device;
+
+struct Work {
+    string name;
+    uint64_t queued_at;
+    bool by_stand_in;
+    std::function<void()> run;
+};
+
+struct Stream {
+    Device* device;
+    std::vector<Work> queue;
+};
+
+// Also serves as the device's primary context.
+struct Device {
+    Vendor vendor;
+    int ordinal;
+    Stream* default_stream = nullptr;
+    Stream* decoy_stream = nullptr;  // what stand-ins report under the wrong_stream fault
+    int error = 0;                   // sticky until reset
+    int latent_error = 0;            // becomes `error` at the next wait
+    int64_t live_bytes = 0;
+
+    string architecture() const;
+    int compute_capability() const;
+    int warp_size() const;
+    int shared_memory_limit() const;
+    void throw_if_dead() const;
+};
+
+Device& device_at(Vendor vendor, int ordinal);
+
+// This thread's contexts, current one last. On CUDA a new thread has none; on ROCm, device 0.
+std::vector<Device*>& context_stack(Vendor vendor);
+Device& current_device(Vendor vendor);
+void set_current_device(Device& device);
+
+Stream* create_stream(Device& device);
+// Refuses a handle that names no stream of `device`.
+Stream& stream_on(Device& device, void* handle);
+
+// Orders allocations and queued work against each other.
+uint64_t tick();
+
+void enqueue(Stream& stream, string name, std::function<void()> run, bool by_stand_in = false);
+// When the work that is now running was queued.
+uint64_t running_work_queued_at();
+// Runs this stream's work and no other's. Throws if the context is, or ends up, dead.
+void wait_for(Stream& stream);
+// Revives the devices. Pending uploads complete, so that existing arrays stay valid.
+void reset_devices();
+
+}  // namespace gpusim

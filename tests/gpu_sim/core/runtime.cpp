@@ -1,0 +1,191 @@
+#include "runtime.h"
+
+#include <dlfcn.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstring>
+#include <set>
+
+#include "compiler.h"
+#include "memory.h"
+
+namespace gpusim {
+namespace {
+constexpr int cuda_shared_bytes_without_opt_in = 48 * 1024;
+
+struct Function {
+    string name;
+    const KernelEntry* kernel;
+    Device* device;
+    int allowed_shared_bytes = cuda_shared_bytes_without_opt_in;
+};
+
+struct Module {
+    void* library;
+    Device* device;
+    std::map<string, Function> functions;
+};
+
+auto& known_modules = *new std::set<void*>;
+auto& known_functions = *new std::set<void*>;
+
+Function& function_from(void* handle) {
+    require(known_functions.count(handle), Error::invalid_handle, "unknown function");
+    return *static_cast<Function*>(handle);
+}
+
+Stream& live_stream(Vendor vendor, void* handle) {
+    Device& device = current_device(vendor);
+    device.throw_if_dead();
+    return stream_on(device, handle);
+}
+
+bool is_mapped(const void* start, size_t bytes) {
+    uintptr_t page = uintptr_t(start) / 4096 * 4096;
+    return msync(reinterpret_cast<void*>(page), uintptr_t(start) + bytes - page, MS_ASYNC) == 0;
+}
+
+void check_shape(const Function& function, Index3 grid, Index3 block, size_t shared_bytes) {
+    const Device& device = *function.device;
+    require(grid.x && grid.y && grid.z && grid.x < 1u << 31 && grid.y < 65536 && grid.z < 65536,
+            Error::invalid_value, "grid size out of range");
+    size_t threads = size_t(block.x) * block.y * block.z;
+    require(threads && threads <= size_t(std::min(function.kernel->max_threads, max_block_threads)),
+            Error::invalid_value, "block size is zero or above the launch bounds");
+    require(shared_bytes <= size_t(device.shared_memory_limit()), Error::invalid_value,
+            "shared memory above the device's limit");
+    require(device.vendor == rocm || shared_bytes <= size_t(function.allowed_shared_bytes),
+            Error::invalid_value, "shared memory above what was opted into");
+}
+}  // namespace
+
+int enter_runtime(const char* entry_point, const std::function<void()>& body) {
+    int status = enter(entry_point, body);
+    return status >= int(Error::invalid_size) ? int(Error::invalid_value) : status;
+}
+
+const char* runtime_error_text(int status) {
+    if (status == 0) return "no error";
+    switch (Error(status)) {
+        case Error::invalid_value: return "invalid argument";
+        case Error::out_of_memory: return "out of memory";
+        case Error::not_initialized: return "initialization error";
+        case Error::invalid_device: return "invalid device ordinal";
+        case Error::invalid_image: return "device kernel image is invalid";
+        case Error::invalid_context: return "invalid device context";
+        case Error::wrong_architecture: return "no kernel image is available for the device";
+        case Error::invalid_handle: return "invalid resource handle";
+        case Error::not_found: return "named symbol not found";
+        case Error::illegal_address: return "an illegal memory access was encountered";
+        case Error::launch_failure: return "unspecified launch failure";
+        default: return nullptr;
+    }
+}
+
+void* load_module(Vendor vendor, const void* image) {
+    Device& device = current_device(vendor);
+    device.throw_if_dead();
+    require_host("image", image);
+    auto* text = static_cast<const char*>(image);
+    require(std::strncmp(text, image_magic, std::strlen(image_magic)) == 0, Error::invalid_image,
+            "not an image from the simulated compiler");
+    string header = image_magic + device.architecture() + " ";
+    require(string(text).rfind(header, 0) == 0, Error::wrong_architecture,
+            "wrong device: the image is for another architecture");
+    void* library = dlopen(text + header.size(), RTLD_NOW | RTLD_LOCAL);
+    if (!library) refuse(Error::invalid_image, dlerror());
+    return *known_modules.insert(new Module{library, &device, {}}).first;
+}
+
+void* find_function(void* handle, const char* name) {
+    require(known_modules.count(handle), Error::invalid_handle, "unknown module");
+    Module& module = *static_cast<Module*>(handle);
+    void* entry = dlsym(module.library, (string("gpusim_entry_") + name).c_str());
+    if (!entry) refuse(Error::not_found, string("no kernel named ") + name);
+    Function found{name, static_cast<const KernelEntry*>(entry), module.device};
+    return *known_functions.insert(&module.functions.emplace(name, found).first->second).first;
+}
+
+void allow_shared_memory(void* handle, int bytes) {
+    Function& function = function_from(handle);
+    require(bytes >= 0 && bytes <= function.device->shared_memory_limit(), Error::invalid_value,
+            "shared memory above the device's limit");
+    function.allowed_shared_bytes = bytes;
+}
+
+void launch(Vendor vendor, void* handle, Index3 grid, Index3 block, size_t shared_bytes,
+            void* stream_handle, void** arguments, void** extra) {
+    Stream& stream = live_stream(vendor, stream_handle);
+    Function& function = function_from(handle);
+    Blame blame(function.name);
+    require(function.device == stream.device, Error::invalid_handle, "wrong device: function");
+    require(!extra, Error::invalid_value, "`extra` is not simulated");
+    check_shape(function, grid, block, shared_bytes);
+
+    Launch job{function.kernel, stream.device, grid, block, shared_bytes, {}};
+    for (int i = 0; i < function.kernel->argument_count; ++i) {
+        require_host("the argument list", arguments);
+        require_host("the address of an argument", arguments[i]);
+        auto* value = static_cast<const char*>(arguments[i]);
+        job.arguments.emplace_back(value, value + function.kernel->argument_bytes[i]);
+    }
+    count("launches");
+    count("launches:" + function.name);
+    enqueue(stream, function.name, [job]() mutable { run_launch(job); });
+}
+
+void copy_to_device(Vendor vendor, void* target, const void* source, size_t bytes, void* handle) {
+    Stream& stream = live_stream(vendor, handle);
+    if (bytes == 0) return;
+    require_device("target", target, bytes, 1, *stream.device);
+    require_host("source", source);
+    count("copies_to_device");
+    count("bytes_to_device", bytes);
+    string snapshot(static_cast<const char*>(source), bytes);
+    enqueue(stream, "copy to device", [=] {
+        check_still_allocated("target", target);
+        if (!is_mapped(source, bytes) || std::memcmp(source, snapshot.data(), bytes))
+            record_violation("host buffer changed or freed before the wait");
+        std::memcpy(target, snapshot.data(), bytes);
+    });
+}
+
+void copy_to_host(Vendor vendor, void* target, const void* source, size_t bytes, void* handle) {
+    Stream& stream = live_stream(vendor, handle);
+    if (bytes == 0) return;
+    require_host("target", target);
+    require_device("source", source, bytes, 1, *stream.device);
+    count("copies_to_host");
+    count("bytes_to_host", bytes);
+    enqueue(stream, "copy to host", [=] {
+        check_still_allocated("source", source);
+        if (!is_mapped(target, bytes)) return record_violation("host buffer freed before the wait");
+        std::memcpy(target, source, bytes);
+    });
+}
+
+void fill_bytes(Vendor vendor, void* target, int value, size_t bytes, void* handle) {
+    Stream& stream = live_stream(vendor, handle);
+    if (bytes == 0) return;
+    require_device("target", target, bytes, 1, *stream.device);
+    count("memsets");
+    enqueue(stream, "memset", [=] {
+        check_still_allocated("target", target);
+        std::memset(target, value, bytes);
+    });
+}
+
+void synchronize(Vendor vendor, void* stream) {
+    counted_wait(stream_on(current_device(vendor), stream), "waits");
+}
+
+void counted_wait(Stream& stream, const char* counter) {
+    count(counter);
+    if (count_down(ledger().settings.illegal_address))
+        stream.device->latent_error = int(Error::illegal_address);
+    free_doomed_blocks();
+    wait_for(stream);
+}
+
+}  // namespace gpusim

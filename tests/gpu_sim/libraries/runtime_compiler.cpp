@@ -1,0 +1,60 @@
+// libnvrtc, or with GPUSIM_HIPRTC libhiprtc: the two differ only in their names.
+#include "../core/compiler.h"
+#include "nvidia_types.h"
+
+using namespace gpusim;
+
+#ifdef GPUSIM_HIPRTC
+#define RTC(name) hiprtc##name
+#define GET_IMAGE_SIZE hiprtcGetCodeSize
+#define GET_IMAGE hiprtcGetCode
+constexpr Vendor vendor = rocm;
+#else
+#define RTC(name) nvrtc##name
+#define GET_IMAGE_SIZE nvrtcGetCUBINSize
+#define GET_IMAGE nvrtcGetCUBIN
+constexpr Vendor vendor = cuda;
+#endif
+
+#define WITH_PROGRAM(handle, ...)                       \
+    if (!(handle)) return NVRTC_ERROR_INVALID_PROGRAM;  \
+    Program& program = *static_cast<Program*>((void*)(handle)); \
+    __VA_ARGS__;                                        \
+    return NVRTC_SUCCESS
+
+extern "C" {
+
+nvrtcResult RTC(CreateProgram)(nvrtcProgram* handle, const char* source, const char*, int,
+                               const char* const*, const char* const*) {
+    *handle = nvrtcProgram(new Program{source});
+    return NVRTC_SUCCESS;
+}
+
+nvrtcResult RTC(CompileProgram)(nvrtcProgram handle, int count, const char* const* options) {
+    WITH_PROGRAM(handle, if (int status = compile(vendor, program, count, options))
+                             return nvrtcResult(status));
+}
+
+nvrtcResult RTC(GetProgramLogSize)(nvrtcProgram handle, size_t* bytes) {
+    // NVRTC counts and writes a final NUL; hipRTC does neither.
+    WITH_PROGRAM(handle, *bytes = program.log.size() + (vendor == cuda));
+}
+
+nvrtcResult RTC(GetProgramLog)(nvrtcProgram handle, char* log) {
+    WITH_PROGRAM(handle, std::char_traits<char>::copy(log, program.log.c_str(),
+                                                      program.log.size() + (vendor == cuda)));
+}
+
+nvrtcResult GET_IMAGE_SIZE(nvrtcProgram handle, size_t* bytes) {
+    WITH_PROGRAM(handle, *bytes = program.image.size());
+}
+
+nvrtcResult GET_IMAGE(nvrtcProgram handle, char* image) {
+    WITH_PROGRAM(handle, program.image.copy(image, string::npos));
+}
+
+nvrtcResult RTC(DestroyProgram)(nvrtcProgram* handle) {
+    WITH_PROGRAM(*handle, delete &program; *handle = nullptr);
+}
+
+}  // extern "C"

@@ -1,0 +1,86 @@
+"""Load the simulated vendor libraries, steer them, and read what they have recorded."""
+
+import collections
+import ctypes
+from ctypes import c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
+
+from gpu_sim.build import CORE, build
+
+VENDORS = ("cuda", "rocm")
+SONAMES = {
+    "runtime": {"cuda": "libcuda.so.1", "rocm": "libamdhip64.so.7"},
+    "compiler": {"cuda": "libnvrtc.so.13", "rocm": "libhiprtc.so.7"},
+    "solver": {"cuda": "libcusolver.so.12", "rocm": "librocsolver.so.0"},
+}
+
+# name after "gpusim_": result and argument types
+_PROTOTYPES = {
+    "reset": (None,),
+    "reset_counters": (None,),
+    "set": (c_int, c_char_p, c_double),
+    "set_rocsolver_version": (None, c_char_p),
+    "inject": (c_int, c_char_p, c_char_p, c_int64, c_int64),
+    "substitute": (c_int, c_char_p, c_char_p),
+    "counters": (c_char_p,),
+    "violations": (c_char_p,),
+    "allocate": (c_void_p, c_int, c_int, c_size_t, c_int),
+    "free": (c_int, c_void_p),
+    "current_device": (c_int, c_int),
+    "set_device": (c_int, c_int, c_int),
+    "create_stream": (c_void_p, c_int, c_int),
+    "reported_stream": (c_void_p, c_int, c_int, c_void_p),
+    "synchronize": (c_int, c_int, c_int, c_void_p),
+    "upload": (c_int, c_void_p, c_void_p, c_size_t, c_void_p),
+    "download": (c_int, c_void_p, c_void_p, c_size_t, c_void_p),
+    "gather": (c_int, c_void_p, c_int, c_void_p, c_int, c_void_p, c_size_t, c_int, c_int, c_void_p),
+}
+
+core = ctypes.CDLL(str(build() / CORE))
+for _name, (_result, *_arguments) in _PROTOTYPES.items():
+    _function = getattr(core, f"gpusim_{_name}")
+    _function.restype, _function.argtypes = _result, _arguments
+
+
+def load_library(vendor, role, *, old=False):
+    """Load by full path, as wheels do. The `old` solvers lack XsyevBatched and gesdd."""
+    soname = SONAMES[role][vendor]
+    older = build() / "old" / soname
+    return ctypes.CDLL(str(older if old and older.exists() else build() / soname))
+
+
+def reset():
+    """Revive the devices, and clear settings, faults, counters and violations."""
+    core.gpusim_reset()
+
+
+def configure(**settings):
+    for name, value in settings.items():
+        if name == "rocsolver_version":
+            core.gpusim_set_rocsolver_version(value.encode())
+        elif core.gpusim_set(name.encode(), value):
+            raise ValueError(f"not a valid setting: {name}={value}")
+
+
+def inject(kind, driver, *, matrix=-1, calls=-1):
+    """Make `driver` fail on one matrix of its batch (-1: all) in its next calls (-1: all)."""
+    if core.gpusim_inject(kind.encode(), driver.encode(), matrix, calls):
+        raise ValueError(f"not a valid fault: {kind} in {driver}")
+
+
+def substitute(old, new):
+    """Edit kernel source on its way into the compiler. Text that is absent is a violation."""
+    if core.gpusim_substitute(old.encode(), new.encode()):
+        raise ValueError("nothing to replace")
+
+
+def reset_counters():
+    core.gpusim_reset_counters()
+
+
+def counters():
+    lines = map(str.split, core.gpusim_counters().decode().splitlines())
+    return collections.Counter({name: int(value) for name, value in lines})
+
+
+def violations():
+    return core.gpusim_violations().decode().splitlines()
