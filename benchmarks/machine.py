@@ -1,0 +1,57 @@
+"""What a figure was measured on: processor, library versions, and the kernels each BLAS runs."""
+
+from __future__ import annotations
+
+import os
+import platform
+import re
+from pathlib import Path
+
+import numpy as np
+import scipy
+import threadpoolctl
+import torch
+
+_RELEVANT_VARIABLES = ("OPENBLAS_", "MKL_", "OMP_", "GOMP_", "BATCHED_LINALG_NUM_THREADS")
+
+
+def usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def describe(threads: int) -> dict[str, str]:
+    """Call this after the measurements, when every BLAS has been loaded."""
+    facts = {
+        "Processor": f"{_processor()}, {torch.backends.cpu.get_cpu_capability()}",
+        "Threads": f"{threads}, on {usable_cores()} usable cores",
+        "Libraries": f"Python {platform.python_version()}, NumPy {np.__version__}, "
+        f"SciPy {scipy.__version__}, torch {torch.__version__}",
+    }
+    for blas in threadpoolctl.ThreadpoolController().select(user_api="blas").info():
+        owner = _owner(Path(blas["filepath"]))
+        kernels = blas.get("architecture", "unknown")
+        facts[f"BLAS in {owner}"] = f"{blas['internal_api']} {blas['version']}, {kernels} kernels"
+    if mkl := re.search(r"Math Kernel Library Version ([\d.]+)", torch.__config__.show()):
+        facts["BLAS in torch"] = f"MKL {mkl[1]}"
+    variables = [f"{k}={v}" for k, v in os.environ.items() if k.startswith(_RELEVANT_VARIABLES)]
+    if variables:
+        facts["Environment"] = " ".join(sorted(variables))
+    if "OPENBLAS_CORETYPE" in os.environ:
+        facts["Warning"] = "OPENBLAS_CORETYPE can slow the peers; unset it for a fair comparison"
+    return facts
+
+
+def _owner(library: Path) -> str:
+    """The package that ships a shared library."""
+    if any(library.parent.glob("libblastrampoline*")):
+        return "julia"
+    folder = library.parent.name
+    return folder.removesuffix(".libs") if folder.endswith(".libs") else library.name
+
+
+def _processor() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.+)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    return model[1] if model else platform.machine()

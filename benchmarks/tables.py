@@ -1,0 +1,56 @@
+"""Lay out measured rows as tables."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Sequence
+
+from benchmarks import cases, markdown, workloads
+from benchmarks.measure import Row
+
+
+def side_by_side(rows: Sequence[Row]) -> str:
+    """Our time beside the fastest peer's, with the geometric means that `rows` suffice for."""
+    lines = [
+        [
+            row.case.function,
+            row.case.workload,
+            markdown.duration(row.seconds),
+            markdown.duration(row.peer_seconds[row.fastest_peer]),
+            row.fastest_peer,
+            markdown.ratio(row.speedup),
+            verdict(row.speedup, row.case.target),
+            f"{row.residual:.2f}",
+        ]
+        for row in rows
+    ]
+    for function, mean in geometric_means(rows).items():
+        target = verdict(mean, cases.MEAN_TARGETS.get(function))
+        lines.append([function, "geometric mean", "", "", "", markdown.ratio(mean), target, ""])
+    header = ["Function", "Input", "Ours", "Peer", "Fastest peer", "Speed-up", "Target", "Residual"]
+    return markdown.table(header, lines)
+
+
+def geometric_means(rows: Sequence[Row]) -> dict[str, float]:
+    """The mean speed-up of each function that was measured on every SVD list."""
+    on_lists = [row for row in rows if row.case.workload in workloads.SVD_LISTS]
+    means = {}
+    for function in cases.FUNCTIONS:
+        speedups = [row.speedup for row in on_lists if row.case.function == function]
+        if len(speedups) == len(workloads.SVD_LISTS):
+            means[function] = statistics.geometric_mean(speedups)
+    return means
+
+
+def verdict(speedup: float, target: float | None) -> str:
+    if target is None:
+        return ""
+    return f"{target:g}× {'met' if speedup >= target else 'MISSED'}"
+
+
+def facts(machine: dict[str, str]) -> str:
+    return "\n".join(f"- {key}: {value}" for key, value in machine.items())
+
+
+def in_table(rows: Sequence[Row], table: str) -> list[Row]:
+    return [row for row in rows if row.case.table == table]

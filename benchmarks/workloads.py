@@ -1,0 +1,168 @@
+"""The inputs of the benchmarks: block lists of real simulations, and Gaussian batches.
+
+The lists are rebuilt from the shapes and spectra in data/spectra.npz (see data/README.md).
+This module needs only NumPy.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array = NDArray[Any]
+
+SPECTRA_FILE = Path(__file__).parent / "data" / "spectra.npz"
+SPECTRA_FORMAT = 1
+
+SVD_LISTS = (
+    "dmrg_heisenberg_u1",
+    "dmrg_hubbard_u1u1",
+    "dmrg_cylinder_u1u1z4",
+    "tebd_hubbard_u1u1",
+    "ctmrg_heisenberg_u1",
+    "ctmrg_hubbard_u1u1",
+    "ctmrg_hubbard_thermal_u1u1",
+    "ntu_hubbard_thermal_u1u1",
+    "ctmrg_unitcell_u1u1",
+)
+EIGH_LIST = "dmrg_cylinder_u1u1z4_eigh"
+QR_LIST = "ctmrg_hubbard_qr"
+LISTS = (*SVD_LISTS, EIGH_LIST, QR_LIST)
+
+
+@dataclasses.dataclass(frozen=True)
+class Workload:
+    """One call's input: a list of matrices or a stack, and the keywords that truncate it."""
+
+    name: str
+    blocks: list[Array] | Array
+    rule: dict[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Batch:
+    """A recipe for Gaussian blocks whose sides are drawn from `smallest` to `largest`."""
+
+    count: int
+    smallest: int
+    largest: int
+    dtype: str = "float64"
+    stacked: bool = False
+
+
+SMALL_BATCHES = {
+    "stack_4096x8x8": Batch(4096, 8, 8, stacked=True),
+    "real_2000_sides_2_16": Batch(2000, 2, 16),
+    "complex_500_sides_8_32": Batch(500, 8, 32, "complex128"),
+}
+LARGE_BLOCK = "one_1500x1500"
+# Enough blocks of each side to fill the threads, and few enough to keep a call short.
+SIZE_SWEEP = {
+    f"{dtype}_side_{side}": Batch(min(512, max(2, 2**16 // side**2)), side, side, dtype)
+    for dtype in ("float64", "complex128")
+    for side in (2, 4, 8, 16, 32, 64, 128, 256)
+}
+BATCHES = {**SMALL_BATCHES, LARGE_BLOCK: Batch(1, 1500, 1500), **SIZE_SWEEP}
+
+
+def load(name: str, data: Path | None = None, *, hermitian: bool = False) -> Workload:
+    """The workload `name` of `LISTS` or `BATCHES`, the same on every call.
+
+    With `data`, a list is read from `data/NAME.npz` instead of being rebuilt. With `hermitian`,
+    Gaussian blocks are drawn square and Hermitian, and a list's blocks A become A Aᴴ.
+    """
+    if name in BATCHES:
+        return draw_batch(name, BATCHES[name], hermitian=hermitian)
+    if name not in LISTS:
+        raise ValueError(f"no workload {name!r}; choose from {', '.join((*LISTS, *BATCHES))}")
+    workload = rebuild_list(name) if data is None else read_original(name, data)
+    if hermitian and name != EIGH_LIST:
+        densities = [_hermitian_part(block @ block.conj().T) for block in workload.blocks]
+        return dataclasses.replace(workload, blocks=densities)
+    return workload
+
+
+def gaussian(rng: np.random.Generator, shape: Iterable[int], dtype: DTypeLike) -> Array:
+    """An array whose real (and imaginary) parts are standard normal."""
+    shape = tuple(shape)
+    values: Array = rng.standard_normal(shape)
+    if np.dtype(dtype).kind == "c":
+        values = values + 1j * rng.standard_normal(shape)
+    return values.astype(dtype, copy=False)
+
+
+def draw_batch(name: str, batch: Batch, *, hermitian: bool = False) -> Workload:
+    """Gaussian blocks seeded by `name`, of whose values a truncation keeps a quarter."""
+    rng = _generator(name)
+    shapes = rng.integers(batch.smallest, batch.largest, (batch.count, 2), endpoint=True)
+    if hermitian:
+        shapes[:, 1] = shapes[:, 0]
+    blocks = [gaussian(rng, shape, batch.dtype) for shape in shapes]
+    if hermitian:
+        blocks = [_hermitian_part(block) for block in blocks]
+    rule = {"maxrank": int(shapes.min(axis=1).sum()) // 4}
+    return Workload(name, np.stack(blocks) if batch.stacked else blocks, rule)
+
+
+def read_original(name: str, data: Path) -> Workload:
+    """The blocks of `data/NAME.npz`, as the simulation passed them to its factorization."""
+    with np.load(Path(data) / f"{name}.npz") as file:
+        blocks = [file[key] for key in sorted(file) if key.startswith("b")]
+        return Workload(name, blocks, _read_rule(file, ""))
+
+
+def stored_spectra(name: str) -> list[Array]:
+    """The singular values (for `EIGH_LIST`, the eigenvalues) of each block of a list."""
+    with _open_spectra() as file:
+        ends = np.cumsum(file[f"{name}.shapes"].min(axis=1))
+        return np.split(file[f"{name}.values"], ends[:-1])
+
+
+def rebuild_list(name: str) -> Workload:
+    """Blocks with a list's shapes and spectra, between seeded Haar-random isometries."""
+    with _open_spectra() as file:
+        shapes, dtype = file[f"{name}.shapes"], str(file[f"{name}.dtype"])
+        rule = _read_rule(file, f"{name}.")
+    rng = _generator(name)
+    blocks = []
+    for (rows, columns), values in zip(shapes, stored_spectra(name), strict=True):
+        left = _isometry(rng, rows, len(values), dtype)
+        right = left if name == EIGH_LIST else _isometry(rng, columns, len(values), dtype)
+        blocks.append((left * values) @ right.conj().T)
+    return Workload(name, blocks, rule)
+
+
+def _open_spectra() -> Any:
+    file = np.load(SPECTRA_FILE)
+    if (found := int(file["format"])) != SPECTRA_FORMAT:
+        file.close()
+        raise ValueError(
+            f"{SPECTRA_FILE} has format {found}, not {SPECTRA_FORMAT}; "
+            "write it again with `python -m benchmarks.extract_spectra DIR`"
+        )
+    return file
+
+
+def _read_rule(file: Any, prefix: str) -> dict[str, Any]:
+    return {
+        key: file[prefix + key].tolist() for key in ("maxrank", "groups") if prefix + key in file
+    }
+
+
+def _generator(name: str) -> np.random.Generator:
+    return np.random.default_rng(zlib.crc32(name.encode()))
+
+
+def _isometry(rng: np.random.Generator, rows: int, columns: int, dtype: str) -> Array:
+    q, r = np.linalg.qr(gaussian(rng, (rows, columns), dtype))
+    return q * (r.diagonal() / abs(r.diagonal()))  # LAPACK's own signs are not uniform
+
+
+def _hermitian_part(block: Array) -> Array:
+    return (block + block.conj().T) / 2
