@@ -1,9 +1,30 @@
-"""Derivatives for torch."""
+"""Derivatives for torch: reverse and forward mode, to second order.
 
-from typing import Any
+node.py is what torch sees, and batch.py what it calls. That pads the blocks into a few stacks
+(buckets.py, packing.py) and applies the formulas (svd.py, eigh.py, qr.py, lq.py, truncation.py).
+"""
 
-from .._call import Call, Outcome
+from torch import Tensor
+
+from .._call import Call, Outcome, run
+from .batch import Batch
+from .buckets import sort_into_buckets
+from .node import apply
+from .ranks import decide
+
+__all__ = ["decide", "factorize"]
 
 
-def factorize(call: Call, tensors: list[Any]) -> Outcome:
-    raise NotImplementedError("gradients are not available; detach the blocks")
+def factorize(call: Call, tensors: list[Tensor]) -> Outcome:
+    """What `run` returns, as the outputs of one node of the graph."""
+    first = tensors[0]
+    if call.rule and first.ndim > 2:
+        tensors = list(first.unbind())
+        if not tensors:
+            return run(call, [])
+    shapes = [tensor.shape for tensor in tensors] if first.ndim == 2 else None
+    shapes = shapes or [first.shape[-2:]] * len(tensors)
+    buckets = sort_into_buckets(call.operation, tuple(shapes), first.is_complex(), first.is_cpu)
+    batch = Batch(call, len(tensors), buckets)
+    results, errors, _ = batch.split(apply(batch, tensors))
+    return list(results.values()), errors

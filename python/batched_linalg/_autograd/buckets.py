@@ -1,0 +1,100 @@
+"""Sorts blocks into a few buckets, each of which is padded to one shape and handled as a stack."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from .._arrays.library import Shape
+from .._outputs import Factor, factor_shapes
+from .._protocol import Operation
+from .packing import Packing
+
+Item = TypeVar("Item")
+
+# What the torch calls for one more bucket cost, counted in real entries of small blocks.
+_CPU_BUCKET_COST = 12_000
+_GPU_BUCKET_COST = 1_000_000
+# The side at which a block's matrix products cost as much as the work on its entries.
+_PRODUCT_SIDE = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Bucket:
+    operation: Operation
+    members: list[int]  # positions in the batch
+    shapes: list[Shape]
+    padded: Shape
+
+    def select(self, per_block: Sequence[Item]) -> list[Item]:
+        return [per_block[member] for member in self.members]
+
+    @functools.cached_property
+    def width(self) -> int:
+        """The padded number of values."""
+        if self.operation == Operation.SVD_FULL:
+            return self.padded[0]
+        return max(1, *map(min, self.shapes))
+
+    @functools.cached_property
+    def overhangs(self) -> tuple[list[bool], list[bool]]:
+        """Which blocks have more rows than vectors, and which have more columns."""
+        if self.operation == Operation.SVD_FULL:
+            return [], []
+        return [m > n for m, n in self.shapes], [n > m for m, n in self.shapes]
+
+    @functools.cached_property
+    def blocks(self) -> Packing:
+        return Packing(self.shapes, self.padded)
+
+    @functools.cached_property
+    def factors(self) -> dict[Factor, Packing]:
+        return {factor: self._packing(factor, None, self.width) for factor in Factor}
+
+    def kept(self, ranks: Sequence[int]) -> dict[Factor, Packing]:
+        """The packings of the factors when they are cut to `ranks`, given for the whole batch."""
+        return _kept(self, tuple(self.select(ranks)))
+
+    def _packing(self, factor: Factor, ranks: Sequence[int] | None, width: int) -> Packing:
+        (padded,) = factor_shapes(self.operation, factor, [self.padded], [width])
+        return Packing(factor_shapes(self.operation, factor, self.shapes, ranks), padded)
+
+
+@functools.lru_cache(maxsize=64)
+def _kept(bucket: Bucket, ranks: tuple[int, ...]) -> dict[Factor, Packing]:
+    return {factor: bucket._packing(factor, ranks, max(ranks)) for factor in Factor}
+
+
+def _work(m: int, n: int) -> float:
+    return m * n * (1 + min(m, n) / _PRODUCT_SIDE)
+
+
+@functools.lru_cache(maxsize=32)
+def sort_into_buckets(
+    operation: Operation, shapes: tuple[Shape, ...], is_complex: bool, on_cpu: bool
+) -> list[Bucket]:
+    """From the largest shape down, fill a bucket until its padding costs more than a new one."""
+    allowance = (_CPU_BUCKET_COST if on_cpu else _GPU_BUCKET_COST) / (3 if is_complex else 1)
+    by_sides: dict[Shape, list[int]] = {}
+    for position, shape in enumerate(shapes):
+        m, n = (max(shape),) * 2 if operation == Operation.SVD_FULL else shape
+        by_sides.setdefault((max(m, 1), max(n, 1)), []).append(position)
+
+    filled: list[tuple[list[int], Shape]] = []
+    useful = 0.0
+    for sides in sorted(by_sides, key=lambda sides: -_work(*sides)):
+        newcomers = by_sides[sides]
+        own_work = len(newcomers) * _work(*sides)
+        if filled:
+            members, padded = filled[-1]
+            padded = tuple(map(max, padded, sides))
+            if (len(members) + len(newcomers)) * _work(*padded) - useful - own_work <= allowance:
+                filled[-1] = (members + newcomers, padded)
+                useful += own_work
+                continue
+        filled.append((newcomers, sides))
+        useful = own_work
+    return [
+        Bucket(operation, members, [shapes[member] for member in members], padded)
+        for members, padded in filled
+    ]

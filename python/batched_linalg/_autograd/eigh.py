@@ -1,0 +1,48 @@
+"""Derivatives of (A + Aᴴ)/2 = V D Vᴴ.
+
+The diagonal of Vᴴ dA V moves the values; the rest turns the vectors, over the gaps d[j] - d[i].
+"""
+
+from collections.abc import Sequence
+
+from torch import Tensor
+
+from . import gauge
+from .formula import Cotangents, Setting, add
+from .guard import Guard, unit_for
+
+
+def _reciprocals(D: Tensor, width: int, guard: Guard) -> tuple[Tensor, Tensor]:
+    """The unit, and 1/gap in it."""
+    unit = unit_for(D.abs().amax(-1, keepdim=True))
+    return unit.unsqueeze(-1), guard.reciprocal_gaps(D * unit, width)
+
+
+def _hermitian_part(stack: Tensor) -> Tensor:
+    half = stack * 0.5
+    return half + half.mH
+
+
+def pushforward(factors: Sequence[Tensor], tangent: Tensor, setting: Setting) -> Sequence[Tensor]:
+    D, V = factors
+    unit, over_gaps = _reciprocals(D, D.shape[-1], setting.guard)
+    inner = _hermitian_part(V.mH @ tangent @ V)
+    dV = V @ (inner * unit * over_gaps)
+    if setting.turns_phases:
+        dV = dV + V * (1j * gauge.angles(V, dV, setting.guard.epsilon))
+    return inner.diagonal(dim1=-2, dim2=-1).real, dV
+
+
+def pullback(factors: Sequence[Tensor], cotangents: Cotangents, setting: Setting) -> Tensor | None:
+    """The cotangents may cover only the first vectors and values, which saves most of the work."""
+    D, V = factors
+    gD, gV = cotangents
+    columns = None if gD is None else V[..., : gD.shape[-1]] * gD.unsqueeze(-2)
+    if gV is not None:
+        width = gV.shape[-1]
+        unit, over_gaps = _reciprocals(D, width, setting.guard)
+        first_V, gV = V[..., :width], gV * unit
+        if setting.turns_phases:
+            gV = gauge.with_torque(first_V, gV, gauge.torque(first_V, gV), setting.guard.epsilon)
+        columns = add(columns, V @ ((V.mH @ gV) * over_gaps))
+    return None if columns is None else _hermitian_part(columns @ V[..., : columns.shape[-1]].mH)
