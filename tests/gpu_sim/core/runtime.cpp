@@ -13,6 +13,8 @@
 namespace gpusim {
 namespace {
 constexpr int cuda_shared_bytes_without_opt_in = 48 * 1024;
+// What hipRTC takes for __syncthreads_or. tests/gpu_abi checks that it takes no more.
+constexpr int rocm_static_shared_bytes = 256;
 
 struct Function {
     string name;
@@ -53,8 +55,9 @@ void check_shape(const Function& function, Index3 grid, Index3 block, size_t sha
     size_t threads = size_t(block.x) * block.y * block.z;
     require(threads && threads <= size_t(std::min(function.kernel->max_threads, max_block_threads)),
             Error::invalid_value, "block size is zero or above the launch bounds");
-    require(shared_bytes <= size_t(device.shared_memory_limit()), Error::invalid_value,
-            "shared memory above the device's limit");
+    size_t static_bytes = device.vendor == rocm ? rocm_static_shared_bytes : 0;
+    require(shared_bytes + static_bytes <= size_t(device.shared_memory_limit()),
+            Error::invalid_value, "shared memory above the device's limit");
     require(device.vendor == rocm || shared_bytes <= size_t(function.allowed_shared_bytes),
             Error::invalid_value, "shared memory above what was opted into");
 }
