@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatch
+from functools import partial
+from typing import Any
+
+import batched_linalg
 
 from benchmarks import workloads
 
@@ -43,6 +47,13 @@ class Case:
     workload: str
     target: float | None = None
     numpy_only: bool = False
+
+
+def bind(function: str, workload: workloads.Workload, threads: int | None) -> Callable[[], Any]:
+    """The call of `batched_<function>` on `workload`; a truncation gets the workload's rule."""
+    rule = workload.rule if function.endswith("_trunc") else {}
+    public = getattr(batched_linalg, f"batched_{function}")
+    return partial(public, workload.blocks, threads=threads, **rule)
 
 
 def all_cases() -> Iterator[Case]:

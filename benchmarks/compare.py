@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmarks import cases, machine, options, tables
+from benchmarks import cases, machine, options, plot, tables
 from benchmarks.checks import WrongResultError
 from benchmarks.measure import Row, measure
 
@@ -55,8 +55,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if chosen.json:
         write_json(chosen.json, facts, rows)
     if len(sizes := tables.in_table(rows, "sizes")) > 1:
-        from benchmarks import plot  # matplotlib takes a second to import
-
         plot.draw(sizes, chosen.plot)
         print(f"- Plot: {chosen.plot}")
 

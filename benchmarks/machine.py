@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 
 import numpy as np
-import scipy
+import scipy.linalg
 import threadpoolctl
 import torch
 
@@ -29,8 +29,8 @@ def describe(threads: int) -> dict[str, str]:
         "Libraries": f"Python {platform.python_version()}, NumPy {np.__version__}, "
         f"SciPy {scipy.__version__}, torch {torch.__version__}",
     }
-    for blas in threadpoolctl.ThreadpoolController().select(user_api="blas").info():
-        owner = _owner(Path(blas["filepath"]))
+    for path, blas in sorted(_blas_libraries().items()):
+        owner = _owner(path)
         kernels = blas.get("architecture", "unknown")
         facts[f"BLAS in {owner}"] = f"{blas['internal_api']} {blas['version']}, {kernels} kernels"
     if mkl := re.search(r"Math Kernel Library Version ([\d.]+)", torch.__config__.show()):
@@ -43,12 +43,20 @@ def describe(threads: int) -> dict[str, str]:
     return facts
 
 
-def _owner(library: Path) -> str:
-    """The package that ships a shared library."""
-    if any(library.parent.glob("libblastrampoline*")):
-        return "julia"
-    folder = library.parent.name
-    return folder.removesuffix(".libs") if folder.endswith(".libs") else library.name
+def _blas_libraries() -> dict[str, dict[str, str]]:
+    found = threadpoolctl.ThreadpoolController().select(user_api="blas").info()
+    return {blas["filepath"]: blas for blas in found}
+
+
+# Importing batched_linalg loads nothing, so a BLAS that appears later came with Julia.
+_LOADED_BY_PEERS = frozenset(_blas_libraries())
+
+
+def _owner(path: str) -> str:
+    if path not in _LOADED_BY_PEERS:
+        return "Julia"
+    folder = Path(path).parent.name
+    return folder.removesuffix(".libs") if folder.endswith(".libs") else Path(path).name
 
 
 def _processor() -> str:

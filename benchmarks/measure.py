@@ -6,13 +6,10 @@ import dataclasses
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
-import batched_linalg
-
 from benchmarks import checks, peers, timing, workloads
-from benchmarks.cases import Case
+from benchmarks.cases import Case, bind
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,9 +60,7 @@ def race_on(
     contenders = {name: peer.contender() for name, peer in rivals.items()}
     residuals = {}
     for case in cases:
-        function = getattr(batched_linalg, f"batched_{case.function}")
-        rule = workload.rule if case.function.endswith("_trunc") else {}
-        call = partial(function, workload.blocks, threads=threads, **rule)
+        call = bind(case.function, workload, threads)
         residuals[case] = max(checks.check(case.function, workload, call()).values())
         contenders[case.function] = timing.Contender(call)
 

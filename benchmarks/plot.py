@@ -6,15 +6,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-import matplotlib
-from matplotlib.figure import Figure
-
 from benchmarks import workloads
 from benchmarks.measure import Row
 
 
 def draw(rows: Sequence[Row], path: Path) -> None:
     """Draw the rows of the table "sizes" into `path`, whose suffix chooses the format."""
+    import matplotlib  # takes a second, which a run without a plot can save
+    from matplotlib.figure import Figure
+
     curves = defaultdict(list)
     for row in rows:
         batch = workloads.SIZE_SWEEP[row.case.workload]

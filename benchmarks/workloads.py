@@ -55,6 +55,12 @@ class Batch:
     dtype: str = "float64"
     stacked: bool = False
 
+    @property
+    def description(self) -> str:
+        if self.stacked:
+            return f"one {self.count}×{self.largest}×{self.largest} {self.dtype} array"
+        return f"{self.count:,} {self.dtype} blocks with sides {self.smallest} to {self.largest}"
+
 
 SMALL_BATCHES = {
     "stack_4096x8x8": Batch(4096, 8, 8, stacked=True),

@@ -1,0 +1,98 @@
+"""Measure everything, and write the figures into docs/performance.md and README.md.
+
+A figure replaces what stands between the lines `<!-- measured:NAME -->` and `<!-- /measured -->`.
+"""
+
+from __future__ import annotations
+
+import re
+import statistics
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from benchmarks import cases, machine, markdown, options, overhead, plot, scale, tables, workloads
+from benchmarks.measure import Row, measure
+
+ROOT = Path(__file__).parent.parent
+PAGES = (ROOT / "docs" / "performance.md", ROOT / "README.md")
+PLOT = ROOT / "docs" / "speedup.svg"
+
+_REGION = re.compile(r"(<!-- measured:([\w-]+) -->\n).*?(<!-- /measured -->)", re.DOTALL)
+
+
+def fill(page: str, figures: Mapping[str, str]) -> str:
+    """`page`, with the marked regions that `figures` names replaced."""
+
+    def replace(region: re.Match[str]) -> str:
+        opening, name, closing = region.groups()
+        return f"{opening}\n{figures[name]}\n\n{closing}" if name in figures else region[0]
+
+    return _REGION.sub(replace, page)
+
+
+def headline(rows: Sequence[Row]) -> str:
+    """The README's table: the lists in summary, and the small batches."""
+    on_lists = tables.in_table(rows, "lists")
+    lines = []
+    for function in dict.fromkeys(row.case.function for row in on_lists):
+        speedups = [row.speedup for row in on_lists if row.case.function == function]
+        figure = markdown.ratio(statistics.geometric_mean(speedups))
+        if len(speedups) > 1:
+            figure += f" ({markdown.ratio(min(speedups))} to {markdown.ratio(max(speedups))})"
+            source = f"{len(speedups)} block lists of real simulations, geometric mean"
+        else:
+            source = "one block list of a real simulation"
+        lines.append([f"`batched_{function}`", source, figure])
+    for row in tables.in_table(rows, "small"):
+        source = workloads.BATCHES[row.case.workload].description
+        lines.append([f"`batched_{row.case.function}`", source, markdown.ratio(row.speedup)])
+    return markdown.table(["Function", "Input", "Speed-up over the fastest peer"], lines)
+
+
+def losses(rebuilt: Sequence[Row], originals: Sequence[Row]) -> str:
+    """Every row that is slower than its peer or short of its target, and every such mean."""
+    lines = []
+    for rows, suffix in ((rebuilt, ""), (originals, " (original)")):
+        results = [(r.case.function, r.case.workload, r.speedup, r.case.target) for r in rows]
+        results += [
+            (function, "geometric mean", mean, cases.MEAN_TARGETS.get(function))
+            for function, mean in tables.geometric_means(rows).items()
+        ]
+        lines += [
+            [function, name + suffix, markdown.ratio(speedup), f"{target:g}×" if target else ""]
+            for function, name, speedup, target in results
+            if speedup < (target or 1.0)
+        ]
+    if not lines:
+        return "No row above is slower than its peer or short of its target."
+    return markdown.table(["Function", "Input", "Speed-up", "Target"], lines)
+
+
+def main() -> None:
+    chosen = options.parser("publish", __doc__).parse_args()
+    rebuilt = measure(list(cases.all_cases()), chosen.threads, chosen.effort)
+    figures = {name: tables.side_by_side(tables.in_table(rebuilt, name)) for name in cases.TABLES}
+    originals: list[Row] = []
+    if chosen.data:
+        originals = measure(cases.select(["lists"]), chosen.threads, chosen.effort, chosen.data)
+        figures["originals"] = tables.side_by_side(originals)
+    else:
+        figures["originals"] = "The last measurement ran without `--data`."
+    print("Tiny calls, scale and memory", file=sys.stderr, flush=True)
+    figures |= {
+        "headline": headline(rebuilt),
+        "plot": f"![Speed-up against the side of the blocks]({PLOT.name})",
+        "losses": losses(rebuilt, originals),
+        "overhead": overhead.report(),
+        "scale": scale.report(),
+        "machine": tables.facts(machine.describe(chosen.threads)),
+    }
+    plot.draw(tables.in_table(rebuilt, "sizes"), PLOT)
+    for page in PAGES:
+        page.write_text(fill(page.read_text(encoding="utf-8"), figures), encoding="utf-8")
+    print(f"{figures['headline']}\n\nWhere we lose:\n\n{figures['losses']}\n\n{figures['scale']}")
+
+
+if __name__ == "__main__":
+    main()
