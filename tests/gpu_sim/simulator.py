@@ -2,9 +2,9 @@
 
 import collections
 import ctypes
-from ctypes import c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
+from ctypes import c_bool, c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
 
-from gpu_sim.build import CORE, build
+from gpu_sim.build import CORE, LIBRARIES, build
 
 VENDORS = ("cuda", "rocm")
 SONAMES = {
@@ -17,13 +17,13 @@ SONAMES = {
 _PROTOTYPES = {
     "reset": (None,),
     "reset_counters": (None,),
-    "set": (c_int, c_char_p, c_double),
+    "set": (c_int, c_bool, c_char_p, c_double),
     "set_rocsolver_version": (None, c_char_p),
     "inject": (c_int, c_char_p, c_char_p, c_int64, c_int64),
     "substitute": (c_int, c_char_p, c_char_p),
     "counters": (c_char_p,),
     "violations": (c_char_p,),
-    "allocate": (c_void_p, c_int, c_int, c_size_t, c_int),
+    "allocate": (c_void_p, c_int, c_int, c_size_t, c_bool),
     "free": (c_int, c_void_p),
     "current_device": (c_int, c_int),
     "set_device": (c_int, c_int, c_int),
@@ -41,11 +41,17 @@ for _name, (_result, *_arguments) in _PROTOTYPES.items():
     _function.restype, _function.argtypes = _result, _arguments
 
 
-def load_library(vendor, role, *, old=False):
-    """Load by full path, as wheels do. The `old` solvers lack XsyevBatched and gesdd."""
-    soname = SONAMES[role][vendor]
-    older = build() / "old" / soname
-    return ctypes.CDLL(str(older if old and older.exists() else build() / soname))
+def load_library(vendor, role, folder=None):
+    """Load by full path, as wheels do."""
+    return ctypes.CDLL(str((folder or build()) / SONAMES[role][vendor]))
+
+
+def installation(folder, *, old=False, without=()):
+    """Fill `folder` with the libraries. The `old` solvers lack XsyevBatched and gesdd."""
+    for soname in LIBRARIES.keys() - set(without):
+        older = build() / "old" / soname
+        (folder / soname).symlink_to(older if old and older.exists() else build() / soname)
+    return folder
 
 
 def reset():

@@ -8,7 +8,7 @@ import pytest
 from support.kinds import gaussian
 
 from gpu_sim import simulator
-from gpu_sim.stand_ins.device import Buffer, Purpose, Runtime, check
+from gpu_sim.stand_ins.device import Buffer, Runtime, check
 
 cuda, nvrtc, cusolver = (simulator.load_library("cuda", role) for role in simulator.SONAMES)
 hip, hiprtc, rocsolver = (simulator.load_library("rocm", role) for role in simulator.SONAMES)
@@ -20,7 +20,7 @@ class Array:
 
     def __init__(self, vendor, host, *, upload=True, ordinal=0):
         self.host = np.asfortranarray(host)
-        self.buffer = Buffer(RUNTIMES[vendor], ordinal, self.host.nbytes, Purpose.INITIALIZED)
+        self.buffer = Buffer(RUNTIMES[vendor], ordinal, self.host.nbytes)
         self._as_parameter_ = c_void_p(self.buffer.ptr)
         if upload:
             self.buffer.upload(self.host)

@@ -2,7 +2,6 @@
 // success. Returned text is valid until this thread's next call.
 #include <set>
 
-#include "kernel_memory.h"
 #include "memory.h"
 
 namespace gpusim {
@@ -35,9 +34,6 @@ void gpusim_reset_counters() { enter(__func__, clear_counters); }
 int gpusim_set(const char* name, double value) {
     static const std::map<string, double Settings::*> fields = {
         {"seed", &Settings::seed},
-        {"warp_size", &Settings::warp_size},
-        {"shared_memory_limit", &Settings::shared_memory_limit},
-        {"cusolver_version", &Settings::cusolver_version},
         {"memory_limit", &Settings::memory_limit},
         {"fail_allocation", &Settings::fail_allocation},
         {"illegal_address", &Settings::illegal_address},
@@ -48,8 +44,6 @@ int gpusim_set(const char* name, double value) {
     };
     auto field = fields.find(name);
     if (field == fields.end()) return 1;
-    if (field->first == "warp_size" && value != 0 && value != 32 && value != 64) return 1;
-    if (field->first == "shared_memory_limit" && (value < 0 || value > max_shared_bytes)) return 1;
     return enter(__func__, [&] { ledger().settings.*field->second = value; });
 }
 

@@ -38,13 +38,10 @@ string Device::architecture() const {
 }
 
 int Device::warp_size() const {
-    if (vendor == cuda) return 32;
-    if (int chosen = ledger().settings.warp_size) return chosen;
-    return ordinal == 0 ? 64 : 32;
+    return vendor == rocm && ordinal == 0 ? 64 : 32;
 }
 
 int Device::shared_memory_limit() const {
-    if (int chosen = ledger().settings.shared_memory_limit) return chosen;
     return 1024 * (vendor == rocm ? 64 : ordinal == 0 ? 163 : 99);
 }
 

@@ -15,8 +15,7 @@ using std::to_string;
 
 // Zero means "off" or "the default" throughout. README.md describes each name.
 struct Settings {
-    double seed, warp_size, shared_memory_limit, cusolver_version;
-    double memory_limit, fail_allocation, illegal_address, err_sigma;
+    double seed, memory_limit, fail_allocation, illegal_address, err_sigma;
     double wrong_stream, early_free, call_delay_ms;
 };
 

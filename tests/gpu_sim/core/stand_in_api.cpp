@@ -53,15 +53,12 @@ void enqueue_holding(std::vector<Block*> blocks, void* handle, std::function<voi
 
 extern "C" {
 
-enum Purpose { initialized_array = 0, empty_bytes = 1, empty_array = 2 };
-
-// Null when memory is exhausted.
-void* gpusim_allocate(Vendor vendor, int ordinal, size_t bytes, Purpose purpose) {
+// Null when memory is exhausted. What is `left_empty` is the library's output or workspace.
+void* gpusim_allocate(Vendor vendor, int ordinal, size_t bytes, bool left_empty) {
     void* address = nullptr;
     enter(__func__, [&] {
         Block& block = allocate(device_at(vendor, ordinal), bytes);
-        if (purpose != initialized_array && purpose <= ledger().settings.early_free)
-            free_before_next_wait(block);
+        if (left_empty && ledger().settings.early_free) free_before_next_wait(block);
         address = block.base;
     });
     return address;

@@ -2,8 +2,6 @@
 #include "cusolver_drivers.h"
 
 namespace {
-constexpr int default_version = 12402;
-
 using Status = cusolverStatus_t;
 using Solver = cusolverDnHandle_t;
 using Job = cusolverEigMode_t;
@@ -135,11 +133,6 @@ Status to_status(int error) {
     SVD_DRIVERS(P, T, R, type) EIGH_DRIVERS(P, sy, T, R, type) QR_DRIVERS(P, form_q, T, type)
 
 extern "C" {
-
-Status cusolverGetVersion(int* version) {
-    ENTRY(int chosen = ledger().settings.cusolver_version;
-          *version = chosen ? chosen : default_version);
-}
 
 Status cusolverDnCreate(Solver* h) { ENTRY(*h = Solver(create_handle(cuda))); }
 

@@ -6,7 +6,7 @@ import types
 
 import numpy as np
 
-from gpu_sim.stand_ins.device import Buffer, Purpose, Runtime
+from gpu_sim.stand_ins.device import Buffer, Runtime
 
 _runtime = None
 
@@ -80,13 +80,9 @@ class MemoryPointer:
         return MemoryPointer(self.mem, self.ptr - self.mem.ptr + offset)
 
 
-def _allocate(size, purpose):
+def _allocate(size, left_empty=False):
     """Like CuPy's pool, this serves the current device, not that of any array."""
-    return MemoryPointer(Buffer(_runtime, _runtime.ordinal, size, purpose), 0)
-
-
-def alloc(size):
-    return _allocate(size, Purpose.EMPTY_BYTES)
+    return MemoryPointer(Buffer(_runtime, _runtime.ordinal, size, left_empty), 0)
 
 
 class ndarray:
@@ -100,7 +96,7 @@ class ndarray:
         self.nbytes = self.size * self.itemsize
         dense = (self.itemsize * math.prod(self.shape[i + 1 :]) for i in range(self.ndim))
         self.strides = tuple(dense if strides is None else strides)
-        self.data = memptr or _allocate(self.nbytes, Purpose.of_empty(dtype))
+        self.data = memptr or _allocate(self.nbytes, left_empty=True)
 
     @property
     def device(self):
@@ -126,7 +122,7 @@ class ndarray:
 
 
 def _initialized(shape, dtype):
-    return ndarray(shape, dtype, _allocate(math.prod(shape) * dtype.itemsize, Purpose.INITIALIZED))
+    return ndarray(shape, dtype, _allocate(math.prod(shape) * dtype.itemsize))
 
 
 def empty(shape, dtype=float):
@@ -156,21 +152,20 @@ def _module(name, *members, **named):
     return module
 
 
-def install(vendor, **installation):
-    """Make `import cupy` give the stand-in, as a build for `vendor`, and return it."""
+def install(vendor, folder=None):
+    """Make `import cupy` give a build for `vendor` with the libraries in `folder`."""
     global _runtime
-    _runtime = Runtime(vendor, OutOfMemoryError, CUDARuntimeError, **installation)
+    _runtime = Runtime(vendor, OutOfMemoryError, CUDARuntimeError, folder)
     cuda = _module(
         "cupy.cuda",
-        *(Device, Stream, MemoryPointer, alloc, get_current_stream),
+        *(Device, Stream, MemoryPointer, get_current_stream),
         is_available=lambda: True,
-        memory=_module("cupy.cuda.memory", MemoryPointer, OutOfMemoryError, alloc),
         runtime=_module("cupy.cuda.runtime", CUDARuntimeError, is_hip=vendor == "rocm"),
         driver=_module("cupy.cuda.driver", CUDADriverError),
         # CuPy loads the compiler and the solver when they are first called.
         nvrtc=_module("cupy.cuda.nvrtc", getVersion=lambda: _runtime.load("compiler")),
     )
-    return _module(
+    _module(
         "cupy",
         *(ndarray, empty, full, ones, asarray),
         array=asarray,

@@ -1,25 +1,12 @@
 """Streams and memory of a simulated vendor, as both stand-ins use them."""
 
 import contextlib
-import enum
 import threading
 import weakref
 
 import numpy as np
 
 from gpu_sim.simulator import VENDORS, core, load_library
-
-
-class Purpose(enum.IntEnum):
-    """Tells the `early_free` fault which allocations are the library's."""
-
-    INITIALIZED = 0
-    EMPTY_BYTES = 1
-    EMPTY = 2
-
-    @classmethod
-    def of_empty(cls, dtype):
-        return cls.EMPTY_BYTES if np.dtype(dtype).itemsize == 1 else cls.EMPTY
 
 
 def check(status):
@@ -30,18 +17,17 @@ def check(status):
 class Runtime(threading.local):
     """An array library's view of one vendor. Each thread has its own current streams."""
 
-    def __init__(self, vendor, out_of_memory=MemoryError, dead=RuntimeError, old=False, without=()):
-        """`old` and `without`, a list of roles, describe the installation's libraries."""
+    def __init__(self, vendor, out_of_memory=MemoryError, dead=RuntimeError, folder=None):
         self.vendor = VENDORS.index(vendor)
-        self.out_of_memory, self.dead = out_of_memory, dead
-        self.old, self.without = old, without
+        self.out_of_memory, self.dead, self.folder = out_of_memory, dead, folder
         self.streams = {}
         self.load("runtime")
 
     def load(self, role):
-        if role in self.without:
-            raise RuntimeError(f"the {role} library is not installed")
-        load_library(VENDORS[self.vendor], role, old=self.old)
+        try:
+            load_library(VENDORS[self.vendor], role, self.folder)
+        except OSError as error:
+            raise RuntimeError(f"the {role} library cannot be loaded") from error
 
     @property
     def ordinal(self):
@@ -80,10 +66,10 @@ class Runtime(threading.local):
 class Buffer:
     """One allocation. It goes back to the pool the moment its last reference does."""
 
-    def __init__(self, runtime, ordinal, size, purpose=Purpose.INITIALIZED):
+    def __init__(self, runtime, ordinal, size, left_empty=False):
         self.runtime, self.ordinal, self.size, self.ptr = runtime, ordinal, size, 0
         if size:
-            self.ptr = core.gpusim_allocate(runtime.vendor, ordinal, size, purpose)
+            self.ptr = core.gpusim_allocate(runtime.vendor, ordinal, size, left_empty)
             if not self.ptr:
                 raise runtime.out_of_memory(f"out of memory allocating {size} bytes")
             weakref.finalize(self, core.gpusim_free, self.ptr).atexit = False

@@ -11,7 +11,7 @@ import math
 import numpy as np
 import torch
 
-from gpu_sim.stand_ins.device import Buffer, Purpose, Runtime
+from gpu_sim.stand_ins.device import Buffer, Runtime
 
 _runtime = None
 _host_empty, _host_eigvalsh = torch.empty, torch.linalg.eigvalsh
@@ -86,7 +86,7 @@ class DeviceTensor(torch.Tensor):
         return self.data_ptr(), tuple(self.shape), strides, _numpy_dtype(self.dtype)
 
     def _copy(self, dtype):
-        result = _allocate(self.shape, dtype, self.device, Purpose.INITIALIZED)
+        result = _allocate(self.shape, dtype, self.device)
         sign = -1 if self.is_neg() else 1
         signs = sign, -sign if self.is_conj() else sign
         result.buffer.gather(_numpy_dtype(dtype), *self._layout(), signs)
@@ -99,8 +99,8 @@ def _adopt(tensor, buffer):
     return adopted
 
 
-def _allocate(shape, dtype, device, purpose):
-    buffer = Buffer(_runtime, _ordinal(device), math.prod(shape) * dtype.itemsize, purpose)
+def _allocate(shape, dtype, device, left_empty=False):
+    buffer = Buffer(_runtime, _ordinal(device), math.prod(shape) * dtype.itemsize, left_empty)
     if not buffer.size:
         return _adopt(_host_empty(shape, dtype=dtype), buffer)
     memory = (ctypes.c_char * buffer.size).from_address(buffer.ptr)
@@ -112,7 +112,7 @@ def empty(*size, device=None, **keywords):
     if not _is_on_device(device):
         return _host_empty(*size, device=device, **keywords)
     like = _host_empty(*size, device="meta", **keywords)
-    return _allocate(like.shape, like.dtype, device, Purpose.of_empty(_numpy_dtype(like.dtype)))
+    return _allocate(like.shape, like.dtype, device, left_empty=True)
 
 
 def _uploading(create_on_host):
@@ -121,7 +121,7 @@ def _uploading(create_on_host):
         if not _is_on_device(device):
             return create_on_host(*arguments, device=device, **keywords)
         host = create_on_host(*arguments, **keywords)
-        result = _allocate(host.shape, host.dtype, device, Purpose.INITIALIZED)
+        result = _allocate(host.shape, host.dtype, device)
         result.buffer.upload(np.ascontiguousarray(host.numpy()))
         return result
 
@@ -148,10 +148,10 @@ def current_stream(device=None):
     return Stream(ordinal, handle=_runtime.stream(ordinal))
 
 
-def install(vendor, **installation):
-    """Make torch act as a build for `vendor`, and return it."""
+def install(vendor, folder=None):
+    """Make torch act as a build for `vendor` with the libraries in `folder`."""
     global _runtime
-    _runtime = Runtime(vendor, torch.OutOfMemoryError, **installation)
+    _runtime = Runtime(vendor, torch.OutOfMemoryError, folder=folder)
     _runtime.load("compiler")
     torch.empty, torch.linalg.eigvalsh = empty, eigvalsh
     torch.tensor, torch.full, torch.ones = map(_uploading, (torch.tensor, torch.full, torch.ones))
@@ -164,4 +164,3 @@ def install(vendor, **installation):
         current_stream=current_stream,
         stream=lambda stream: _runtime.on_stream(stream.device_index, stream.handle),
     )
-    return torch

@@ -59,13 +59,13 @@ end
 free(A::DeviceArray) = @ccall CORE.gpusim_free(A.address::Ptr{Cvoid})::Cint
 
 "Like the real packages, this allocates on the current device, not on that of any array."
-function allocate(V, ::Type{T}, dims::Dims{N}) where {T,N}
+function allocate(V, ::Type{T}, dims::Dims{N}, left_empty::Bool) where {T,N}
     device, bytes = current_device(V), prod(dims) * sizeof(T)
     bytes == 0 && return DeviceArray{V,T,N}(dims, device, C_NULL, current_stream(V))
     # Freed memory returns only with the collector, so they too collect before they give up.
     for _ in 1:2
         address = @ccall CORE.gpusim_allocate(V::Cint, device.ordinal::Cint, bytes::Csize_t,
-            0::Cint)::Ptr{T}
+            left_empty::Bool)::Ptr{T}
         address == C_NULL ||
             return finalizer(free, DeviceArray{V,T,N}(dims, device, address, current_stream(V)))
         GC.gc(false)
@@ -86,12 +86,12 @@ end
 
 Base.size(A::DeviceArray) = A.dims
 Base.elsize(::Type{<:DeviceArray{V,T}}) where {V,T} = sizeof(T)
-Base.similar(::DeviceArray{V}, ::Type{T}, dims::Dims) where {V,T} = allocate(V, T, dims)
+Base.similar(::DeviceArray{V}, ::Type{T}, dims::Dims) where {V,T} = allocate(V, T, dims, true)
 Base.getindex(::DeviceArray, ::Int...) = error("scalar indexing of a GPU array is disallowed")
 Base.show(io::IO, A::DeviceArray) = summary(io, A)
 
 function (::Type{DeviceArray{V}})(source::AbstractArray{T}) where {V,T}
-    host, A = Array(source), allocate(V, T, size(source))
+    host, A = Array(source), allocate(V, T, size(source), false)
     isempty(A) || check(@ccall CORE.gpusim_upload(take_address(A)::Ptr{T}, host::Ptr{T},
         sizeof(host)::Csize_t, A.stream::Ptr{Cvoid})::Cint)
     return A
