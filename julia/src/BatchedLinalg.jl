@@ -12,7 +12,7 @@ export batched_svd_compact, batched_svd_full, batched_svd_vals, batched_svd_trun
     batched_qr_compact, batched_lq_compact,
     batched_svd_compact!, batched_svd_full!, batched_svd_vals!,
     batched_eigh_full!, batched_eigh_vals!, batched_qr_compact!, batched_lq_compact!,
-    truncation_ranks, plan, Plan,
+    truncation_ranks, plan, Plan, BatchedAlgorithm,
     NonFiniteError, ConvergenceError, NotHermitianError, DeviceError, SetupError
 
 include("job/memory.jl")
@@ -22,6 +22,7 @@ include("job/overlap.jl")
 include("job/truncation.jl")
 
 include("cpu/cpu.jl")
+include("gpu/gpu.jl")
 include("dispatch.jl")
 
 include("interface/errors.jl")
@@ -34,6 +35,17 @@ include("interface/eigh.jl")
 include("interface/qr.jl")
 include("interface/truncation.jl")
 include("interface/planning.jl")
+
+include("gpu/julia_caller.jl")
+
+"""
+    BatchedAlgorithm(; driver=:auto, fixgauge=true, threads=nothing)
+
+With TensorKit loaded, an algorithm that factors all blocks of a `TensorMap` in one call:
+`svd_trunc(t; alg=BatchedAlgorithm(), trunc=truncrank(64))`. It serves `svd_compact`, `svd_trunc`,
+`svd_vals`, `eigh_full`, `eigh_trunc`, `eigh_vals`, `qr_compact` and `lq_compact`.
+"""
+function BatchedAlgorithm end
 
 include("gradients/gradients.jl")
 

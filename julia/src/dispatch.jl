@@ -8,14 +8,19 @@ function check_job(job::Job, device::Device)
     return nothing
 end
 
+"A caller may hide it from inference, so that its GPU code is compiled only if it is used."
+gpu_back_end(::Caller) = execute_on_gpu
+
 "Carry out a job, and return the error of each truncated group."
 function execute(caller::Caller, job::Job, rule::Rule, device::Device, tuning::Tuning)
     check_job(job, device)
-    return execute_on_cpu(caller, job, rule, tuning)
+    device.platform == CPU && return execute_on_cpu(caller, job, rule, tuning)
+    return gpu_back_end(caller)(caller, job, rule, device, tuning)::Span{Float64}
 end
 
 "What `execute` would do with a job whose inputs have shapes but no data."
 function summarize(job::Job, device::Device, tuning::Tuning)
     check_job(job, device)
-    return summarize_on_cpu(job, tuning)
+    device.platform == CPU && return summarize_on_cpu(job, tuning)
+    return summarize_on_gpu(job, device, tuning)
 end

@@ -75,3 +75,22 @@ function request_outputs!(caller::PythonCaller, job::Job, ranks::Span{Int})
         release(operands)
     end
 end
+
+function allocate_on_device(caller::PythonCaller, bytes::Int)
+    return with_gil(caller) do
+        reply = call_method(caller.hooks, "allocate", new_integer(bytes))
+        address = integer_value(reply)
+        release(reply)
+        return DevicePointer(address)
+    end
+end
+
+free_on_device(caller::PythonCaller, address::DevicePointer) =
+    with_gil(() -> release(call_method(caller.hooks, "free", new_integer(Int(address)))), caller)
+
+function warn_of_driver(caller::PythonCaller, message::String)
+    with_gil(caller) do
+        text = ccall(:PyBytes_FromString, PyObject, (Cstring,), message)
+        release(call_method(caller.hooks, "warn", text))
+    end
+end

@@ -32,6 +32,7 @@ call_method(object::PyObject, method::String, argument::PyObject) =
         checked(argument)::PyObject)::PyObject)
 
 new_integer(value::Int) = ccall(:PyLong_FromSsize_t, PyObject, (Int,), value)
+integer_value(object::PyObject) = ccall(:PyLong_AsSsize_t, Int, (PyObject,), object)
 
 struct Interpreter
     header_bytes::Int       # of every object; larger in free-threaded builds

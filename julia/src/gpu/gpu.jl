@@ -1,0 +1,20 @@
+# The GPU back end, one for both vendors. It talks to their C libraries, in the copies that the
+# caller's array library has loaded, and takes from that library only memory and a stream.
+
+include("libraries.jl")
+include("vendors.jl")
+include("records.jl")
+include("compiler.jl")
+include("device.jl")
+include("queue.jl")
+include("methods.jl")
+include("solver.jl")
+include("cusolver.jl")
+include("rocsolver.jl")
+include("round_plan.jl")
+include("launches.jl")
+include("host_method.jl")
+include("round.jl")
+include("self_check.jl")
+include("execute.jl")
+include("summary.jl")

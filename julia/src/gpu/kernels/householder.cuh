@@ -1,0 +1,96 @@
+// Householder QR by one thread block: A = Q R, with a real diagonal of R that is not negative.
+//
+// Reflector j is H = I - weight v vᴴ, where v is column j from the diagonal down, with `head` in
+// place of its first entry. It leaves phase * norm on the diagonal, and the phase moves into Q.
+// Between steps, the `norm` of each remaining column is the sum of its squares below the rows done.
+
+DEVICE Real column_squares(const Matrix& A, int j, bool is_active) {
+    Real squares = 0;
+    BY_LANES(i, 0, is_active ? A.rows : 0) squares += abs2(A(i, j));
+    return over_team<Sum>(squares);
+}
+
+DEVICE void begin_elimination(const Matrix& A, Note* notes) {
+    by_teams(0, A.cols, [&](int j, bool is_active) {
+        const Real squares = column_squares(A, j, is_active);
+        if (is_active && lane() == 0) notes[j].norm = squares;
+    });
+    __syncthreads();
+}
+
+// Clears column j below the diagonal, and leaves row j of R to the right of it.
+DEVICE void eliminate_column(const Matrix& A, Note* notes, int j) {
+    const Scalar first = A(j, j);
+    const bool reflects = notes[j].norm > SAFE_MINIMUM;
+    const Real norm = reflects ? sqrt(notes[j].norm) : 0, size = modulus(first);
+    const Scalar sign = size > SAFE_MINIMUM ? first * (1 / size) : from_real(1);
+    const Scalar head = sign * (size + norm), phase = reflects ? sign * Real(-1) : from_real(1);
+    const Real weight = reflects ? 1 / (norm * (norm + size)) : 0;
+    by_teams(j + 1, A.cols, [&](int c, bool is_active) {
+        const int rows = is_active ? A.rows : 0;
+        Scalar overlap = from_real(0);
+        BY_LANES(i, j, rows) {
+            overlap = multiply_add(conjugate(i == j ? head : A(i, j)), A(i, c), overlap);
+        }
+        const Scalar step = over_team<Sum>(overlap) * -weight;
+        Real squares = 0;
+        BY_LANES(i, j, rows) {
+            const Scalar x = multiply_add(i == j ? head : A(i, j), step, A(i, c));
+            A(i, c) = i == j ? x * conjugate(phase) : x;
+            squares += i == j ? 0 : abs2(x);
+        }
+        squares = over_team<Sum>(squares);
+        if (is_active && lane() == 0) notes[c].norm = squares;
+    });
+    __syncthreads();
+    // Nothing reads this note before the next barrier.
+    if (threadIdx.x == 0) {
+        notes[j].head = head, notes[j].phase = phase, notes[j].weight = weight, notes[j].norm = norm;
+    }
+}
+
+DEVICE void triangularize(const Matrix& A, Note* notes) {
+    begin_elimination(A, notes);
+    for (int j = 0; j < min(A.rows, A.cols); ++j) eliminate_column(A, notes, j);
+    __syncthreads();
+}
+
+DEVICE Scalar triangle_entry(const Matrix& A, const Note* notes, int i, int j) {
+    return i < j ? A(i, j) : from_real(i == j ? notes[j].norm : 0);
+}
+
+// Overwrites Q, whose first `count` columns hold reflectors, with their product's leading columns.
+DEVICE void form_basis(const Matrix& Q, const Note* notes, int count) {
+    by_entries(Q.rows, Q.cols - count, true,
+               [&](int i, int c) { Q(i, count + c) = from_real(i == count + c); });
+    __syncthreads();
+    for (int j = count - 1; j >= 0; --j) {
+        const Scalar head = notes[j].head;
+        const Real weight = notes[j].weight;
+        // Row j of the later columns still holds R, and counts as zero.
+        by_teams(j + 1, Q.cols, [&](int c, bool is_active) {
+            const int rows = is_active ? Q.rows : 0;
+            Scalar overlap = from_real(0);
+            BY_LANES(i, j + 1, rows) {
+                overlap = multiply_add(conjugate(Q(i, j)), Q(i, c), overlap);
+            }
+            const Scalar step = over_team<Sum>(overlap) * -weight;
+            BY_LANES(i, j + 1, rows) {
+                Q(i, c) = multiply_add(Q(i, j), step, Q(i, c));
+            }
+            if (is_active && lane() == 0) Q(j, c) = head * step;
+        });
+        __syncthreads();
+        const Scalar phase = notes[j].phase, step = conjugate(head) * phase * -weight;
+        by_threads(j, Q.rows,
+                   [&](int i) { Q(i, j) = i == j ? multiply_add(head, step, phase) : Q(i, j) * step; });
+        __syncthreads();
+    }
+}
+
+// Makes all columns of X orthonormal. Each of the first `known` moves only as far as the ones
+// before it demand; the others are not read.
+DEVICE void orthonormalize(const Matrix& X, int known, Note* notes) {
+    triangularize(X.leading(known), notes);
+    form_basis(X, notes, known);
+}

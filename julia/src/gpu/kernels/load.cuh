@@ -1,0 +1,39 @@
+// Reading a caller's block.
+
+struct Survey {
+    bool is_finite;
+    int exponent;  // of the largest entry; dividing by it keeps all squares in range
+};
+
+DEVICE Survey survey(const View& A) {
+    Real largest = 0;
+    bool is_tainted = false;
+    A.each([&](int i, int j) {
+        is_tainted |= !is_finite(A(i, j));
+        largest = fmax(largest, largest_part(A(i, j)));
+    });
+    if (__syncthreads_or(is_tainted)) return {false, 0};
+    largest = over_block<Largest>(largest);
+    return {true, largest > 0 ? ilogb(largest) : 0};
+}
+
+DEVICE void load_scaled(const Matrix& target, const View& A, Scale scale) {
+    A.each([&](int i, int j) { target(i, j) = scale(A(i, j)); });
+    __syncthreads();
+}
+
+// An entry of what is factored: eigh takes the Hermitian part.
+DEVICE Scalar problem_entry(const View& A, Long family, Scale scale, int i, int j) {
+    const Scalar x = scale(A(i, j));
+    return family == EIGH ? (x + conjugate(scale(A(j, i)))) * Real(0.5) : x;
+}
+
+template <class Entry> DEVICE Real one_norm(int rows, int cols, Entry entry) {
+    Real largest = 0;
+    by_teams(0, cols, [&](int j, bool is_active) {
+        Real sum = 0;
+        BY_LANES(i, 0, is_active ? rows : 0) sum += sqrt(abs2(entry(i, j)));
+        largest = fmax(largest, over_team<Sum>(sum));
+    });
+    return over_block<Largest>(largest);
+}

@@ -1,0 +1,25 @@
+"""With this folder on PYTHONPATH, the package runs the trimmed core unpacked in $TRIMMED_CORE."""
+
+import ctypes
+import functools
+import os
+
+from batched_linalg import _protocol
+from batched_linalg._runtime import process_state
+
+
+@functools.cache
+def start() -> int:
+    folder = os.path.join(os.environ["TRIMMED_CORE"], "lib")
+    with process_state.preserved():
+        julia = ctypes.PyDLL(os.path.join(folder, "libjulia.so"), ctypes.RTLD_GLOBAL)
+        options = ctypes.pointer((ctypes.c_char_p * 3)(b"julia", b"--handle-signals=no"))
+        julia.jl_parse_opts(ctypes.byref(ctypes.c_int(2)), ctypes.byref(options))
+        connect = ctypes.PyDLL(os.path.join(folder, "core.so")).batched_linalg_connect
+        connect.restype = ctypes.c_void_p
+        address = int(connect())
+        julia.jl_gc_enable(0)
+    return address
+
+
+_protocol.start = start
