@@ -5,16 +5,18 @@
 #
 #     tools/trimmed_core/build.sh ARCHIVE.tar.xz [CPU_TARGET]
 set -eu
-archive=$1 target=${2:-x86-64-v3} julia=${JULIA:-julia}
+archive=$1 target=${2:-haswell} julia=${JULIA:-julia}
 prefix=$("$julia" --startup-file=no -e 'print(dirname(Sys.BINDIR))')
+here=$(cd "$(dirname "$0")" && pwd)
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 mkdir -p "$stage/lib/julia" "$stage/bin"
 
 # juliac.jl itself would call Pkg, which asks the registry.
-OPENBLAS_NUM_THREADS=1 "$julia" --startup-file=no --cpu-target="$target" --output-o "$stage/core.a" \
+OPENBLAS_NUM_THREADS=1 "$julia" --startup-file=no --cpu-target="$target" \
+    --sysimage="$prefix/lib/julia/sys.so" --output-o "$stage/core.a" \
     --output-incremental=no --strip-ir --strip-metadata --experimental --trim=safe \
-    "$prefix/share/julia/juliac/juliac-buildscript.jl" "$(dirname "$0")/entry.jl" --output-lib true
+    "$prefix/share/julia/juliac/juliac-buildscript.jl" "$here/entry.jl" --output-lib true
 cc -shared -o "$stage/lib/core.so" -Wl,--whole-archive "$stage/core.a" -Wl,--no-whole-archive \
     -L"$prefix/lib" -L"$prefix/lib/julia" -ljulia -ljulia-internal \
     -Wl,-rpath,'$ORIGIN' -Wl,-rpath,'$ORIGIN/julia'
