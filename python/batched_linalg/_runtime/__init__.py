@@ -3,12 +3,14 @@
 import os
 import threading
 
-from batched_linalg._runtime import core, direct, install, locate, through_juliacall
-from batched_linalg._runtime.session import Session
-from batched_linalg.errors import SetupError
+from ..errors import SetupError
+from . import core, direct, install, locate, through_juliacall
+from .session import Session
+from .threads import Threads, on_main_thread
 
 _lock = threading.RLock()
 _session: Session | None = None
+_threads: Threads | None = None
 _connect_address: int | None = None
 
 
@@ -17,11 +19,21 @@ def start() -> int:
     global _connect_address
     with _lock:
         if _connect_address is None:
-            _connect_address = core.load(session())
+            calling_threads().admit()
+            _connect_address = core.load(current_session())
         return _connect_address
 
 
-def session() -> Session:
+def calling_threads() -> Threads:
+    """Return what each thread has to ask before its first call of the core."""
+    global _threads
+    with _lock:
+        if _threads is None:
+            _threads = Threads(current_session())
+        return _threads
+
+
+def current_session() -> Session:
     """Return this process's Julia, which is started if need be."""
     global _session
     with _lock:
@@ -39,14 +51,16 @@ def _open_session() -> Session:
     # A process holds one Julia, so one that runs already decides the route.
     if route == "juliacall" or through_juliacall.is_running():
         return through_juliacall.join()
-    if not route and through_juliacall.is_ready():
-        return through_juliacall.join()
-    julia = locate.find_julia() or install.from_conda_forge()
-    if julia is not None:
+    executable = None if route else through_juliacall.ready_executable()
+    if executable is None:
+        if julia := locate.find_julia() or install.from_conda_forge():
+            return direct.start(julia)
+        if route:
+            raise SetupError(f"No Julia was found. {locate.HOW_TO_GET_JULIA}")
+        executable = install.with_juliapkg()
+    # Only the main thread can import juliacall safely, but any can start its Julia.
+    if not on_main_thread() and (julia := locate.inspect(executable)):
         return direct.start(julia)
-    if route:
-        raise SetupError(f"No Julia was found. {locate.HOW_TO_GET_JULIA}")
-    install.with_juliapkg()
     return through_juliacall.join()
 
 

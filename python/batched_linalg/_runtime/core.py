@@ -4,9 +4,9 @@ import ctypes
 import os
 from pathlib import Path
 
-from batched_linalg._runtime import one_time
-from batched_linalg._runtime.session import Session, literal
-from batched_linalg.errors import SetupError
+from ..errors import SetupError
+from . import first_thread, one_time
+from .session import Session, literal
 
 _PACKAGE = 'Base.PkgId(Base.UUID("8d3cb407-515f-4f22-9a96-75b867ee09aa"), "BatchedLinalg")'
 
@@ -14,15 +14,28 @@ _PACKAGE = 'Base.PkgId(Base.UUID("8d3cb407-515f-4f22-9a96-75b867ee09aa"), "Batch
 def source_directory() -> Path:
     python_package = Path(__file__).resolve().parents[1]
     in_wheel = python_package / "julia"
-    return in_wheel if in_wheel.is_dir() else python_package.parents[1] / "julia"
+    return (in_wheel if in_wheel.is_dir() else python_package.parents[1] / "julia").resolve()
 
 
 def load(session: Session) -> int:
     """Return the address of the core's C function `connect`."""
     session.evaluate(_expose_sources() + '; ""')
-    if not is_precompiled(session):
+    attempts = 0
+    while not _is_precompiled(session):
+        attempts += 1
+        if attempts > 2:  # one may be lost to an upgrade that changes the sources meanwhile
+            raise SetupError(
+                "Julia does not accept the core that it has just compiled. Unset JULIA_CPU_TARGET "
+                "and PYTHON_JULIACALL_COMPILED_MODULES, and run `python -m batched_linalg setup`."
+            )
         _precompile(session)
-    session.evaluate(f'Base.require({_PACKAGE}); ""')
+    with first_thread.at_rest(session):
+        loaded = session.evaluate(f"pathof(Base.require({_PACKAGE}))")
+    if Path(loaded).resolve().parents[1] != source_directory():
+        raise SetupError(
+            f"Julia has loaded another copy of the core, {loaded}, whose interface may differ. "
+            "Call batched_linalg once before `using BatchedLinalg`."
+        )
     address = ctypes.c_size_t()
     session.evaluate(
         f'Base.require({_PACKAGE}).publish_connect(UInt({ctypes.addressof(address)})); ""'
@@ -30,15 +43,14 @@ def load(session: Session) -> int:
     return address.value
 
 
-def is_precompiled(session: Session) -> bool:
+def _is_precompiled(session: Session) -> bool:
     return session.evaluate(f"string(Base.isprecompiled({_PACKAGE}))") == "true"
 
 
 def _expose_sources() -> str:
     # The package needs standard libraries only, so neither Pkg nor a registry is involved.
     sources = literal(source_directory())
-    return f"""{sources} in LOAD_PATH || pushfirst!(LOAD_PATH, {sources})
-    "@stdlib" in LOAD_PATH || push!(LOAD_PATH, "@stdlib")"""
+    return f'pushfirst!(LOAD_PATH, {sources}); push!(LOAD_PATH, "@stdlib")'
 
 
 def _precompile(session: Session) -> None:
@@ -54,7 +66,7 @@ def _precompile(session: Session) -> None:
     depot = depots.split(":")[0]
     try:
         with one_time.exclusively(Path(depot, "batched-linalg.lock"), "compiling the Julia core"):
-            if is_precompiled(session):
+            if _is_precompiled(session):
                 return
             one_time.announce(
                 f"compiling the Julia core for this CPU ({cpu}) into {depot}. "

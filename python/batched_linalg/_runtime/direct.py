@@ -3,10 +3,10 @@
 import ctypes
 import os
 
-from batched_linalg._runtime import process_state, through_juliacall
-from batched_linalg._runtime.locate import HOW_TO_GET_JULIA, Julia
-from batched_linalg._runtime.session import Session
-from batched_linalg.errors import SetupError
+from ..errors import SetupError
+from . import cxx_library, process_state, through_juliacall
+from .locate import HOW_TO_GET_JULIA, Julia
+from .session import Session
 
 _OPTIONS = (
     b"julia",
@@ -17,19 +17,28 @@ _OPTIONS = (
 )
 
 
+_SETTINGS = {
+    # The core asks for BLAS threads when it has a use for them. Julia would start one for every
+    # other core of the node, in each rank of a job.
+    b"OPENBLAS_NUM_THREADS": b"1",
+    # The default parser compiles itself on first use, which takes as long as the whole start.
+    b"JULIA_USE_FLISP_PARSER": b"1",
+}
+
+
 def start(julia: Julia) -> Session:
-    with process_state.preserved():
+    cxx_library.check(julia)
+    with process_state.preserved(_SETTINGS):
         try:
             # Calls keep the GIL, so that no thread can fork a half-started Julia.
             library = ctypes.PyDLL(os.fspath(julia.library), ctypes.RTLD_GLOBAL)
         except OSError as error:
             raise SetupError(f"Julia cannot be loaded: {error}. {HOW_TO_GET_JULIA}") from error
-        if not library.jl_is_initialized():
-            count = ctypes.c_int(len(_OPTIONS))
-            options = ctypes.pointer((ctypes.c_char_p * (len(_OPTIONS) + 1))(*_OPTIONS))
-            library.jl_parse_opts(ctypes.byref(count), ctypes.byref(options))
-            library.jl_init_with_image(os.fsencode(julia.executable.parent), None)
-            # A collection needs Julia's signal handlers, and the core makes no garbage.
-            library.jl_gc_enable(0)
-            through_juliacall.refuse_later_import()
-    return Session("libjulia", library)
+        count = ctypes.c_int(len(_OPTIONS))
+        options = ctypes.pointer((ctypes.c_char_p * (len(_OPTIONS) + 1))(*_OPTIONS))
+        library.jl_parse_opts(ctypes.byref(count), ctypes.byref(options))
+        library.jl_init_with_image(os.fsencode(julia.executable.parent), None)
+        # A collection needs Julia's signal handlers, and the core makes no garbage.
+        library.jl_gc_enable(0)
+        through_juliacall.refuse_later_import()
+    return Session("libjulia")

@@ -7,8 +7,8 @@ import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from batched_linalg._runtime import locate, one_time, through_juliacall
-from batched_linalg.errors import SetupError
+from ..errors import SetupError
+from . import locate, one_time, through_juliacall
 
 
 def from_conda_forge() -> locate.Julia | None:
@@ -48,20 +48,20 @@ def _create_environment(client: str, link: Path) -> locate.Julia:
     )
 
 
-def with_juliapkg() -> None:
-    """Have juliapkg find or download Julia, and install PythonCall. It takes its own lock."""
-    if through_juliacall.is_ready():
-        return
+def with_juliapkg() -> str:
+    """Have juliapkg find or download Julia, and install PythonCall. Return the executable."""
+    if executable := through_juliacall.ready_executable():
+        return executable
     try:
-        juliapkg = importlib.import_module("juliapkg")
-        project = juliapkg.state.STATE["project"]
+        project = through_juliacall.juliapkg_project()
         one_time.announce(f"setting up Julia and PythonCall with juliapkg in {project}, once")
         with redirect_stdout(sys.stderr):
-            juliapkg.resolve()
+            importlib.import_module("juliapkg").resolve()
     except Exception as error:
         raise SetupError(f"juliapkg failed: {error}. {locate.HOW_TO_GET_JULIA}") from error
-    if not through_juliacall.is_ready():
-        raise SetupError(
-            f"juliapkg did not install PythonCall in {project}. It needs the network: unset "
-            "PYTHON_JULIAPKG_OFFLINE and run `python -m batched_linalg setup --juliacall`."
-        )
+    if executable := through_juliacall.ready_executable():
+        return executable
+    raise SetupError(
+        f"juliapkg did not install PythonCall in {project}. It needs the network: unset "
+        "PYTHON_JULIAPKG_OFFLINE and run `python -m batched_linalg setup --juliacall`."
+    )

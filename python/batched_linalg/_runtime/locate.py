@@ -7,7 +7,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from batched_linalg.errors import SetupError
+from ..errors import SetupError
 
 OLDEST_VERSION = (1, 10)
 HOW_TO_GET_JULIA = (
@@ -35,19 +35,20 @@ def installed_executable() -> Path:
 
 def find_julia() -> Julia | None:
     if named := os.environ.get("BATCHED_LINALG_JULIA"):
-        julia = _inspect(named)
+        julia = inspect(named)
         if julia is None or julia.version < OLDEST_VERSION:
             found = "no Julia" if julia is None else "Julia " + ".".join(map(str, julia.version))
             raise SetupError(f"BATCHED_LINALG_JULIA={named} names {found}. {HOW_TO_GET_JULIA}")
         return julia
     for command in ("julia", os.fspath(installed_executable())):
-        julia = _inspect(command)
+        julia = inspect(command)
         if julia is not None and julia.version >= OLDEST_VERSION:
             return julia
     return None
 
 
-def _inspect(command: str) -> Julia | None:
+def inspect(command: str) -> Julia | None:
+    """The Julia that `command` runs, if it runs one."""
     found = shutil.which(command)
     if found is None:
         return None

@@ -3,22 +3,25 @@
 import ctypes
 import locale
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 # Julia sets these for its own OpenBLAS. Left in place, they would give one thread to a NumPy or
 # SciPy that is loaded later, here or in a child process.
-_BLAS_VARIABLES = (b"OPENBLAS_DEFAULT_NUM_THREADS", b"OPENBLAS_NUM_THREADS", b"OPENBLAS_MAIN_FREE")
+_BLAS_VARIABLES = (b"OPENBLAS_DEFAULT_NUM_THREADS", b"OPENBLAS_MAIN_FREE")
 
 
 @contextmanager
-def preserved() -> Iterator[None]:
-    """Restore the environment, the locale, the limit on files and the standard streams' modes."""
+def preserved(settings: Mapping[bytes, bytes]) -> Iterator[None]:
+    """Restore the environment, the locale, the limit on files and the standard streams' modes.
+
+    Meanwhile the environment holds `settings`.
+    """
     import resource  # not on every platform, and importing the package must work on all
 
     getenv = ctypes.PyDLL(None).getenv  # `os.environ` does not see what C code sets
     getenv.restype = ctypes.c_char_p
-    variables = {name: getenv(name) for name in _BLAS_VARIABLES}
+    variables = {name: getenv(name) for name in (*_BLAS_VARIABLES, *settings)}
     locale_name = locale.setlocale(locale.LC_ALL)
     file_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
     # Julia makes pipes non-blocking, after which a long `print` fails or is cut short.
@@ -27,6 +30,8 @@ def preserved() -> Iterator[None]:
         with suppress(OSError):
             blocking[descriptor] = os.get_blocking(descriptor)
     try:
+        for name, setting in settings.items():
+            os.putenv(name, setting)
         yield
     finally:
         for descriptor, mode in blocking.items():

@@ -2,10 +2,11 @@
 
 import ctypes
 import os
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal
 
-from batched_linalg.errors import SetupError
+from ..errors import SetupError
 
 
 def literal(text: str | os.PathLike[str]) -> str:
@@ -13,26 +14,47 @@ def literal(text: str | os.PathLike[str]) -> str:
     return '"' + "".join(f"\\x{byte:02x}" for byte in os.fsencode(text)) + '"'
 
 
-@dataclass(frozen=True)
 class Session:
-    route: Literal["juliacall", "libjulia"]
-    library: ctypes.PyDLL
+    def __init__(self, route: Literal["juliacall", "libjulia"]) -> None:
+        self.route = route
+        # Both routes load Julia's symbols globally.
+        self.library = library = ctypes.PyDLL(None)
+        library.jl_get_pgcstack.restype = library.jl_eval_string.restype = ctypes.c_void_p
+        library.jl_get_ptls_states.restype = ctypes.c_void_p
+        library.jl_gc_safe_enter.restype = library.jl_gc_unsafe_enter.restype = ctypes.c_int8
+        library.jl_string_ptr.restype = ctypes.c_char_p
+
+    def knows_this_thread(self) -> bool:
+        return self.library.jl_get_pgcstack() is not None
+
+    def adopt_this_thread(self) -> None:
+        if not self.knows_this_thread():
+            self.library.jl_adopt_thread()
+            self.library.jl_gc_safe_enter()  # else every collection would wait for this thread
+
+    @contextmanager
+    def without_collector(self) -> Iterator[None]:
+        self.adopt_this_thread()
+        collecting = self.library.jl_gc_enable(0)
+        try:
+            yield
+        finally:
+            self.library.jl_gc_enable(collecting)
+
+    def executable(self) -> str:
+        return self.evaluate('joinpath(Sys.BINDIR, "julia")')
 
     def evaluate(self, code: str) -> str:
         """Return the value of `code`, a string. The code must not wait for a task or for I/O."""
         library = self.library
-        for function in (library.jl_get_pgcstack, library.jl_eval_string):
-            function.restype = ctypes.c_void_p
-        library.jl_string_ptr.restype = ctypes.c_char_p
         guarded = f'try "+" * let\n{code}\nend catch error "-" * sprint(showerror, error) end'
-        if not library.jl_get_pgcstack():
-            library.jl_adopt_thread()
-        collecting = library.jl_gc_enable(0)
-        try:
-            value = library.jl_eval_string(guarded.encode())
-            reply = os.fsdecode(library.jl_string_ptr(ctypes.c_void_p(value))) if value else "-"
-        finally:
-            library.jl_gc_enable(collecting)
+        with self.without_collector():
+            state = library.jl_gc_unsafe_enter()
+            try:
+                value = library.jl_eval_string(guarded.encode())
+                reply = os.fsdecode(library.jl_string_ptr(ctypes.c_void_p(value))) if value else "-"
+            finally:
+                library.jl_gc_unsafe_leave(state)
         if reply.startswith("-"):
             raise SetupError(
                 f"Julia failed to load the core: {reply[1:]}\n"

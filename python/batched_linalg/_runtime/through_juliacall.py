@@ -1,35 +1,56 @@
 """The juliacall route: share one Julia with the user's own Julia code."""
 
 import ctypes
-import importlib
+import importlib.util
 import os
+import runpy
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
 
-from batched_linalg._runtime import process_state
-from batched_linalg._runtime.session import Session
-from batched_linalg.errors import SetupError
+from ..errors import SetupError
+from . import process_state
+from .session import Session
+from .threads import on_main_thread
 
 
 def is_running() -> bool:
-    return bool(getattr(sys.modules.get("juliacall"), "CONFIG", {}).get("inited"))
+    """Whether juliacall, or any other host, has started a Julia in this process."""
+    if "juliacall" in sys.modules:
+        importlib.import_module("juliacall")  # waits, if another thread is importing it
+    process = ctypes.PyDLL(None)
+    return hasattr(process, "jl_is_initialized") and bool(process.jl_is_initialized())
 
 
-def is_ready() -> bool:
-    """Whether importing juliacall would succeed without installing anything."""
+def ready_executable() -> str | None:
+    """The Julia that juliacall would start, if it could without installing anything."""
     if project := os.environ.get("PYTHON_JULIACALL_PROJECT"):
-        return _has_pythoncall(project)
+        return os.environ.get("PYTHON_JULIACALL_EXE") if _has_pythoncall(project) else None
     try:
-        juliapkg = importlib.import_module("juliapkg")
         # Look first: even a dry run creates directories, and takes a lock.
-        return _has_pythoncall(juliapkg.state.STATE["project"]) and juliapkg.resolve(dry_run=True)
-    except (ImportError, OSError):
-        return False
+        if _has_pythoncall(juliapkg_project()):
+            juliapkg = importlib.import_module("juliapkg")
+            if juliapkg.resolve(dry_run=True):
+                return str(juliapkg.executable())
+    except Exception:
+        # Not installed, read-only or misconfigured: the direct route does without it.
+        return None
+    return None
+
+
+def juliapkg_project() -> str:
+    """Read it from the one module that knows. All of juliapkg takes 0.1 s to import."""
+    spec = importlib.util.find_spec("juliapkg")
+    if spec is None or spec.origin is None:
+        raise ModuleNotFoundError("juliapkg is not installed")
+    return str(
+        runpy.run_path(os.fspath(Path(spec.origin).with_name("state.py")))["STATE"]["project"]
+    )
 
 
 def _has_pythoncall(project: str) -> bool:
@@ -38,17 +59,28 @@ def _has_pythoncall(project: str) -> bool:
 
 
 def join() -> Session:
+    if not is_running():
+        _import_juliacall()
+    return Session("juliacall")
+
+
+def _import_juliacall() -> None:
+    if not on_main_thread():
+        raise SetupError(
+            "juliacall hangs at exit unless the main thread imports it. Import it there before "
+            "this call, or unset BATCHED_LINALG_RUNTIME."
+        )
     try:
-        with process_state.preserved(), warnings.catch_warnings():
+        with process_state.preserved({}), warnings.catch_warnings(), redirect_stdout(sys.stderr):
             warnings.filterwarnings("ignore", "torch was imported before juliacall")
-            config = importlib.import_module("juliacall").CONFIG
+            importlib.import_module("juliacall")
     except Exception as error:
         raise SetupError(
             f"juliacall did not start: {error}\nRun `python -m batched_linalg setup --juliacall`, "
             "or do without it by setting BATCHED_LINALG_RUNTIME=libjulia."
         ) from error
-    # Where Julia is the host and Python its guest, the process has the symbols.
-    return Session("juliacall", ctypes.PyDLL(config.get("libpath")))
+    if not is_running():
+        raise SetupError("juliacall was told not to start Julia. Unset PYTHON_JULIACALL_INIT.")
 
 
 class _Refusal(MetaPathFinder, Loader):

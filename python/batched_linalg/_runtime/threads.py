@@ -1,0 +1,136 @@
+"""Let any number of Python threads call the core.
+
+Julia adopts each thread that calls it and never lets go: an ended thread keeps 8 MB of address
+space, and the 32,768th crashes the process. A run that opens a thread pool in every step gets
+there. So only the first threads are adopted, and later ones hand their calls to helper threads.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from queue import SimpleQueue
+from typing import Any
+
+from .session import Session
+
+ADOPTION_LIMIT = 512
+
+
+def on_main_thread() -> bool:
+    return threading.get_ident() == threading.main_thread().ident
+
+
+class _Helper:
+    """A persistent thread that works for one other thread at a time."""
+
+    def __init__(self) -> None:
+        # Functions to call, and their outcomes. Either side may call the other, and then waits.
+        self._to_helper: SimpleQueue[Any] = SimpleQueue()
+        self._to_client: SimpleQueue[Any] = SimpleQueue()
+        serve = partial(_serve_until_reply, self._to_helper, self._to_client)
+        threading.Thread(target=serve, name="batched_linalg", daemon=True).start()
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        self._to_helper.put(partial(function, *arguments))
+        return _serve_until_reply(self._to_client, self._to_helper)
+
+    def call_client(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        self._to_client.put(partial(function, *arguments))
+        return _serve_until_reply(self._to_helper, self._to_client)
+
+
+def _serve_until_reply(inbox: SimpleQueue[Any], outbox: SimpleQueue[Any]) -> Any:
+    while callable(message := inbox.get()):
+        try:
+            outbox.put((message(), None))
+        except BaseException as error:
+            outbox.put((None, error))
+        del message  # or an idle helper would keep the last call's arrays alive
+    value, raised = message
+    if raised is not None:
+        raise raised
+    return value
+
+
+class _ClientHooks:
+    """Runs the hooks on the calling thread, where torch keeps its stream and its modes."""
+
+    def __init__(self, helper: _Helper, hooks: object) -> None:
+        self._helper, self._hooks = helper, hooks
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        return partial(self._helper.call_client, getattr(self._hooks, name))
+
+
+class Threads:
+    """Decides which threads Julia adopts."""
+
+    _keeper: _Helper | None
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._adopted = 0
+        self._forget_helpers()
+        os.register_at_fork(after_in_child=self._forget_helpers)
+        if session.route == "juliacall":
+            with session.without_collector():
+                self._keeper = self._new_keeper()
+
+    def _forget_helpers(self) -> None:
+        self._lock = threading.Lock()
+        self._idle: list[_Helper] = []
+        self._keeper = None
+
+    def _new_keeper(self) -> _Helper:
+        keeper = _Helper()
+        keeper.call(self._session.adopt_this_thread)
+        return keeper
+
+    @contextmanager
+    def _adopting(self) -> Iterator[None]:
+        # Adoption can start a collection, which under juliacall would wait for ever for the thread
+        # that imported it. Only a thread that Julia knows already, the keeper, can forbid that.
+        with self._lock, ExitStack() as stack:
+            if self._session.route == "juliacall":
+                keeper = self._keeper = self._keeper or self._new_keeper()
+                pause = self._session.without_collector()
+                keeper.call(pause.__enter__)
+                stack.callback(keeper.call, pause.__exit__, None, None, None)
+            yield
+            self._adopted += 1
+
+    def admit(self) -> bool:
+        """Return whether this thread may call the core itself, now and later."""
+        if self._session.knows_this_thread():
+            return True
+        # The main thread has to be in the call to see Ctrl-C.
+        if self._adopted >= ADOPTION_LIMIT and not on_main_thread():
+            return False
+        with self._adopting():
+            self._session.adopt_this_thread()
+        return True
+
+    def delegate(
+        self,
+        entry_point: Callable[..., int],
+        request: bytes,
+        inputs: object,
+        rule: object,
+        hooks: object,
+        results: object,
+    ) -> int:
+        """Call `entry_point` for a thread that was not admitted."""
+        try:
+            helper = self._idle.pop()
+        except IndexError:
+            helper = _Helper()
+            with self._adopting():
+                helper.call(self._session.adopt_this_thread)
+        try:
+            hooks = _ClientHooks(helper, hooks)
+            status: int = helper.call(entry_point, request, inputs, rule, hooks, results)
+        finally:
+            self._idle.append(helper)
+        return status
