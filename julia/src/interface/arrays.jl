@@ -14,6 +14,16 @@ on_device_of(f, A::AbstractArray) = parent(A) === A ? f() : on_device_of(f, pare
 "Whether `error` is how the array's library reports exhausted memory."
 is_out_of_memory(error::Exception) = error isa OutOfMemoryError
 
+"Run `f()` where the `arrays` lie, and report exhausted memory alike for every library."
+function using_device(f, device::Device, arrays::Vector)
+    device.platform == CPU && return f()
+    try
+        return on_device_of(f, arrays[1])
+    catch error
+        error isa Exception && is_out_of_memory(error) ? throw(OutOfMemoryError()) : rethrow()
+    end
+end
+
 const Permuted = Union{LinearAlgebra.Transpose{<:Number,<:AbstractMatrix},
     LinearAlgebra.Adjoint{<:Real,<:AbstractMatrix},PermutedDimsArray}
 
@@ -22,7 +32,8 @@ data_pointer(A::Permuted) = data_pointer(parent(A))
 
 "A new dense array on the device of `like`."
 function new_array(like::AbstractArray, ::Type{T}, dims::Dims) where {T}
-    return like isa Array || device_of(like).platform == CPU ? Array{T}(undef, dims) : similar(like, T, dims)
+    on_host = like isa Array || device_of(like).platform == CPU
+    return on_host ? Array{T}(undef, dims) : similar(like, T, dims)
 end
 
 "`A` itself if the core can read it as `T`, or else a copy that it can."
@@ -31,7 +42,7 @@ function readable(::Type{T}, A::AbstractArray) where {T}
     return copyto!(new_array(A, T, size(A)), A)
 end
 
-"Write a view for each block of `A`, whose first `ndim` axes are a block's, from `views[first]` on."
+"Write a view for each block of `A`, from `views[first]` on. A block has the first `ndim` axes."
 function describe!(views::Span{View}, first::Int, A::AbstractArray, ndim::Int)
     element = sizeof(eltype(A))
     data, steps = data_pointer(A), strides(A) .* element
@@ -56,4 +67,6 @@ working_type(::Type{<:Integer}) = Float64
 working_type(::Type{<:Complex{<:Integer}}) = ComplexF64
 working_type(::Type) = nothing
 
-dtype_of(::Type{T}) where {T} = DType(findfirst(==(T), (Float32, Float64, ComplexF32, ComplexF64)) - 1)
+const WORKING_TYPES = (Float32, Float64, ComplexF32, ComplexF64)
+
+dtype_of(::Type{T}) where {T} = DType(findfirst(==(T), WORKING_TYPES) - 1)

@@ -30,8 +30,8 @@ end
 
 "Take a container of `ndim`-dimensional blocks apart, into its kind and its items."
 function unwrap(stack::AbstractArray{<:Number}, ndim::Int)
-    ndims(stack) >= ndim || throw(ArgumentError(
-        "an array of size $(size(stack)) holds no $ndim-dimensional blocks; pass a vector of them"))
+    ndims(stack) >= ndim || refuse(
+        "an array of size $(size(stack)) holds no $ndim-dimensional blocks; pass a vector of them")
     return Stacked(size(stack)[ndim+1:end]), [stack]
 end
 
@@ -39,7 +39,7 @@ function unwrap(blocks, ::Int)
     items = vec(collect(blocks))
     blocks isa AbstractDict || (!isempty(items) && all(item -> item isa Pair, items)) ||
         return Listed(), items
-    allunique(map(first, items)) || throw(ArgumentError("a sector occurs twice; give each block its own"))
+    allunique(map(first, items)) || refuse("a sector occurs twice; give each block its own")
     return Keyed(map(first, items), blocks isa Dict), map(last, items)
 end
 
@@ -51,6 +51,19 @@ block_name(::Listed, i::Int) = i
 block_name(container::Keyed, i::Int) = container.keys[i]
 block_name(::Stacked{1}, i::Int) = i
 block_name(container::Stacked, i::Int) = Tuple(CartesianIndices(container.axes)[i])
+
+block_label(container, i::Int) = "block $(repr(block_name(container, i)))"
+
+"What a message calls item number `i`."
+item_label(container, i::Int) = container isa Stacked ? "the array" : block_label(container, i)
+
+"Whether the results of `operation` are stacks too. Ranks differ, so a truncation's are not."
+function gives_stacks(operation::Operation, container)
+    container isa Stacked || return false
+    is_truncating(operation) && length(container.axes) > 1 &&
+        refuse("a truncation takes one batch axis at most; reshape the array")
+    return !is_truncating(operation)
+end
 
 "Put one item per block into the container's kind. A stack's go into a vector."
 wrap(::Union{Listed,Stacked}, items::Vector) = items
@@ -66,38 +79,45 @@ function per_block(container, count::Int, argument, name::String)
     if container isa Keyed && (argument isa AbstractDict || eltype(argument) <: Pair)
         entries = argument isa AbstractDict ? argument : Dict(argument)
         absent = findfirst(key -> !haskey(entries, key), container.keys)
-        absent === nothing || throw(ArgumentError("$name has no entry for block $(repr(container.keys[absent]))"))
+        absent === nothing || refuse("$name has no entry for ", block_label(container, absent))
         return [entries[key] for key in container.keys]
     end
-    argument isa Union{Number,AbstractDict} &&
-        throw(ArgumentError("$name must have one entry per block, in the blocks' order"))
+    (argument isa Union{Number,AbstractDict} || !applicable(iterate, argument)) &&
+        refuse("$name must have one entry per block, in the blocks' order")
     items = vec(collect(argument))
-    length(items) == count || throw(ArgumentError("$name has $(length(items)) entries for $count blocks"))
+    length(items) == count || refuse("$name has $(length(items)) entries for $count blocks")
     return items
 end
 
 "Check the items, and return their common element type, their device and readable arrays."
 function prepare(container, items::Vector, ndim::Int)
-    label(i) = container isa Stacked ? "the array" : "block $(repr(block_name(container, i)))"
-    T, device = Union{}, HOST_DEVICE
+    isempty(items) && return declared_type(eltype(items)), HOST_DEVICE, items
+    T, device = item_type(container, items[1], 1, ndim), device_of(items[1])
     for (i, A) in enumerate(items)
-        A isa AbstractArray && (container isa Stacked || ndims(A) == ndim) ||
-            throw(ArgumentError("$(label(i)) is a $(typeof(A)); pass $ndim-dimensional arrays"))
-        nameof(parentmodule(typeof(A))) === :SparseArrays &&
-            throw(ArgumentError("$(label(i)) is sparse; convert it with `Array`"))
-        own = working_type(eltype(A))
-        own === nothing && throw(ArgumentError(
-            "$(label(i)) has element type $(eltype(A)); convert it to Float32, Float64, ComplexF32 or ComplexF64"))
+        own = item_type(container, A, i, ndim)
         T = T === own ? T : promote_type(T, own)
-        i == 1 && (device = device_of(A))
-        A isa Array && device.platform == CPU || device_of(A) == device ||
-            throw(ArgumentError("$(label(i)) is on another device than the first block; move it there"))
+        device_of(A) == device || refuse(
+            item_label(container, i), " is on another device than the first block; move it there")
     end
-    if isempty(items)
-        declared = eltype(items) <: AbstractArray && eltype(items) !== Union{}
-        T = something(declared ? working_type(eltype(eltype(items))) : nothing, Float64)
-    end
-    return T, device, all_readable(T, items)
+    return T, device, using_device(() -> all_readable(T, items), device, items)
+end
+
+"The working type of item number `i`, if that is an array that can be factored."
+function item_type(container, A, i::Int, ndim::Int)
+    A isa AbstractArray && (container isa Stacked || ndims(A) == ndim) ||
+        refuse(item_label(container, i), " is a $(typeof(A)); pass $ndim-dimensional arrays")
+    A isa Array || nameof(parentmodule(typeof(A))) !== :SparseArrays ||
+        refuse(item_label(container, i), " is sparse; convert it with `Array`")
+    T = working_type(eltype(A))
+    T === nothing && refuse(item_label(container, i), " has element type $(eltype(A)); ",
+        "convert it to Float32, Float64, ComplexF32 or ComplexF64")
+    return T
+end
+
+"The working type of an empty batch whose items would be of type `A`."
+function declared_type(A::Type)
+    is_known = A <: AbstractArray && A !== Union{}
+    return something(is_known ? working_type(eltype(A)) : nothing, Float64)
 end
 
 all_readable(::Type{T}, items::Vector) where {T} = map(A -> readable(T, A), items)

@@ -6,16 +6,19 @@ Factor each Hermitian block as `V * Diagonal(D) * V'`, and return `(; D, V)` wit
 A block that is Hermitian to `√ε‖A‖` counts as its Hermitian part; any other throws a
 [`NotHermitianError`](@ref). Containers and gauge are as in [`batched_svd_compact`](@ref).
 """
-batched_eigh_full(blocks; driver=:auto, fix_gauge=true, threads=nothing, out=nothing) =
-    factorize(EIGH_FULL, blocks; driver, fix_gauge, threads, out)
+function batched_eigh_full(blocks; driver=:auto, fix_gauge=true, threads=nothing, out=nothing,
+    broadening=nothing)
+    return factorize(EIGH_FULL, blocks; driver, fix_gauge, threads, broadening, out)
+end
 
 """
     batched_eigh_vals(blocks; driver=:auto, threads=nothing, out=nothing)
 
 The eigenvalues of each Hermitian block, ascending. No vectors are computed.
 """
-batched_eigh_vals(blocks; driver=:auto, threads=nothing, out=nothing) =
-    factorize(EIGH_VALS, blocks; driver, threads, out)
+function batched_eigh_vals(blocks; driver=:auto, threads=nothing, out=nothing, broadening=nothing)
+    return factorize(EIGH_VALS, blocks; driver, threads, broadening, out)
+end
 
 """
     batched_eigh_trunc(blocks; driver=:auto, fix_gauge=true, threads=nothing, rule...)
@@ -23,8 +26,11 @@ batched_eigh_vals(blocks; driver=:auto, threads=nothing, out=nothing) =
 Keep the eigenvalues of largest magnitude of all blocks together, by the `rule` of
 [`truncation_ranks`](@ref). Return `(; D, V, error)`, with `D` by descending magnitude, signs kept.
 """
-batched_eigh_trunc(blocks; driver=:auto, fix_gauge=true, threads=nothing, rule...) =
-    factorize(EIGH_TRUNC, blocks; driver, fix_gauge, threads, rule=only_rule(rule))
+function batched_eigh_trunc(blocks; driver=:auto, fix_gauge=true, threads=nothing,
+    broadening=nothing, rule...)
+    return factorize(EIGH_TRUNC, blocks; driver, fix_gauge, threads, broadening,
+        rule=only_rule(rule))
+end
 
 """
     batched_eigh_full!(blocks, (D, V); keywords...)

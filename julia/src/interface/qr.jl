@@ -4,8 +4,9 @@
 Factor each m×n block as `Q * R`, and return `(; Q, R)`. With k = min(m, n), `Q` is m×k with
 orthonormal columns, and `R` is k×n and upper triangular, with a real diagonal ≥ 0.
 """
-batched_qr_compact(blocks; driver=:auto, threads=nothing, out=nothing) =
-    factorize(QR_COMPACT, blocks; driver, threads, out)
+function batched_qr_compact(blocks; driver=:auto, threads=nothing, out=nothing, broadening=nothing)
+    return factorize(QR_COMPACT, blocks; driver, threads, broadening, out)
+end
 
 """
     batched_lq_compact(blocks; driver=:auto, threads=nothing, out=nothing)
@@ -13,8 +14,9 @@ batched_qr_compact(blocks; driver=:auto, threads=nothing, out=nothing) =
 Factor each m×n block as `L * Q`, and return `(; L, Q)`. With k = min(m, n), `L` is m×k and lower
 triangular, with a real diagonal ≥ 0, and `Q` is k×n with orthonormal rows.
 """
-batched_lq_compact(blocks; driver=:auto, threads=nothing, out=nothing) =
-    factorize(LQ_COMPACT, blocks; driver, threads, out)
+function batched_lq_compact(blocks; driver=:auto, threads=nothing, out=nothing, broadening=nothing)
+    return factorize(LQ_COMPACT, blocks; driver, threads, broadening, out)
+end
 
 """
     batched_qr_compact!(blocks, (Q, R); keywords...)

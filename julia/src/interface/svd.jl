@@ -6,30 +6,36 @@ is m×k and `Vh` is k×n, with orthonormal columns and rows; `S` descends.
 
 `blocks` is a vector of matrices, an iterable of `sector => matrix` pairs, or an m×n×batch array.
 Each factor comes back in the same kind of container. With `fix_gauge`, the first entry of largest
-magnitude in each column of `U` is real and positive.
+magnitude in each column of `U` is real and positive. All functions also take `broadening`, which
+acts on gradients only.
 
 ```julia
 U, S, Vh = batched_svd_compact([randn(4, 3), randn(2, 5)])
 ```
 """
-batched_svd_compact(blocks; driver=:auto, fix_gauge=true, threads=nothing, out=nothing) =
-    factorize(SVD_COMPACT, blocks; driver, fix_gauge, threads, out)
+function batched_svd_compact(blocks; driver=:auto, fix_gauge=true, threads=nothing, out=nothing,
+    broadening=nothing)
+    return factorize(SVD_COMPACT, blocks; driver, fix_gauge, threads, broadening, out)
+end
 
 """
     batched_svd_full(blocks; driver=:auto, fix_gauge=true, threads=nothing, out=nothing)
 
 Like [`batched_svd_compact`](@ref), but `U` is m×m and `Vh` is n×n. `S` has min(m, n) values.
 """
-batched_svd_full(blocks; driver=:auto, fix_gauge=true, threads=nothing, out=nothing) =
-    factorize(SVD_FULL, blocks; driver, fix_gauge, threads, out)
+function batched_svd_full(blocks; driver=:auto, fix_gauge=true, threads=nothing, out=nothing,
+    broadening=nothing)
+    return factorize(SVD_FULL, blocks; driver, fix_gauge, threads, broadening, out)
+end
 
 """
     batched_svd_vals(blocks; driver=:auto, threads=nothing, out=nothing)
 
 The singular values of each block, descending. No vectors are computed.
 """
-batched_svd_vals(blocks; driver=:auto, threads=nothing, out=nothing) =
-    factorize(SVD_VALS, blocks; driver, threads, out)
+function batched_svd_vals(blocks; driver=:auto, threads=nothing, out=nothing, broadening=nothing)
+    return factorize(SVD_VALS, blocks; driver, threads, broadening, out)
+end
 
 """
     batched_svd_trunc(blocks; absorb=nothing, normalize=false, driver=:auto, fix_gauge=true,
@@ -46,8 +52,10 @@ multiplies them into `U`, into `Vh`, or their roots into each.
 U, S, Vh, error = batched_svd_trunc(blocks; maxrank=64, rtol=1e-12)
 ```
 """
-batched_svd_trunc(blocks; driver=:auto, fix_gauge=true, threads=nothing, rule...) =
-    factorize(SVD_TRUNC, blocks; driver, fix_gauge, threads, rule)
+function batched_svd_trunc(blocks; driver=:auto, fix_gauge=true, threads=nothing,
+    broadening=nothing, rule...)
+    return factorize(SVD_TRUNC, blocks; driver, fix_gauge, threads, broadening, rule)
+end
 
 """
     batched_svd_compact!(blocks, (U, S, Vh); keywords...)

@@ -20,13 +20,14 @@ by label, and `maxrank` may be one too.
 function truncation_ranks(spectra; rule...)
     container, items = unwrap(spectra, 1)
     T, device, arrays = prepare(container, items, 1)
-    T <: Real || throw(ArgumentError("spectra must be real; pass their magnitudes"))
+    T <: Real || refuse("spectra must be real; pass their magnitudes")
     count = block_count(container, items)
     owned = OwnedRule(container, count; only_rule(rule)...)
     on_host = device.platform == CPU ? arrays : map(Array, arrays)
     return GC.@preserve on_host owned translating_failures(container) do allocations
         views = describe!(allocate(allocations, View, count), on_host, 1)
         decision = decide(owned.rule, views, dtype_of(T), allocations)
-        (ranks=wrap(container, collect(decision.ranks)), error=public_errors(T, owned, decision.errors))
+        ranks = wrap(container, collect(decision.ranks))
+        (; ranks, error=public_errors(T, owned, decision.errors))
     end
 end

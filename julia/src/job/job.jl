@@ -151,7 +151,8 @@ job_bytes(operation::Operation, count::Int) =
 
 function output_shape(job::Job, factor::Factor, block::Int, ranks::Span{Int})
     m, n = size(job.inputs[block])
-    return factor_shape(job.options.operation, factor, m, n, isempty(ranks) ? min(m, n) : ranks[block])
+    rank = isempty(ranks) ? min(m, n) : ranks[block]
+    return factor_shape(job.options.operation, factor, m, n, rank)
 end
 
 # Kernels see only tall SVDs and only QR. The rest is the same problem on transposed views, with

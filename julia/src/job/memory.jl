@@ -1,7 +1,7 @@
 # Memory outside Julia's heap. A call from Python runs with the collector off, so whatever it
 # needs comes from malloc and is freed when the call ends.
 
-# Spans and tiles are unchecked, except under `--check-bounds=yes`, with which the tests run.
+# Spans and tiles are unchecked, except under `--check-bounds=yes`.
 const CHECK_BOUNDS = Base.JLOptions().check_bounds == 1
 
 const ALIGNMENT = 64

@@ -108,17 +108,17 @@ function ranked_values(rule::Rule, spectra::Span{View}, dtype::DType, allocation
     return stable_sort!(ranked, allocate(allocations, RankedValue, total), precedes)
 end
 
-add_values(norm::Norm, values::Span{RankedValue}, rule::Rule) =
-    foldl((sum, x) -> add_value(sum, x.value, weight(rule, x.block)), values; init=norm)
+# In the order of `fewest_within`, so that the reported error keeps its bound to the last bit.
+function add_values(norm::Norm, values::Span{RankedValue}, rule::Rule)
+    for i in length(values):-1:1
+        norm = add_value(norm, values[i].value, weight(rule, values[i].block))
+    end
+    return norm
+end
 
 "Set the ranks of one group's blocks. Return its error and the norm of what it keeps."
 function cut_group!(ranks::Span{Int}, values::Span{RankedValue}, rule::Rule, group::Int)
-    threshold = max(rule.atol, rule.rtol == UNSET ? UNSET : scaled_limit(rule.rtol, values[1].value))
-    bound = rule.maxerror
-    if rule.maxrelerror != UNSET
-        total = add_values(ZERO_NORM, values, rule)
-        bound = max(bound, total.sum == 0 ? 0.0 : magnitude(total, rule.maxrelerror))
-    end
+    threshold, bound = value_threshold(values, rule), error_bound(values, rule)
     candidates, discarded = apply_block_maxrank!(ranks, values, rule)
     kept = min(count(x -> x.value > threshold, candidates),
         fewest_within(bound, candidates, discarded, rule))
@@ -132,6 +132,15 @@ function cut_group!(ranks::Span{Int}, values::Span{RankedValue}, rule::Rule, gro
 end
 
 scaled_limit(relative::Float64, scale::Float64) = scale == 0 ? 0.0 : relative * scale
+
+value_threshold(values::Span{RankedValue}, rule::Rule) =
+    rule.rtol == UNSET ? rule.atol : max(rule.atol, scaled_limit(rule.rtol, values[1].value))
+
+function error_bound(values::Span{RankedValue}, rule::Rule)
+    rule.maxrelerror == UNSET && return rule.maxerror
+    total = add_values(ZERO_NORM, values, rule)
+    return max(rule.maxerror, total.sum == 0 ? 0.0 : magnitude(total, rule.maxrelerror))
+end
 
 "Move the values that their block may keep to the front, and count them into `ranks`."
 function apply_block_maxrank!(ranks::Span{Int}, values::Span{RankedValue}, rule::Rule)
@@ -176,10 +185,9 @@ end
 
 function protect_multiplet(kept::Int, least::Int, values::Span{RankedValue}, rule::Rule)
     rule.multiplet_tol == UNSET && return kept
-    splits(cut) = 0 < cut < length(values) &&
-        values[cut].value - values[cut+1].value <= scaled_limit(rule.multiplet_tol, values[cut].value)
+    close(larger, smaller) = larger - smaller <= scaled_limit(rule.multiplet_tol, larger)
     moved = kept
-    while splits(moved)
+    while 0 < moved < length(values) && close(values[moved].value, values[moved+1].value)
         moved += rule.grow ? 1 : -1
     end
     return rule.grow || moved >= max(least, 1) ? moved : kept
