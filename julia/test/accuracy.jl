@@ -1,0 +1,3 @@
+using Main.Suite
+
+test_accuracy(HOST_BACKEND)

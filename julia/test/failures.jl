@@ -1,0 +1,80 @@
+# Non-convergence, which no known input causes reliably, is forced: in our kernels by allowing no
+# iterations, in LAPACK by putting a failing routine in the place of the real one.
+
+using BatchedLinalg, LinearAlgebra, Test
+using BatchedLinalg: EIGH_FULL, HostTuning, factorize, is_eigh, is_qr, is_svd
+using Main.Suite
+
+const SHAPES = [fill((6, 5), 8); (3, 7); (30, 34); (100, 90)]
+const NO_ITERATIONS = HostTuning(sweeps_per_value=0, jacobi_sweeps=0)
+
+const SABOTAGED_CALLS = Threads.Atomic{Int}(0)
+
+"Destroy the copy of the block, as a real attempt would, and report no convergence."
+function sabotage(A::Ptr{Float64}, info::Ptr{Int})
+    Threads.atomic_add!(SABOTAGED_CALLS, 1)
+    unsafe_store!(A, NaN)
+    unsafe_store!(info, 1)
+    return nothing
+end
+
+"A stand-in for a routine that has the matrix and `info` at these places among its arguments."
+macro failing_routine(matrix, info)
+    arguments = [Symbol(:argument, i) for i in 1:info]
+    routine = Core.eval(__module__, :(($(arguments...),) ->
+        sabotage(Ptr{Float64}($(arguments[matrix])), Ptr{Int}($(arguments[info])))))
+    return :(@cfunction($routine, Cvoid, ($(fill(Ptr{Cvoid}, info)...),)))
+end
+
+const FAILING = Dict(
+    "dgesdd_" => @failing_routine(4, 14), "dgesvd_" => @failing_routine(5, 14),
+    "dsyevd_" => @failing_routine(4, 11), "dsyev_" => @failing_routine(4, 9))
+
+"Run `f()` while the named routines fail, and check that one of them was called."
+function with_failing(f, names...)
+    real_routines = [BLAS.lbt_get_forward(name, :ilp64) for name in names]
+    SABOTAGED_CALLS[] = 0
+    try
+        foreach(name -> BLAS.lbt_set_forward(name, FAILING[name], :ilp64), names)
+        f()
+    finally
+        foreach((name, real) -> BLAS.lbt_set_forward(name, real, :ilp64), names, real_routines)
+    end
+    @test SABOTAGED_CALLS[] > 0
+end
+
+function test_recovery(operation, T=Float64; shapes=SHAPES, keywords...)
+    blocks = sample_blocks(operation, T, shapes)
+    original = deepcopy(blocks)
+    result = factorize(operation, blocks; rule=(maxrank=120,), keywords...)
+    test_contract(operation, original, result)
+    @test blocks == original
+end
+
+@testset "$f $T retries on LAPACK" for (f, operation) in FUNCTIONS, T in TYPES
+    is_qr(operation) && continue
+    for driver in (is_svd(operation) ? (:auto, :gesvdj, :gesvdx) : (:auto,))
+        test_recovery(operation, T; driver, tuning=NO_ITERATIONS)
+    end
+end
+
+@testset "$f retries a failure of LAPACK" for (f, operation) in FUNCTIONS
+    if is_svd(operation)
+        with_failing(() -> test_recovery(operation; driver=:gesdd), "dgesdd_")
+        with_failing(() -> test_recovery(operation; driver=:gesvd), "dgesvd_")
+    elseif operation == EIGH_FULL
+        with_failing(() -> test_recovery(operation; shapes=[(520, 520)]), "dsyevd_")
+    end
+end
+
+@testset "$f $driver fails once the fallback has" for (f, operation) in FUNCTIONS,
+    driver in (:auto, :gesvdj, :gesdd, :gesvd)
+
+    is_svd(operation) || (is_eigh(operation) && driver == :auto) || continue
+    blocks = string.(0:8) .=> sample_blocks(operation, Float64, [(0, 0); SHAPES[1:8]])
+    with_failing(keys(FAILING)...) do
+        error = thrown(() -> factorize(operation, blocks; driver, tuning=NO_ITERATIONS))
+        @test error isa ConvergenceError && error.index == "1"
+    end
+    test_recovery(operation; driver)
+end

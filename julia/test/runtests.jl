@@ -1,0 +1,18 @@
+# julia --project --threads=2 julia/test/runtests.jl [part...]
+#
+# Runs every part, or those named. Add `--check-bounds=yes` to check each access of the kernels.
+
+using Test
+
+include("Suite.jl")
+using .Suite
+
+const PARTS = ["accuracy", "interface", "failures", "allocations", "docs", "gradients", "examples",
+    "lane_widths"]
+
+@testset verbose = true "BatchedLinalg" begin
+    @testset "$part" for part in (isempty(ARGS) ? PARTS : ARGS)
+        # A module each, so that the parts share no names.
+        Base.include(Core.eval(Main, :(module $(gensym(part)) end)), joinpath(@__DIR__, "$part.jl"))
+    end
+end
