@@ -55,17 +55,25 @@ function run_group!(::Type{T}, sweep::Sweep, index::Int, scratch::Ptr{UInt8}) wh
     kept = truncating ? staging.reductions[index] : Ptr{UInt8}(0)
     (; ranks, divisors) = staging.decision
     if !isempty(ranks)
-        rank = ranks[group.members[1]]
-        kept != C_NULL && rank > 0 && vectors_later!(T, working, group, kept, rank, tuning, scratch)
+        source = staging.outputs
+        if kept != C_NULL
+            vectors_later!(T, job, group, kept, tuning, scratch)
+            if job.status[group.members[1]] == SUCCESS
+                source = Outputs(job.outputs.left, source.values, job.outputs.right)
+            end
+            retry_if_unconverged!(T, working, group.members, group, tuning, scratch)
+        end
         for block in group.members
             divisor = divisors[isempty(staging.groups) ? 1 : staging.groups[block]]
             job.status[block] == SUCCESS &&
-                unpack_truncated!(T, job, staging.outputs, block, staging.absorb, divisor)
+                unpack_truncated!(T, job, source, block, staging.absorb, divisor)
         end
     elseif kept == C_NULL
         factor_group!(T, working, group, tuning, scratch)
-    elseif !values_first!(T, working, group, kept, tuning, scratch)
-        staging.reductions[index] = C_NULL
+    else
+        values_first!(T, working, group, kept, tuning, scratch)
+        job.status[group.members[1]] == SUCCESS || (staging.reductions[index] = C_NULL)
+        retry_if_unconverged!(T, working, group.members, group, tuning, scratch)
     end
     return nothing
 end
@@ -105,7 +113,7 @@ function execute_on_cpu(caller::Caller, job::Job, rule::Rule, tuning::Tuning)
     scratch = allocate(allocations, UInt8, scratch_bytes(plan))
     staged = with_outputs(job, Outputs(allocations, options.operation, length(job.inputs)))
     stage_outputs!(staged, allocate(allocations, UInt8, staging_bytes(staged)).data)
-    reductions = allocate_reductions(job, plan)
+    reductions = allocate_reductions(job, plan, tuning)
     staging(decision) = Staging(staged.outputs, reductions, rule.absorb, rule.groups, decision)
     sweep_groups(caller, job, plan, tuning, staging(NO_DECISION), scratch)
     decision = decide(rule, staged.outputs.values, options.dtype, allocations)
@@ -114,16 +122,17 @@ function execute_on_cpu(caller::Caller, job::Job, rule::Rule, tuning::Tuning)
     return decision.errors
 end
 
-kept_bytes(job::Job, group::Group) =
-    group.kernel == GESVDX_KERNEL ? reduction_bytes(job.options.dtype, group) : 0
+function kept_bytes(job::Job, group::Group, tuning::Tuning)
+    (; kernel, rows, cols), (; operation, dtype) = group, job.options
+    has_two_steps(kernel) || return 0
+    return with_eltype(T -> two_step_bytes(T, kernel, operation, rows, cols, tuning)[1], dtype)
+end
 
-kept_bytes(job::Job, plan::CpuPlan) = sum(group -> kept_bytes(job, group), plan.groups; init=0)
-
-function allocate_reductions(job::Job, plan::CpuPlan)
+function allocate_reductions(job::Job, plan::CpuPlan, tuning::Tuning)
     reductions = allocate(job.allocations, Ptr{UInt8}, length(plan.groups))
-    next = allocate(job.allocations, UInt8, kept_bytes(job, plan)).data
+    next = allocate(job.allocations, UInt8, plan.kept_bytes).data
     for (index, group) in enumerate(plan.groups)
-        bytes = kept_bytes(job, group)
+        bytes = kept_bytes(job, group, tuning)
         reductions[index] = bytes == 0 ? C_NULL : next
         next += bytes
     end
@@ -141,6 +150,6 @@ function workspace_bytes(job::Job, plan::CpuPlan)
     is_truncating(operation) || return bytes
     values = sum(input -> min(size(input)...), job.inputs; init=0)
     return bytes + outputs_bytes(operation, count) + allocation_bytes(UInt8, staging_bytes(job)) +
-        allocation_bytes(Ptr{UInt8}, count) + allocation_bytes(UInt8, kept_bytes(job, plan)) +
+        allocation_bytes(Ptr{UInt8}, count) + allocation_bytes(UInt8, plan.kept_bytes) +
         decision_bytes(count, values)
 end

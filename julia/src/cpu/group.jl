@@ -18,9 +18,6 @@ function solver_bytes(::Type{V}, kernel::Kernel, operation::Operation, m::Int, n
             lanes_scratch(arena, V, min(m, n), vectors && !is_qr(operation))
         elseif kernel == JACOBI_KERNEL
             jacobi_scratch(arena, V, n, vectors)
-        elseif kernel == GESVDX_KERNEL
-            gesvdx_scratch(arena, V, m, n, vectors)
-            reduction_layout(arena, V, m, n)
         elseif is_svd(operation)
             gesdd_scratch(arena, V, m, n, vectors)
         elseif is_eigh(operation)
@@ -36,9 +33,13 @@ function group_bytes(options::Options, tuning::Tuning, kernel::Kernel, m::Int, n
     kernel == EMPTY_KERNEL && return 0
     operation = options.operation
     return with_eltype(options.dtype) do T
-        own = kernel == LANES_KERNEL ?
-            solver_bytes(lanes_type(T, tuning), kernel, operation, m, n) :
+        own = if kernel == LANES_KERNEL
+            solver_bytes(lanes_type(T, tuning), kernel, operation, m, n)
+        elseif has_two_steps(kernel)
+            sum(two_step_bytes(T, kernel, operation, m, n, tuning))
+        else
             solver_bytes(T, kernel, operation, m, n)
+        end
         max(own, solver_bytes(T, retry_kernel(kernel, operation), operation, m, n))
     end
 end
@@ -55,6 +56,10 @@ function factor_group!(::Type{T}, job::Job, group::Group, tuning::Tuning, scratc
         has_vectors(job.options.operation) && foreach(block -> unpack_empty!(T, job, block), members)
     elseif kernel == LANES_KERNEL
         factor_members!(lanes_type(T, tuning), job, members, kernel, group.rows, group.cols, tuning, scratch)
+    elseif has_two_steps(kernel)
+        rest = scratch + two_step_bytes(T, kernel, job.options.operation, group.rows, group.cols, tuning)[1]
+        values_first!(T, job, group, scratch, tuning, rest)
+        has_vectors(job.options.operation) && vectors_later!(T, job, group, scratch, tuning, rest)
     else
         factor_block!(T, job, members, kernel, group, tuning, scratch)
     end
@@ -108,44 +113,6 @@ function solve!(A::Tile{T}, tiles, kernel::Kernel, operation::Operation, tuning:
     kernel == GESVD_KERNEL && return lapack_gesvd!(A, values, U, W, rest)
     kernel == JACOBI_KERNEL && return jacobi_svd!(A, values, U, W, rest, tuning.jacobi_sweeps)
     is_eigh(operation) && return lapack_eigh!(A, values, U, rest, kernel == SYEVD_KERNEL)
-    if kernel == GESVDX_KERNEL
-        arena = Arena(rest)
-        reduction = reduction_layout(arena, T, size(A)...)
-        copy_leading!(reduction.A, A)
-        reduce_to_values!(reduction, remainder(arena)) || return false
-        unsafe_copyto!(values.data, reduction.values.data, A.cols)
-        return U.cols == 0 || leading_vectors!(reduction, U, W, remainder(arena))
-    end
     lapack_qr!(A, U, rest)
     return true
-end
-
-# In a truncation, gesvdx stops after the values and resumes once the ranks are known.
-
-reduction_bytes(dtype::DType, group::Group) =
-    with_eltype(T -> layout_bytes(arena -> reduction_layout(arena, T, group.rows, group.cols)), dtype)
-
-function values_first!(::Type{T}, job::Job, group::Group, kept::Ptr{UInt8}, tuning, scratch) where {T}
-    (; members, rows, cols) = group
-    reduction = reduction_layout(Arena(kept), T, rows, cols)
-    tiles = group_layout(Arena(scratch), T, SVD_COMPACT, rows, cols)
-    unscale = pack!(reduction.A, job, members)
-    job.status[members[1]] == SUCCESS || return false
-    converged = with_blas_threads(() -> reduce_to_values!(reduction, tiles.rest), group.blas_threads)
-    flag!(job, members, !converged, NOT_CONVERGED)
-    unpack_values!(job, members, reduction.values, tiles.places, tiles.keys, unscale)
-    retry_if_unconverged!(T, job, members, group, tuning, scratch)
-    return converged
-end
-
-function vectors_later!(::Type{T}, job::Job, group::Group, kept::Ptr{UInt8}, rank::Int, tuning,
-    scratch) where {T}
-    (; members, rows, cols) = group
-    reduction = reduction_layout(Arena(kept), T, rows, cols)
-    tiles = group_layout(Arena(scratch), T, SVD_COMPACT, rows, cols)
-    U, W = leading(tiles.U, rows, rank), leading(tiles.W, cols, rank)
-    converged = with_blas_threads(() -> leading_vectors!(reduction, U, W, tiles.rest), group.blas_threads)
-    flag!(job, members, !converged, NOT_CONVERGED)
-    unpack_vectors!(job, members, U, W, Span{real(T)}())
-    retry_if_unconverged!(T, job, members, group, tuning, scratch)
 end

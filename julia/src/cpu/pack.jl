@@ -83,8 +83,8 @@ end
     return largest, same(real(poison) + imag(poison), zero(real(V)))
 end
 
-"Put (A + Aᴴ)/2 in the lower triangle. Return the lanes where ‖A - Aᴴ‖₁ ≤ √ε ‖A‖₁."
-function take_hermitian_part!(A::Tile{V}) where {V}
+"Replace A by (A + Aᴴ)/2. Return the lanes where ‖A - Aᴴ‖₁ ≤ √ε ‖A‖₁."
+function take_hermitian_part!(A::Scratch{V}) where {V}
     R, n = real(V), A.cols
     # Bounds without square roots settle every block that is not close to the limit.
     defect = zero(R)
@@ -94,12 +94,13 @@ function take_hermitian_part!(A::Tile{V}) where {V}
     hermitian = at_most(defect * R(2n), sqrt(epsilon(V)))
     any_lane(not(hermitian)) && (hermitian = is_hermitian(A))
     for j in 1:n, i in j:n
-        A[i, j] = (A[i, j] + conj(A[j, i])) * R(0.5)
+        mean = (A[i, j] + conj(A[j, i])) * R(0.5)
+        A[j, i], A[i, j] = conj(mean), mean
     end
     return hermitian
 end
 
-function is_hermitian(A::Tile{V}) where {V}
+function is_hermitian(A::Scratch{V}) where {V}
     norm = defect = zero(real(V))
     for j in 1:A.cols
         column_norm = column_defect = zero(real(V))
@@ -110,4 +111,33 @@ function is_hermitian(A::Tile{V}) where {V}
         norm, defect = larger(norm, column_norm), larger(defect, column_defect)
     end
     return at_most(defect, sqrt(epsilon(V)) * norm)
+end
+
+"Load one block into a panel of zeros, as `pack!` does. Return its scaled Frobenius norm as well."
+function pack!(A::Panel{T,V}, job::Job, block::Int) where {T,V}
+    source, R = oriented_input(job, block), real(T)
+    # A few columns at a time suit C order and Fortran order alike.
+    for first in 1:BUNDLE:A.cols
+        columns = ntuple(c -> min(first + c - 1, A.cols), Val(BUNDLE))
+        for i in 1:A.rows
+            map(j -> (@inline; A[i, j] = unsafe_load(address(T, source, i, j))), columns)
+        end
+    end
+    parts = registers(A)
+    largest, finite = survey(parts)
+    any_lane(not(finite)) && (job.status[block] = NONFINITE_INPUT)
+    scale = normalizing_scale(job.status[block] == SUCCESS ? reduce_lanes(larger, largest) : one(R))
+    wide_scale, squares = Scale(splat(V, scale.first), splat(V, scale.second)), zero(real(V))
+    for j in 1:parts.cols
+        column_squares = zero(real(V))
+        for p in 1:parts.rows
+            parts[p, j] = x = wide_scale(parts[p, j])
+            column_squares = add_abs2(x, column_squares)
+        end
+        squares += column_squares
+    end
+    if is_eigh(job.options.operation) && job.status[block] == SUCCESS
+        take_hermitian_part!(A) || (job.status[block] = NOT_HERMITIAN)
+    end
+    return inv(scale), sqrt(sum_lanes(squares))
 end

@@ -33,7 +33,8 @@ end
         hit = at_most(tied, abs2(X[i, j]))
         row, entry = select(hit, R(i), row), select(hit, X[i, j], entry)
     end
-    return row, entry / modulus(entry)
+    # A strip may have lanes without a vector.
+    return row, select(same(largest, zero(R)), embed(V, one(R)), entry / modulus(entry))
 end
 
 "Multiply column `j` by `phase`, and remove the imaginary rounding error from `row`."
@@ -124,6 +125,53 @@ function unpack_qr!(job::Job, members, Q::Tile{V}, A::Tile{V}, unscale::Scale) w
     end
 end
 
+"Write a strip's vectors, which follow `skipped` others, to their `places`, if there are any."
+function store_strip!(target::View, X::Tile{V}, skipped::Int, places::Span{Int}) where {V}
+    T, N = scalar_type(V), lane_count(V)
+    for c in 1:X.cols
+        before = skipped + (c - 1) * N
+        if isempty(places) && before + N <= target.cols && target.col_stride == sizeof(T)
+            for i in 1:target.rows
+                x, row = X[i, c], address(T, target, i, before + 1)
+                ntuple(l -> (@inline; unsafe_store!(row, lane(x, l), l)), Val(N))
+            end
+            continue
+        end
+        for l in 1:min(N, target.cols - before)
+            place = isempty(places) ? before + l : places[before+l]
+            for i in 1:target.rows
+                unsafe_store!(address(T, target, i, place), load_lane(pointer(X, i, c), l))
+            end
+        end
+    end
+end
+
+"Store R with its diagonal made nonnegative."
+function store_triangle!(job::Job, block::Int, Rᵀ::Panel{T}, unscale::Scale) where {T}
+    target, finite = oriented_outputs(job, block)[2], true
+    for j in 1:Rᵀ.cols
+        sign = copysign(one(real(T)), real(Rᵀ[j, j]))
+        for i in 1:Rᵀ.rows
+            x = i < j ? zero(T) : unscale(Rᵀ[i, j] * sign)
+            unsafe_store!(address(T, target, i, j), x)
+            finite &= isfinite(x)
+        end
+    end
+    finite || (job.status[block] = OVERFLOW)
+    return
+end
+
+"Give a strip of Q the signs that `store_triangle!` took from R."
+function follow_signs!(X::Tile{V}, Rᵀ::Panel{T,V}, skipped::Int) where {T,V}
+    for c in 1:X.cols
+        diagonal = from_lanes(real(V)) do l
+            j = min(skipped + (c - 1) * lane_count(V) + l, Rᵀ.cols)
+            real(Rᵀ[j, j])
+        end
+        scale_column!(X, c, copysign(one(real(V)), diagonal))
+    end
+end
+
 "A block with a zero side has no values, but the square factor of its full SVD is not empty."
 function unpack_empty!(::Type{T}, job::Job, block::Int) where {T}
     X, _ = oriented_outputs(job, block)
@@ -149,6 +197,7 @@ function unpack_truncated!(::Type{T}, job::Job, staged::Outputs, block::Int, abs
 end
 
 @inline function copy_column!(::Type{T}, target::View, source::View, j::Int, factor) where {T}
+    target === source && factor == 1 && return
     for i in 1:target.rows
         unsafe_store!(address(T, target, i, j), factor * unsafe_load(address(T, source, i, j)))
     end

@@ -4,17 +4,23 @@
 @enum Kernel::Int32 begin
     EMPTY_KERNEL
     LANES_KERNEL
+    PANEL_KERNEL
     JACOBI_KERNEL
     GESDD_KERNEL
     GESVD_KERNEL
-    GESVDX_KERNEL
+    GEBRD_KERNEL
     SYEVD_KERNEL
     SYEV_KERNEL
     GEQRF_KERNEL
 end
 
-kernel_name(kernel::Kernel) =
-    ("empty", "lanes", "gesvdj", "gesdd", "gesvd", "gesvdx", "syevd", "syev", "geqrf")[Int(kernel)+1]
+const KERNEL_NAMES =
+    ("empty", "lanes", "panel", "gesvdj", "gesdd", "gesvd", "gebrd", "syevd", "syev", "geqrf")
+
+kernel_name(kernel::Kernel) = KERNEL_NAMES[Int(kernel)+1]
+
+"Whether a kernel finds the values first, and then only the vectors that are wanted."
+has_two_steps(kernel::Kernel) = kernel == PANEL_KERNEL || kernel == GEBRD_KERNEL
 
 "Blocks that one thread factors together, padded to `rows` × `cols` after orientation."
 struct Group
@@ -31,19 +37,20 @@ struct CpuPlan
     threaded::Int           # so many leading groups run one by one, with threaded BLAS
     workers::Int
     scratch_bytes::Int      # per worker
+    kept_bytes::Int         # from the first step of a truncation to its second
 end
 
 "The kernel for a block that shares no lane group."
 function single_kernel(options::Options, tuning::Tuning, m::Int, n::Int)
     (; operation, driver) = options
-    is_qr(operation) && return GEQRF_KERNEL
-    is_eigh(operation) && return SYEVD_KERNEL
     (driver == GESVDJ || driver == JACOBI) && return JACOBI_KERNEL
     driver == GESVD && return GESVD_KERNEL
     driver == GESDD && return GESDD_KERNEL
+    element_bytes(options.dtype) * m * n <= tuning.panel_bytes && return PANEL_KERNEL
+    is_qr(operation) && return GEQRF_KERNEL
+    is_eigh(operation) && return SYEVD_KERNEL
     # gesdd takes a QR first, which wins on tall blocks.
-    values_first = operation == SVD_TRUNC && n >= tuning.values_first_side && m <= 2n
-    return driver == GESVDX || values_first ? GESVDX_KERNEL : GESDD_KERNEL
+    return driver == GESVDX || m <= 2n ? GEBRD_KERNEL : GESDD_KERNEL
 end
 
 function fits_lanes(options::Options, tuning::Tuning, m::Int, n::Int)
@@ -76,14 +83,14 @@ end
 "Cut `order` into lane groups and single blocks at the least cost, by dynamic programming."
 function choose_groups(job::Job, order::Span{Int}, tuning::Tuning)
     (; options) = job
-    lanes_cost, single_cost = cost_models(options.operation, options.dtype)
+    lanes_model, single_model = cost_models(options.operation, options.dtype)
     count, width = length(order), lane_count(options.dtype, tuning)
     shape(position) = size(oriented_input(job, order[position]))
     choices = allocate(job.allocations, Choice, count + 1)
     choices[count+1] = Choice(0, 0, false)
     for start in count:-1:1
         m, n = shape(start)
-        best = Choice(single_cost(m, n) + choices[start+1].total, 1, false)
+        best = Choice(cost(single_model, m, n) + choices[start+1].total, 1, false)
         widest = min(width, count - start + 1)
         # Among equal shapes a full group is best. QR's order does not tell tall from wide.
         uniform = !is_qr(options.operation) && shape(start + widest - 1) == (m, n)
@@ -91,7 +98,7 @@ function choose_groups(job::Job, order::Span{Int}, tuning::Tuning)
             rows, cols = shape(start + size - 1)
             m, n = max(m, rows), max(n, cols)
             min(rows, cols) > 0 && fits_lanes(options, tuning, m, n) || break
-            total = lanes_cost(m, n) + choices[start+size].total
+            total = tuning.lanes_penalty * cost(lanes_model, m, n) + choices[start+size].total
             total <= best.total && (best = Choice(total, size, true))
         end
         choices[start] = best
@@ -117,7 +124,9 @@ function plan_cpu(job::Job, tuning::Tuning)
     groups = stable_sort!(slice(buffer, 1:count), slice(buffer, count+1:2count), (a, b) -> a.cost > b.cost)
     threaded, shared_cost = give_all_threads!(groups, options.threads, tuning)
     worthwhile = unsafe_trunc(Int, min(shared_cost / tuning.work_per_thread, options.threads))
-    return CpuPlan(groups, threaded, max(1, min(worthwhile, count - threaded)), scratch_bytes)
+    workers = max(1, min(worthwhile, count - threaded))
+    kept = is_truncating(options.operation) ? sum(group -> kept_bytes(job, group, tuning), groups; init=0) : 0
+    return CpuPlan(groups, threaded, workers, scratch_bytes, kept)
 end
 
 function make_group(job::Job, members::Span{Int}, lanes::Bool, tuning::Tuning)
@@ -125,7 +134,8 @@ function make_group(job::Job, members::Span{Int}, lanes::Bool, tuning::Tuning)
     m = maximum(block -> oriented_input(job, block).rows, members)
     n = maximum(block -> oriented_input(job, block).cols, members)
     kernel = min(m, n) == 0 ? EMPTY_KERNEL : lanes ? LANES_KERNEL : single_kernel(options, tuning, m, n)
-    return Group(kernel, members, m, n, cost_models(options.operation, options.dtype)[lanes ? 1 : 2](m, n), 1)
+    model = cost_models(options.operation, options.dtype)[lanes ? 1 : 2]
+    return Group(kernel, members, m, n, cost(model, m, n), 1)
 end
 
 """

@@ -17,8 +17,10 @@ Base.@kwdef struct Tuning{bytes}
     lanes_side::Int = 64
     "Lanes take blocks while a group's tile stays within this, so that its work stays in L2."
     lanes_tile_bytes::Int = 640 * 1024
-    "A truncation computes values before vectors from this shorter side on."
-    values_first_side::Int = 24
+    "Multiplies the cost of lanes. With 0 they take every block that they can."
+    lanes_penalty::Float64 = 1
+    "A panel takes a block of at most this size. Beyond it, blocking for the cache pays."
+    panel_bytes::Int = 4 * 1024 * 1024
     "Only blocks with a longer side than this may use threaded BLAS, which changes the bits."
     threaded_side::Int = 512
     "Threaded BLAS leaves about this, over the shorter side, of a block's work serial."
@@ -35,37 +37,34 @@ const HostTuning = Tuning{REGISTER_BYTES}
 lanes_type(::Type{T}, ::Tuning{bytes}) where {T,bytes} = lanes_type(T, Val(bytes))
 lane_count(dtype::DType, ::Tuning{bytes}) where {bytes} = bytes ÷ real_bytes(dtype)
 
-"Nanoseconds on an m×n block, k = min(m, n): `fixed + area * m n + square * k² + cube * m n k`."
-struct CostModel
-    fixed::Float64
-    area::Float64
-    square::Float64
-    cube::Float64
+"Nanoseconds on an m×n block, as a coefficient for each of its `cost_terms`."
+const CostModel = NTuple{5,Float64}
+
+@inline function cost_terms(m::Int, n::Int)
+    k, area = Float64(min(m, n)), Float64(m) * n
+    return (1.0, Float64(m + n), area, k * k, area * k)
 end
 
-function (model::CostModel)(m::Int, n::Int)
-    k = Float64(min(m, n))
-    return model.fixed + (model.area + model.cube * k) * m * n + model.square * k * k
-end
+@inline cost(model::CostModel, m::Int, n::Int) = sum(model .* cost_terms(m, n))
 
 """
-The cost of one lane group and of one LAPACK call. Only their ratio and order of magnitude matter.
-Fitted by benchmarks/fit_costs.jl on an AMD Zen 4 core, in double precision.
+The cost of one lane group and of one block in a panel. Only their ratio and order of magnitude matter.
+Fitted by benchmarks/fit_costs.jl on an Intel Skylake-SP core, in double precision.
 """
 function cost_models(operation::Operation, dtype::DType)
     family = is_qr(operation) ? 5 : (is_svd(operation) ? 1 : 3) + !has_vectors(operation)
     return COST_MODELS[2family-!is_complex(dtype)]
 end
 
-const COST_MODELS = map(pair -> map(terms -> CostModel(terms...), pair), (
-    ((300, 20, 60, 5), (2000, 20, 100, 2)),
-    ((300, 20, 60, 5), (2000, 20, 100, 2)),
-    ((300, 20, 60, 5), (2000, 20, 100, 2)),
-    ((300, 20, 60, 5), (2000, 20, 100, 2)),
-    ((300, 20, 60, 5), (2000, 20, 100, 2)),
-    ((300, 20, 60, 5), (2000, 20, 100, 2)),
-    ((300, 20, 60, 5), (2000, 20, 100, 2)),
-    ((300, 20, 60, 5), (2000, 20, 100, 2)),
-    ((300, 20, 60, 5), (2000, 20, 100, 2)),
-    ((300, 20, 60, 5), (2000, 20, 100, 2)),
+const COST_MODELS = NTuple{10,NTuple{2,CostModel}}((
+    ((300, 0, 20, 60, 5), (2000, 0, 20, 100, 2)),
+    ((300, 0, 20, 60, 5), (2000, 0, 20, 100, 2)),
+    ((300, 0, 20, 60, 5), (2000, 0, 20, 100, 2)),
+    ((300, 0, 20, 60, 5), (2000, 0, 20, 100, 2)),
+    ((300, 0, 20, 60, 5), (2000, 0, 20, 100, 2)),
+    ((300, 0, 20, 60, 5), (2000, 0, 20, 100, 2)),
+    ((300, 0, 20, 60, 5), (2000, 0, 20, 100, 2)),
+    ((300, 0, 20, 60, 5), (2000, 0, 20, 100, 2)),
+    ((300, 0, 20, 60, 5), (2000, 0, 20, 100, 2)),
+    ((300, 0, 20, 60, 5), (2000, 0, 20, 100, 2)),
 ))

@@ -3,15 +3,20 @@
 # A reflector is zero wherever its column was, and a zero column gives τ = 0. So the zeros that
 # pad a lane's matrix to its group's shape stay exact zeros, and never mix with the matrix.
 
-"Turn column 1 of `X`, x, into the v with Hᴴ x = β e₁. Return the real β, and τ."
-@inline function make_reflector!(X::Tile{V}) where {V}
-    R = real(V)
-    α, squares = X[1, 1], column_abs2(X, 1)
+"For x with x[1] = α and ‖x‖² = `squares`: the real β of Hᴴ x = β e₁, τ, and v[i] / x[i]."
+@inline function reflector(α::V, squares) where {V}
     negligible = below(squares, safe_square(V))
-    β = select(negligible, one(R), -copysign(sqrt(squares), real(α)))
+    β = select(negligible, one(real(V)), -copysign(sqrt(squares), real(α)))
     gap = α - embed(V, β)
-    scale_column!(trailing(X, 2, 1), 1, select(negligible, zero(V), reciprocal(gap)))
-    return select(negligible, real(α), β), select(negligible, zero(V), -gap / β)
+    return select(negligible, real(α), β), select(negligible, zero(V), -gap / β),
+        select(negligible, zero(V), reciprocal(gap))
+end
+
+"Turn column 1 of `X` into its reflector's v. Return β and τ."
+@inline function make_reflector!(X::Tile)
+    β, τ, factor = reflector(X[1, 1], column_abs2(X, 1))
+    scale_column!(trailing(X, 2, 1), 1, factor)
+    return β, τ
 end
 
 @inline reciprocal(x::Real) = one(x) / x

@@ -38,6 +38,7 @@ float_type(::Type{V}) where {V} = real(scalar_type(V))
 
 @inline lane(x::Union{Lanes,Mask}, i::Int) = @inbounds x.register[i].value
 @inline lane(x::Union{HardwareFloat,Bool}, ::Int) = x
+@inline lane(x::Complex, i::Int) = Complex(lane(x.re, i), lane(x.im, i))
 
 llvm_type(N, T) = "<$N x $(T === Float32 ? "float" : "double")>"
 
@@ -111,12 +112,43 @@ end
 @inline not(a::Bool) = !a
 
 @inline uniform_mask(::Type{V}, value::Bool) where {V} = same(real(V)(value), one(real(V)))
-@inline any_lane(mask::Mask{N}) where {N} = reduce(|, ntuple(i -> lane(mask, i), Val(N)))
 @inline any_lane(mask::Bool) = mask
+
+@generated function any_lane(mask::Mask{N}) where {N}
+    code = """
+        %c = trunc <$N x i8> %0 to <$N x i1>
+        %b = bitcast <$N x i1> %c to i$N
+        %a = icmp ne i$N %b, 0
+        %r = zext i1 %a to i8
+        ret i8 %r"""
+    return :(@inline; Base.llvmcall($code, Bool, Tuple{$(Register{N,Bool})}, mask.register))
+end
 
 @inline larger(a, b) = select(below(a, b), b, a)
 @inline smaller(a, b) = select(below(b, a), b, a)
 @inline reduce_lanes(op::F, x::Lanes{N}) where {F,N} = reduce(op, ntuple(i -> lane(x, i), Val(N)))
+
+"The sum of the lanes, by halves."
+@inline sum_lanes(x::Lanes{2}) = lane(x, 1) + lane(x, 2)
+@inline sum_lanes(x::Lanes{N,T}) where {N,T} = sum_lanes(
+    from_lanes(i -> lane(x, i), Lanes{N ÷ 2,T}) + from_lanes(i -> lane(x, i + N ÷ 2), Lanes{N ÷ 2,T}))
+@inline sum_lanes(x::Complex) = Complex(sum_lanes(x.re), sum_lanes(x.im))
+
+"The scalar `x` in every lane."
+@inline splat(::Type{V}, x::Real) where {V} = real(V)(x)
+@inline splat(::Type{V}, x::Complex) where {V} = Complex(splat(V, x.re), splat(V, x.im))
+
+"The numbers that the lanes of the `index`th register have, counting through all registers."
+@inline lane_numbers(::Type{V}, index::Int) where {V} =
+    from_lanes(identity, real(V)) + real(V)((index - 1) * lane_count(V))
+
+"The register, and the lane in it, that holds number `i`."
+@inline register_of(::Type{V}, i::Int) where {V} = ((i - 1) >> trailing_zeros(lane_count(V))) + 1
+@inline lane_of(::Type{V}, i::Int) where {V} = (i - 1) & (lane_count(V) - 1) + 1
+
+# Base's complex product is too large for Julia to inline by itself.
+@inline Base.:*(a::Complex{V}, b::Complex{V}) where {V<:Lanes} =
+    Complex(muladd(a.re, b.re, -a.im * b.im), muladd(a.re, b.im, a.im * b.re))
 
 "`a * b + c`, with every product fused."
 @inline madd(a::Real, b::Real, c::Real) = muladd(a, b, c)
@@ -143,7 +175,20 @@ safe_square(::Type{V}) where {V} = real(V)(floatmin(float_type(V)) / eps(float_t
 
 epsilon(::Type{V}) where {V} = real(V)(eps(float_type(V)))
 
+# Julia copies a struct from memory through the stack, in pieces, but loads a bare register whole.
+@inline Base.unsafe_load(p::Ptr{Lanes{N,T}}, i::Integer=1) where {N,T} =
+    Lanes{N,T}(unsafe_load(Ptr{Register{N,T}}(p), i))
+@inline Base.unsafe_store!(p::Ptr{Lanes{N,T}}, x::Lanes{N,T}, i::Integer=1) where {N,T} =
+    unsafe_store!(Ptr{Register{N,T}}(p), x.register, i)
+
 # In memory a complex number is a register of real parts, then one of imaginary parts.
+@inline Base.unsafe_load(p::Ptr{Complex{V}}, i::Integer=1) where {V<:Lanes} =
+    Complex(unsafe_load(Ptr{V}(p), 2i - 1), unsafe_load(Ptr{V}(p), 2i))
+@inline function Base.unsafe_store!(p::Ptr{Complex{V}}, x::Complex{V}, i::Integer=1) where {V<:Lanes}
+    unsafe_store!(Ptr{V}(p), x.re, 2i - 1)
+    unsafe_store!(Ptr{V}(p), x.im, 2i)
+end
+
 @inline load_lane(p::Ptr{V}, i::Int) where {V<:Real} = unsafe_load(Ptr{scalar_type(V)}(p), i)
 @inline load_lane(p::Ptr{Complex{V}}, i::Int) where {V} =
     Complex(load_lane(Ptr{V}(p), i), load_lane(Ptr{V}(p) + sizeof(V), i))

@@ -1,5 +1,8 @@
-"A matrix in a kernel's scratch. Strides count bytes, so transposing costs nothing."
-struct Tile{V}
+"A matrix of `V` in a kernel's scratch, with the fields `rows` and `cols`."
+abstract type Scratch{V} end
+
+"Strides count bytes, so transposing costs nothing."
+struct Tile{V} <: Scratch{V}
     data::Ptr{V}
     rows::Int
     cols::Int
@@ -13,7 +16,7 @@ end
     return Tile{V}(carve(arena, V, height * cols).data, rows, cols, sizeof(V), height * sizeof(V))
 end
 
-Base.size(A::Tile) = (A.rows, A.cols)
+Base.size(A::Scratch) = (A.rows, A.cols)
 Base.transpose(A::Tile{V}) where {V} = Tile{V}(A.data, A.cols, A.rows, A.col_stride, A.row_stride)
 Base.cconvert(::Type{<:Ptr}, A::Tile) = A.data
 

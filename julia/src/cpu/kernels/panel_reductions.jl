@@ -1,0 +1,170 @@
+# The reductions of householder.jl for one matrix in a panel.
+#
+# Their speed is that of the cache, so each step passes over the trailing matrix once: it applies
+# the update that the step before left pending, and gathers the products for its own reflectors
+# (Howell, Demmel, Fulton, Hammarling and Marmol's fusion).
+#
+# Like a pivoted QR, the two-sided reductions take the large directions first. They stop once the
+# trailing matrix is below `noise`, so a block of numerical rank r costs O(m n r).
+
+"The update A -= u yᵀ + w zᵀ."
+struct Pending{V}
+    u::Column{V}
+    y::Column{V}
+    w::Column{V}
+    z::Column{V}
+end
+
+@inline reduction_scratch(arena::Arena, ::Type{V}, m::Int, n::Int) where {V} =
+    carve_panel(arena, V, max(m, n), 1)
+
+"Four zero columns: a panel of one, and its padding."
+function work_columns(A::Panel{T,V}, scratch::Ptr{UInt8}) where {T,V}
+    work = reduction_scratch(Arena(scratch), V, size(A)...)
+    set_zero!(work)
+    return ntuple(j -> column(work, j), Val(BUNDLE))
+end
+
+"As many columns as keep their sums and coefficients in registers."
+columns_at_once(::Type{V}) where {V} = BUNDLE ÷ planes(V)
+
+@inline columns_from(A::Panel, first::Int, ::Val{count}) where {count} =
+    ntuple(c -> column(A, first + c - 1), Val(count))
+
+"Update the columns `a`, the first of which has number `first`, and return each xᴴ a."
+@inline function update_and_project!(a::NTuple{count,Column{V}}, first::Int, pending::Pending{V},
+    x::Column{V}, range::UnitRange{Int}) where {count,V}
+    ys = ntuple(c -> (@inline; splat(V, pending.y[first+c-1])), Val(count))
+    zs = ntuple(c -> (@inline; splat(V, pending.z[first+c-1])), Val(count))
+    sums = ntuple(Returns(zero(V)), Val(count))
+    for p in range
+        u, w, xp = -register(pending.u, p), -register(pending.w, p), conj(register(x, p))
+        sums = let sums = sums
+            ntuple(Val(count)) do c
+                @inline
+                updated = madd(u, ys[c], madd(w, zs[c], register(a[c], p)))
+                a[c][p] = updated
+                madd(xp, updated, sums[c])
+            end
+        end
+    end
+    return map(sum_lanes, sums)
+end
+
+"Bring column `j` up to date."
+@inline function update_column!(A::Panel{T,V}, j::Int, pending::Pending{V}) where {T,V}
+    update_and_project!((column(A, j),), j, pending, pending.u, covering(V, j, A.rows))
+    return column(A, j)
+end
+
+"`sum += Σ a[c] * factors[c]`."
+@inline function accumulate!(sum::Column{V}, a::NTuple{count}, factors, range) where {V,count}
+    splats = map(factor -> splat(V, factor), factors)
+    for p in range
+        sum[p] = chain(ntuple(c -> (@inline; register(a[c], p)), Val(count)), splats, register(sum, p))
+    end
+end
+
+"`sum + Σ a[c] * b[c]`."
+@inline chain(::Tuple{}, ::Tuple{}, sum) = sum
+@inline chain(a::Tuple, b::Tuple, sum) = chain(Base.tail(a), Base.tail(b), madd(a[1], b[1], sum))
+
+"""
+Clear column `j` below the diagonal, and return β and τ. What that does to the later columns is
+left pending in `y`. Their new row `j` goes to `row`, and A conj(row) is added to `image` if wanted.
+"""
+function eliminate_column!(A::Panel{T,V}, j::Int, pending::Pending{V}, row::Column{V},
+    image::Column{V}, wants_image::Bool) where {T,V}
+    u, range, count = update_column!(A, j, pending), covering(V, j, A.rows), Val(columns_at_once(V))
+    β, τ, _ = make_reflector!(u, j, A.rows)
+    first = j + 1
+    while first <= A.cols
+        a = columns_from(A, first, count)
+        products = update_and_project!(a, first, pending, u, range)
+        entries = let first = first
+            ntuple(count) do c
+                @inline
+                pending.y[first+c-1] = y = conj(τ) * products[c]
+                row[first+c-1] = entry = a[c][j] - y
+                conj(entry)
+            end
+        end
+        wants_image && accumulate!(image, a, entries, range)
+        first += columns_at_once(V)
+    end
+    return β, τ
+end
+
+"Whether to stop after step `j`, which gave the off-diagonal `e` and left the rows from `top` on."
+function only_noise_remains(A::Panel, j::Int, top::Int, e, noise)
+    j % BUNDLE == 0 && abs(e) <= noise || return false
+    squares = zero(noise)
+    for c in j+1:A.cols
+        (squares += sum_abs2(column(A, c), top, A.rows)) <= noise^2 || return false
+    end
+    return true
+end
+
+"A = Q R. Leaves the reflectors of Q in `A`, and Rᵀ in `Rᵀ`, which starts as zeros."
+function triangularize!(A::Panel{T,V}, Rᵀ::Panel{T,V}, τ::Span{T}, scratch) where {T,V}
+    none, y = work_columns(A, scratch)
+    for j in 1:Rᵀ.cols
+        pending = Pending(j == 1 ? none : column(A, j - 1), y, none, none)
+        β, τ[j] = eliminate_column!(A, j, pending, column(Rᵀ, j), none, false)
+        Rᵀ[j, j] = T(β)
+    end
+end
+
+"""
+A = Q B Pᵀ for a tall A. Leaves the reflectors of Q in `A` and those of P in `P`, which starts as
+zeros. Return the side of B, outside which it is taken as zero.
+"""
+function bidiagonalize!(A::Panel{T,V}, P::Panel{T,V}, d::Span, e::Span, τq::Span{T}, τp::Span{T},
+    noise, scratch) where {T,V}
+    m, n = size(A)
+    none, y, w, image = work_columns(A, scratch)
+    pending = Pending(none, y, w, none)
+    for j in 1:n
+        u, v = column(A, j), column(P, j)
+        d[j], τq[j] = eliminate_column!(A, j, pending, v, image, true)
+        j == n && break
+        β, τ, factor = make_reflector!(v, j + 1, n)
+        e[j], τp[j] = β, τ
+        only_noise_remains(A, j, j, β, noise) && return j
+        # w = conj(τ) (A - u yᵀ) conj(v), where v = factor (row - β e₁).
+        weights = map(x -> splat(V, x),
+            (conj(τ * factor), -β * conj(τ * factor), -conj(τ) * inner(v, y, covering(V, j + 1, n))))
+        for p in covering(V, j, m)
+            terms = (register(image, p), register(column(A, j + 1), p), register(u, p))
+            w[p], image[p] = chain(terms, weights, zero(V)), zero(V)
+        end
+        pending = Pending(u, y, w, v)
+    end
+    return n
+end
+
+"A = Q T Qᴴ for a Hermitian A, stored whole. Otherwise as `bidiagonalize!`."
+function tridiagonalize!(A::Panel{T,V}, d::Span, e::Span, τ::Span{T}, noise, scratch) where {T,V}
+    n, count = A.cols, Val(columns_at_once(V))
+    none, y, w, z = work_columns(A, scratch)
+    pending = Pending(none, y, w, z)
+    for j in 1:n
+        u, range = update_column!(A, j, pending), covering(V, j + 1, n)
+        d[j] = real(u[j])
+        j == n && break
+        e[j], τ[j], _ = make_reflector!(u, j + 1, n)
+        for first in j+1:columns_at_once(V):n
+            products = update_and_project!(columns_from(A, first, count), first, pending, u, range)
+            ntuple(c -> (@inline; y[first+c-1] = conj(products[c])), count)
+        end
+        only_noise_remains(A, j, j + 1, e[j], noise) && return j
+        # With y = A u: Hᴴ A H = A - u wᴴ - w uᴴ, where w = τ y - |τ|² (uᴴy) u / 2.
+        weights = (splat(V, τ[j]), splat(V, T(-abs2(τ[j]) * real(inner(u, y, range)) / 2)))
+        for p in range
+            w[p] = wp = chain((from_row(y, p, j + 1), register(u, p)), weights, zero(V))
+            y[p], z[p] = conj(wp), conj(register(u, p))
+        end
+        pending = Pending(u, y, w, z)
+    end
+    return n
+end

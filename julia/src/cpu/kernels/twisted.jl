@@ -1,0 +1,247 @@
+# The SVD B = U S Wᵀ of a real bidiagonal matrix: all values, then any of the vectors, each in O(n)
+# and one per lane. Always in double precision.
+#
+# Values come from dqds, to high relative accuracy. The tridiagonal matrix G with a zero diagonal
+# and (d₁, e₁, d₂, …) beside it has for each s an eigenvector (w₁, u₁, w₂, …), which a twisted
+# factorization of G - s gives (Fernando; Dhillon and Parlett). Its rounding errors amount to
+# relative changes of d and e, so a residual that is small relative to s makes u and w orthogonal
+# to those of all values but the relatively near ones; Gram–Schmidt sees to these. The residuals
+# and what Gram–Schmidt leaves are checked on every call. Values that agree to the last digits
+# fail that check, and divide and conquer takes over.
+
+"A bidiagonal matrix of a block scaled to about 1. Only its leading `side[1]` rows count."
+struct Bidiagonal
+    d::Span{Float64}
+    e::Span{Float64}
+    values::Span{Float64}   # descending
+    order::Span{Int}        # the values whose vectors come first, second, …
+    side::Span{Int}
+end
+
+@inline carve_bidiagonal(arena::Arena, n::Int) =
+    Bidiagonal(carve(arena, Float64, n), carve(arena, Float64, n), carve(arena, Float64, n),
+        carve(arena, Int, n), carve(arena, Int, 1))
+
+side(B::Bidiagonal) = B.side[1]
+
+function set_side!(B::Bidiagonal, n::Int)
+    while n > 0 && B.d[n] == 0 && (n == 1 || B.e[n-1] == 0)
+        n -= 1
+    end
+    n > 0 && (B.e[n] = 0)
+    B.side[1] = n
+end
+
+# Diagonal entries are raised to between one and two times this, far below rounding, so that
+# values are positive and those that stand for zeros differ.
+const LEAST_DIAGONAL = 2.0^-120
+
+"The `j`th value as the caller sees it."
+singular_value(B::Bidiagonal, j::Int) =
+    j <= side(B) && B.values[j] > 2LEAST_DIAGONAL ? B.values[j] : 0.0
+
+@inline values_scratch(arena::Arena, n::Int) = carve(arena, Float64, 4n + 4)
+
+function find_values!(B::Bidiagonal, scratch::Ptr{UInt8})
+    (; d, e, values, order), n = B, side(B)
+    squares, headroom = values_scratch(Arena(scratch), n), 2.0^200
+    for j in 1:n
+        abs(d[j]) < LEAST_DIAGONAL && (d[j] = LEAST_DIAGONAL * (1 + (j - 1) / n))
+        squares[2j-1], squares[2j] = (headroom * d[j])^2, (headroom * e[j])^2
+    end
+    lapack(Val(:lasq2), Float64, n, squares) == 0 || return false
+    for j in 1:n
+        values[j], order[j] = sqrt(squares[j]) / headroom, j
+    end
+    return all_finite(slice(values, 1:n))
+end
+
+"""
+`B` holds a symmetric tridiagonal T. Replace it by the factor in T + shift = Bᵀ B, whose W are the
+eigenvectors, and return the shift. It is tiny for a density matrix, whose small values thus stay
+relatively far apart.
+"""
+function factor_shifted!(B::Bidiagonal, scratch::Ptr{UInt8})
+    (; d, e), n = B, side(B)
+    pivots, shift, ample = values_scratch(Arena(scratch), n), 0.0, 0.0
+    for j in 1:n
+        ample = max(ample, abs(e[j]) + (j > 1 ? abs(e[j-1]) : 0.0) - d[j])
+    end
+    while !is_semidefinite!(pivots, d, e, n, shift)
+        raised = max(4shift, eps())
+        shift = shift < ample ? min(raised, ample) : shift + max(shift / 64, eps())
+    end
+    for j in 1:n
+        d[j] = sqrt(pivots[j])
+        e[j] == 0 || (e[j] /= d[j])
+    end
+    return shift
+end
+
+function is_semidefinite!(pivots::Span, d::Span, e::Span, n::Int, shift::Float64)
+    taken = 0.0
+    for j in 1:n
+        pivots[j] = (d[j] + shift) - taken
+        pivots[j] < 0 && return false
+        taken = e[j] == 0 ? 0.0 : e[j] / pivots[j] * e[j]
+    end
+    return true
+end
+
+"`U` and `W` hold one vector per lane of `F`. The rest serves either method."
+@inline function vectors_scratch(arena::Arena, ::Type{F}, n::Int, count::Int) where {F}
+    width = register_of(F, count) + 1
+    return (U=carve(arena, F, n, width), W=carve(arena, F, n, width), shifts=carve(arena, F, width),
+        b=carve(arena, Float64, 2n), down=carve(arena, F, 2n), up=carve(arena, F, 2n),
+        z=carve(arena, F, 2n), rest=remainder(arena))
+end
+
+@inline entry_pointer(X::Tile{F}, i::Int, j::Int) where {F} =
+    Ptr{Float64}(pointer(X, i, register_of(F, j))) + (lane_of(F, j) - 1) * sizeof(Float64)
+
+"Entry `i` of the vectors after the first `skipped`, as many as `R` has lanes."
+@inline vector_entries(::Type{R}, X::Tile, i::Int, skipped::Int) where {R<:HardwareFloat} =
+    R(unsafe_load(entry_pointer(X, i, skipped + 1)))
+
+@inline function vector_entries(::Type{R}, X::Tile{F}, i::Int, skipped::Int) where {R<:Lanes,F}
+    first, N = register_of(F, skipped + 1), lane_count(F)
+    parts = ntuple(k -> X[i, first+k-1], Val(lane_count(R) ÷ N))
+    return from_lanes(l -> (@inline; lane(parts[(l-1)÷N+1], (l - 1) % N + 1)), R)
+end
+
+"Put the first `count` vectors into `buffers.W`, and `buffers.U` if `both`. Return whether they pass."
+function twisted_vectors!(B::Bidiagonal, count::Int, both::Bool, buffers)
+    (; U, W, shifts, b, z), n = buffers, side(B)
+    F = eltype(shifts)
+    for j in 1:n
+        b[2j-1], b[2j] = B.d[j], B.e[j]
+    end
+    for p in 1:register_of(F, count)
+        s = from_lanes(i -> B.values[B.order[min((p - 1) * lane_count(F) + i, count)]], F)
+        any_lane(below(s, F(LEAST_SHIFT))) && return false
+        shifts[p] = s
+        # The first pass corrects the last digits of s.
+        γ, odd, even = twisted_solve!(buffers, s)
+        γ, odd, even = twisted_solve!(buffers, s + γ / (odd + even))
+        limit = F(RESIDUAL_LIMIT * sqrt(n)) * s
+        any_lane(not(at_most(abs(γ), limit * sqrt(odd + even)))) && return false
+        w_scale, u_scale = one(F) / sqrt(odd), one(F) / sqrt(even)
+        for i in 1:n
+            W[i, p], U[i, p] = z[2i-1] * w_scale, z[2i] * u_scale
+        end
+    end
+    return orthogonalize_near!(W, shifts, count) && (!both || orthogonalize_near!(U, shifts, count))
+end
+
+const RESIDUAL_LIMIT = 8eps()
+# With shifts above the first, no pivot overflows, and entries below the second, which would soon
+# be subnormal and slow, add nothing to a residual.
+const LEAST_SHIFT, LEAST_ENTRY = 2.0^-300, 2.0^-420
+
+"""
+Solve (G - s) z = γ eᵣ with z[r] = 1, at the r where |γ| is least. Return γ, and the sums of squares
+of z's odd and even entries.
+"""
+function twisted_solve!(buffers, s::F) where {F}
+    (; b, down, up, z) = buffers
+    last, tiny = length(b), s * F(eps()^2)
+    nonzero(pivot) = select(below(abs(pivot), tiny), tiny, pivot)
+    flushed(x) = select(below(abs(x), F(LEAST_ENTRY)), zero(F), x)
+    # Eliminate from both ends at once: z[k] = down[k] z[k+1] above r, z[k+1] = up[k] z[k] below.
+    top = bottom = s
+    for k in 1:last-1
+        down[k] = from_top = F(b[k]) / nonzero(top)
+        up[last-k] = from_bottom = F(b[last-k]) / nonzero(bottom)
+        top, bottom = muladd(-F(b[k]), from_top, s), muladd(-F(b[last-k]), from_bottom, s)
+    end
+    γ, least, r = -top, abs(top), F(last)
+    position, pivot = one(F), s
+    for k in 1:last-1
+        candidate = muladd(F(b[k]), up[k], -pivot)
+        better = below(abs(candidate), least)
+        γ, r, least = select(better, candidate, γ), select(better, position, r), smaller(least, abs(candidate))
+        position, pivot = position + one(F), muladd(-F(b[k]), down[k], s)
+    end
+    # Each of the two chains is zero until it meets r.
+    down[last] = up[last] = x = zero(F)
+    for k in last:-1:1
+        z[k] = x = select(same(position, r), one(F), flushed(down[k] * x))
+        position -= one(F)
+    end
+    x = odd = even = zero(F)
+    for k in 1:last
+        position += one(F)
+        x = select(at_most(position, r), z[k], x)
+        z[k], odd, even = x, even, muladd(x, x, odd)
+        x = flushed(up[k] * x)
+    end
+    return γ, odd, even
+end
+
+# Values within this ratio count as near.
+const NEAR = 1.25
+
+"Modified Gram–Schmidt among the vectors of near values. Return whether each kept most of its norm."
+function orthogonalize_near!(X::Tile{F}, shifts::Span{F}, count::Int) where {F}
+    for j in 1:count
+        own, s = register_of(F, j), F(unsafe_load(Ptr{Float64}(shifts.data), j))
+        x, weight = Ptr{Float64}(entry_pointer(X, 1, j)), 0.0
+        for p in own:register_of(F, count)
+            numbers = lane_numbers(F, p)
+            near = below(F(j), numbers) & at_most(numbers, F(count)) &
+                below(shifts[p], s * F(NEAR)) & below(s, shifts[p] * F(NEAR))
+            any_lane(near) || continue
+            y = column(X, p)
+            if weight == 0
+                overlaps = lane_products(x, column(X, own))
+                weight = -1 / lane(overlaps, lane_of(F, j))
+                p == own || (overlaps = lane_products(x, y))
+            else
+                overlaps = lane_products(x, y)
+            end
+            step = select(near, overlaps * F(weight), zero(F))
+            for i in eachindex(y)
+                y[i] = muladd(F(unsafe_load(x + (i - 1) * sizeof(F))), step, y[i])
+            end
+        end
+    end
+    for p in 1:register_of(F, count)
+        squares = column_abs2(X, p)
+        any_lane(not(below(F(0.25), squares))) && return false
+        scale_column!(X, p, one(F) / sqrt(squares))
+    end
+    return true
+end
+
+"The products with `y` of the vector that lies in one lane, from `x` on."
+@inline function lane_products(x::Ptr{Float64}, y::Span{F}) where {F}
+    term(i, sum) = muladd(F(unsafe_load(x + (i - 1) * sizeof(F))), y[i], sum)
+    a = b = c = d = zero(F)
+    for i in 1:4:length(y)-3
+        a, b, c, d = term(i, a), term(i + 1, b), term(i + 2, c), term(i + 3, d)
+    end
+    for i in length(y)&~3+1:length(y)
+        a = term(i, a)
+    end
+    return (a + b) + (c + d)
+end
+
+@inline bdsdc_scratch(arena::Arena, n::Int) =
+    (d=carve(arena, Float64, n), e=carve(arena, Float64, n), U=carve(arena, Float64, n, n),
+        Wᵀ=carve(arena, Float64, n, n), work=carve(arena, Float64, 3n * n + 4n),
+        iwork=carve(arena, BlasInt, 8n))
+
+"As `twisted_vectors!`, by LAPACK's divide and conquer."
+function divided_vectors!(B::Bidiagonal, count::Int, buffers)
+    n = side(B)
+    (; d, e, U, Wᵀ, work, iwork) = bdsdc_scratch(Arena(buffers.rest), n)
+    unsafe_copyto!(d.data, B.d.data, n)
+    unsafe_copyto!(e.data, B.e.data, n)
+    info = lapack(Val(:bdsdc), Float64, 'U', 'I', n, d, e, U, leading_dimension(U),
+        Wᵀ, leading_dimension(Wᵀ), C_NULL, C_NULL, work, iwork)
+    for j in 1:count, i in 1:n
+        unsafe_store!(entry_pointer(buffers.U, i, j), U[i, B.order[j]])
+        unsafe_store!(entry_pointer(buffers.W, i, j), Wᵀ[B.order[j], i])
+    end
+    return info == 0 && all_finite(U, Wᵀ)
+end
