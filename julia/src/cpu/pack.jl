@@ -50,8 +50,10 @@ function pack!(A::Tile{V}, job::Job, members::Span{Int}; rescale=true) where {V}
     largest, finite = survey(A)
     flag!(job, members, not(finite), NONFINITE_INPUT)
     scale = normalizing_scale(rescale ? select(finite, largest, zero(R)) : one(R))
-    for j in 1:A.cols, i in 1:A.rows
-        A[i, j] = select(finite, scale(A[i, j]), zero(V))
+    for j in 1:A.cols
+        @plain for i in 1:A.rows
+            A[i, j] = select(finite, scale(A[i, j]), zero(V))
+        end
     end
     if is_eigh(job.options.operation)
         flag!(job, members, not(take_hermitian_part!(A)), NOT_HERMITIAN)
@@ -64,8 +66,10 @@ end
     if abs(block.col_stride) < abs(block.row_stride)
         A, block = transpose(A), transpose(block)
     end
-    for j in 1:block.cols, i in 1:block.rows
-        store_lane!(pointer(A, i, j), unsafe_load(address(scalar_type(V), block, i, j)), lane)
+    for j in 1:block.cols
+        @plain for i in 1:block.rows
+            store_lane!(pointer(A, i, j), unsafe_load(address(scalar_type(V), block, i, j)), lane)
+        end
     end
 end
 
@@ -74,7 +78,7 @@ end
     largest, poison = zero(real(V)), zero(V)
     for j in 1:A.cols
         column_largest, column_poison = zero(real(V)), zero(V)
-        for i in 1:A.rows
+        @plain for i in 1:A.rows
             column_largest = larger(column_largest, largest_part(A[i, j]))
             column_poison += A[i, j] - A[i, j]
         end
@@ -88,14 +92,18 @@ function take_hermitian_part!(A::Scratch{V}) where {V}
     R, n = real(V), A.cols
     # Bounds without square roots settle every block that is not close to the limit.
     defect = zero(R)
-    for j in 1:n, i in j:n
-        defect = larger(defect, largest_part(A[i, j] - conj(A[j, i])))
+    for j in 1:n
+        @plain for i in j:n
+            defect = larger(defect, largest_part(A[i, j] - conj(A[j, i])))
+        end
     end
     hermitian = at_most(defect * R(2n), sqrt(epsilon(V)))
     any_lane(not(hermitian)) && (hermitian = is_hermitian(A))
-    for j in 1:n, i in j:n
-        mean = (A[i, j] + conj(A[j, i])) * R(0.5)
-        A[j, i], A[i, j] = conj(mean), mean
+    for j in 1:n
+        @plain for i in j:n
+            mean = (A[i, j] + conj(A[j, i])) * R(0.5)
+            A[j, i], A[i, j] = conj(mean), mean
+        end
     end
     return hermitian
 end
@@ -104,7 +112,7 @@ function is_hermitian(A::Scratch{V}) where {V}
     norm = defect = zero(real(V))
     for j in 1:A.cols
         column_norm = column_defect = zero(real(V))
-        for i in 1:A.rows
+        @plain for i in 1:A.rows
             column_norm += modulus(A[i, j])
             column_defect += modulus(A[i, j] - conj(A[j, i]))
         end
@@ -119,7 +127,7 @@ function pack!(A::Panel{T,V}, job::Job, block::Int) where {T,V}
     # A few columns at a time suit C order and Fortran order alike.
     for first in 1:BUNDLE:A.cols
         columns = ntuple(c -> min(first + c - 1, A.cols), Val(BUNDLE))
-        for i in 1:A.rows
+        @plain for i in 1:A.rows
             map(j -> (@inline; A[i, j] = unsafe_load(address(T, source, i, j))), columns)
         end
     end
@@ -130,7 +138,7 @@ function pack!(A::Panel{T,V}, job::Job, block::Int) where {T,V}
     wide_scale, squares = Scale(splat(V, scale.first), splat(V, scale.second)), zero(real(V))
     for j in 1:parts.cols
         column_squares = zero(real(V))
-        for p in 1:parts.rows
+        @plain for p in 1:parts.rows
             parts[p, j] = x = wide_scale(parts[p, j])
             column_squares = add_abs2(x, column_squares)
         end

@@ -10,10 +10,10 @@ function rank_values!(places::Span{V}, keys::Span{V}, values::Span{V}, job::Job,
     end
     for j in eachindex(values)
         key, place = keys[j], one(V)
-        for i in 1:j-1
+        @plain for i in 1:j-1
             place += select(at_most(keys[i], key), one(V), zero(V))
         end
-        for i in j+1:length(keys)
+        @plain for i in j+1:length(keys)
             place += select(below(keys[i], key), one(V), zero(V))
         end
         places[j] = place
@@ -24,12 +24,12 @@ end
 @inline function gauge_entry(X::Tile{V}, j::Int) where {V}
     R = real(V)
     largest = zero(R)
-    for i in 1:X.rows
+    @plain for i in 1:X.rows
         largest = larger(largest, abs2(X[i, j]))
     end
     tied = largest * abs2(one(R) - sqrt(epsilon(V)))
     row, entry = zero(R), zero(V)
-    for i in X.rows:-1:1
+    @plain for i in X.rows:-1:1
         hit = at_most(tied, abs2(X[i, j]))
         row, entry = select(hit, R(i), row), select(hit, X[i, j], entry)
     end
@@ -40,7 +40,7 @@ end
 "Multiply column `j` by `phase`, and remove the imaginary rounding error from `row`."
 @inline function turn_column!(X::Tile{V}, j::Int, phase::V, row) where {V}
     V <: Real && return scale_column!(X, j, phase)
-    for i in 1:X.rows
+    @plain for i in 1:X.rows
         x = X[i, j] * phase
         X[i, j] = select(same(real(V)(i), row), embed(V, real(x)), x)
     end
@@ -76,7 +76,7 @@ end
     for j in 1:count
         place = place_of(places, j, lane)
         CHECK_BOUNDS && checkbounds(1:target.cols, place)
-        for i in 1:target.rows
+        @plain for i in 1:target.rows
             unsafe_store!(address(scalar_type(V), target, i, place), load_lane(pointer(X, i, j), lane))
         end
     end
@@ -112,7 +112,7 @@ function unpack_qr!(job::Job, members, Q::Tile{V}, A::Tile{V}, unscale::Scale) w
     for j in 1:Q.cols
         sign = copysign(one(real(V)), real(A[j, j]))
         scale_column!(Q, j, sign)
-        for i in 1:Rᵀ.rows
+        @plain for i in 1:Rᵀ.rows
             Rᵀ[i, j] = i < j ? zero(V) : unscale(Rᵀ[i, j] * sign)
         end
     end
@@ -131,7 +131,7 @@ function store_strip!(target::View, X::Tile{V}, skipped::Int, places::Span{Int})
     for c in 1:X.cols
         before = skipped + (c - 1) * N
         if isempty(places) && before + N <= target.cols && target.col_stride == sizeof(T)
-            for i in 1:target.rows
+            @plain for i in 1:target.rows
                 x, row = X[i, c], address(T, target, i, before + 1)
                 ntuple(l -> (@inline; unsafe_store!(row, lane(x, l), l)), Val(N))
             end
@@ -139,7 +139,7 @@ function store_strip!(target::View, X::Tile{V}, skipped::Int, places::Span{Int})
         end
         for l in 1:min(N, target.cols - before)
             place = isempty(places) ? before + l : places[before+l]
-            for i in 1:target.rows
+            @plain for i in 1:target.rows
                 unsafe_store!(address(T, target, i, place), load_lane(pointer(X, i, c), l))
             end
         end
@@ -151,7 +151,7 @@ function store_triangle!(job::Job, block::Int, Rᵀ::Panel{T}, unscale::Scale) w
     target, finite = oriented_outputs(job, block)[2], true
     for j in 1:Rᵀ.cols
         sign = copysign(one(real(T)), real(Rᵀ[j, j]))
-        for i in 1:Rᵀ.rows
+        @plain for i in 1:Rᵀ.rows
             x = i < j ? zero(T) : unscale(Rᵀ[i, j] * sign)
             unsafe_store!(address(T, target, i, j), x)
             finite &= isfinite(x)
@@ -175,8 +175,10 @@ end
 "A block with a zero side has no values, but the square factor of its full SVD is not empty."
 function unpack_empty!(::Type{T}, job::Job, block::Int) where {T}
     X, _ = oriented_outputs(job, block)
-    for j in 1:X.cols, i in 1:X.rows
-        unsafe_store!(address(T, X, i, j), T(i == j))
+    for j in 1:X.cols
+        @plain for i in 1:X.rows
+            unsafe_store!(address(T, X, i, j), T(i == j))
+        end
     end
 end
 
@@ -198,7 +200,7 @@ end
 
 @inline function copy_column!(::Type{T}, target::View, source::View, j::Int, factor) where {T}
     target === source && factor == 1 && return
-    for i in 1:target.rows
+    @plain for i in 1:target.rows
         unsafe_store!(address(T, target, i, j), factor * unsafe_load(address(T, source, i, j)))
     end
 end

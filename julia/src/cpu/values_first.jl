@@ -149,7 +149,7 @@ function set_extended!(X::Tile{V}, inner::Tile{F}, count::Int, skipped::Int) whe
     for c in 1:X.cols
         before = skipped + (c - 1) * lane_count(V)
         numbers, filled = lane_numbers(V, 1) + R(before), before < count ? inner.rows : 0
-        for i in 1:X.rows
+        @plain for i in 1:X.rows
             x = select(same(numbers, R(i)), one(R), zero(R))
             if i <= filled
                 x = select(at_most(numbers, R(count)), vector_entries(R, inner, i, before), x)

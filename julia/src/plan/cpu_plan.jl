@@ -53,11 +53,13 @@ function single_kernel(options::Options, tuning::Tuning, m::Int, n::Int)
     return driver == GESVDX || m <= 2n ? GEBRD_KERNEL : GESDD_KERNEL
 end
 
-function fits_lanes(options::Options, tuning::Tuning, m::Int, n::Int)
-    tile_bytes = element_bytes(options.dtype) * lane_count(options.dtype, tuning) * m * n
-    return (options.driver == AUTO || options.driver == HOST) &&
-        0 < min(m, n) <= tuning.lanes_side && tile_bytes <= tuning.lanes_tile_bytes
+"The most entries that a block may have on lanes."
+function lanes_area(options::Options, tuning::Tuning)
+    options.driver == AUTO || options.driver == HOST || return 0
+    return tuning.lanes_tile_bytes ÷ (element_bytes(options.dtype) * lane_count(options.dtype, tuning))
 end
+
+fits_lanes(area::Int, tuning::Tuning, m::Int, n::Int) = min(m, n) <= tuning.lanes_side && m * n <= area
 
 "The best way to group the blocks from one position of the order to its end."
 struct Choice
@@ -70,13 +72,13 @@ end
 planning_bytes(count::Int) = allocation_bytes(Int, 2count) + allocation_bytes(Choice, count + 1) +
     allocation_bytes(Group, 2count)
 
-"Block numbers by descending shorter side, then longer side, which puts nearby shapes together."
+"Block numbers by descending oriented columns, then rows, which puts nearby shapes together."
 function order_by_shape(job::Job)
     count = length(job.inputs)
     buffer = allocate(job.allocations, Int, 2count)
     order = slice(buffer, 1:count)
     foreach(block -> order[block] = block, 1:count)
-    key(block) = minmax(size(job.inputs[block])...)
+    key(block) = reverse(size(oriented_input(job, block)))
     return stable_sort!(order, slice(buffer, count+1:2count), (a, b) -> key(a) > key(b))
 end
 
@@ -84,20 +86,20 @@ end
 function choose_groups(job::Job, order::Span{Int}, tuning::Tuning)
     (; options) = job
     lanes_model, single_model = cost_models(options.operation, options.dtype)
-    count, width = length(order), lane_count(options.dtype, tuning)
-    shape(position) = size(oriented_input(job, order[position]))
+    count, width, area = length(order), lane_count(options.dtype, tuning), lanes_area(options, tuning)
+    @inline shape(position) = size(oriented_input(job, order[position]))
     choices = allocate(job.allocations, Choice, count + 1)
     choices[count+1] = Choice(0, 0, false)
     for start in count:-1:1
         m, n = shape(start)
         best = Choice(cost(single_model, m, n) + choices[start+1].total, 1, false)
         widest = min(width, count - start + 1)
-        # Among equal shapes a full group is best. QR's order does not tell tall from wide.
-        uniform = !is_qr(options.operation) && shape(start + widest - 1) == (m, n)
+        # Among equal shapes a full group is best.
+        uniform = shape(start + widest - 1) == (m, n)
         for size in (uniform ? widest : 1):widest
             rows, cols = shape(start + size - 1)
             m, n = max(m, rows), max(n, cols)
-            min(rows, cols) > 0 && fits_lanes(options, tuning, m, n) || break
+            min(rows, cols) > 0 && fits_lanes(area, tuning, m, n) || break
             total = tuning.lanes_penalty * cost(lanes_model, m, n) + choices[start+size].total
             total <= best.total && (best = Choice(total, size, true))
         end

@@ -1,16 +1,5 @@
 # Every number that decides speed but not correctness, for the CPU.
 
-"Bytes in a SIMD register of the machine that compiles this code."
-const REGISTER_BYTES = let cpu = Base.BinaryPlatforms.CPUID
-    if Sys.ARCH !== :x86_64
-        16
-    elseif cpu.test_cpu_feature(cpu.JL_X86_avx512f)
-        64
-    else
-        cpu.test_cpu_feature(cpu.JL_X86_avx2) ? 32 : 16
-    end
-end
-
 "`bytes` is the width of the lanes; the tests run the other machines' widths through it."
 Base.@kwdef struct Tuning{bytes}
     "Lanes take blocks whose shorter side is at most this."
@@ -38,14 +27,14 @@ lanes_type(::Type{T}, ::Tuning{bytes}) where {T,bytes} = lanes_type(T, Val(bytes
 lane_count(dtype::DType, ::Tuning{bytes}) where {bytes} = bytes ÷ real_bytes(dtype)
 
 "Nanoseconds on an m×n block, as a coefficient for each of its `cost_terms`."
-const CostModel = NTuple{5,Float64}
+const CostModel = NTuple{6,Float64}
 
 @inline function cost_terms(m::Int, n::Int)
     k, area = Float64(min(m, n)), Float64(m) * n
-    return (1.0, Float64(m + n), area, k * k, area * k)
+    return (1.0, Float64(m + n), k, area, k * k, area * k)
 end
 
-@inline cost(model::CostModel, m::Int, n::Int) = sum(model .* cost_terms(m, n))
+@inline cost(model::CostModel, m::Int, n::Int) = +(map(*, model, cost_terms(m, n))...)
 
 """
 The cost of one lane group and of one block in a panel. Only their ratio and order of magnitude matter.
@@ -57,14 +46,14 @@ function cost_models(operation::Operation, dtype::DType)
 end
 
 const COST_MODELS = NTuple{10,NTuple{2,CostModel}}((
-    ((300, 0, 20, 60, 5), (2000, 0, 20, 100, 2)),
-    ((300, 0, 20, 60, 5), (2000, 0, 20, 100, 2)),
-    ((300, 0, 20, 60, 5), (2000, 0, 20, 100, 2)),
-    ((300, 0, 20, 60, 5), (2000, 0, 20, 100, 2)),
-    ((300, 0, 20, 60, 5), (2000, 0, 20, 100, 2)),
-    ((300, 0, 20, 60, 5), (2000, 0, 20, 100, 2)),
-    ((300, 0, 20, 60, 5), (2000, 0, 20, 100, 2)),
-    ((300, 0, 20, 60, 5), (2000, 0, 20, 100, 2)),
-    ((300, 0, 20, 60, 5), (2000, 0, 20, 100, 2)),
-    ((300, 0, 20, 60, 5), (2000, 0, 20, 100, 2)),
+    ((300, 0, 0, 20, 60, 5), (2000, 0, 0, 20, 100, 2)),
+    ((300, 0, 0, 20, 60, 5), (2000, 0, 0, 20, 100, 2)),
+    ((300, 0, 0, 20, 60, 5), (2000, 0, 0, 20, 100, 2)),
+    ((300, 0, 0, 20, 60, 5), (2000, 0, 0, 20, 100, 2)),
+    ((300, 0, 0, 20, 60, 5), (2000, 0, 0, 20, 100, 2)),
+    ((300, 0, 0, 20, 60, 5), (2000, 0, 0, 20, 100, 2)),
+    ((300, 0, 0, 20, 60, 5), (2000, 0, 0, 20, 100, 2)),
+    ((300, 0, 0, 20, 60, 5), (2000, 0, 0, 20, 100, 2)),
+    ((300, 0, 0, 20, 60, 5), (2000, 0, 0, 20, 100, 2)),
+    ((300, 0, 0, 20, 60, 5), (2000, 0, 0, 20, 100, 2)),
 ))

@@ -25,12 +25,12 @@ end
 "`C = (I - τ v vᴴ) C` for the `width` columns from `first` on, with v in column 1 of `X`."
 @inline function reflect_strip!(C::Tile{V}, first::Int, ::Val{width}, X::Tile{V}, τ::V) where {V,width}
     sums = ntuple(c -> C[1, first+c-1], Val(width))
-    for i in 2:C.rows
+    @plain for i in 2:C.rows
         sums = add_row(sums, conj(X[i, 1]), C, i, first)
     end
     steps = map(sum -> -τ * sum, sums)
     ntuple(c -> (C[1, first+c-1] += steps[c]), Val(width))
-    for i in 2:C.rows
+    @plain for i in 2:C.rows
         v = X[i, 1]
         ntuple(c -> (@inline; C[i, first+c-1] = madd(v, steps[c], C[i, first+c-1])), Val(width))
     end
@@ -118,7 +118,7 @@ function reflect_both_sides!(A::Tile{V}, v::Span{V}, τ::V, w::Span{V}) where {V
     for j in 1:n
         vj = v[j]
         sum = madd(real(A[j, j]), vj, w[j])
-        for i in j+1:n
+        @plain for i in j+1:n
             a = A[i, j]
             w[i] = madd(a, vj, w[i])
             sum = madd(conj(a), v[i], sum)
@@ -127,12 +127,12 @@ function reflect_both_sides!(A::Tile{V}, v::Span{V}, τ::V, w::Span{V}) where {V
         overlap = madd(conj(w[j]), vj, overlap)
     end
     correction = real(τ * overlap) * real(V)(-0.5)
-    for i in 1:n
+    @plain for i in 1:n
         w[i] = madd(correction, v[i], w[i])
     end
     for j in 1:n
         vj, wj = -conj(v[j]), -conj(w[j])
-        for i in j:n
+        @plain for i in j:n
             A[i, j] = madd(v[i], wj, madd(w[i], vj, A[i, j]))
         end
     end

@@ -74,7 +74,7 @@ end
 "‖x[first:last]‖², where only zeros follow `last`."
 @inline function sum_abs2(x::Column{V}, first::Int, last::Int) where {V}
     sum = abs2(from_row(x, register_of(V, first), first))
-    for p in register_of(V, first)+1:register_of(V, last)
+    @plain for p in register_of(V, first)+1:register_of(V, last)
         sum = add_abs2(register(x, p), sum)
     end
     return sum_lanes(sum)
@@ -83,7 +83,7 @@ end
 "xᴴ y over the registers `range`."
 @inline function inner(x::Column{V}, y::Column{V}, range::UnitRange{Int}) where {V}
     sum = zero(V)
-    for p in range
+    @plain for p in range
         sum = madd(conj(register(x, p)), register(y, p), sum)
     end
     return sum_lanes(sum)
@@ -93,12 +93,12 @@ end
 @inline function make_reflector!(x::Column{V}, first::Int, last::Int) where {V}
     β, τ, factor = reflector(x[first], sum_abs2(x, first, last))
     top, scale = register_of(V, first), splat(V, factor)
-    for p in 1:top-1
+    @plain for p in 1:top-1
         x[p] = zero(V)
     end
     x[top] = select(same(lane_numbers(V, top), real(V)(first)), embed(V, one(real(V))),
         from_row(x, top, first) * scale)
-    for p in top+1:register_of(V, last)
+    @plain for p in top+1:register_of(V, last)
         x[p] = register(x, p) * scale
     end
     return β, τ, factor

@@ -37,7 +37,7 @@ columns_at_once(::Type{V}) where {V} = BUNDLE ÷ planes(V)
     ys = ntuple(c -> (@inline; splat(V, pending.y[first+c-1])), Val(count))
     zs = ntuple(c -> (@inline; splat(V, pending.z[first+c-1])), Val(count))
     sums = ntuple(Returns(zero(V)), Val(count))
-    for p in range
+    @plain for p in range
         u, w, xp = -register(pending.u, p), -register(pending.w, p), conj(register(x, p))
         sums = let sums = sums
             ntuple(Val(count)) do c
@@ -60,7 +60,7 @@ end
 "`sum += Σ a[c] * factors[c]`."
 @inline function accumulate!(sum::Column{V}, a::NTuple{count}, factors, range) where {V,count}
     splats = map(factor -> splat(V, factor), factors)
-    for p in range
+    @plain for p in range
         sum[p] = chain(ntuple(c -> (@inline; register(a[c], p)), Val(count)), splats, register(sum, p))
     end
 end
@@ -134,7 +134,7 @@ function bidiagonalize!(A::Panel{T,V}, P::Panel{T,V}, d::Span, e::Span, τq::Spa
         # w = conj(τ) (A - u yᵀ) conj(v), where v = factor (row - β e₁).
         weights = map(x -> splat(V, x),
             (conj(τ * factor), -β * conj(τ * factor), -conj(τ) * inner(v, y, covering(V, j + 1, n))))
-        for p in covering(V, j, m)
+        @plain for p in covering(V, j, m)
             terms = (register(image, p), register(column(A, j + 1), p), register(u, p))
             w[p], image[p] = chain(terms, weights, zero(V)), zero(V)
         end
@@ -160,7 +160,7 @@ function tridiagonalize!(A::Panel{T,V}, d::Span, e::Span, τ::Span{T}, noise, sc
         only_noise_remains(A, j, j + 1, e[j], noise) && return j
         # With y = A u: Hᴴ A H = A - u wᴴ - w uᴴ, where w = τ y - |τ|² (uᴴy) u / 2.
         weights = (splat(V, τ[j]), splat(V, T(-abs2(τ[j]) * real(inner(u, y, range)) / 2)))
-        for p in range
+        @plain for p in range
             w[p] = wp = chain((from_row(y, p, j + 1), register(u, p)), weights, zero(V))
             y[p], z[p] = conj(wp), conj(register(u, p))
         end

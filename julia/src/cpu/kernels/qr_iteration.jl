@@ -8,13 +8,13 @@
 "`(c, s, r)` with `c f + s g = r` and `c g = s f`, or the identity where not `active`."
 @inline function givens(f::V, g::V, active) where {V}
     squares = muladd(f, f, g * g)
-    r = sqrt(squares)
-    rotates = active & below(safe_square(V), squares)
-    return select(rotates, f / r, one(V)), select(rotates, g / r, zero(V)), select(rotates, r, f)
+    scale, rotates = inverse_sqrt(squares), active & below(safe_square(V), squares)
+    return select(rotates, f * scale, one(V)), select(rotates, g * scale, zero(V)),
+        select(rotates, squares * scale, f)
 end
 
 @inline function rotate_columns!(X::Tile{V}, j::Int, c::V, s::V) where {V}
-    for i in 1:X.rows
+    @plain for i in 1:X.rows
         x, y = X[i, j], X[i, j+1]
         X[i, j] = muladd(c, x, s * y)
         X[i, j+1] = muladd(c, y, -s * x)

@@ -1,6 +1,28 @@
 # SIMD numbers. A kernel written for a number type `V` factors one matrix when `V` is a plain
 # float, and one matrix per lane when it is `Lanes` or `Complex{Lanes}`. Branches become `select`.
 
+"Bytes in a SIMD register of the machine that compiles this code."
+const REGISTER_BYTES = let cpu = Base.BinaryPlatforms.CPUID
+    if Sys.ARCH !== :x86_64
+        16
+    elseif cpu.test_cpu_feature(cpu.JL_X86_avx512f)
+        64
+    else
+        cpu.test_cpu_feature(cpu.JL_X86_avx2) ? 32 : 16
+    end
+end
+
+"Whether all code is compiled for this very machine, and may name its instructions."
+const COMPILES_NATIVELY = unsafe_string(Base.JLOptions().cpu_target) == "native"
+
+"Keep LLVM from unrolling or vectorizing a `for` loop that is short, strided or SIMD already."
+macro plain(loop)
+    hints = (Symbol("llvm.loop.unroll.disable"),), (Symbol("llvm.loop.vectorize.width"), Int32(1)),
+        (Symbol("llvm.loop.interleave.count"), Int32(1))
+    push!(loop.args[2].args, Expr(:loopinfo, hints...))
+    return esc(loop)
+end
+
 const HardwareFloat = Union{Float32,Float64}
 const Register{N,T} = NTuple{N,VecElement{T}}
 
@@ -96,6 +118,21 @@ end
 @inline Base.abs(a::Lanes) = intrinsic(Val(:fabs), a)
 @inline Base.zero(::Type{V}) where {V<:Lanes} = V(0)
 @inline Base.one(::Type{V}) where {V<:Lanes} = V(1)
+
+"1 / √x to about an ulp, for a normal x."
+@inline inverse_sqrt(x::V) where {V} = one(V) / sqrt(x)
+
+# AVX-512's divider is slow. Its 14-bit estimate and a series in the defect take half the time.
+if REGISTER_BYTES == 64 && COMPILES_NATIVELY
+    @inline function inverse_sqrt(x::Lanes{8,Float64})
+        V = typeof(x)
+        y = V(ccall("llvm.x86.avx512.rsqrt14.pd.512", llvmcall, Register{8,Float64},
+            (Register{8,Float64}, Register{8,Float64}, UInt8), x.register, x.register, 0xff))
+        δ = muladd(-(x * y), y, one(V))
+        series = muladd(δ * δ, muladd(δ, V(35 / 128), V(5 / 16)), muladd(δ, V(3 / 8), V(1 / 2)))
+        return muladd(y * δ, series, y)
+    end
+end
 
 # Named rather than `<`, `<=` and `==`: Base relies on those giving a `Bool` for every `Real`.
 @inline below(a::V, b::V) where {V<:Lanes} = compare(Val(:olt), a, b)

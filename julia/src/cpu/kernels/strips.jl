@@ -39,7 +39,7 @@ function reflect_strip!(C::Tile{V}, Q::Reflectors{T,V}, count::Int) where {T,V}
         v = columns_from(Q.vectors, first, Val(BUNDLE))
         entries(i) = (@inline; ntuple(a -> (@inline; splat(V, v[a][i])), Val(BUNDLE)))
         sums = ntuple(Returns(ntuple(Returns(zero(V)), Val(BUNDLE))), width)
-        for i in first:C.rows
+        @plain for i in first:C.rows
             sums = let sums = sums, row = entries(i)
                 ntuple(c -> (@inline; add_products(sums[c], row, C[i, c])), width)
             end
@@ -47,7 +47,7 @@ function reflect_strip!(C::Tile{V}, Q::Reflectors{T,V}, count::Int) where {T,V}
         steps = let sums = sums
             ntuple(c -> (@inline; bundle_steps(Q, first, sums[c])), width)
         end
-        for i in first:C.rows
+        @plain for i in first:C.rows
             row = entries(i)
             ntuple(c -> (@inline; C[i, c] = chain(row, steps[c], C[i, c])), width)
         end

@@ -45,8 +45,10 @@ end
 @inline column(A::Tile{V}, j::Int) where {V} = Span{V}(pointer(A, 1, j), A.rows)
 
 function set_diagonal!(A::Tile{V}, diagonal::V) where {V}
-    for j in 1:A.cols, i in 1:A.rows
-        A[i, j] = zero(V)
+    for j in 1:A.cols
+        @plain for i in 1:A.rows
+            A[i, j] = zero(V)
+        end
     end
     for j in 1:min(A.rows, A.cols)
         A[j, j] = diagonal
@@ -58,27 +60,29 @@ set_identity!(A::Tile{V}) where {V} = set_diagonal!(A, embed(V, one(real(V))))
 
 "Make `X` the real matrix `B` in its leading corner and the identity elsewhere."
 function set_extended!(X::Tile{V}, B::Tile) where {V}
-    for j in 1:X.cols, i in 1:X.rows
-        X[i, j] = embed(V, i <= B.rows && j <= B.cols ? B[i, j] : real(V)(i == j))
+    for j in 1:X.cols
+        @plain for i in 1:X.rows
+            X[i, j] = embed(V, i <= B.rows && j <= B.cols ? B[i, j] : real(V)(i == j))
+        end
     end
 end
 
 @inline function scale_column!(A::Tile, j::Int, factor)
-    for i in 1:A.rows
+    @plain for i in 1:A.rows
         A[i, j] *= factor
     end
 end
 
 @inline function column_abs2(A::Tile{V}, j::Int) where {V}
     sum = zero(real(V))
-    for i in 1:A.rows
+    @plain for i in 1:A.rows
         sum = add_abs2(A[i, j], sum)
     end
     return sum
 end
 
 function swap_columns!(A::Tile, p::Int, q::Int)
-    for i in 1:A.rows
+    @plain for i in 1:A.rows
         A[i, p], A[i, q] = A[i, q], A[i, p]
     end
 end

@@ -120,13 +120,15 @@ function twisted_vectors!(B::Bidiagonal, count::Int, both::Bool, buffers)
         s = from_lanes(i -> B.values[B.order[min((p - 1) * lane_count(F) + i, count)]], F)
         any_lane(below(s, F(LEAST_SHIFT))) && return false
         shifts[p] = s
-        # The first pass corrects the last digits of s.
+        s = polished(B, s)
         γ, odd, even = twisted_solve!(buffers, s)
-        γ, odd, even = twisted_solve!(buffers, s + γ / (odd + even))
+        if any_lane(below(F(RESIDUAL_LIMIT / 4 * sqrt(n)) * s * sqrt(odd + even), abs(γ)))
+            γ, odd, even = twisted_solve!(buffers, s + γ / (odd + even))    # Rayleigh's quotient
+        end
         limit = F(RESIDUAL_LIMIT * sqrt(n)) * s
         any_lane(not(at_most(abs(γ), limit * sqrt(odd + even)))) && return false
         w_scale, u_scale = one(F) / sqrt(odd), one(F) / sqrt(even)
-        for i in 1:n
+        @plain for i in 1:n
             W[i, p], U[i, p] = z[2i-1] * w_scale, z[2i] * u_scale
         end
     end
@@ -137,6 +139,21 @@ const RESIDUAL_LIMIT = 8eps()
 # With shifts above the first, no pivot overflows, and entries below the second, which would soon
 # be subnormal and slow, add nothing to a residual.
 const LEAST_SHIFT, LEAST_ENTRY = 2.0^-300, 2.0^-420
+
+"dqds errs by several ε. Correct that by a Newton step on det(BᵀB - s²), in differential form."
+function polished(B::Bidiagonal, s::F) where {F}
+    λ = s * s
+    t, slope, sum = -λ, -λ, zero(F)
+    for j in 1:side(B)
+        d², e² = F(B.d[j]^2), F(B.e[j]^2)
+        inverse = one(F) / (d² + t)
+        term = slope * inverse
+        t, slope, sum = muladd(e² * t, inverse, -λ), muladd(e² * (d² * inverse), term, -λ), sum + term
+    end
+    step = F(-0.5) / sum
+    # A pivot that is zero leaves NaN.
+    return select(below(abs(step), F(1024eps())), muladd(step, s, s), s)
+end
 
 """
 Solve (G - s) z = γ eᵣ with z[r] = 1, at the r where |γ| is least. Return γ, and the sums of squares
@@ -149,14 +166,14 @@ function twisted_solve!(buffers, s::F) where {F}
     flushed(x) = select(below(abs(x), F(LEAST_ENTRY)), zero(F), x)
     # Eliminate from both ends at once: z[k] = down[k] z[k+1] above r, z[k+1] = up[k] z[k] below.
     top = bottom = s
-    for k in 1:last-1
+    @plain for k in 1:last-1
         down[k] = from_top = F(b[k]) / nonzero(top)
         up[last-k] = from_bottom = F(b[last-k]) / nonzero(bottom)
         top, bottom = muladd(-F(b[k]), from_top, s), muladd(-F(b[last-k]), from_bottom, s)
     end
     γ, least, r = -top, abs(top), F(last)
     position, pivot = one(F), s
-    for k in 1:last-1
+    @plain for k in 1:last-1
         candidate = muladd(F(b[k]), up[k], -pivot)
         better = below(abs(candidate), least)
         γ, r, least = select(better, candidate, γ), select(better, position, r), smaller(least, abs(candidate))
@@ -164,12 +181,12 @@ function twisted_solve!(buffers, s::F) where {F}
     end
     # Each of the two chains is zero until it meets r.
     down[last] = up[last] = x = zero(F)
-    for k in last:-1:1
+    @plain for k in last:-1:1
         z[k] = x = select(same(position, r), one(F), flushed(down[k] * x))
         position -= one(F)
     end
     x = odd = even = zero(F)
-    for k in 1:last
+    @plain for k in 1:last
         position += one(F)
         x = select(at_most(position, r), z[k], x)
         z[k], odd, even = x, even, muladd(x, x, odd)
@@ -200,12 +217,12 @@ function orthogonalize_near!(X::Tile{F}, shifts::Span{F}, count::Int) where {F}
                 overlaps = lane_products(x, y)
             end
             step = select(near, overlaps * F(weight), zero(F))
-            for i in eachindex(y)
+            @plain for i in eachindex(y)
                 y[i] = muladd(F(unsafe_load(x + (i - 1) * sizeof(F))), step, y[i])
             end
         end
     end
-    for p in 1:register_of(F, count)
+    @plain for p in 1:register_of(F, count)
         squares = column_abs2(X, p)
         any_lane(not(below(F(0.25), squares))) && return false
         scale_column!(X, p, one(F) / sqrt(squares))
@@ -217,10 +234,10 @@ end
 @inline function lane_products(x::Ptr{Float64}, y::Span{F}) where {F}
     term(i, sum) = muladd(F(unsafe_load(x + (i - 1) * sizeof(F))), y[i], sum)
     a = b = c = d = zero(F)
-    for i in 1:4:length(y)-3
+    @plain for i in 1:4:length(y)-3
         a, b, c, d = term(i, a), term(i + 1, b), term(i + 2, c), term(i + 3, d)
     end
-    for i in length(y)&~3+1:length(y)
+    @plain for i in length(y)&~3+1:length(y)
         a = term(i, a)
     end
     return (a + b) + (c + d)
@@ -239,9 +256,11 @@ function divided_vectors!(B::Bidiagonal, count::Int, buffers)
     unsafe_copyto!(e.data, B.e.data, n)
     info = lapack(Val(:bdsdc), Float64, 'U', 'I', n, d, e, U, leading_dimension(U),
         Wᵀ, leading_dimension(Wᵀ), C_NULL, C_NULL, work, iwork)
-    for j in 1:count, i in 1:n
-        unsafe_store!(entry_pointer(buffers.U, i, j), U[i, B.order[j]])
-        unsafe_store!(entry_pointer(buffers.W, i, j), Wᵀ[B.order[j], i])
+    for j in 1:count
+        @plain for i in 1:n
+            unsafe_store!(entry_pointer(buffers.U, i, j), U[i, B.order[j]])
+            unsafe_store!(entry_pointer(buffers.W, i, j), Wᵀ[B.order[j], i])
+        end
     end
     return info == 0 && all_finite(U, Wᵀ)
 end

@@ -1,0 +1,79 @@
+# Measures lane groups and single blocks, and prints COST_MODELS for julia/src/plan/tuning.jl.
+#
+#     julia --project benchmarks/fit_costs.jl
+
+using BatchedLinalg: AUTO, EIGH_FULL, EIGH_VALS, QR_COMPACT, SVD_COMPACT, SVD_VALS, Caller,
+    HostTuning, Job, Options, View, allocate, column_major, cost_terms, dtype_of, factor_on_cpu!,
+    fits_lanes, is_eigh, is_qr, lane_count, lanes_area, stage_outputs!, staging_bytes,
+    with_allocations
+using Random: Xoshiro
+
+"Runs on one thread, into outputs that are already there."
+struct Stopwatch <: Caller end
+
+const SIDES = (1, 2, 3, 4, 6, 8, 12, 16, 20, 24, 32, 48, 64, 96, 160, 256)
+const OPERATIONS = (SVD_COMPACT, SVD_VALS, EIGH_FULL, EIGH_VALS, QR_COMPACT)
+
+function shapes(operation)
+    squares = [(n, n) for n in SIDES]
+    is_eigh(operation) && return squares
+    tall = [(m, n) for n in (1, 2, 4, 8, 16) for m in (3n, 64, 256)]
+    return is_qr(operation) ? [squares; tall; reverse.(tall)] : [squares; tall]
+end
+
+"The least nanoseconds per group, over a few calls on groups of `width` Gaussian blocks."
+function measure(::Type{T}, options, tuning, m, n, width) where {T}
+    groups = clamp(4096 ÷ (m * n * width), 1, 32)
+    blocks = randn(Xoshiro(1), T, n, m, groups * width)
+    is_eigh(options.operation) && (blocks .+= conj(permutedims(blocks, (2, 1, 3))))
+    return GC.@preserve blocks with_allocations() do allocations
+        inputs = allocate(allocations, View, size(blocks, 3))
+        for i in eachindex(inputs)
+            data = pointer(blocks, (i - 1) * m * n + 1)
+            inputs[i] = transpose(column_major(data, n, m, sizeof(T)))
+        end
+        job = Job(options, inputs, allocations)
+        stage_outputs!(job, allocate(allocations, UInt8, staging_bytes(job)).data)
+        seconds = minimum(1:4) do _
+            with_allocations() do scratch
+                call = Job(options, inputs, job.outputs, job.status, scratch)
+                @elapsed factor_on_cpu!(Stopwatch(), call, tuning)
+            end
+        end
+        1e9 * seconds / groups
+    end
+end
+
+"Least squares on the relative error, dropping terms until no coefficient is negative."
+function fit(shapes, times)
+    terms = stack(cost_terms(m, n) ./ time for ((m, n), time) in zip(shapes, times); dims=1)
+    used = collect(axes(terms, 2))
+    while true
+        model = zeros(size(terms, 2))
+        model[used] = terms[:, used] \ ones(length(times))
+        all(>=(0), model) && return Tuple(round.(model; sigdigits=2))
+        filter!(!=(argmin(model)), used)
+    end
+end
+
+"The shapes of one model, and a time for each."
+function measure_all(::Type{T}, operation, lanes::Bool) where {T}
+    options = Options(operation, dtype_of(T), AUTO, true, 1)
+    tuning = lanes ? HostTuning(lanes_penalty=0) : HostTuning(lanes_side=0)
+    width = lanes ? lane_count(options.dtype, tuning) : 1
+    area = lanes_area(options, tuning)
+    cases = filter(shape -> !lanes || fits_lanes(area, tuning, shape...), shapes(operation))
+    return cases, [measure(T, options, tuning, m, n, width) for (m, n) in cases]
+end
+
+function print_models(rounds=5)
+    rows = [(T, operation) for operation in OPERATIONS for T in (Float64, ComplexF64)]
+    # Whole rounds, so that a slow moment of the machine spoils no shape for good.
+    runs = [[measure_all(row..., lanes) for row in rows, lanes in (true, false)] for _ in 1:rounds]
+    for (i, (T, operation)) in enumerate(rows)
+        models = ntuple(j -> fit(runs[1][i, j][1], min.((run[i, j][2] for run in runs)...)), 2)
+        println("    ", replace(string(models), r"\.0\b" => ""), ",  # $operation $T")
+    end
+end
+
+print_models()
