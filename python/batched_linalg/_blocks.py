@@ -35,6 +35,8 @@ class Container:
 
     def per_block(self, argument: Any, keyword: str) -> list[Any]:
         """The opposite of `wrap`, for the argument of a keyword."""
+        if type(argument) is list and len(argument) == self.count:
+            return argument.copy()
         if is_array(argument) and hasattr(argument, "tolist") and keyword != "out":
             argument = argument.tolist()
         if isinstance(argument, Mapping) or not isinstance(argument, Iterable):
@@ -91,6 +93,9 @@ class Stacked(Container):
 
 def unwrap(blocks: Any, ndim: int) -> tuple[Container, list[Any]]:
     """Take a container apart, into its kind and its items: the blocks, or their one stack."""
+    if type(blocks) is list:
+        # A copy, so that the blocks stay alive whatever another thread does to the list.
+        return Container(len(blocks)), blocks.copy()
     if isinstance(blocks, Mapping):
         return Keyed(list(blocks)), list(blocks.values())
     if is_array(blocks):

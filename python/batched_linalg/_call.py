@@ -1,6 +1,6 @@
 """The way of a call from Python, the same for every factorization."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from ._arrays import library_of
 from ._blocks import Container, Stacked, unwrap
+from ._compiler import hidden_from_compiler
 from ._failures import public_error
 from ._inputs import common_dtype, prepare
 from ._keywords import driver_number, flag, nonnegative, thread_count
@@ -16,7 +17,7 @@ from ._protocol import DETECT_DTYPE, HOST, Operation, OutputSource, Status, core
 from ._rule import Absorb, Rule, parse_rule
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Call:
     """Everything about a call but its arrays, checked."""
 
@@ -29,6 +30,7 @@ class Call:
     container: Container
 
 
+@hidden_from_compiler
 def factorize(
     operation: Operation,
     blocks: Any,
@@ -53,21 +55,16 @@ def factorize(
         container,
     )
     outcome = None
-    if (
-        out is None
-        and items
-        and type(items[0]) is np.ndarray
-        and not isinstance(container, Stacked)
-    ):
+    kind = type(container)
+    if out is None and items and type(items[0]) is np.ndarray and kind is not Stacked:
         outcome = _run_on_plain_ndarrays(call, items)
     factors, errors = outcome or _prepare_and_run(call, items, out)
     if out is not None:
         return list(out) if len(factors) > 1 else [out]
-    if call.rule is not None:
-        return [*map(container.wrap, factors), call.rule.public_error(errors)]
-    if isinstance(container, Stacked):
+    if kind is Stacked and call.rule is None:
         return [stack for (stack,) in factors]
-    return list(map(container.wrap, factors))
+    fields = factors if kind is Container else list(map(container.wrap, factors))
+    return fields if call.rule is None else [*fields, call.rule.public_error(errors)]
 
 
 Outcome = tuple[list[list[Any]], list[Any]]
@@ -80,12 +77,12 @@ def _run_on_plain_ndarrays(call: Call, items: list[Any]) -> Outcome | None:
         OutputSource.CORE, *HOST,
     )  # fmt: skip
     results: list[Any] = []
-    status = core().factorize(request, items, call.rule.pack() if call.rule else [], None, results)
+    status = core().factorize(request, items, call.rule.packed if call.rule else [], None, results)
+    if not status:
+        return results, _pop_errors(call, results)
     if status == Status.NEEDS_CONVERSION:
         return None
-    if status:
-        raise public_error(status, results, call.container)
-    return results, _pop_errors(call, results)
+    raise public_error(status, results, call.container)
 
 
 def _pop_errors(call: Call, results: list[Any]) -> list[Any]:
@@ -97,7 +94,11 @@ def _prepare_and_run(call: Call, items: list[Any], out: Any) -> Outcome:
     with library.in_use():
         arrays = prepare(library, call.container, items, 2)
     if not library.needs_derivatives(arrays):
-        return run(call, arrays, out)
+        if out is None or arrays is items:
+            return run(call, arrays, out)
+        pairs = zip(items, arrays, strict=True)
+        converted = [library.adopt(item) for item, array in pairs if item is not array]
+        return run(call, arrays, out, converted)
     if out is not None:
         raise ValueError("out cannot carry gradients; leave it out, or detach the blocks")
     from . import _autograd
@@ -105,7 +106,7 @@ def _prepare_and_run(call: Call, items: list[Any], out: Any) -> Outcome:
     return _autograd.factorize(call, arrays)
 
 
-def run(call: Call, arrays: list[Any], out: Any = None) -> Outcome:
+def run(call: Call, arrays: list[Any], out: Any = None, converted: Sequence[Any] = ()) -> Outcome:
     """Factor prepared arrays: the blocks, or one stack.
 
     Returns a list of arrays per factor, and after a truncation each group's error. A stack gives
@@ -118,7 +119,7 @@ def run(call: Call, arrays: list[Any], out: Any = None) -> Outcome:
     if out is not None or keeps_stack or not library.wraps_core_arrays:
         hooks, source = OutputHooks(library, call.operation, dtype, arrays), OutputSource.HOOKS
         if out is not None:
-            hooks.take_given(out, call.container)
+            hooks.take_given(out, call.container, converted)
             source = OutputSource.USER
     results: list[Any] = []
     with library.in_use():
@@ -126,7 +127,7 @@ def run(call: Call, arrays: list[Any], out: Any = None) -> Outcome:
             call.operation, dtype, call.driver, call.fix_gauge, call.threads, call.container.count,
             source, *library.device(),
         )  # fmt: skip
-        rule = call.rule.pack() if call.rule else []
+        rule = call.rule.packed if call.rule else []
         try:
             status = core().factorize(request, library.operand(arrays, 2), rule, hooks, results)
         finally:

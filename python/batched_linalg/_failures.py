@@ -25,9 +25,11 @@ _BLOCK_ERRORS = {
     ),
 }
 
+OVERLAPS_INPUT = "out for {} overlaps an input; pass separate memory"
+
 _VALUE_ERRORS = {
     Status.NOT_SQUARE: "{} is not square; eigh needs square blocks",
-    Status.OUTPUT_OVERLAPS_INPUT: "out for {} overlaps an input; pass separate memory",
+    Status.OUTPUT_OVERLAPS_INPUT: OVERLAPS_INPUT,
     Status.OUTPUTS_OVERLAP: "out for {} overlaps itself or another output; pass separate memory",
 }
 

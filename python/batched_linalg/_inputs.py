@@ -10,6 +10,8 @@ from ._protocol import DType
 
 def prepare(library: Library, container: Container, items: list[Any], ndim: int) -> list[Any]:
     """The items as arrays of their common dtype. Only those that need it are converted."""
+    if library.are_plain(items, ndim):
+        return items
     arrays, promoted, checked_type = [], 0, None
     for position, item in enumerate(items):
         try:

@@ -1,5 +1,6 @@
 """Checks of keyword values."""
 
+import ctypes
 import math
 import operator
 import os
@@ -30,7 +31,7 @@ def choice(keyword: str, value: Any, choices: Sequence[Any]) -> int:
 
 
 def flag(keyword: str, value: Any) -> bool:
-    return bool(choice(keyword, value, (False, True)))
+    return value is True or bool(choice(keyword, value, (False, True)))
 
 
 def driver_number(driver: Any) -> int:
@@ -44,20 +45,29 @@ _MOST_THREADS = 4096
 def thread_count(threads: Any) -> int:
     if threads is None:
         threads = _default_threads()
+    if type(threads) is int and 1 <= threads <= _MOST_THREADS:
+        return threads
     if isinstance(threads, bool) or not hasattr(threads, "__index__") or threads < 1:
         raise ValueError(f"threads must be a positive integer, not {threads!r}")
     return min(operator.index(threads), _MOST_THREADS)
 
 
+# os.environ writes through to C's environment, and takes several times as long to read.
+_getenv = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.c_char_p)(("getenv", ctypes.CDLL(None)))
+
+
 def _default_threads() -> int:
-    if own := os.environ.get("BATCHED_LINALG_NUM_THREADS", "").strip():
-        if not own.isdecimal() or int(own) < 1:
-            raise ValueError(f"BATCHED_LINALG_NUM_THREADS must be a positive integer, not {own!r}")
+    if own := (_getenv(b"BATCHED_LINALG_NUM_THREADS") or b"").strip():
+        if not own.isdigit() or int(own) < 1:
+            raise ValueError(
+                f"BATCHED_LINALG_NUM_THREADS must be a positive integer, not {os.fsdecode(own)!r}"
+            )
         return int(own)
-    # OpenMP lists one count per level of nesting.
-    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    if outermost.isdecimal() and int(outermost) > 0:
-        return int(outermost)
+    if counts := _getenv(b"OMP_NUM_THREADS"):
+        # OpenMP lists one count per level of nesting.
+        outermost = counts.partition(b",")[0].strip()
+        if outermost.isdigit() and int(outermost) > 0:
+            return int(outermost)
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1

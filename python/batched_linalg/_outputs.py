@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from enum import Enum, auto
 from typing import Any
 
+from ._aliasing import first_overlap
 from ._arrays.library import Library, Shape
 from ._blocks import Container, Stacked
+from ._failures import OVERLAPS_INPUT
 from ._protocol import DType, Operand, Operation
 
 
@@ -40,11 +42,10 @@ def factor_shapes(
 ) -> list[Shape]:
     """The factor's shape for each block or stack. A truncation has taken its stack apart."""
     if ranks is None:
-        side = {Factor.LEFT: -2, Factor.RIGHT: -1}.get(factor)
-        if operation == Operation.SVD_FULL and side is not None:
-            ranks = [shape[side] for shape in shapes]
+        if operation == Operation.SVD_FULL and factor is not Factor.VALUES:
+            ranks = [shape[-2 if factor is Factor.LEFT else -1] for shape in shapes]
         else:
-            ranks = [min(shape[-2:]) for shape in shapes]
+            ranks = [shape[-1] if shape[-1] < shape[-2] else shape[-2] for shape in shapes]
     pairs = zip(shapes, ranks, strict=True)
     if factor is Factor.LEFT:
         return [(*shape[:-1], rank) for shape, rank in pairs]
@@ -62,24 +63,29 @@ class OutputHooks:
         self.factors: list[list[Any]] = []
         self.workspace: dict[int, Any] = {}
 
-    def take_given(self, out: Any, container: Container) -> None:
+    def take_given(self, out: Any, container: Container, converted: Sequence[Any]) -> None:
+        """Check the user's `out`. `converted` holds the blocks of which the core sees copies."""
         factors = FACTORS[self.operation]
         if len(factors) > 1 and not (isinstance(out, tuple | list) and len(out) == len(factors)):
             raise ValueError(f"out must be a tuple of {len(factors)} containers, like the result")
         for factor, given in zip(factors, out if len(factors) > 1 else [out], strict=True):
             items = [given] if isinstance(container, Stacked) else container.per_block(given, "out")
             dtype = factor.dtype(self.dtype)
-            for position, shape in enumerate(
-                factor_shapes(self.operation, factor, self.shapes, None)
-            ):
-                item = items[position]
-                if not self.library.is_writable(item, dtype) or tuple(item.shape) != shape:
-                    raise ValueError(
-                        f"out for {container.item_label(position)} must be a writable "
-                        f"{dtype.name.lower()} array of shape {shape} ({self.library.name}, "
-                        f"without gradients or lazy flags), not {_describe(item)}"
-                    )
+            shapes = factor_shapes(self.operation, factor, self.shapes, None)
+            if not self._can_take(items, dtype, shapes):
+                for position, (item, shape) in enumerate(zip(items, shapes, strict=True)):
+                    if not self._can_take([item], dtype, [shape]):
+                        raise ValueError(
+                            f"out for {container.item_label(position)} must be a writable "
+                            f"{dtype.name.lower()} array of shape {shape} ({self.library.name}, "
+                            f"without gradients or lazy flags), not {_describe(item)}"
+                        )
+            if converted and (position := first_overlap(self.library, converted, items)) >= 0:
+                raise ValueError(OVERLAPS_INPUT.format(container.item_label(position)))
             self.factors.append(items)
+
+    def _can_take(self, items: list[Any], dtype: DType, shapes: list[Shape]) -> bool:
+        return self.library.are_writable(items, dtype) and [x.shape for x in items] == shapes
 
     def outputs(self, ranks: bytes) -> list[Operand]:
         factors = FACTORS[self.operation]

@@ -3,13 +3,14 @@
 import ctypes
 import functools
 import struct
+import threading
 from collections.abc import Callable
 from enum import IntEnum
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from ._runtime import start
+from ._runtime import calling_threads, start
 
 
 class Operation(IntEnum):
@@ -120,8 +121,34 @@ def _numpy_c_api() -> object:
     return __import__(f"{package}.multiarray", fromlist=["_ARRAY_API"])._ARRAY_API
 
 
-@functools.cache
+_this_thread = threading.local()
+
+
 def core() -> Core:
+    """The entry points, in the form that the calling thread may use."""
+    found: Core | None = getattr(_this_thread, "core", None)
+    if found is None:
+        admitted = calling_threads().admit()
+        found = _connect()
+        if not admitted:
+            factorize, ranks, plan = (functools.partial(_delegate, entry) for entry in found[:3])
+            found = found._replace(factorize=factorize, ranks=ranks, plan=plan)
+        _this_thread.core = found
+    return found
+
+
+# This handle names another stream on each thread, in CUDA and in HIP.
+_PER_THREAD_STREAM = struct.pack("Q", 2)
+
+
+def _delegate(entry: Callable[..., int], request: bytes, *arguments: Any) -> int:
+    if request.endswith(_PER_THREAD_STREAM):
+        return entry(request, *arguments)
+    return calling_threads().delegate(entry, request, *arguments)
+
+
+@functools.cache
+def _connect() -> Core:
     """Start Julia if need be. The core releases the GIL itself, once it has read its arguments."""
     py_object, size = ctypes.py_object, ctypes.c_ssize_t
     connect = ctypes.PYFUNCTYPE(size, ctypes.c_void_p, size, py_object, py_object)(start())

@@ -1,8 +1,9 @@
 """The keywords of the truncation rule, checked and packed. The core applies the rule."""
 
+import functools
 import math
 import struct
-from array import array as packed
+from array import array
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, TypedDict
@@ -29,11 +30,13 @@ class RuleKeywords(TypedDict, total=False):
 
 _LIMITS = ("atol", "rtol", "maxerror", "maxrelerror", "minrank", "multiplet_tol")
 _ABSORB = (None, "left", "right", "both")
+_PER_BLOCK = frozenset(("block_maxrank", "weights", "groups"))
+_PLAIN_TYPES = frozenset((int, float, bool, str, type(None)))
 _UNSET = -1.0
 _pack_limits = struct.Struct("6d3q").pack
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Rule:
     """An empty list stands for an argument that was not given."""
 
@@ -47,14 +50,18 @@ class Rule:
     groups: list[int]  # per block, a position in `labels`
     labels: list[Hashable] | None
 
-    def pack(self) -> list[bytes]:
+    @functools.cached_property
+    def packed(self) -> list[bytes]:
         return [
             _pack_limits(*self.limits, self.grow, self.normalize, _ABSORB.index(self.absorb)),
-            packed("d", self.maxrank).tobytes(),
-            packed("d", self.block_maxrank).tobytes(),
-            packed("d", self.weights).tobytes(),
-            packed("q", [group + 1 for group in self.groups]).tobytes(),
+            array("d", self.maxrank).tobytes(),
+            array("d", self.block_maxrank).tobytes(),
+            array("d", self.weights).tobytes(),
+            array("q", [group + 1 for group in self.groups]).tobytes(),
         ]
+
+    def pack(self) -> list[bytes]:
+        return self.packed
 
     def public_error(self, errors: list[Any]) -> Any:
         return errors[0] if self.labels is None else dict(zip(self.labels, errors, strict=True))
@@ -66,10 +73,26 @@ def parse_rule(
     absorb: Absorb = None,
     normalize: bool = False,
 ) -> Rule:
+    check_one_batch_axis(container)
+    if _PLAIN_TYPES.issuperset(
+        map(type, (absorb, normalize, *keywords.values()))
+    ) and _PER_BLOCK.isdisjoint(keywords):
+        return _parse_plain(absorb, normalize, **keywords)
+    return _parse(container, keywords, absorb, normalize)
+
+
+@functools.lru_cache(maxsize=64)
+def _parse_plain(absorb: Absorb, normalize: bool, /, **keywords: Any) -> Rule:
+    """A sweep repeats a few rules, and checking one takes longer than a tiny call."""
+    return _parse(Container(0), keywords, absorb, normalize)
+
+
+def _parse(
+    container: Container, keywords: Mapping[str, Any], absorb: Absorb, normalize: bool
+) -> Rule:
     for name in keywords.keys() - RuleKeywords.__optional_keys__:
         known = ", ".join(RuleKeywords.__annotations__)
         raise TypeError(f"unexpected keyword argument {name!r}; the rule's keywords are {known}")
-    check_one_batch_axis(container)
     groups, labels = _number_groups(container, keywords.get("groups"))
     return Rule(
         limits=[_limit(name, keywords.get(name), _UNSET) for name in _LIMITS],

@@ -4,11 +4,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Generic, NamedTuple, Unpack, overload
 
 from ._arrays import library_of
-from ._arrays.numpy import NUMPY
 from ._blocks import unwrap
-from ._failures import public_error
+from ._compiler import hidden_from_compiler
+from ._decision import decide
 from ._inputs import common_dtype, prepare
-from ._protocol import HOST, core, pack_request
 from ._rule import RuleKeywords, parse_rule
 from ._types import Factors, Key, Shaped
 
@@ -48,19 +47,23 @@ def truncation_ranks(spectra: Any, **rule: Unpack[RuleKeywords]) -> RanksResult[
     `error`. With `groups`, one label per block, each group is cut on its own, `error` is a dict by
     label, and `maxrank` may be one too.
     """
+    return RanksResult._make(_rank(spectra, rule))
+
+
+@hidden_from_compiler
+def _rank(spectra: Any, keywords: RuleKeywords) -> tuple[Any, Any]:
     container, items = unwrap(spectra, 1)
-    parsed = parse_rule(container, rule)
+    rule = parse_rule(container, keywords)
     library = library_of(items[0] if items else None)
     with library.in_use():
         arrays = prepare(library, container, items, 1)
         dtype = common_dtype(library, arrays)
         if dtype != dtype.real_type:
             raise TypeError("spectra must be real; pass their magnitudes")
-        on_host = list(map(library.to_numpy, arrays))
-        request = pack_request(0, dtype, 0, 0, 1, container.count, 0, *HOST)
-        results: list[Any] = []
-        if status := core().ranks(request, NUMPY.operand(on_host, 1), parsed.pack(), None, results):
-            raise public_error(status, results, container)
-        errors = [library.scalar(error, dtype) for error in memoryview(results[1]).cast("d")]
-    ranks = memoryview(results[0]).cast("q").tolist()
-    return RanksResult(container.wrap(ranks), parsed.public_error(errors))
+        if library.needs_derivatives(arrays):
+            from . import _autograd
+
+            ranks, errors = _autograd.decide(rule, container, arrays)
+        else:
+            ranks, errors = decide(rule, container, library, arrays)
+    return container.wrap(ranks), rule.public_error(errors)

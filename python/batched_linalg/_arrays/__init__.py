@@ -1,7 +1,10 @@
 """The array libraries. torch and CuPy are imported only by a caller who passes their arrays."""
 
+import functools
 import sys
 from typing import Any
+
+import numpy as np
 
 from .library import Library
 from .numpy import NUMPY
@@ -10,24 +13,36 @@ _PROTOCOLS = ("__array__", "__array_interface__", "__dlpack__", "__cuda_array_in
 
 
 def is_array(candidate: object) -> bool:
-    if type(candidate) in (list, tuple):
+    kind = type(candidate)
+    if kind is list or kind is tuple:
         return False
-    return isinstance(candidate, memoryview) or any(
-        hasattr(type(candidate), name) or name in getattr(candidate, "__dict__", ())
-        for name in _PROTOCOLS
+    return isinstance(candidate, (np.ndarray, memoryview)) or any(
+        hasattr(kind, name) or name in getattr(candidate, "__dict__", ()) for name in _PROTOCOLS
     )
 
 
 def library_of(item: Any) -> Library:
+    if type(item) is np.ndarray:
+        return NUMPY
     if _is_instance(item, "torch", "Tensor"):
-        from .torch import Torch
-
-        return Torch(item.device)
+        return _torch_on(item.device)
     if _is_instance(item, "cupy", "ndarray"):
-        from .cupy import CuPy
-
-        return CuPy(item.device.id)
+        return _cupy_on(item.device.id)
     return NUMPY
+
+
+@functools.cache
+def _torch_on(device: Any) -> Library:
+    from .torch import Torch
+
+    return Torch(device)
+
+
+@functools.cache
+def _cupy_on(ordinal: int) -> Library:
+    from .cupy import CuPy
+
+    return CuPy(ordinal)
 
 
 def _is_instance(item: object, module: str, name: str) -> bool:

@@ -38,10 +38,11 @@ class CuPy(Library):
     def readable(self, array: Any, dtype: DType) -> Any:
         return array if array.dtype == DTYPES[dtype] else array.astype(DTYPES[dtype])
 
-    def is_writable(self, array: Any, dtype: DType) -> bool:
-        return bool(
-            isinstance(array, cupy.ndarray)
-            and (array.device.id, array.dtype) == (self.ordinal, DTYPES[dtype])
+    def are_writable(self, arrays: list[Any], dtype: DType) -> bool:
+        wanted = (self.ordinal, DTYPES[dtype])
+        return all(
+            isinstance(array, cupy.ndarray) and (array.device.id, array.dtype) == wanted
+            for array in arrays
         )
 
     def operand(self, arrays: list[Any], ndim: int) -> Operand:

@@ -8,6 +8,10 @@ from typing import Any, TypeAlias
 from .._protocol import HOST, Device, DType, Operand
 
 Shape: TypeAlias = tuple[int, ...]
+# Address, bytes per element, shape, and strides in bytes.
+Layout: TypeAlias = tuple[int, int, Shape, tuple[int, ...]]
+
+_NOTHING_TO_DO = contextlib.nullcontext()
 
 
 class UnreadableError(Exception):
@@ -44,8 +48,8 @@ class Library(ABC):
         """`array` itself if its memory holds its values as `dtype`, or else a copy."""
 
     @abstractmethod
-    def is_writable(self, array: Any, dtype: DType) -> bool:
-        """Whether `array` can take results of this dtype."""
+    def are_writable(self, arrays: list[Any], dtype: DType) -> bool:
+        """Whether all of these can take results of this dtype."""
 
     @abstractmethod
     def operand(self, arrays: list[Any], ndim: int) -> Operand:
@@ -63,6 +67,13 @@ class Library(ABC):
     @abstractmethod
     def to_numpy(self, array: Any) -> Any: ...
 
+    def are_plain(self, items: list[Any], ndim: int) -> bool:
+        """A quick test that the items are blocks of one dtype, and need no conversion."""
+        return False
+
+    def layout(self, array: Any) -> Layout:
+        return self.address(array), array.itemsize, array.shape, array.strides
+
     def from_core(self, arrays: list[Any]) -> list[Any]:
         return arrays
 
@@ -71,7 +82,7 @@ class Library(ABC):
 
     def in_use(self) -> contextlib.AbstractContextManager[object]:
         """Make the device current, and turn the library's errors into ours."""
-        return contextlib.nullcontext()
+        return _NOTHING_TO_DO
 
     def is_out_of_memory(self, error: Exception) -> bool:
         return isinstance(error, MemoryError)

@@ -2,6 +2,7 @@
 
 from array import array as packed
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from .library import Library, Shape, UnreadableError, refuse_dtype
 DTYPES = tuple(np.dtype(dtype.name.lower()) for dtype in DType)
 _BY_CODE = {dtype.char: DType(number) for number, dtype in enumerate(DTYPES)}
 _DLPACK_CPU = 1
+_KIND = attrgetter("dtype", "ndim")
+_ACCESS = attrgetter("dtype", "flags.writeable")
 
 
 def working_dtype(dtype: np.dtype[Any]) -> DType:
@@ -53,13 +56,17 @@ class NumPy(Library):
     def readable(self, array: Any, dtype: DType) -> Any:
         return array.astype(DTYPES[dtype], copy=False)
 
-    def is_writable(self, array: Any, dtype: DType) -> bool:
-        return (
-            isinstance(array, np.ndarray)
-            and not hasattr(array, "mask")
-            and array.dtype == DTYPES[dtype]
-            and array.flags.writeable
-        )
+    def are_plain(self, items: list[Any], ndim: int) -> bool:
+        if set(map(type, items)) != {np.ndarray}:
+            return False
+        (dtype, found), *others = set(map(_KIND, items))
+        return not others and found == ndim and dtype in DTYPES
+
+    def are_writable(self, arrays: list[Any], dtype: DType) -> bool:
+        return all(
+            issubclass(kind, np.ndarray) and not hasattr(kind, "mask")
+            for kind in set(map(type, arrays))
+        ) and set(map(_ACCESS, arrays)) <= {(DTYPES[dtype], True)}
 
     def operand(self, arrays: list[Any], ndim: int) -> Operand:
         if len(arrays) == 1 and arrays[0].ndim > ndim:

@@ -3,18 +3,21 @@
 import contextlib
 import functools
 from array import array as packed
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 import torch
 
 from .._protocol import HOST, Device, DType, Operand, Platform
 from ..errors import DeviceError, SetupError
-from .library import Library, Shape, UnreadableError, refuse_dtype
+from .library import Layout, Library, Shape, UnreadableError, refuse_dtype
 from .numpy import NUMPY
 
 DTYPES = (torch.float32, torch.float64, torch.complex64, torch.complex128)
 _WORKING = {dtype: DType(number) for number, dtype in enumerate(DTYPES)}
+_STORAGE = attrgetter("device", "dtype", "layout", "is_nested")
+_REQUIRES_GRAD = attrgetter("requires_grad")
 
 
 def working_dtype(dtype: torch.dtype) -> DType:
@@ -60,13 +63,34 @@ class Torch(Library):
             array = array.resolve_conj().resolve_neg()
         return array
 
-    def is_writable(self, array: Any, dtype: DType) -> bool:
+    def are_plain(self, items: list[Any], ndim: int) -> bool:
         return (
-            isinstance(array, torch.Tensor)
-            and (array.device, array.dtype, array.layout)
-            == (self.place, DTYPES[dtype], torch.strided)
-            and not (array.is_conj() or array.is_neg() or self.needs_derivatives([array]))
+            set(map(type, items)) == {torch.Tensor}
+            and (self.on_cpu or self.place.type == "cuda")
+            and items[0].dtype in _WORKING
+            and self._hold_their_values(items, items[0].dtype)
+            and set(map(torch.Tensor.dim, items)) == {ndim}
         )
+
+    def are_writable(self, arrays: list[Any], dtype: DType) -> bool:
+        return (
+            all(issubclass(kind, torch.Tensor) for kind in set(map(type, arrays)))
+            and self._hold_their_values(arrays, DTYPES[dtype])
+            and not self.needs_derivatives(arrays)
+        )
+
+    def _hold_their_values(self, tensors: list[Any], dtype: torch.dtype) -> bool:
+        """Whether strided memory on this device holds each tensor's values as `dtype`."""
+        return (
+            set(map(_STORAGE, tensors)) <= {(self.place, dtype, torch.strided, False)}
+            and not any(map(torch.Tensor.is_neg, tensors))
+            and not (dtype.is_complex and any(map(torch.Tensor.is_conj, tensors)))
+        )
+
+    def layout(self, array: Any) -> Layout:
+        size = array.element_size()
+        strides = tuple(size * stride for stride in array.stride())
+        return array.data_ptr(), size, tuple(array.shape), strides
 
     def operand(self, arrays: list[Any], ndim: int) -> Operand:
         words: list[int] = []
@@ -101,18 +125,19 @@ class Torch(Library):
         platform = Platform.ROCM if torch.version.hip else Platform.CUDA
         return Device(platform, self.place.index, torch.cuda.current_stream(self.place).cuda_stream)
 
-    @contextlib.contextmanager
-    def in_use(self) -> Iterator[None]:
-        try:
-            yield
-        except (DeviceError, SetupError):
-            raise
-        except RuntimeError as error:
-            if self.is_out_of_memory(error):
-                raise MemoryError(f"{error}; free memory or pass fewer blocks") from error
-            if str(error).startswith(("CUDA error", "HIP error")):
-                raise DeviceError(f"{error}; restart the process if it persists") from error
-            raise
+    def in_use(self) -> "Torch":
+        return self
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if not isinstance(error, RuntimeError) or isinstance(error, DeviceError | SetupError):
+            return
+        if self.is_out_of_memory(error):
+            raise MemoryError(f"{error}; free memory or pass fewer blocks") from error
+        if str(error).startswith(("CUDA error", "HIP error")):
+            raise DeviceError(f"{error}; restart the process if it persists") from error
 
     def is_out_of_memory(self, error: Exception) -> bool:
         return isinstance(error, MemoryError | torch.cuda.OutOfMemoryError) or (
@@ -122,7 +147,7 @@ class Torch(Library):
     def needs_derivatives(self, arrays: list[Any]) -> bool:
         if torch._C._are_functorch_transforms_active():
             return True
-        if torch.is_grad_enabled() and any(array.requires_grad for array in arrays):
+        if torch.is_grad_enabled() and any(map(_REQUIRES_GRAD, arrays)):
             return True
         forward: Any = torch.autograd.forward_ad
         return forward._current_level >= 0 and any(

@@ -6,7 +6,8 @@ node.py is what torch sees, and batch.py what it calls. That pads the blocks int
 
 from torch import Tensor
 
-from .._call import Call, Outcome, run
+from .._call import Call, Outcome
+from .._outputs import FACTORS
 from .batch import Batch
 from .buckets import sort_into_buckets
 from .node import apply
@@ -19,12 +20,15 @@ def factorize(call: Call, tensors: list[Tensor]) -> Outcome:
     """What `run` returns, as the outputs of one node of the graph."""
     first = tensors[0]
     if call.rule and first.ndim > 2:
+        if not len(first):  # no blocks, and errors that are the empty sum
+            errors = [first.real.sum() for _ in call.rule.maxrank]
+            return [[] for _ in FACTORS[call.operation]], errors
         tensors = list(first.unbind())
-        if not tensors:
-            return run(call, [])
-    shapes = [tensor.shape for tensor in tensors] if first.ndim == 2 else None
-    shapes = shapes or [first.shape[-2:]] * len(tensors)
-    buckets = sort_into_buckets(call.operation, tuple(shapes), first.is_complex(), first.is_cpu)
+    if first.ndim > 2:
+        shapes = (first.shape[-2:],) * len(tensors)
+    else:
+        shapes = tuple(tensor.shape for tensor in tensors)
+    buckets = sort_into_buckets(call.operation, shapes, first.is_complex(), first.is_cpu)
     batch = Batch(call, len(tensors), buckets)
     results, errors, _ = batch.split(apply(batch, tensors))
     return list(results.values()), errors

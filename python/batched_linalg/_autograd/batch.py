@@ -71,8 +71,9 @@ class Batch:
         keep_all = parse_rule(call.container, {}) if operation == Operation.EIGH_TRUNC else None
         lists, _ = run(replace(call, operation=operation, rule=keep_all), list(blocks))
         computed = dict(zip(self.whole_factors, lists, strict=True))
+        # Forward mode refuses an output that is a view, and detaching hides that.
         whole = [
-            {f: bucket.factors[f].pack(bucket.select(tensors)) for f, tensors in computed.items()}
+            {f: bucket.factors[f].pack(bucket.select(computed[f])).detach() for f in computed}
             for bucket in self.buckets
         ]
         if call.rule is None:
@@ -80,7 +81,7 @@ class Batch:
         library = library_of(blocks[0])
         ranks, errors = decide(call.rule, call.container, library, computed[Factor.VALUES])
         truncation = Truncation(call.rule, ranks, self.buckets, whole, self._guard(blocks[0]))
-        return _flat(self._unpack_results(truncation.results(), ranks, copy=True), errors, whole)
+        return _flat(self._unpack_results(truncation.results(), ranks), errors, whole)
 
     def pushforward(
         self, saved: Sequence[Tensor], ranks: Sequence[int], tangents: Sequence[Tensor | None]
@@ -130,13 +131,13 @@ class Batch:
         return bucket.kept(ranks) if self.call.rule else bucket.factors
 
     def _unpack_results(
-        self, results: Sequence[Stacks], ranks: Sequence[int], *, copy: bool = False
+        self, results: Sequence[Stacks], ranks: Sequence[int]
     ) -> Iterable[list[Tensor]]:
         lists: dict[Factor, list[Any]] = {factor: [None] * self.count for factor in self.factors}
         for bucket, stacks in zip(self.buckets, results, strict=True):
             packings = self._packings(bucket, ranks)
             for factor, tensors in lists.items():
-                _distribute(tensors, bucket, packings[factor].unpack(stacks[factor], copy=copy))
+                _distribute(tensors, bucket, packings[factor].unpack(stacks[factor], copy=True))
         return lists.values()
 
     def _guard(self, like: Tensor) -> Guard:
