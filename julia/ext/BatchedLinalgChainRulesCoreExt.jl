@@ -1,0 +1,48 @@
+"Forwards ChainRules' `rrule` to the package's pullbacks, and translates between their tangents."
+module BatchedLinalgChainRulesCoreExt
+
+using BatchedLinalg
+using ChainRulesCore: ChainRulesCore, AbstractThunk, AbstractZero, NoTangent, Tangent, backing, unthunk
+
+const PULLBACKS = (
+    batched_svd_compact => batched_svd_compact_pullback,
+    batched_svd_full => batched_svd_full_pullback,
+    batched_svd_vals => batched_svd_vals_pullback,
+    batched_svd_trunc => batched_svd_trunc_pullback,
+    batched_eigh_full => batched_eigh_full_pullback,
+    batched_eigh_vals => batched_eigh_vals_pullback,
+    batched_eigh_trunc => batched_eigh_trunc_pullback,
+    batched_qr_compact => batched_qr_compact_pullback,
+    batched_lq_compact => batched_lq_compact_pullback,
+)
+const Factorization = Union{map(typeof ∘ first, PULLBACKS)...}
+
+function ChainRulesCore.rrule(f::Factorization, blocks; keywords...)
+    blocks isa Union{AbstractArray,AbstractDict,Tuple} || throw(ArgumentError(
+        "cannot differentiate by a $(typeof(blocks)); `collect` the blocks first"))
+    with_pullback = last(PULLBACKS[findfirst(pair -> first(pair) === f, PULLBACKS)])
+    result, pullback = with_pullback(blocks; keywords...)
+    return result, cotangent -> (NoTangent(), tangent_of(blocks, pullback(plain(cotangent))))
+end
+
+"A ChainRules cotangent as tuples, containers and `nothing`."
+plain(x) = x
+plain(::AbstractZero) = nothing
+plain(x::AbstractThunk) = plain(unthunk(x))
+plain(x::Tangent) = plain(backing(x))
+plain(x::AbstractArray{<:Number}) = x
+plain(x::Union{Tuple,NamedTuple,AbstractArray}) = map(plain, x)
+plain(x::AbstractDict) = Dict(key => plain(value) for (key, value) in x)
+
+"The pullback's `gradients` as a tangent of `blocks`."
+tangent_of(::AbstractArray{<:Number}, gradients) = gradients
+tangent_of(blocks::AbstractArray, gradients) = reshape(item_tangents(blocks, gradients), size(blocks))
+tangent_of(blocks::Tuple, gradients) = Tangent{typeof(blocks)}(item_tangents(blocks, gradients)...)
+tangent_of(blocks::Dict, gradients) = Tangent{typeof(blocks)}(gradients)
+tangent_of(::AbstractDict, gradients) = gradients
+
+item_tangents(_, gradients::Vector) = gradients
+item_tangents(pairs, gradients::AbstractDict) =
+    [Tangent{typeof(pair)}(; second=gradients[first(pair)]) for pair in pairs]
+
+end

@@ -1,0 +1,130 @@
+# The pullbacks, against central differences of the public functions and against known answers.
+module GradientTests
+
+using BatchedLinalg
+using LinearAlgebra
+using Random
+using Test
+
+const SHAPES = [(4, 4), (5, 3), (2, 4), (1, 1), (3, 0), (0, 2)]
+
+gaussians(rng, T, shapes=SHAPES) = [randn(rng, T, shape) for shape in shapes]
+hermitians(rng, T) = [A + A' for A in gaussians(rng, T, [(4, 4), (3, 3), (1, 1), (0, 0)])]
+
+# Random cotangents and inner products, for results and containers of any nesting.
+Base.@nospecializeinfer function random_like(rng, @nospecialize(x))
+    x isa Number && return randn(rng, typeof(x))
+    x isa AbstractArray{<:Number} && return randn(rng, eltype(x), size(x))
+    x isa AbstractDict && return Dict(key => random_like(rng, x[key]) for key in keys(x))
+    parts = Any[random_like(rng, part) for part in x]
+    return x isa NamedTuple ? Tuple(parts) : parts
+end
+
+Base.@nospecializeinfer function leaves(@nospecialize(x))::Vector{ComplexF64}
+    x isa Number && return [x]
+    x isa AbstractArray{<:Number} && return vec(x)
+    parts = x isa AbstractDict ? Any[x[key] for key in sort!(collect(keys(x)))] : collect(Any, x)
+    return reduce(vcat, Vector{ComplexF64}[leaves(part) for part in parts]; init=ComplexF64[])
+end
+
+inner(@nospecialize(x), @nospecialize(y)) = real(dot(leaves(x), leaves(y)))
+
+function slope(@nospecialize(loss), blocks, direction; step=1e-6)
+    return (loss(blocks + step * direction) - loss(blocks - step * direction)) / 2step
+end
+
+"The pullback of a random linear loss on all raw factors, along `direction`."
+function check_linear_loss(rng, @nospecialize(f), @nospecialize(f_pullback), blocks, direction; keywords...)
+    result, pullback = f_pullback(blocks; keywords...)
+    @test leaves(result) ≈ leaves(f(blocks; keywords...)) atol = 1e-12
+    cotangents = random_like(rng, result)
+    expected = slope(x -> inner(cotangents, f(x; keywords...)), blocks, direction)
+    @test inner(pullback(cotangents), direction) ≈ expected rtol = 1e-6
+end
+
+"The gradient of `sum(W .* A₁)`, where A₁ is `A` truncated to `maxrank`."
+function truncated_gradient(A, W, maxrank; keywords...)
+    (; U, S, Vh), pullback = batched_svd_trunc_pullback([A]; maxrank, keywords...)
+    u, s, vh = U[1], Diagonal(S[1]), Vh[1]
+    return only(pullback((U=[W * vh' * s], S=[real(diag(u' * W * vh'))], Vh=[s * u' * W])))
+end
+
+@testset "gradients" begin
+    rng = Xoshiro(6)
+
+    @testset "finite differences, $T" for T in (Float64, ComplexF64)
+        blocks, direction = gaussians(rng, T), gaussians(rng, T)
+        check_linear_loss(rng, batched_svd_compact, batched_svd_compact_pullback, blocks, direction)
+        check_linear_loss(rng, batched_svd_vals, batched_svd_vals_pullback, blocks, direction)
+        check_linear_loss(rng, batched_qr_compact, batched_qr_compact_pullback, blocks, direction)
+        check_linear_loss(rng, batched_lq_compact, batched_lq_compact_pullback, blocks, direction)
+        blocks, direction = hermitians(rng, T), hermitians(rng, T)
+        check_linear_loss(rng, batched_eigh_full, batched_eigh_full_pullback, blocks, direction)
+        check_linear_loss(rng, batched_eigh_vals, batched_eigh_vals_pullback, blocks, direction)
+        T <: Complex &&
+            check_linear_loss(rng, batched_eigh_trunc, batched_eigh_trunc_pullback, blocks, direction; maxrank=4)
+    end
+
+    @testset "truncated SVD, absorb=$absorb" for absorb in (nothing, :left, :right, :both), normalize in (false, true)
+        check_linear_loss(rng, batched_svd_trunc, batched_svd_trunc_pullback, gaussians(rng, ComplexF64),
+            gaussians(rng, ComplexF64); maxrank=5, weights=[1, 2, 1.5, 1, 1, 1], groups=[1, 2, 1, 2, 1, 3],
+            absorb, normalize)
+    end
+
+    @testset "full SVD: the projectors on the extra vectors" begin
+        blocks, direction = (gaussians(rng, ComplexF64, [(5, 2), (2, 5)]) for _ in 1:2)
+        W = Hermitian(randn(rng, ComplexF64, 5, 5))
+        extra = Diagonal([0, 0, 1, 1, 1])
+        loss((; U, Vh)) = real(tr(extra * U[1]' * W * U[1]) + tr(extra * Vh[2] * W * Vh[2]'))
+        (; U, Vh), pullback = batched_svd_full_pullback(blocks)
+        gradient = pullback((U=[2W * U[1] * extra, nothing], Vh=[nothing, 2extra * Vh[2] * W]))
+        @test inner(gradient, direction) ≈ slope(loss ∘ batched_svd_full, blocks, direction) rtol = 1e-6
+    end
+
+    @testset "containers" begin
+        stack, gS = randn(rng, 3, 2, 4), randn(rng, 2, 4)
+        blocks = [stack[:, :, i] for i in 1:4]
+        expected = batched_svd_vals_pullback(blocks)[2]([gS[:, i] for i in 1:4])
+        @test batched_svd_vals_pullback(stack)[2](gS) ≈ cat(expected...; dims=3)
+        keyed = batched_svd_vals_pullback(Dict(:a => blocks[1], :b => blocks[2]))[2](Dict(:b => gS[:, 2]))
+        @test keyed[:b] ≈ expected[2] && iszero(keyed[:a])
+        check_linear_loss(rng, batched_svd_trunc, batched_svd_trunc_pullback, stack, randn(rng, 3, 2, 4); maxrank=5)
+    end
+
+    @testset "equal and vanishing values" begin
+        unit(i, j, m, n) = [Float64((a, b) == (i, j)) for a in 1:m, b in 1:n]
+        @test truncated_gradient(diagm([2.0, 2, 1]), unit(1, 3, 3, 3), 2) ≈ [0 0 4/3; 0 0 0; 2/3 0 0]
+        @test truncated_gradient(diagm([2.0, 0, 0]), ones(3, 3), 1) ≈ [1 1 1; 1 0 0; 1 0 0]
+        @test truncated_gradient([3.0 0; 0 2; 0 0], unit(1, 2, 3, 2) + unit(3, 1, 3, 2), 1) ≈ [0 9/5; 6/5 0; 1 0]
+        (; S), pullback = batched_svd_trunc_pullback([[3.0 0; 4 5], zeros(2, 3)]; maxrank=3)
+        @test pullback((S=2S, error=1.0)) ≈ [[6 0; 8 10], zeros(2, 3)]
+        (; U, Vh), pullback = batched_svd_compact_pullback([diagm([3 + 4im, 1.0])])
+        W = unit(1, 1, 2, 2)
+        @test pullback((U=[W * Vh[1]'], Vh=[U[1]' * W]))[1] ≈ (0.128 - 0.096im) * W
+        result, pullback = batched_qr_compact_pullback([zeros(3, 2), [0.0 3; 0 4; 0 0], ones(3, 3)])
+        @test all(isfinite, leaves(pullback(random_like(rng, result))))
+    end
+
+    @testset "broadening" begin
+        # The loss V[1, 2] at diag(1, 2), where y = 1/2 and c = 2.
+        _, pullback = batched_eigh_full_pullback([diagm([1.0, 2])]; broadening=0.25)
+        @test pullback((; V=[[0.0 1; 0 0]]))[1] ≈ [0 1; 1 0] * (0.5 / (0.25 + 0.25) / 2) / 2
+    end
+
+    @testset "scale $scale" for scale in (1e-200, 1e200)
+        A, W = randn(rng, 4, 3), randn(rng, 4, 3)
+        @test truncated_gradient(scale * A, W, 2) ≈ truncated_gradient(A, W, 2)
+        by_Q(A) = batched_qr_compact_pullback([A])[2]((; Q=[W]))[1]
+        @test scale * by_Q(scale * A) ≈ by_Q(A)
+    end
+
+    @testset "bad arguments" begin
+        blocks = gaussians(rng, Float64, [(3, 2), (2, 2)])
+        _, pullback = batched_svd_compact_pullback(blocks)
+        @test_throws "cotangent of S for block 2" pullback((; S=[ones(2), ones(3)]))
+        @test_throws "(U, S, Vh)" pullback((; V=nothing))
+        @test_throws "broadening" batched_eigh_full_pullback([ones(1, 1)]; broadening=-1)
+    end
+end
+
+end
