@@ -1,0 +1,8 @@
+"""Adapters that let an existing simulation factor its blocks in batches.
+
+Each imports its library only when it is used.
+"""
+
+from . import symmray, tenpy, yastn
+
+__all__ = ["symmray", "tenpy", "yastn"]
