@@ -1,0 +1,1 @@
+"""Checks against the real headers, libraries and compilers of both vendors."""

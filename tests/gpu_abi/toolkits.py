@@ -1,0 +1,15 @@
+"""Where run.sh has installed the vendors' packages."""
+
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+NVIDIA = ROOT / "build/gpu_abi/nvidia/nvidia/cu13"
+ROCM = ROOT / "build/gpu_abi/rocm"
+
+# The simulator's soname: the real library
+REAL_LIBRARIES = {
+    "libcusolver.so.12": NVIDIA / "lib/libcusolver.so.12",
+    "libnvrtc.so.13": NVIDIA / "lib/libnvrtc.so.13",
+    "libamdhip64.so.7": ROCM / "lib/libamdhip64.so",
+    "libhiprtc.so.7": ROCM / "lib/libhiprtc.so",
+}

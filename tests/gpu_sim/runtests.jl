@@ -1,0 +1,64 @@
+# Julia's accuracy and interface suites, through the extensions, on the simulated devices.
+
+using Test
+
+push!(LOAD_PATH, joinpath(@__DIR__, "stand_ins", "julia"))
+using BatchedLinalg
+import AMDGPU, CUDA
+import SimulatedArrays as Sim
+
+include("../../julia/test/Suite.jl")
+using .Suite
+
+function test_extension(upload, package::Module, second_device)
+    host = ComplexF64[1 2im 0 1; 3 4 1im 0; 0 1 5 2; 1im 0 2 7]
+    expected(A) = batched_svd_vals(Matrix{ComplexF64}(A))
+    matches(A, like) = Array(batched_svd_vals(A; driver=:gesvd)) ≈ expected(like)
+
+    @testset "wrappers" for wrap in (transpose, adjoint, A -> view(A, 4:-1:2, 1:2:3))
+        @test matches(wrap(upload(host)), wrap(host))
+    end
+    @testset "an upload that is pending on another task's stream" begin
+        @test matches(fetch(@async upload(host)), host)
+    end
+    @testset "a device that is not the current one" begin
+        A = package.device!(() -> upload(host), second_device)
+        @test matches(A, host) && matches(A', host')
+        @test package.device(batched_svd_vals(A)) == second_device
+        @test_throws "another device" batched_svd_vals([upload(host), A])
+    end
+    @testset "one launch and one wait" begin
+        blocks = [upload(host[1:m, 1:n]) for m in 1:4 for n in 1:4]
+        batched_svd_compact(blocks; driver=:jacobi)
+        before = Sim.counters()
+        batched_svd_compact(blocks; driver=:jacobi)
+        @test all(name -> Sim.counters()[name] == before[name] + 1, ("launches", "waits"))
+    end
+    @test isempty(Sim.violations())
+
+    A = upload(host)
+    @testset "$setting" for (setting, error) in (("memory_limit", OutOfMemoryError),
+        ("illegal_address", DeviceError), ("wrong_stream", NonFiniteError))
+        pending = upload(host)
+        Sim.configure(setting, 1)
+        @test_throws error batched_svd_compact(setting == "wrong_stream" ? pending : A)
+        Sim.reset()
+        @test matches(A, host)
+    end
+    @testset "a driver that fails its self-check" begin
+        Sim.inject("wrong_vectors", "gesvd")
+        B = package.device!(() -> upload(real(host)), second_device)
+        @test @test_logs (:warn, r"gesvd .* self-check") matches(B, real(host))
+        Sim.reset()
+    end
+end
+
+@testset verbose = true "$platform" for (platform, upload, package, second_device) in (
+    (:cuda, CUDA.CuArray, CUDA, CUDA.CuDevice(1)),
+    (:rocm, AMDGPU.ROCArray, AMDGPU, AMDGPU.HIPDevice(1)))
+
+    backend = Backend(; to_device=upload, platform, scale=0.05)
+    @test_logs test_accuracy(backend)
+    test_interface(backend)
+    test_extension(upload, package, second_device)
+end

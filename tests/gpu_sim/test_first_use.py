@@ -1,0 +1,69 @@
+"""What a process finds out once: its libraries, their versions, and which drivers are sound."""
+
+import ctypes.util
+
+import batched_linalg as bl
+import numpy as np
+import pytest
+from support.kinds import with_spectrum
+
+from gpu_sim import backends, simulator
+from gpu_sim.checks import in_fresh_process, matrices_by_driver, run, run_warm, samples
+
+svd, eigh = bl.batched_svd_compact, bl.batched_eigh_full
+
+
+@pytest.mark.parametrize(
+    ("vendor", "function", "kind", "driver"),
+    [("cuda", eigh, "skewed_vectors", "syevjBatched"), ("rocm", svd, "wrong_vectors", "gesvd")],
+    ids=["cuda", "rocm"],
+)
+@in_fresh_process
+def test_a_driver_that_fails_its_self_check_is_named_once_and_shunned(
+    vendor, function, kind, driver
+):
+    gpu = backends.start("cupy", vendor)
+    simulator.inject(kind, driver)
+    with pytest.warns(RuntimeWarning, match=f"{driver} .* self-check"):
+        run(gpu, function, samples(function))
+    counters = run(gpu, function, samples(function))
+    assert driver not in matrices_by_driver(counters)
+    assert (counters["compilations"], counters["waits"]) == (0, 1)
+
+
+@in_fresh_process
+def test_auto_avoids_the_gesvd_that_kills_the_context():
+    gpu, rng = backends.start("cupy", "rocm"), np.random.default_rng(0)
+    simulator.configure(rocsolver_version="3.32.0")
+    blocks = [with_spectrum(rng, rows, 3, [1, 1 - 1e-9, 0.5]) for rows in (3, 3000)]
+    assert matrices_by_driver(run_warm(gpu, svd, blocks)) == {"gesvdx": 1}
+    with pytest.raises(bl.DeviceError, match="illegal memory access"):
+        gpu.call(svd, blocks, driver="gesvd")
+
+
+@in_fresh_process
+def test_an_old_cusolver_does_without_xsyevbatched(tmp_path):
+    gpu = backends.start("cupy", "cuda", simulator.installation(tmp_path, old=True))
+    assert matrices_by_driver(run_warm(gpu, eigh, [np.ones((33, 33))])) == {"syevd": 1}
+
+
+@in_fresh_process
+def test_an_old_rocsolver_has_no_gesdd(tmp_path):
+    gpu = backends.start("cupy", "rocm", simulator.installation(tmp_path, old=True))
+    with pytest.raises(bl.SetupError, match="gesdd"):
+        gpu.call(svd, samples(), driver="gesdd")
+    run(gpu, svd, samples())
+
+
+@pytest.mark.skipif(
+    any(map(ctypes.util.find_library, ("cusolver", "hiprtc"))), reason="a real one would be found"
+)
+@pytest.mark.parametrize(("vendor", "role"), [("cuda", "solver"), ("rocm", "compiler")])
+@in_fresh_process
+def test_a_missing_library_is_named(tmp_path, vendor, role):
+    soname = simulator.SONAMES[role][vendor]
+    gpu = backends.start("cupy", vendor, simulator.installation(tmp_path, without=[soname]))
+    with pytest.raises(bl.SetupError, match=soname.partition(".")[0]):
+        gpu.call(eigh, samples(eigh))
+    (tmp_path / soname).symlink_to(simulator.build() / soname)
+    run(gpu, eigh, samples(eigh))

@@ -1,0 +1,62 @@
+"""The classic mistakes, made on purpose. Each must fail a call that passes without it.
+
+The library's own guards catch some of them, and would mend the result. A guard that fires fails
+the tests too: by the self-check's warning, or by the wait for a second round.
+"""
+
+import batched_linalg as bl
+import numpy as np
+import pytest
+from support.family import blocks_for
+
+from gpu_sim import backends, simulator
+from gpu_sim.checks import in_fresh_process, run, samples
+
+svd = bl.batched_svd_compact
+
+
+@in_fresh_process
+def test_plain_zero_padding_fails():
+    gpu = backends.start("cupy", "cuda")
+    simulator.substitute("always_repairs || m < tiles.rows || n < N", "always_repairs")
+    with pytest.raises(RuntimeWarning, match=r"gesvdjBatched .* self-check"):
+        run(gpu, svd, samples(), "gesvdj")
+
+
+@in_fresh_process
+def test_v_taken_for_vh_fails():
+    gpu = backends.start("cupy", "cuda")
+    simulator.substitute("returns_V ? 1 : N, returns_V ? N : 1", "N, 1")
+    simulator.substitute("if (returns_V)", "if (false)")
+    run(gpu, svd, samples(), "gesvd")  # which does return Vᴴ
+    with pytest.raises(RuntimeWarning, match=r"gesvdjBatched .* self-check"):
+        run(gpu, svd, samples(), "gesvdj")
+
+
+@in_fresh_process
+def test_a_removed_barrier_fails():
+    gpu = backends.start("cupy", "rocm")
+    between_rounds = "is_active, negligible);\n            });\n"
+    simulator.substitute(f"{between_rounds}            __syncthreads();", between_rounds)
+    blocks = blocks_for(svd, np.random.default_rng(0), [(20, 20)])
+    try:
+        run(gpu, svd, blocks, "jacobi")
+        counters = run(gpu, svd, blocks, "jacobi")
+    except (AssertionError, RuntimeWarning):
+        return
+    assert counters["waits"] > 1
+
+
+def test_a_wrong_stream_fails(gpu):
+    run(gpu, svd, samples())
+    simulator.configure(wrong_stream=1)
+    with pytest.raises(bl.NonFiniteError):
+        run(gpu, svd, samples())
+
+
+def test_an_early_free_fails(gpu):
+    run(gpu, svd, samples())
+    simulator.configure(early_free=1)
+    gpu.call(svd, samples())
+    assert any("use after free" in violation for violation in simulator.violations())
+    simulator.reset()
