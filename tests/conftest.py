@@ -1,5 +1,6 @@
 """Fixtures for all tests: a seeded generator, and the back ends that a test runs on."""
 
+import contextlib
 import functools
 import importlib
 import zlib
@@ -28,7 +29,10 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "gpu: needs a real GPU, and skips without one")
+    # The references are small, so BLAS's threads would only spin. Julia's BLAS is not loaded yet.
+    with contextlib.suppress(ImportError):
+        importlib.import_module("scipy.linalg")
+        importlib.import_module("threadpoolctl").threadpool_limits(1, "blas")
 
 
 def pytest_generate_tests(metafunc):

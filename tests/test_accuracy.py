@@ -3,10 +3,11 @@
 import functools
 import itertools
 
+import batched_linalg as bl
 import numpy as np
 import pytest
 from support.backends import ALL_DRIVERS
-from support.family import EIGH, FUNCTIONS, TRUNCATING, check, over, short_name
+from support.family import EIGH, FUNCTIONS, TRUNCATING, blocks_for, check, kernels, over, short_name
 from support.kinds import DTYPES, KINDS, matrix_of_kind
 
 SMALL_SHAPES = [(1, 1), (2, 2), (3, 3), (7, 1), (2, 9), (8, 8), (13, 10), (11, 16), (32, 32)]
@@ -33,7 +34,7 @@ def hold_to_contract(backend, function, blocks, labels, driver="auto"):
     keywords = {}
     if function in TRUNCATING:
         # Each block is cut on its own scale, at ranks from none to all.
-        ranks = [min(block.shape) * (1, 2, 4, 3, 0)[i % 5] // 4 for i, block in enumerate(blocks)]
+        ranks = [min(block.shape) * (2, 1, 4, 3, 0)[i % 5] // 4 for i, block in enumerate(blocks)]
         keywords = {"groups": range(len(blocks)), "maxrank": dict(enumerate(ranks))}
     result = backend.call(function, blocks, driver=driver, **keywords)
     errors = None
@@ -70,3 +71,59 @@ def test_unlike_blocks_of_nearby_shapes_share_a_group(backend, rng, function, dt
         for kind, (m, n) in zip(labels, shapes, strict=True)
     ]
     hold_to_contract(backend, function, blocks, labels)
+
+
+def crossovers(kernels_at, low, high):
+    """The sides n in [low, high) where the plan changes its kernels between n and n + 1."""
+    if kernels_at(low) == kernels_at(high) and high <= 1.25 * low + 1:
+        return []
+    if high == low + 1:
+        return [low]
+    middle = (low + high) // 2
+    return crossovers(kernels_at, low, middle) + crossovers(kernels_at, middle, high)
+
+
+def hold_around_crossovers(backend, rng, function, dtype, shape_at, count, low, high):
+    @functools.cache
+    def kernels_at(side):
+        return kernels(function, (count, *shape_at(side)), dtype, device=backend.device)
+
+    found = crossovers(kernels_at, low, high)
+    for side in sorted({max(n + step, 1) for n in found for step in (-1, 0, 1, 2)}):
+        labels = ["gaussian", "steep"][: 1 + (high < 200)]
+        blocks = [blocks_for(function, rng, [shape_at(side)], dtype, kind)[0] for kind in labels]
+        if count == 1:
+            for block, label in zip(blocks, labels, strict=True):
+                hold_to_contract(backend, function, [block], [label])
+        else:
+            hold_to_contract(backend, function, blocks * (count // 2), labels * (count // 2))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@over(FUNCTIONS)
+def test_every_size_around_each_crossover(backend, rng, function, dtype):
+    if backend.scale < 1 and dtype != "float64":
+        pytest.skip("a light load takes one dtype")
+    families = [(lambda n: (n, n), 1), (lambda n: (n, n), 8)]
+    if function not in EIGH:
+        families += [(lambda n: (n, 3 * n), 1), (lambda n: (4 * n, 6), 8)]
+    for shape_at, count in families[: None if backend.scale == 1 else 1]:
+        hold_around_crossovers(backend, rng, function, dtype, shape_at, count, 1, backend.side(160))
+
+
+@over([bl.batched_svd_compact, bl.batched_svd_trunc, bl.batched_eigh_full, bl.batched_qr_compact])
+def test_large_blocks_and_their_crossovers(backend, rng, function):
+    if backend.scale < 1:
+        pytest.skip("too much for a light load")
+    hold_around_crossovers(backend, rng, function, "float32", lambda n: (n, n), 1, 160, 513)
+    blocks = blocks_for(function, rng, [(530, 513)], "float64")
+    hold_to_contract(backend, function, blocks, ["gaussian"])
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@over(FUNCTIONS)
+def test_every_small_side(backend, rng, function, dtype):
+    """Unrolled and vectorized loops leave every possible remainder."""
+    sides = range(1, backend.side(48) + 1, round(1 / backend.scale))
+    blocks = blocks_for(function, rng, [(side, side + side % 3) for side in sides], dtype)
+    hold_to_contract(backend, function, blocks, None)

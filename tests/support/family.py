@@ -1,9 +1,8 @@
 """The nine factorizations as one table, so that a test can run over all of them."""
 
+import batched_linalg as bl
 import numpy as np
 import pytest
-
-import batched_linalg as bl
 
 from . import residuals
 from .kinds import matrix_of_kind
@@ -101,6 +100,12 @@ def check(function, blocks, result, *, lossy=False, gauged=True, errors=None, la
             )
             raise
     return measured
+
+
+def kernels(function, shapes, dtype, **keywords):
+    """The names of the kernels that a call would use."""
+    table = str(bl.plan(function, shapes, dtype, **keywords)).splitlines()[1:-1]
+    return {line[:22].strip() for line in table}
 
 
 def assert_same_bits(function, first, second):

@@ -1,0 +1,124 @@
+"""The start of Julia leaves its host as it was."""
+
+import sys
+
+import pytest
+from guest import PRELUDE, run, script
+
+SNAPSHOT = """
+import ctypes, fcntl, itertools, locale, resource
+
+def snapshot():
+    environ = ctypes.POINTER(ctypes.c_char_p).in_dll(ctypes.CDLL(None), "environ")
+    status = open("/proc/thread-self/status").read().splitlines()
+    masks = [int(line.split()[1], 16) for line in status if line[:6] in ("SigBlk", "SigIgn", "SigCgt")]
+    return {
+        "environment": sorted(itertools.takewhile(bool, map(environ.__getitem__, itertools.count()))),
+        "locale": locale.setlocale(locale.LC_ALL),
+        "flags": [fcntl.fcntl(descriptor, fcntl.F_GETFL) for descriptor in range(3)],
+        "signals": [mask & (2**31 - 1) for mask in masks],  # the C library owns the next two
+        "files": resource.getrlimit(resource.RLIMIT_NOFILE),
+        "cores": os.sched_getaffinity(0),
+    }
+"""
+
+THREAD_COUNTS = """
+import scipy.linalg, threadpoolctl, torch
+pools = threadpoolctl.threadpool_info()
+counts = {pool["filepath"]: pool["num_threads"] for pool in pools if "-packages" in pool["filepath"]}
+verify([scipy.linalg.svdvals(block) for block in BLOCKS])
+verify([torch.linalg.svdvals(torch.tensor(block)) for block in BLOCKS])
+print(torch.get_num_threads(), sorted(counts.items()))
+"""
+
+NO_THREAD_LIMITS = dict.fromkeys(["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize("blas_threads", [None, 2])
+def test_the_process_is_unchanged_and_long_output_is_whole(direct, blas_threads):
+    code = """
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+    before = snapshot()
+    work()
+    np.testing.assert_equal(snapshot(), before)
+    print("x" * 1_000_000, end="")
+    """
+    variables = {"LC_ALL": "C.UTF-8", "PYTHONUNBUFFERED": 1, "OPENBLAS_NUM_THREADS": blas_threads}
+    result = run(script(PRELUDE, SNAPSHOT, code), {**direct, **variables})
+    assert (len(result.stdout), result.stderr) == (1_000_000, "")
+
+
+def test_torch_and_scipy_keep_their_threads_in_either_order(direct):
+    pytest.importorskip("torch")
+    variables = {**direct, **NO_THREAD_LIMITS}
+    first = run(script(PRELUDE, THREAD_COUNTS, "work()", THREAD_COUNTS), variables)
+    last = run(script(PRELUDE, "work()", THREAD_COUNTS, "work()"), variables)
+    without_julia, with_julia = first.stdout.splitlines()
+    assert without_julia == with_julia == last.stdout.strip()
+
+
+def test_faulthandler_is_switched_around_the_start_and_still_reports(direct):
+    code = """
+    import faulthandler, resource
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    for switch in (faulthandler.enable, faulthandler.disable, faulthandler.enable):
+        switch()
+        work()
+        on_threads(work, 2)
+    print("survived", flush=True)
+    signal.raise_signal(signal.SIGSEGV)
+    """
+    result = run(script(PRELUDE, code), direct, status=-11)
+    assert result.stdout == "survived\n"
+    assert "Fatal Python error: Segmentation fault" in result.stderr
+
+
+def test_closed_standard_streams(direct):
+    code = """
+    os.closerange(0, 3)
+    work()
+    os._exit(4)
+    """
+    run(script(PRELUDE, code), direct, status=4)
+
+
+def test_importing_starts_nothing_and_calls_neither_compile_nor_allocate_in_julia(direct):
+    code = """
+    import ctypes
+    assert not hasattr(ctypes.CDLL(None), "jl_is_initialized")
+    assert not {"torch", "juliacall", "juliapkg", "filelock"} & set(sys.modules)
+
+    session = bl._runtime.current_session()
+    bl._runtime.start()
+    session.library.jl_cumulative_compile_timing_enable()
+    compile_time = session.library.jl_cumulative_compile_time_ns
+    compile_time.restype = ctypes.c_uint64
+
+    def allocated():
+        total = ctypes.c_int64()
+        session.library.jl_gc_get_total_bytes(ctypes.byref(total))
+        return total.value
+
+    def use_everything():
+        for dtype in "fdFD":
+            blocks = [(block + block.T).astype(dtype) for block in BLOCKS[:5]]
+            for name in bl.__all__:
+                if name.startswith("batched_"):
+                    getattr(bl, name)(blocks, threads=2, **{"maxrank": 9} if "trunc" in name else {})
+                    bl.plan(name, [(3, 3)], dtype)
+            for driver in ("gesvdj", "gesvd", "gesdd", "gesvdx"):
+                bl.batched_svd_trunc(blocks, maxrank=9, driver=driver)
+            bl.batched_svd_compact(np.ones((3, 2, 2), dtype))
+        bl.truncation_ranks(EXPECTED, maxrank=9)
+
+    work()
+    use_everything()
+    assert compile_time() == 0
+    before = allocated()
+    use_everything()
+    assert allocated() == before
+    session.evaluate("string((x -> 2x)(1))")
+    assert compile_time() > 0 and allocated() > before
+    """
+    run(script(PRELUDE, code), direct)

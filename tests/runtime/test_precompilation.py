@@ -1,0 +1,124 @@
+"""The one-time compilation, with the real runtime code and a tiny stand-in for the core."""
+
+import ctypes
+import os
+import platform
+import signal
+import subprocess
+import sys
+from contextlib import ExitStack, suppress
+
+import pytest
+from guest import finish, launched, run, script, wait_until
+
+START = script("from batched_linalg._runtime import start; assert start() == 42")
+NOTICE = "compiling the Julia core for this CPU"
+
+
+def caches(tmp_path):
+    return list(tmp_path.glob("depot/compiled/*/BatchedLinalg/*.ji"))
+
+
+def test_many_first_calls_at_once_compile_once(install_tiny, tmp_path):
+    variables = install_tiny()
+    with ExitStack() as stack:
+        ranks = [stack.enter_context(launched(START, variables)) for _ in range(4)]
+        results = list(map(finish, ranks))
+    assert sum(NOTICE in result.stderr for result in results) == 1
+    assert all(result.stdout == "" for result in results)
+    assert len(caches(tmp_path)) == 1
+
+
+def test_two_installations_keep_their_own_caches(install_tiny):
+    first, second = install_tiny("first"), install_tiny('odd "$name" é')
+    with open(second["PYTHONPATH"] / "batched_linalg/julia/src/BatchedLinalg.jl", "a") as source:
+        source.write("# another version\n")
+    compiled = [NOTICE in run(START, variables).stderr for variables in (first, second, first)]
+    assert compiled == [True, True, False]
+
+
+def test_a_set_up_that_is_interrupted_and_then_killed(install_tiny, tmp_path):
+    variables = install_tiny()
+    for stop in (signal.SIGINT, signal.SIGKILL):
+        stalled = tmp_path / stop.name
+        catch = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+        stalling = {**variables, "STALL_AND_WRITE_PID_TO": stalled}
+        with launched(script(catch, START[1]), stalling) as process:
+            wait_until(stalled.is_symlink)
+            compilers = os.getpgid(int(os.readlink(stalled)))
+            try:
+                process.send_signal(stop)
+                finish(process, status=-stop)
+            finally:
+                with suppress(ProcessLookupError):
+                    os.killpg(compilers, signal.SIGKILL)
+        # Julia's own lock goes stale after some seconds. Spare the wait.
+        for pid_file in tmp_path.glob("depot/**/*.pidfile"):
+            os.utime(pid_file, (1, 1))
+    assert caches(tmp_path) == []
+    assert NOTICE in run(START, variables).stderr
+
+
+def test_a_failure_to_compile_is_reported_and_the_next_call_works(install_tiny):
+    code = """
+    from batched_linalg import SetupError, _runtime
+    from concurrent.futures import ThreadPoolExecutor
+
+    source = _runtime.core.source_directory() / "src/BatchedLinalg.jl"
+    good = source.read_text()
+    source.write_text('error("out of order")')
+    try:
+        _runtime.start()
+    except SetupError as error:
+        print(error)
+    source.write_text(good)
+    assert ThreadPoolExecutor().submit(_runtime.start).result() == 42
+    """
+    message = run(script(code), install_tiny()).stdout
+    assert "out of order" in message and "python -m batched_linalg setup" in message
+
+
+def obey_permissions():
+    """Root does so only without CAP_DAC_OVERRIDE."""
+    if os.getuid() == 0 and sys.platform == "linux":
+        drop_from_bounding_set, dac_override = 24, 1
+        ctypes.CDLL(None).prctl(drop_from_bounding_set, dac_override, 0, 0, 0)
+
+
+def test_a_read_only_installation_and_depot(install_tiny, tmp_path):
+    variables, depot = {**install_tiny(), "HOME": tmp_path / "site"}, tmp_path / "depot"
+    depot.mkdir()
+    subprocess.run(["chmod", "-R", "a-w", tmp_path / "site", depot], check=True)
+    try:
+        if subprocess.run(["touch", depot / "file"], preexec_fn=obey_permissions).returncode == 0:
+            pytest.skip("this user can write anywhere")
+        refused = run(START, variables, status=1, preexec_fn=obey_permissions)
+        assert "SetupError" in refused.stderr and "export JULIA_DEPOT_PATH" in refused.stderr
+        depot.chmod(0o755)
+        assert NOTICE in run(START, variables, preexec_fn=obey_permissions).stderr
+        subprocess.run(["chmod", "-R", "a-w", depot], check=True)
+        assert run(START, variables, preexec_fn=obey_permissions).stderr == ""
+    finally:
+        subprocess.run(["chmod", "-R", "u+w", tmp_path], check=True)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="names an x86 CPU")
+def test_a_cache_written_on_another_cpu_is_neither_run_nor_replaced(install_tiny, tmp_path):
+    variables = install_tiny()
+    sources = variables["PYTHONPATH"] / "batched_linalg/julia"
+    # No later CPU has this one's XOP instructions.
+    subprocess.run(
+        [
+            variables["BATCHED_LINALG_JULIA"],
+            f"--project={sources / 'bdver2'}",
+            '--eval=Base.compilecache(Base.identify_package("BatchedLinalg"))',
+        ],
+        env={
+            "JULIA_CPU_TARGET": "bdver2",
+            "JULIA_DEPOT_PATH": variables["JULIA_DEPOT_PATH"],
+            "JULIA_LOAD_PATH": f"{sources}:@stdlib",
+        },
+        check=True,
+    )
+    assert NOTICE in run(START, variables).stderr
+    assert len(caches(tmp_path)) == 2
