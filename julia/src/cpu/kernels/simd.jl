@@ -17,8 +17,8 @@ const COMPILES_NATIVELY = unsafe_string(Base.JLOptions().cpu_target) == "native"
 
 "Keep LLVM from unrolling or vectorizing a `for` loop that is short, strided or SIMD already."
 macro plain(loop)
-    hints = (Symbol("llvm.loop.unroll.disable"),), (Symbol("llvm.loop.vectorize.width"), Int32(1)),
-        (Symbol("llvm.loop.interleave.count"), Int32(1))
+    hints = (Symbol("llvm.loop.unroll.disable"),), (Symbol("llvm.loop.vectorize.width"), 1),
+        (Symbol("llvm.loop.interleave.count"), 1)
     push!(loop.args[2].args, Expr(:loopinfo, hints...))
     return esc(loop)
 end
