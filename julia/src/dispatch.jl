@@ -5,6 +5,9 @@ function check_job(job::Job, device::Device)
     check_driver(operation, device.platform, driver)
     index = is_eigh(operation) ? findfirst(input -> input.rows != input.cols, job.inputs) : nothing
     index === nothing || fail(NOT_SQUARE; index)
+    # Zero strides make such shapes cheap to ask for, and their sizes would overflow.
+    entries(m, n) = operation == SVD_FULL ? Float64(max(m, n))^2 : Float64(m) * n
+    sum(input -> entries(size(input)...), job.inputs; init=0.0) < 2.0^52 || fail(OUT_OF_MEMORY)
     return nothing
 end
 

@@ -71,7 +71,7 @@ class OutputSource(IntEnum):
 _DRIVER_NAMES = ("auto", "gesvdj", "gesvdx", "gesvd", "gesdd", "gesvda", "gesvdp", "jacobi", "host")
 DRIVERS = {name: number for number, name in enumerate(_DRIVER_NAMES)}
 # No function has this driver, so the core answers with those that it does have.
-NO_SUCH_DRIVER = 31
+NO_SUCH_DRIVER = len(DRIVERS)
 DETECT_DTYPE = -1
 
 

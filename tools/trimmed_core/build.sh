@@ -33,4 +33,4 @@ for folder in lib lib/julia; do
     done
 done
 find "$stage" -type f -name '*julia*' -exec strip {} +
-tar -C "$stage" -cf - . | xz -2 > "$archive"
+tar -C "$stage" -cf - . | xz -2 -T0 > "$archive"

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import os
+from types import SimpleNamespace
 
 from batched_linalg import _protocol
 from batched_linalg._runtime import process_state
@@ -11,7 +12,7 @@ from batched_linalg._runtime import process_state
 @functools.cache
 def start() -> int:
     folder = os.path.join(os.environ["TRIMMED_CORE"], "lib")
-    with process_state.preserved():
+    with process_state.preserved({}):
         julia = ctypes.PyDLL(os.path.join(folder, "libjulia.so"), ctypes.RTLD_GLOBAL)
         options = ctypes.pointer((ctypes.c_char_p * 3)(b"julia", b"--handle-signals=no"))
         julia.jl_parse_opts(ctypes.byref(ctypes.c_int(2)), ctypes.byref(options))
@@ -23,3 +24,5 @@ def start() -> int:
 
 
 _protocol.start = start
+# The trimmed runtime adopts each calling thread by itself.
+_protocol.calling_threads = lambda: SimpleNamespace(admit=lambda: True)

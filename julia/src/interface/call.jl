@@ -27,8 +27,8 @@ function Options(operation::Operation, ::Type{T}, driver, fix_gauge, threads) wh
     threads === nothing || (threads isa Integer && threads >= 1) ||
         refuse("threads must be a positive integer, not $(repr(threads))")
     known = findfirst(==(Symbol(driver)), DRIVER_SYMBOLS)
-    # An unknown name becomes a number that no function has, and the core lists those it does have.
-    number = known === nothing ? reinterpret(Driver, Int32(31)) : Driver(known - 1)
+    # The core answers NO_SUCH_DRIVER with those that the function has.
+    number = known === nothing ? NO_SUCH_DRIVER : Driver(known - 1)
     return Options(operation, dtype_of(T), number, switch(:fix_gauge, fix_gauge),
         something(threads, Threads.nthreads()))
 end

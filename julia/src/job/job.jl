@@ -19,7 +19,7 @@ is_qr(operation::Operation) = operation >= QR_COMPACT
 is_truncating(operation::Operation) = operation == SVD_TRUNC || operation == EIGH_TRUNC
 has_vectors(operation::Operation) = operation != SVD_VALS && operation != EIGH_VALS
 
-@enum Driver::Int32 AUTO GESVDJ GESVDX GESVD GESDD GESVDA GESVDP JACOBI HOST
+@enum Driver::Int32 AUTO GESVDJ GESVDX GESVD GESDD GESVDA GESVDP JACOBI HOST NO_SUCH_DRIVER
 
 @enum Platform::Int32 CPU CUDA ROCM
 

@@ -1,6 +1,6 @@
 # Calls into the LAPACK that Julia ships. LinearAlgebra.LAPACK would allocate on the heap.
 
-const BlasInt = LinearAlgebra.BlasInt
+using LinearAlgebra.BLAS: BlasInt, libblastrampoline
 
 """
     lapack(Val(real_name), Val(complex_name), T, arguments...) -> info
@@ -21,8 +21,7 @@ routine lacks.
     values = [map(i -> :(arguments[$i]), present); :info; fill(1, characters)]
     return quote
         info = Ref{BlasInt}(0)
-        ccall(($(QuoteNode(symbol)), LinearAlgebra.BLAS.libblastrampoline), Cvoid,
-            ($(types...),), $(values...))
+        ccall(($(QuoteNode(symbol)), libblastrampoline), Cvoid, ($(types...),), $(values...))
         return Int(info[])
     end
 end
