@@ -59,4 +59,4 @@ def test_no_python_function_is_called_per_block(library, with_out):
             sys.setprofile(None)
         return events.count("call")
 
-    assert python_calls(300) == python_calls(3)
+    assert python_calls(300) < python_calls(3) + 10

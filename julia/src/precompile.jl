@@ -5,6 +5,7 @@ end
 precompile(serve, (PoolPointer,))
 precompile(connect, (Ptr{Ptr{Cvoid}}, Int, PyObject, PyObject))
 precompile(publish_connect, (UInt,))
+precompile(abandon_calls, ())
 
 # The Julia front end is dynamic, so it has to be run.
 if ccall(:jl_generating_output, Cint, ()) == 1

@@ -86,9 +86,18 @@ HOST = Device(Platform.CPU, 0, 0)
 # operation, dtype, driver, fix_gauge, threads, blocks, output source, and the fields of a Device
 pack_request = struct.Struct("9qQ").pack
 
-# NumPy arrays, one per block, or int64 records of any arrays:
-# address, bytes per unit of stride, ndim, *shape, *strides.
-Operand: TypeAlias = list[Any] | bytes
+
+class Strided(NamedTuple):
+    """Any library's arrays, an entry each. Axes before a block's own count blocks."""
+
+    unit: int  # of the strides, in bytes
+    addresses: list[int]
+    shapes: list[tuple[int, ...]]
+    strides: list[tuple[int, ...]]  # none at all for C order
+
+
+# A list holds NumPy arrays, one per block.
+Operand: TypeAlias = list[Any] | Strided
 
 
 class Hooks(Protocol):

@@ -60,9 +60,6 @@ class Rule:
             array("q", [group + 1 for group in self.groups]).tobytes(),
         ]
 
-    def pack(self) -> list[bytes]:
-        return self.packed
-
     def public_error(self, errors: list[Any]) -> Any:
         return errors[0] if self.labels is None else dict(zip(self.labels, errors, strict=True))
 

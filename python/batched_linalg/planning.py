@@ -3,7 +3,6 @@
 import operator
 import struct
 import sys
-from array import array as packed
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -18,7 +17,7 @@ from ._blocks import Container, Stacked, check_one_batch_axis, unwrap
 from ._failures import public_error
 from ._keywords import driver_number, thread_count
 from ._outputs import FACTORS, TRUNCATING, factor_shapes
-from ._protocol import HOST, Device, DType, Operation, Platform, core, pack_request
+from ._protocol import HOST, Device, DType, Operation, Platform, Strided, core, pack_request
 
 # By operation. The functions that return values alone have no tuple.
 _RESULTS: tuple[Any, ...] = (
@@ -86,9 +85,8 @@ def plan(
         operation, _dtype(dtype), driver_number(driver), True, thread_count(threads),
         container.count, 0, *_device(device),
     )  # fmt: skip
-    words = [word for shape in items for word in (0, 0, len(shape), *shape, *[0] * len(shape))]
     results: list[Any] = []
-    if status := core().plan(request, packed("q", words).tobytes(), [], None, results):
+    if status := core().plan(request, Strided(0, [0] * len(items), items, []), [], None, results):
         raise public_error(status, results, container)
     return Plan(_result_shapes(operation, container, items), *results)
 

@@ -17,7 +17,7 @@ SONAMES = {
 _PROTOTYPES = {
     "reset": (None,),
     "reset_counters": (None,),
-    "set": (c_int, c_bool, c_char_p, c_double),
+    "set": (c_int, c_char_p, c_double),
     "set_rocsolver_version": (None, c_char_p),
     "inject": (c_int, c_char_p, c_char_p, c_int64, c_int64),
     "substitute": (c_int, c_char_p, c_char_p),

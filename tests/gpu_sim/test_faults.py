@@ -16,12 +16,15 @@ BATCHED_EIGH = {"cuda": "syevjBatched", "rocm": "syevd"}
 def test_only_the_failed_block_is_redone(gpu):
     driver, failing = BATCHED_SVD[gpu.platform]
     run(gpu, svd, samples(), driver)
-    run(gpu, svd, samples(), "jacobi")
+    # The driver that takes over checks itself on first use.
+    simulator.inject("info", failing, matrix=0, calls=1)
+    run(gpu, svd, samples(), driver)
+    redone = {"gesvdj": 1} if gpu.platform == "cuda" else {}
     for kind in ("info", "wrong_vectors"):
         simulator.inject(kind, failing, matrix=0, calls=1)
         counters = run(gpu, svd, samples(), driver)
         assert (counters["faults_struck"], counters["waits"]) == (1, 2)
-        assert matrices_by_driver(counters) == {failing: len(samples())}
+        assert matrices_by_driver(counters) == {failing: len(samples()), **redone}
         assert counters["bytes_to_host"] == 4 * (len(samples()) + 1)
 
 

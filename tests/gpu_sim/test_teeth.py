@@ -4,10 +4,12 @@ The library's own guards catch some of them, and would mend the result. A guard 
 the tests too: by the self-check's warning, or by the wait for a second round.
 """
 
+import contextlib
+
 import batched_linalg as bl
 import numpy as np
 import pytest
-from support.family import blocks_for
+from support.family import assert_same_bits, blocks_for
 
 from gpu_sim import backends, simulator
 from gpu_sim.checks import in_fresh_process, run, samples
@@ -35,16 +37,16 @@ def test_v_taken_for_vh_fails():
 
 @in_fresh_process
 def test_a_removed_barrier_fails():
-    gpu = backends.start("cupy", "rocm")
+    """With it, no bit depends on the order of threads (test_jacobi.py)."""
+    gpu = backends.start("cupy", "cuda")
     between_rounds = "is_active, negligible);\n            });\n"
     simulator.substitute(f"{between_rounds}            __syncthreads();", between_rounds)
-    blocks = blocks_for(svd, np.random.default_rng(0), [(20, 20)])
-    try:
-        run(gpu, svd, blocks, "jacobi")
-        counters = run(gpu, svd, blocks, "jacobi")
-    except (AssertionError, RuntimeWarning):
-        return
-    assert counters["waits"] > 1
+    blocks, results = blocks_for(svd, np.random.default_rng(0), [(20, 20)]), []
+    for seed in (0, 1):
+        simulator.configure(seed=seed)
+        results.append(gpu.call(svd, blocks, driver="jacobi"))
+    with pytest.raises(AssertionError):
+        assert_same_bits(svd, *results)
 
 
 def test_a_wrong_stream_fails(gpu):
@@ -57,6 +59,7 @@ def test_a_wrong_stream_fails(gpu):
 def test_an_early_free_fails(gpu):
     run(gpu, svd, samples())
     simulator.configure(early_free=1)
-    gpu.call(svd, samples())
+    with contextlib.suppress(bl.DeviceError):
+        gpu.call(svd, samples())
     assert any("use after free" in violation for violation in simulator.violations())
     simulator.reset()

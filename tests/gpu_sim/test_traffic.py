@@ -98,7 +98,7 @@ def test_the_host_driver_copies_all_blocks_at_once(gpu):
 @over(FUNCTIONS)
 def test_only_the_results_outlive_a_call(gpu, function):
     given = gpu.send(samples(function))
-    function(given)
+    gpu.fetch(function(given))
     simulator.reset_counters()
     before = simulator.counters()["live_bytes"]
     result = function(given, **({"maxrank": 3} if function in TRUNCATING else {}))

@@ -11,8 +11,8 @@ def test_an_imported_juliacall_is_joined_and_its_collector_keeps_working(juliaca
     from juliacall import Main
     work()
     Main.seval("using BatchedLinalg; @assert batched_svd_vals([fill(-2.0, 1, 1)]) == [[2.0]]")
-    Main.seval("full_sweeps = Base.gc_num().full_sweep; GC.gc()")
-    Main.seval("@assert Base.gc_num().full_sweep > full_sweeps")
+    Main.seval("pauses = Base.gc_num().pause; GC.gc()")
+    Main.seval("@assert Base.gc_num().pause > pauses")
 
     done = threading.Event()
     def keep_working():

@@ -33,7 +33,13 @@ const SIGNAL_CHECK_NANOSECONDS = 100_000_000
     end
 end
 
+const PROCESS_IS_EXITING = Threads.Atomic{Bool}(false)
+
+"End the calls that other threads are in, with `CALLER_RAISED` but no Python exception."
+abandon_calls() = (PROCESS_IS_EXITING[] = true; nothing)
+
 function check_interrupt(caller::PythonCaller)
+    PROCESS_IS_EXITING[] && fail(CALLER_RAISED)
     time_ns() < unsafe_load(caller.next_signal_check) && return
     with_gil(() -> ccall(:PyErr_CheckSignals, Cint, ()), caller) == 0 || fail(CALLER_RAISED)
     unsafe_store!(caller.next_signal_check, time_ns() + SIGNAL_CHECK_NANOSECONDS)

@@ -106,7 +106,7 @@ function ranks_entry(bytes::PyObject, inputs::PyObject, rule::PyObject, ::PyObje
     end
 end
 
-"Takes records without addresses, and appends the workspace, the flops and the bytes of the rows."
+"Takes shapes without addresses, and appends the workspace, the flops and the bytes of the rows."
 function plan_entry(bytes::PyObject, inputs::PyObject, ::PyObject, ::PyObject, results::PyObject)
     return serve_request(bytes, inputs, 2, results) do request, options, views, allocations
         summary = summarize(Job(options, views, allocations), Device(request), HostTuning())

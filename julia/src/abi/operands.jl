@@ -1,18 +1,19 @@
 # Arrays cross from Python as an operand, which is one of:
 #
 #   - a list of NumPy arrays, one per block, read through their C structs;
-#   - bytes of int64 records (address, bytes per stride unit, ndim, shape..., strides...), for other
-#     libraries' arrays and for stacks. Axes before a block's own count blocks, last axis fastest.
+#   - a tuple (bytes per stride unit, addresses, shapes, strides) with a list entry per array, for
+#     other libraries' arrays and for stacks. Axes before a block's own count blocks, last axis
+#     fastest. Without strides, the arrays are in C order.
 
-"The view of the last `ndim` axes, 1 or 2, of an array."
-function last_axes(data::Ptr{UInt8}, shape::Span{Int}, strides::Span{Int}, unit::Int, ndim::Int)
-    ndim == 1 && return View(data, shape[end], 1, unit * strides[end], 0)
-    return View(data, shape[end-1], shape[end], unit * strides[end-1], unit * strides[end])
+"The view of the last `ndim` of so many `axes`, with `ndim` 1 or 2."
+@inline function last_axes(data::Ptr{UInt8}, side::F, step::G, axes::Int, ndim::Int) where {F,G}
+    ndim == 1 && return View(data, side(axes), 1, step(axes), 0)
+    return View(data, side(axes - 1), side(axes), step(axes - 1), step(axes))
 end
 
 function ndarray_view(array::PyObject)
     (; data, ndim, shape, strides) = body(ArrayFields, array)
-    return last_axes(data, Span{Int}(shape, ndim), Span{Int}(strides, ndim), 1, Int(ndim))
+    return last_axes(data, i -> unsafe_load(shape, i), i -> unsafe_load(strides, i), Int(ndim), Int(ndim))
 end
 
 "Call `f` with the view of each block. Return false on meeting an array that does not fit."
@@ -26,23 +27,34 @@ function foreach_view(f::F, operand::PyObject, dtype::DType, ndim::Int) where {F
         end
         return true
     end
-    words, position, block = bytes_span(Int, operand), 1, 0
-    while position <= length(words)
-        data, unit, axes = Ptr{UInt8}(words[position]), words[position+1], words[position+2]
+    unit, addresses, shapes, strides = ntuple(i -> tuple_item(operand, i), Val(4))
+    block = 0
+    for item in 1:list_length(addresses)
+        shape = list_item(shapes, item)
+        axes = tuple_length(shape)
         axes >= ndim || return false
-        shape = slice(words, position+3:position+2+axes)
-        strides = slice(words, position+3+axes:position+2+2axes)
-        for number in 0:prod(slice(shape, 1:axes-ndim))-1
-            offset, rest = 0, number
-            for axis in axes-ndim:-1:1
-                rest, index = divrem(rest, shape[axis])
-                offset += index * strides[axis] * unit
-            end
-            f(block += 1, last_axes(data + offset, shape, strides, unit, ndim))
-        end
-        position += 3 + 2axes
+        side(axis) = integer_value(tuple_item(shape, axis))
+        step(axis) = list_length(strides) == 0 ? prod(side, axis+1:axes; init=element_bytes(dtype)) :
+            integer_value(unit) * integer_value(tuple_item(list_item(strides, item), axis))
+        any(axis -> side(axis) == 0, 1:axes-ndim) && continue
+        first = last_axes(Ptr{UInt8}(integer_value(list_item(addresses, item))), side, step, axes, ndim)
+        block = visit_stack(f, block, first, side, step, 1, axes - ndim)
     end
     return true
+end
+
+"Go through the batch axes `axis:last`. Return the number of the last block that was visited."
+function visit_stack(f::F, block::Int, view::View, side::S, step::G, axis::Int, last::Int) where {F,S,G}
+    count, bytes = axis > last ? (1, 0) : (side(axis), step(axis))
+    for index in 0:count-1
+        inner = shifted(view, index * bytes)
+        if axis < last
+            block = visit_stack(f, block, inner, side, step, axis + 1, last)::Int
+        else
+            f(block += 1, inner)
+        end
+    end
+    return block
 end
 
 "Fill `views` from `operand`, and return whether that held just as many fitting blocks."

@@ -9,6 +9,9 @@ checked(object::PyObject) = object == C_NULL ? fail(CALLER_RAISED) : object
 release(object::PyObject) = ccall(:Py_DecRef, Cvoid, (PyObject,), object)
 list_length(list::PyObject) = ccall(:PyList_Size, Int, (PyObject,), list)
 list_item(list::PyObject, i::Int) = checked(ccall(:PyList_GetItem, PyObject, (PyObject, Int), list, i - 1))
+tuple_length(tuple::PyObject) = ccall(:PyTuple_Size, Int, (PyObject,), tuple)
+tuple_item(tuple::PyObject, i::Int) =
+    checked(ccall(:PyTuple_GetItem, PyObject, (PyObject, Int), tuple, i - 1))
 
 "Append `item`, taking over its reference."
 function list_push!(list::PyObject, item::PyObject)

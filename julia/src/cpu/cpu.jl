@@ -12,6 +12,8 @@ include("kernels/panel.jl")
 include("kernels/panel_reductions.jl")
 include("kernels/strips.jl")
 include("kernels/twisted.jl")
+include("kernels/gram_schmidt.jl")
+include("kernels/divided.jl")
 include("kernels/gebrd.jl")
 
 include("../plan/tuning.jl")

@@ -86,7 +86,7 @@ end
 function unpack_values!(job::Job, members, values::Span{V}, places, keys, unscale::Scale) where {V}
     rank_values!(places, keys, values, job, members)
     for j in eachindex(values)
-        keys[j] = unscale(values[j])
+        keys[j] = unscale(values[j]) + zero(V)  # LAPACK may return -0.0
         flag!(job, members, same(abs(keys[j]), V(Inf)), OVERFLOW)
     end
     as_row = Tile{V}(keys.data, 1, length(keys), sizeof(V), sizeof(V))

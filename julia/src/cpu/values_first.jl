@@ -22,7 +22,7 @@ end
 
 "The bytes of `kept`, and those of the scratch that either step needs."
 function two_step_bytes(::Type{T}, kernel::Kernel, operation::Operation, m::Int, n::Int, tuning) where {T}
-    V = lanes_type(T, tuning)
+    V = register_type(T, tuning)
     kept = layout_bytes() do arena
         kernel == PANEL_KERNEL ? carve_reduction(arena, V, operation, m, n) : carve_blocked(arena, T, m, n)
     end
@@ -38,7 +38,7 @@ function two_step_bytes(::Type{T}, kernel::Kernel, operation::Operation, m::Int,
         values_scratch(arena, n)
         has_vectors(operation) || return
         vectors_scratch(arena, lanes_type(Float64, tuning), n, n)
-        bdsdc_scratch(arena, n)
+        divided_scratch(arena, n)
     end
     return kept, scratch
 end
@@ -47,7 +47,7 @@ function values_first!(::Type{T}, job::Job, group::Group, kept, tuning::Tuning, 
     (; members, rows, cols) = group
     operation, block = job.options.operation, members[1]
     if group.kernel == PANEL_KERNEL
-        reduction = carve_reduction(Arena(kept), lanes_type(T, tuning), operation, rows, cols)
+        reduction = carve_reduction(Arena(kept), register_type(T, tuning), operation, rows, cols)
         return reduce_panel!(reduction, job, block, scratch)
     end
     blocked = carve_blocked(Arena(kept), T, rows, cols)
@@ -93,9 +93,10 @@ give_up!(job::Job, block::Int) = (job.status[block] = NOT_CONVERGED; nothing)
 
 "Order the vectors by descending magnitude of their values, which are at either end of B's."
 function store_eigenvalues!(job::Job, block::Int, B::Bidiagonal, places::Span{Int}, unscale, scratch)
-    shift = factor_shifted!(B, scratch)
-    find_values!(B, scratch) || return give_up!(job, block)
-    eigenvalue(j) = singular_value(B, j)^2 - shift
+    shift = B.shift[1] = factor_shifted!(B, scratch)
+    found = isinf(shift) ? tridiagonal_values!(B, scratch) : find_values!(B, scratch)
+    found || return give_up!(job, block)
+    eigenvalue(j) = isinf(shift) ? B.values[j] : singular_value(B, j)^2 - shift
     top, bottom, low, high = 1, side(B), 0, length(places) + 1
     for j in eachindex(places)
         value = 0.0
@@ -115,7 +116,7 @@ function vectors_later!(::Type{T}, job::Job, group::Group, kept, tuning::Tuning,
     count = oriented_outputs(job, block)[1].cols
     job.status[block] == SUCCESS && count > 0 || return
     if group.kernel == PANEL_KERNEL
-        reduction = carve_reduction(Arena(kept), lanes_type(T, tuning), operation, rows, cols)
+        reduction = carve_reduction(Arena(kept), register_type(T, tuning), operation, rows, cols)
         return panel_vectors!(reduction, F, job, block, scratch)
     end
     blocked = carve_blocked(Arena(kept), T, rows, cols)
@@ -134,8 +135,10 @@ function inner_vectors!(::Type{F}, job::Job, block::Int, B::Bidiagonal, wanted::
     scratch) where {F}
     count = min(wanted, side(B))
     buffers = vectors_scratch(Arena(scratch), F, side(B), count)
-    twisted_vectors!(B, count, is_svd(job.options.operation), buffers) ||
-        with_blas_threads(() -> divided_vectors!(B, count, buffers), blas_threads) ||
+    count == 0 && return (; buffers.U, buffers.W, count)
+    both = is_svd(job.options.operation)
+    (both || isfinite(B.shift[1])) && twisted_vectors!(B, count, both, buffers) ||
+        with_blas_threads(() -> divided_vectors!(B, count, both, buffers), blas_threads) ||
         give_up!(job, block)
     return (; buffers.U, buffers.W, count)
 end

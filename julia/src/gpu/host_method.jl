@@ -17,9 +17,6 @@ function host_method_bytes(job::Job, members::Span{Int})
     return layout_bytes(arena -> host_layout(arena, job, members)) + outputs
 end
 
-shifted(view::View, bytes::Int) =
-    View(view.data + bytes, view.rows, view.cols, view.row_stride, view.col_stride)
-
 "A job for the CPU on the `members`, whose inputs lie end to end from `start` on."
 function host_job(job::Job, members::Span{Int}, start::Ptr{UInt8}, allocations::Allocations)
     (; operation, dtype, fix_gauge, threads) = job.options

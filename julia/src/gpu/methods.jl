@@ -40,9 +40,9 @@ is_geqrf(method::GpuMethod) = method == CU_GEQRF || method == ROC_GEQRF
 "Whether the method loses small values, mostly by going through AᴴA."
 is_lossy(method::GpuMethod) = method in (CU_GESVDA, CU_GESVDP, ROC_GESVDJ, ROC_GESDD)
 
-"Whether one call takes a whole group, so that padding to a common shape pays."
-is_batched(method::GpuMethod) = is_vendors(method) && !is_geqrf(method) &&
-    !(method in (CU_GESVDJ, CU_GESVD, CU_GESVDP, CU_SYEVD))
+"Whether one call takes a whole group, singular blocks included, so that padding to a shape pays."
+takes_padding(method::GpuMethod) = is_vendors(method) && !is_geqrf(method) &&
+    !(method in (CU_GESVDJ, CU_GESVD, CU_GESVDA, CU_GESVDP, CU_SYEVD))
 
 "Whether the right factor comes as V, not as Vᴴ."
 returns_V(method::GpuMethod) = method in (CU_GESVDJ_BATCHED, CU_GESVDJ, CU_GESVDA, CU_GESVDP)

@@ -13,7 +13,7 @@ const PADDED_SIDE = 64
 "Blocks with equal keys can share a group."
 function group_key(method::GpuMethod, m::Int, n::Int)
     is_vendors(method) || return (Int(method), 0, 0)
-    is_batched(method) && m <= PADDED_SIDE && return (Int(method), nextpow(2, max(m, 8)), 0)
+    takes_padding(method) && m <= PADDED_SIDE && return (Int(method), nextpow(2, max(m, 8)), 0)
     return (Int(method), m, n)
 end
 

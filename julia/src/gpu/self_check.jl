@@ -75,7 +75,9 @@ function passes_self_check(caller::Caller, queue::Queue, options::Options, metho
         run_and_wait(() -> download(queue, buffer, remote), queue)
         all(eachindex(here.inputs)) do block
             bound = tolerance(method, dtype) * maximum(size(here.inputs[block]))
-            there.status[block] == SUCCESS && is_known_answer(here, block, bound)
+            there.status[block] == SUCCESS && return is_known_answer(here, block, bound)
+            # gesvda gives up on singular blocks, which then go to the next driver.
+            method == CU_GESVDA && PROBES[block][3] < minimum(size(here.inputs[block]))
         end
     end
     free_on_device(caller, remote)

@@ -80,6 +80,9 @@ Base.size(view::View) = (view.rows, view.cols)
 Base.isempty(view::View) = view.rows == 0 || view.cols == 0
 Base.transpose(view::View) = View(view.data, view.cols, view.rows, view.col_stride, view.row_stride)
 
+shifted(view::View, bytes::Int) =
+    View(view.data + bytes, view.rows, view.cols, view.row_stride, view.col_stride)
+
 @inline address(::Type{T}, view::View, i, j=1) where {T} =
     Ptr{T}(view.data + (i - 1) * view.row_stride + (j - 1) * view.col_stride)
 

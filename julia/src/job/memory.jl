@@ -101,25 +101,31 @@ end
     return arena.used
 end
 
-"Stable merge sort. Base's stable sorts take their scratch from the heap."
+"""
+Stable merge sort, quick on runs that are in order. Base's stable sorts take their scratch from the
+heap.
+"""
 function stable_sort!(items::Span{T}, spare::Span{T}, precedes::F) where {T,F}
     count = length(items)
-    any(i -> precedes(items[i+1], items[i]), 1:count-1) || return items
-    source, target, width = items, spare, 1
-    while width < count
-        for start in 1:2width:count
-            middle, stop = min(start + width, count + 1), min(start + 2width, count + 1)
-            left, right, next = start, middle, start
-            while left < middle && right < stop
-                take_right = precedes(source[right], source[left])
-                target[next] = source[ifelse(take_right, right, left)]
-                left, right, next = left + !take_right, right + take_right, next + 1
-            end
-            rest = left < middle ? left : right
-            unsafe_copyto!(pointer(target, next), pointer(source, rest), stop - next)
-        end
-        source, target, width = target, source, 2width
+    ordered = 1
+    while ordered < count && !precedes(items[ordered+1], items[ordered])
+        ordered += 1
     end
-    source === items || unsafe_copyto!(items.data, source.data, count)
+    ordered >= count && return items
+    middle = max(count ÷ 2, ordered)
+    ordered < middle && stable_sort!(slice(items, 1:middle), spare, precedes)
+    stable_sort!(slice(items, middle+1:count), spare, precedes)
+    next = 1
+    while next <= middle && !precedes(items[middle+1], items[next])
+        next += 1
+    end
+    left, right = next, middle + 1
+    unsafe_copyto!(pointer(spare, left), pointer(items, left), middle - left + 1)
+    while left <= middle && right <= count
+        take_right = precedes(items[right], spare[left])
+        items[next] = unsafe_load(ifelse(take_right, pointer(items, right), pointer(spare, left)))
+        left, right, next = left + !take_right, right + take_right, next + 1
+    end
+    unsafe_copyto!(pointer(items, next), pointer(spare, left), middle - left + 1)
     return items
 end

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from .._protocol import HOST, Device, DType, Operand
+from .._protocol import HOST, Device, DType, Operand, Strided
 
 Shape: TypeAlias = tuple[int, ...]
 # Address, bytes per element, shape, and strides in bytes.
@@ -66,6 +66,10 @@ class Library(ABC):
 
     @abstractmethod
     def to_numpy(self, array: Any) -> Any: ...
+
+    def new_operand(self, arrays: list[Any], shapes: list[Shape]) -> Operand:
+        """`operand` for the arrays that `empty` made of `shapes`."""
+        return Strided(0, list(map(self.address, arrays)), shapes, [])
 
     def are_plain(self, items: list[Any], ndim: int) -> bool:
         """A quick test that the items are blocks of one dtype, and need no conversion."""

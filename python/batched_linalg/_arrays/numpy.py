@@ -1,6 +1,5 @@
 """NumPy, which also takes in nested lists and other libraries' arrays on the CPU."""
 
-from array import array as packed
 from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._protocol import DType, Operand
+from .._protocol import DType, Operand, Strided
 from .library import Library, Shape, UnreadableError, refuse_dtype
 
 DTYPES = tuple(np.dtype(dtype.name.lower()) for dtype in DType)
@@ -71,8 +70,7 @@ class NumPy(Library):
     def operand(self, arrays: list[Any], ndim: int) -> Operand:
         if len(arrays) == 1 and arrays[0].ndim > ndim:
             (stack,) = arrays
-            record = (self.address(stack), 1, stack.ndim, *stack.shape, *stack.strides)
-            return packed("q", record).tobytes()
+            return Strided(1, [self.address(stack)], [stack.shape], [stack.strides])
         return list(map(np.asarray, arrays))
 
     def empty(self, shapes: Sequence[Shape], dtype: DType) -> list[Any]:

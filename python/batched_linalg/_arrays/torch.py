@@ -2,14 +2,13 @@
 
 import contextlib
 import functools
-from array import array as packed
 from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any
 
 import torch
 
-from .._protocol import HOST, Device, DType, Operand, Platform
+from .._protocol import HOST, Device, DType, Operand, Platform, Strided
 from ..errors import DeviceError, SetupError
 from .library import Layout, Library, Shape, UnreadableError, refuse_dtype
 from .numpy import NUMPY
@@ -17,6 +16,7 @@ from .numpy import NUMPY
 DTYPES = (torch.float32, torch.float64, torch.complex64, torch.complex128)
 _WORKING = {dtype: DType(number) for number, dtype in enumerate(DTYPES)}
 _STORAGE = attrgetter("device", "dtype", "layout", "is_nested")
+_SHAPE = attrgetter("shape")
 _REQUIRES_GRAD = attrgetter("requires_grad")
 
 
@@ -26,6 +26,10 @@ def working_dtype(dtype: torch.dtype) -> DType:
     if dtype.is_floating_point or dtype.is_complex or str(dtype).startswith("torch.q"):
         raise refuse_dtype(dtype)
     return DType.FLOAT64
+
+
+def _addresses(tensors: list[Any]) -> list[int]:
+    return list(map(torch.Tensor.data_ptr, tensors))
 
 
 @functools.cache
@@ -93,16 +97,17 @@ class Torch(Library):
         return array.data_ptr(), size, tuple(array.shape), strides
 
     def operand(self, arrays: list[Any], ndim: int) -> Operand:
-        words: list[int] = []
         unit = arrays[0].element_size() if arrays else 0
-        for array in arrays:
-            strides = array.stride()
-            words += (array.data_ptr(), unit, len(strides), *array.shape, *strides)
-        return packed("q", words).tobytes()
+        strides = list(map(torch.Tensor.stride, arrays))
+        return Strided(unit, _addresses(arrays), list(map(_SHAPE, arrays)), strides)
+
+    def new_operand(self, arrays: list[Any], shapes: list[Shape]) -> Operand:
+        return Strided(0, _addresses(arrays), shapes, [])
 
     def empty(self, shapes: Sequence[Shape], dtype: DType) -> list[Any]:
         if self.on_cpu:
             return self.from_core(NUMPY.empty(shapes, dtype))
+        # Views of one tensor would share its version counter, and each pickle all of it.
         new_empty = torch.empty(0, dtype=DTYPES[dtype], device=self.place).new_empty
         return list(map(new_empty, shapes))
 
@@ -155,5 +160,4 @@ class Torch(Library):
         )
 
     def mark_written(self, arrays: list[Any]) -> None:
-        for array in arrays:
-            torch.autograd.graph.increment_version(array)
+        torch.autograd.graph.increment_version(arrays)

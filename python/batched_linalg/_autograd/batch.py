@@ -16,7 +16,7 @@ from torch import Tensor
 
 from .._arrays import library_of
 from .._call import Call, run
-from .decision import decide
+from .._decision import decide
 from .._outputs import FACTORS, Factor
 from .._protocol import Operation
 from .._rule import parse_rule

@@ -2,6 +2,7 @@
 
 import os
 import threading
+from functools import partial
 
 from ..errors import SetupError
 from . import core, direct, install, locate, through_juliacall
@@ -19,8 +20,7 @@ def start() -> int:
     global _connect_address
     with _lock:
         if _connect_address is None:
-            calling_threads().admit()
-            _connect_address = core.load(current_session())
+            _connect_address = calling_threads().run(partial(core.load, current_session()))
         return _connect_address
 
 

@@ -43,6 +43,11 @@ def load(session: Session) -> int:
     return address.value
 
 
+def abandon_calls(session: Session) -> None:
+    """Make the calls that other threads are in return soon."""
+    session.evaluate(f'Base.loaded_modules[{_PACKAGE}].abandon_calls(); ""')
+
+
 def _is_precompiled(session: Session) -> bool:
     return session.evaluate(f"string(Base.isprecompiled({_PACKAGE}))") == "true"
 

@@ -3,16 +3,22 @@
 Julia adopts each thread that calls it and never lets go: an ended thread keeps 8 MB of address
 space, and the 32,768th crashes the process. A run that opens a thread pool in every step gets
 there. So only the first threads are adopted, and later ones hand their calls to helper threads.
+
+Under juliacall all of them do. Its Julia collects, and stops all threads at exit, by making them
+fault; without Julia's signal handlers that kills the process if an adopted thread is just ending.
 """
 
+import atexit
 import os
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from queue import SimpleQueue
 from typing import Any
 
+from . import core
 from .session import Session
 
 ADOPTION_LIMIT = 512
@@ -72,15 +78,18 @@ class Threads:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._adopted = 0
+        self._exiting = False
         self._forget_helpers()
         os.register_at_fork(after_in_child=self._forget_helpers)
         if session.route == "juliacall":
             with session.without_collector():
                 self._keeper = self._new_keeper()
+            atexit.register(self._end_calls)  # runs before juliacall's own, which came first
 
     def _forget_helpers(self) -> None:
         self._lock = threading.Lock()
         self._idle: list[_Helper] = []
+        self._in_call: set[int] = set()
         self._keeper = None
 
     def _new_keeper(self) -> _Helper:
@@ -106,7 +115,8 @@ class Threads:
         if self._session.knows_this_thread():
             return True
         # The main thread has to be in the call to see Ctrl-C.
-        if self._adopted >= ADOPTION_LIMIT and not on_main_thread():
+        is_full = self._adopted >= ADOPTION_LIMIT or self._session.route == "juliacall"
+        if is_full and not on_main_thread():
             return False
         with self._adopting():
             self._session.adopt_this_thread()
@@ -122,6 +132,28 @@ class Threads:
         results: object,
     ) -> int:
         """Call `entry_point` for a thread that was not admitted."""
+        self._in_call.add(threading.get_ident())
+        try:
+            if not self._exiting:
+                with self._helper() as helper:
+                    hooks = _ClientHooks(helper, hooks)
+                    status: int = helper.call(entry_point, request, inputs, rule, hooks, results)
+        finally:
+            self._in_call.discard(threading.get_ident())
+        if self._exiting:
+            raise SystemExit  # which ends a daemon thread in silence
+        return status
+
+    def run(self, function: Callable[[], int]) -> int:
+        """Call `function` on a thread that Julia knows."""
+        if self.admit():
+            return function()
+        with self._helper() as helper:
+            value: int = helper.call(function)
+        return value
+
+    @contextmanager
+    def _helper(self) -> Iterator[_Helper]:
         try:
             helper = self._idle.pop()
         except IndexError:
@@ -129,8 +161,13 @@ class Threads:
             with self._adopting():
                 helper.call(self._session.adopt_this_thread)
         try:
-            hooks = _ClientHooks(helper, hooks)
-            status: int = helper.call(entry_point, request, inputs, rule, hooks, results)
+            yield helper
         finally:
             self._idle.append(helper)
-        return status
+
+    def _end_calls(self) -> None:
+        self._exiting = True
+        if self._in_call:
+            core.abandon_calls(self._session)
+        while self._in_call:
+            time.sleep(0.001)

@@ -39,16 +39,17 @@ end
 @inline add_row(sums::NTuple{width}, x, C::Tile, i::Int, first::Int) where {width} =
     ntuple(c -> (@inline; madd(x, C[i, first+c-1], sums[c])), Val(width))
 
-# Four columns at a time hide the latency of the sums and share the loads of v.
-const STRIP = 4
+# Several columns at a time hide the latency of the sums and share the loads of v. Their sums
+# have to fit eight registers.
+columns_per_pass(::Type{V}) where {V} = sizeof(V) > 2REGISTER_BYTES ? 2 : 4
 
 function reflect!(C::Tile{V}, X::Tile{V}, τ::V) where {V}
-    first = 1
-    while first + STRIP - 1 <= C.cols
-        reflect_strip!(C, first, Val(STRIP), X, τ)
-        first += STRIP
+    first, width = 1, columns_per_pass(V)
+    while first + width - 1 <= C.cols
+        reflect_strip!(C, first, Val(width), X, τ)
+        first += width
     end
-    if first < C.cols
+    if width > 2 && first < C.cols
         reflect_strip!(C, first, Val(2), X, τ)
         first += 2
     end
@@ -68,8 +69,8 @@ end
 beyond a column's own leave it alone. Each strip of `C` stays in L1 while the reflectors pass.
 """
 function apply_reflectors!(C::Tile{V}, X::Tile{V}, τ::Span{V}; from_identity=false) where {V}
-    for first in 1:STRIP:C.cols
-        last = min(first + STRIP - 1, C.cols)
+    for first in 1:columns_per_pass(V):C.cols
+        last = min(first + columns_per_pass(V) - 1, C.cols)
         for j in (from_identity ? min(last, length(τ)) : length(τ)):-1:1
             reflect!(trailing(leading(C, C.rows, last), j, first), trailing(X, j, j), τ[j])
         end

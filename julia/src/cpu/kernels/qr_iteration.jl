@@ -4,21 +4,24 @@
 # Each lane sweeps its own window lo:hi, the last run of off-diagonals that are not yet zero. The
 # loop covers all windows, and outside its own a lane rotates by the identity, which is exact.
 # Padding is therefore never rotated in. Accuracy is absolute, ε‖A‖, as in LAPACK's gesdd.
+#
+# The loops combine no masks: before AVX-512, LLVM packs and unpacks the operands of each `&`.
 
-"`(c, s, r)` with `c f + s g = r` and `c g = s f`, or the identity where not `active`."
-@inline function givens(f::V, g::V, active) where {V}
+"""
+`(f, g)` and its inverse length, so that their products are the cosine and sine of the rotation
+onto the first axis. It is the identity unless the squared length exceeds `least`.
+"""
+@inline function direction(f::V, g::V, least::V) where {V}
     squares = muladd(f, f, g * g)
-    scale, rotates = inverse_sqrt(squares), active & below(safe_square(V), squares)
-    return select(rotates, f * scale, one(V)), select(rotates, g * scale, zero(V)),
-        select(rotates, squares * scale, f)
+    rotates = below(least, squares)
+    return select(rotates, f, one(V)), select(rotates, g, zero(V)),
+        inverse_sqrt(select(rotates, squares, one(V)))
 end
 
-@inline function rotate_columns!(X::Tile{V}, j::Int, c::V, s::V) where {V}
-    @plain for i in 1:X.rows
-        x, y = X[i, j], X[i, j+1]
-        X[i, j] = muladd(c, x, s * y)
-        X[i, j+1] = muladd(c, y, -s * x)
-    end
+@inline function rotate_entries!(X::Tile{V}, i::Int, j::Int, c::V, s::V) where {V}
+    x, y = X[i, j], X[i, j+1]
+    X[i, j] = muladd(c, x, s * y)
+    X[i, j+1] = muladd(c, y, -s * x)
 end
 
 struct Windows{V}
@@ -28,8 +31,12 @@ struct Windows{V}
     last::Int       # the greatest hi
 end
 
-@inline contains_step(windows::Windows{V}, j::Int) where {V} =
-    at_most(windows.lo, V(j)) & below(V(j), windows.hi)
+"Whether lo ≤ j ≤ hi, in one comparison."
+@inline is_between(lo::V, j::V, hi::V) where {V} = at_most(abs(j + j - (lo + hi)), hi - lo)
+
+"`least` for the lanes whose window holds step `j`, and for the others a bound that nothing exceeds."
+@inline if_active(windows::Windows{V}, j::V, least::V) where {V} =
+    select(is_between(windows.lo, j, windows.hi - one(V)), least, V(floatmax(float_type(V))))
 
 function noise_floor(d::Span{V}, e::Span{V}) where {V}
     largest = zero(V)
@@ -41,27 +48,30 @@ end
 
 "Zero the negligible entries of `e[1:last-1]`, and find each lane's window."
 @inline function deflate!(d::Span{V}, e::Span{V}, last::Int, floor::V) where {V}
-    lo, hi, was_coupled = V(last), zero(V), uniform_mask(V, false)
-    for j in 1:last-1
+    lo, hi, run_start, next = V(last), zero(V), one(V), one(V)
+    @plain for j in 1:last-1
+        next += one(V)
         # Between equal values, rounding keeps an off-diagonal at about ε times their size.
         coupled = below(larger(floor, epsilon(V) * smaller(abs(d[j]), abs(d[j+1]))), abs(e[j]))
         e[j] = select(coupled, e[j], zero(V))
-        lo = select(coupled & not(was_coupled), V(j), lo)
-        hi = select(coupled, V(j + 1), hi)
-        was_coupled = coupled
+        lo, hi = select(coupled, run_start, lo), select(coupled, next, hi)
+        run_start = select(coupled, run_start, next)
     end
     return Windows(lo, hi, unsafe_trunc(Int, reduce_lanes(smaller, lo)),
         unsafe_trunc(Int, reduce_lanes(larger, hi)))
 end
 
-"`d[hi-1], e[hi-1], d[hi]` of each lane."
-@inline function window_corner(d::Span{V}, e::Span{V}, windows::Windows{V}) where {V}
-    a = b = c = one(V)
-    for j in windows.first:windows.last-1
-        here = same(V(j + 1), windows.hi)
-        a, b, c = select(here, d[j], a), select(here, e[j], b), select(here, d[j+1], c)
+"`d[lo], e[lo]` and `d[hi-1], e[hi-1], d[hi]` of each lane."
+@inline function window_corners(d::Span{V}, e::Span{V}, windows::Windows{V}) where {V}
+    top = beside = a = b = c = one(V)
+    step = V(windows.first)
+    @plain for j in windows.first:windows.last-1
+        starts, ends = same(step, windows.lo), same(step + one(V), windows.hi)
+        top, beside = select(starts, d[j], top), select(starts, e[j], beside)
+        a, b, c = select(ends, d[j], a), select(ends, e[j], b), select(ends, d[j+1], c)
+        step += one(V)
     end
-    return a, b, c
+    return (top, beside), (a, b, c)
 end
 
 "Sweep until every window is empty, or `limit` times. Return the lanes that converged."
@@ -77,13 +87,16 @@ end
 
 """
 Diagonalize B = U diag(d) Wᵀ with d ≥ 0, unsorted. The rotations accumulate on `U` and `W`, which
-have no rows if only the values are wanted.
+are square, or have no rows if only the values are wanted.
 """
 function diagonalize_bidiagonal!(d::Span{V}, e::Span{V}, U::Tile{V}, W::Tile{V}, limit::Int) where {V}
     converged = iterate_sweeps!(d, e, limit) do windows, floor
-        singular = flush_diagonal!(d, windows, floor)
-        shift = select(singular, zero(V), smaller_singular_value(window_corner(d, e, windows)...))
-        bidiagonal_sweep!(d, e, U, W, windows, shift, singular)
+        singular = at_most(flush_diagonal!(d, windows, floor), floor)
+        (top, beside), corner = window_corners(d, e, windows)
+        shift = smaller_singular_value(corner...)
+        # The first column of BᵀB - shift², over its first diagonal entry.
+        f = select(singular, top, (top - shift) * ((top + shift) / top))
+        bidiagonal_sweep!(d, e, U, W, windows, f, beside)
     end
     for j in eachindex(d)
         scale_column!(W, j, copysign(one(V), d[j]))
@@ -92,15 +105,18 @@ function diagonalize_bidiagonal!(d::Span{V}, e::Span{V}, U::Tile{V}, W::Tile{V},
     return converged
 end
 
-# A zero on the diagonal stops a shifted sweep, but an unshifted one carries it out of the window.
+"""
+Zero the negligible entries of each window's diagonal, and return the least magnitude there. A zero
+stops a shifted sweep, but an unshifted one carries it out of the window.
+"""
 @inline function flush_diagonal!(d::Span{V}, windows::Windows{V}, floor::V) where {V}
-    singular = uniform_mask(V, false)
-    for j in windows.first:windows.last
-        flush = at_most(windows.lo, V(j)) & at_most(V(j), windows.hi) & at_most(abs(d[j]), floor)
-        d[j] = select(flush, zero(V), d[j])
-        singular |= flush
+    least, step = one(V), V(windows.first)
+    @plain for j in windows.first:windows.last
+        size = abs(d[j]) + select(is_between(windows.lo, step, windows.hi), zero(V), one(V))
+        d[j] = select(at_most(size, floor), zero(V), d[j])
+        least, step = smaller(least, size), step + one(V)
     end
-    return singular
+    return least
 end
 
 "The smaller singular value of [a b; 0 c], free of cancellation."
@@ -110,32 +126,43 @@ end
     return V(2) * abs(a * c) / twice_larger
 end
 
-@inline function bidiagonal_sweep!(d, e, U, W, windows::Windows{V}, shift::V, unshifted) where {V}
+# The left rotation is found from the right one's direction, before that is normalized, so that their
+# roots overlap. This squares the range of magnitudes: hence the high bound, still far below ε.
+@inline function bidiagonal_sweep!(d, e, U, W, windows::Windows{V}, first_f::V, first_g::V) where {V}
+    least = V(4sqrt(floatmin(float_type(V))))
     f = g = zero(V)
-    for j in windows.first:windows.last-1
-        active, starts = contains_step(windows, j), same(V(j), windows.lo)
+    step = V(windows.first)
+    @plain for j in windows.first:windows.last-1
+        starts = same(step, windows.lo)
+        f, g = select(starts, first_f, f), select(starts, first_g, g)
         dj, ej, below_d = d[j], e[j], d[j+1]
-        # The first column of BᵀB - shift²; without a shift it is divided by dj, which may be 0.
-        f = select(starts, select(unshifted, dj, (dj - shift) * (dj + shift)), f)
-        g = select(starts, select(unshifted, ej, dj * ej), g)
-        cw, sw, r = givens(f, g, active)
-        j > 1 && (e[j-1] = select(active & not(starts), r, e[j-1]))
-        f, ej = muladd(cw, dj, sw * ej), muladd(cw, ej, -sw * dj)
-        g, below_d = sw * below_d, cw * below_d
-        cu, su, d[j] = givens(f, g, active)
+        x, y, scale = direction(f, g, if_active(windows, step, least))
+        cw, sw = x * scale, y * scale
+        x, y, scale = direction(muladd(x, dj, y * ej), y * below_d, if_active(windows, step, least * least))
+        cu, su = x * scale, y * scale
+        if j > 1
+            follows = is_between(windows.lo + one(V), step, windows.hi - one(V))
+            e[j-1] = select(follows, muladd(cw, f, sw * g), e[j-1])
+        end
+        d[j] = muladd(cu, muladd(cw, dj, sw * ej), su * (sw * below_d))
+        ej, below_d = muladd(cw, ej, -sw * dj), cw * below_d
         e[j] = f = muladd(cu, ej, su * below_d)
         d[j+1] = muladd(cu, below_d, -su * ej)
         g = su * e[j+1]
         e[j+1] *= cu
-        rotate_columns!(W, j, cw, sw)
-        rotate_columns!(U, j, cu, su)
+        @plain for i in 1:U.rows
+            rotate_entries!(W, i, j, cw, sw)
+            rotate_entries!(U, i, j, cu, su)
+        end
+        step += one(V)
     end
 end
 
 "Diagonalize T = Z diag(d) Zᵀ, unsorted. `Z` has no rows if only the values are wanted."
 function diagonalize_tridiagonal!(d::Span{V}, e::Span{V}, Z::Tile{V}, limit::Int) where {V}
     return iterate_sweeps!(d, e, limit) do windows, _
-        tridiagonal_sweep!(d, e, Z, windows, wilkinson_shift(window_corner(d, e, windows)...))
+        (top, beside), corner = window_corners(d, e, windows)
+        tridiagonal_sweep!(d, e, Z, windows, top - wilkinson_shift(corner...), beside)
     end
 end
 
@@ -145,17 +172,26 @@ end
     return c - b * b / (half_gap + copysign(sqrt(muladd(half_gap, half_gap, b * b)), half_gap))
 end
 
-@inline function tridiagonal_sweep!(d, e, Z, windows::Windows{V}, shift::V) where {V}
+@inline function tridiagonal_sweep!(d, e, Z, windows::Windows{V}, first_f::V, first_g::V) where {V}
     f = g = zero(V)
-    for j in windows.first:windows.last-1
-        active, starts = contains_step(windows, j), same(V(j), windows.lo)
-        c, s, r = givens(select(starts, d[j] - shift, f), select(starts, e[j], g), active)
-        j > 1 && (e[j-1] = select(active & not(starts), r, e[j-1]))
+    step = V(windows.first)
+    @plain for j in windows.first:windows.last-1
+        starts = same(step, windows.lo)
+        f, g = select(starts, first_f, f), select(starts, first_g, g)
+        x, y, scale = direction(f, g, if_active(windows, step, safe_square(V)))
+        c, s = x * scale, y * scale
+        if j > 1
+            follows = is_between(windows.lo + one(V), step, windows.hi - one(V))
+            e[j-1] = select(follows, muladd(c, f, s * g), e[j-1])
+        end
         q = muladd(d[j+1] - d[j], s, (c + c) * e[j])
         d[j], d[j+1] = muladd(s, q, d[j]), muladd(-s, q, d[j+1])
         e[j] = f = muladd(c, q, -e[j])
         g = s * e[j+1]
         e[j+1] *= c
-        rotate_columns!(Z, j, c, s)
+        @plain for i in 1:Z.rows
+            rotate_entries!(Z, i, j, c, s)
+        end
+        step += one(V)
     end
 end

@@ -16,11 +16,12 @@ struct Bidiagonal
     values::Span{Float64}   # descending
     order::Span{Int}        # the values whose vectors come first, second, …
     side::Span{Int}
+    shift::Span{Float64}    # see `factor_shifted!`
 end
 
 @inline carve_bidiagonal(arena::Arena, n::Int) =
     Bidiagonal(carve(arena, Float64, n), carve(arena, Float64, n), carve(arena, Float64, n),
-        carve(arena, Int, n), carve(arena, Int, 1))
+        carve(arena, Int, n), carve(arena, Int, 1), carve(arena, Float64, 1))
 
 side(B::Bidiagonal) = B.side[1]
 
@@ -59,7 +60,8 @@ end
 """
 `B` holds a symmetric tridiagonal T. Replace it by the factor in T + shift = Bᵀ B, whose W are the
 eigenvectors, and return the shift. It is tiny for a density matrix, whose small values thus stay
-relatively far apart.
+relatively far apart. A shift that would drown most values is not made: then `B` keeps T, for
+LAPACK, and the shift is `Inf`.
 """
 function factor_shifted!(B::Bidiagonal, scratch::Ptr{UInt8})
     (; d, e), n = B, side(B)
@@ -71,6 +73,7 @@ function factor_shifted!(B::Bidiagonal, scratch::Ptr{UInt8})
         raised = max(4shift, eps())
         shift = shift < ample ? min(raised, ample) : shift + max(shift / 64, eps())
     end
+    n * shift^2 > 16sum(j -> d[j]^2 + 2e[j]^2, 1:n; init=0.0) && return Inf
     for j in 1:n
         d[j] = sqrt(pivots[j])
         e[j] == 0 || (e[j] /= d[j])
@@ -104,8 +107,11 @@ end
     R(unsafe_load(entry_pointer(X, i, skipped + 1)))
 
 @inline function vector_entries(::Type{R}, X::Tile{F}, i::Int, skipped::Int) where {R<:Lanes,F}
-    first, N = register_of(F, skipped + 1), lane_count(F)
-    parts = ntuple(k -> X[i, first+k-1], Val(lane_count(R) ÷ N))
+    N = min(lane_count(R), lane_count(F))
+    parts = ntuple(Val(lane_count(R) ÷ N)) do k
+        @inline
+        unsafe_load(Ptr{Lanes{N,Float64}}(entry_pointer(X, i, skipped + (k - 1) * N + 1)))
+    end
     return from_lanes(l -> (@inline; lane(parts[(l-1)÷N+1], (l - 1) % N + 1)), R)
 end
 
@@ -113,11 +119,13 @@ end
 function twisted_vectors!(B::Bidiagonal, count::Int, both::Bool, buffers)
     (; U, W, shifts, b, z), n = buffers, side(B)
     F = eltype(shifts)
+    value(j) = B.values[B.order[j]]
+    any(j -> abs(value(j) - value(j - 1)) <= eps(value(j)), 2:count) && return false
     for j in 1:n
         b[2j-1], b[2j] = B.d[j], B.e[j]
     end
     for p in 1:register_of(F, count)
-        s = from_lanes(i -> B.values[B.order[min((p - 1) * lane_count(F) + i, count)]], F)
+        s = from_lanes(i -> value(min((p - 1) * lane_count(F) + i, count)), F)
         any_lane(below(s, F(LEAST_SHIFT))) && return false
         shifts[p] = s
         s = polished(B, s)
@@ -193,74 +201,4 @@ function twisted_solve!(buffers, s::F) where {F}
         x = flushed(up[k] * x)
     end
     return γ, odd, even
-end
-
-# Values within this ratio count as near.
-const NEAR = 1.25
-
-"Modified Gram–Schmidt among the vectors of near values. Return whether each kept most of its norm."
-function orthogonalize_near!(X::Tile{F}, shifts::Span{F}, count::Int) where {F}
-    for j in 1:count
-        own, s = register_of(F, j), F(unsafe_load(Ptr{Float64}(shifts.data), j))
-        x, weight = Ptr{Float64}(entry_pointer(X, 1, j)), 0.0
-        for p in own:register_of(F, count)
-            numbers = lane_numbers(F, p)
-            near = below(F(j), numbers) & at_most(numbers, F(count)) &
-                below(shifts[p], s * F(NEAR)) & below(s, shifts[p] * F(NEAR))
-            any_lane(near) || continue
-            y = column(X, p)
-            if weight == 0
-                overlaps = lane_products(x, column(X, own))
-                weight = -1 / lane(overlaps, lane_of(F, j))
-                p == own || (overlaps = lane_products(x, y))
-            else
-                overlaps = lane_products(x, y)
-            end
-            step = select(near, overlaps * F(weight), zero(F))
-            @plain for i in eachindex(y)
-                y[i] = muladd(F(unsafe_load(x + (i - 1) * sizeof(F))), step, y[i])
-            end
-        end
-    end
-    @plain for p in 1:register_of(F, count)
-        squares = column_abs2(X, p)
-        any_lane(not(below(F(0.25), squares))) && return false
-        scale_column!(X, p, one(F) / sqrt(squares))
-    end
-    return true
-end
-
-"The products with `y` of the vector that lies in one lane, from `x` on."
-@inline function lane_products(x::Ptr{Float64}, y::Span{F}) where {F}
-    term(i, sum) = muladd(F(unsafe_load(x + (i - 1) * sizeof(F))), y[i], sum)
-    a = b = c = d = zero(F)
-    @plain for i in 1:4:length(y)-3
-        a, b, c, d = term(i, a), term(i + 1, b), term(i + 2, c), term(i + 3, d)
-    end
-    @plain for i in length(y)&~3+1:length(y)
-        a = term(i, a)
-    end
-    return (a + b) + (c + d)
-end
-
-@inline bdsdc_scratch(arena::Arena, n::Int) =
-    (d=carve(arena, Float64, n), e=carve(arena, Float64, n), U=carve(arena, Float64, n, n),
-        Wᵀ=carve(arena, Float64, n, n), work=carve(arena, Float64, 3n * n + 4n),
-        iwork=carve(arena, BlasInt, 8n))
-
-"As `twisted_vectors!`, by LAPACK's divide and conquer."
-function divided_vectors!(B::Bidiagonal, count::Int, buffers)
-    n = side(B)
-    (; d, e, U, Wᵀ, work, iwork) = bdsdc_scratch(Arena(buffers.rest), n)
-    unsafe_copyto!(d.data, B.d.data, n)
-    unsafe_copyto!(e.data, B.e.data, n)
-    info = lapack(Val(:bdsdc), Float64, 'U', 'I', n, d, e, U, leading_dimension(U),
-        Wᵀ, leading_dimension(Wᵀ), C_NULL, C_NULL, work, iwork)
-    for j in 1:count
-        @plain for i in 1:n
-            unsafe_store!(entry_pointer(buffers.U, i, j), U[i, B.order[j]])
-            unsafe_store!(entry_pointer(buffers.W, i, j), Wᵀ[B.order[j], i])
-        end
-    end
-    return info == 0 && all_finite(U, Wᵀ)
 end
