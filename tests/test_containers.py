@@ -157,9 +157,11 @@ def test_results_are_writable_and_pickle_alone(on_cpu, rng, function):
 
 def test_a_truncation_holds_no_memory_for_what_it_discards(on_cpu, rng):
     for container in bl.batched_svd_trunc(on_cpu(rng.standard_normal((3, 40, 40))), maxrank=4)[:3]:
+        # Neighbours may share memory, each padded to 16 bytes.
+        kept = sum(array.nbytes + 8 for array in container)
         for array in container:
             if isinstance(array, np.ndarray):
-                assert array.base is None
+                assert array.base is None or array.base.nbytes <= kept
             else:
                 assert array.untyped_storage().nbytes() == array.nbytes
 

@@ -16,6 +16,7 @@ export batched_svd_compact, batched_svd_full, batched_svd_vals, batched_svd_trun
     NonFiniteError, ConvergenceError, NotHermitianError, DeviceError, SetupError
 
 include("job/memory.jl")
+include("job/sorting.jl")
 include("job/status.jl")
 include("job/job.jl")
 include("job/overlap.jl")

@@ -56,13 +56,35 @@ function provide_outputs!(caller::PythonCaller, job::Job, ranks::Span{Int})
     return nothing
 end
 
+# Allocating a small array's memory takes as long as all else about it, so neighbours share some.
+# This bounds what one of them can keep alive.
+const SHARED_BYTES = 4096
+
 function create_ndarrays!(caller::PythonCaller, job::Job, ranks::Span{Int})
     for factor in returned_factors(job.options.operation)
         list = list_push!(caller.results, ccall(:PyList_New, PyObject, (Int,), 0))
         dtype, views = factor_dtype(job.options.dtype, factor), job.outputs[factor]
-        for block in eachindex(views)
-            array = new_ndarray(dtype, factor == VALUES ? 1 : 2, output_shape(job, factor, block, ranks)...)
-            views[block] = ndarray_view(list_push!(list, array))
+        element, ndim = element_bytes(dtype), factor == VALUES ? 1 : 2
+        shape(block) = output_shape(job, factor, block, ranks)
+        bytes(block) = aligned(prod(shape(block)) * element, 16)
+        first = 1
+        while first <= length(views)
+            last, total = first, bytes(first)
+            while last < length(views) && total + bytes(last + 1) <= SHARED_BYTES
+                total += bytes(last += 1)
+            end
+            owner = first == last ? C_NULL : new_ndarray(dtype, 1, total ÷ element, 1)
+            try
+                data = owner == C_NULL ? Ptr{UInt8}(0) : body(ArrayFields, owner).data
+                for block in first:last
+                    array = list_push!(list, new_ndarray(dtype, ndim, shape(block)..., data))
+                    owner == C_NULL || set_base!(array, owner)
+                    views[block], data = ndarray_view(array), data + bytes(block)
+                end
+            finally
+                release(owner)
+            end
+            first = last + 1
         end
     end
 end

@@ -42,14 +42,15 @@ struct Interpreter
     list_type::PyObject
     array_type::PyObject
     new_array::Ptr{Cvoid}   # PyArray_New
+    set_base::Ptr{Cvoid}    # PyArray_SetBaseObject
 end
 
-const INTERPRETER = Ref(Interpreter(0, C_NULL, C_NULL, C_NULL))
+const INTERPRETER = Ref(Interpreter(0, C_NULL, C_NULL, C_NULL, C_NULL))
 
 function Interpreter(header_bytes::Int, list_type::PyObject, numpy_capsule::PyObject)
     table = checked(ccall(:PyCapsule_GetPointer, Ptr{Cvoid}, (PyObject, Ptr{Cchar}), numpy_capsule, C_NULL))
     slot(number) = unsafe_load(Ptr{Ptr{Cvoid}}(table), number + 1)
-    return Interpreter(header_bytes, list_type, slot(2), slot(93))
+    return Interpreter(header_bytes, list_type, slot(2), slot(93), slot(282))
 end
 
 body(::Type{T}, object::PyObject) where {T} = unsafe_load(Ptr{T}(object + INTERPRETER[].header_bytes))
@@ -85,8 +86,19 @@ function has_dtype(array::PyObject, dtype::DType)
     return descr.type_number == numpy_type_number(dtype) && descr.byte_order != SWAPPED_ORDER
 end
 
-function new_ndarray(dtype::DType, ndim::Int, rows::Int, cols::Int)
+const NUMPY_C_ARRAY_FLAGS = 0x0501
+
+"A new array in C order, over `data` if that is not null."
+function new_ndarray(dtype::DType, ndim::Int, rows::Int, cols::Int, data::Ptr{UInt8}=Ptr{UInt8}(0))
     return checked(ccall(INTERPRETER[].new_array, PyObject,
         (PyObject, Cint, Ref{NTuple{2,Int}}, Cint, Ptr{Int}, Ptr{Cvoid}, Cint, Cint, PyObject),
-        INTERPRETER[].array_type, ndim, (rows, cols), numpy_type_number(dtype), C_NULL, C_NULL, 0, 0, C_NULL))
+        INTERPRETER[].array_type, ndim, (rows, cols), numpy_type_number(dtype), C_NULL, data, 0,
+        data == C_NULL ? 0 : NUMPY_C_ARRAY_FLAGS, C_NULL))
+end
+
+"Let `array` keep the `owner` of its memory alive."
+function set_base!(array::PyObject, owner::PyObject)
+    ccall(:Py_IncRef, Cvoid, (PyObject,), owner)
+    ccall(INTERPRETER[].set_base, Cint, (PyObject, PyObject), array, owner) == 0 || fail(CALLER_RAISED)
+    return nothing
 end

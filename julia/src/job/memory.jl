@@ -100,32 +100,3 @@ end
     @inline layout(arena)
     return arena.used
 end
-
-"""
-Stable merge sort, quick on runs that are in order. Base's stable sorts take their scratch from the
-heap.
-"""
-function stable_sort!(items::Span{T}, spare::Span{T}, precedes::F) where {T,F}
-    count = length(items)
-    ordered = 1
-    while ordered < count && !precedes(items[ordered+1], items[ordered])
-        ordered += 1
-    end
-    ordered >= count && return items
-    middle = max(count ÷ 2, ordered)
-    ordered < middle && stable_sort!(slice(items, 1:middle), spare, precedes)
-    stable_sort!(slice(items, middle+1:count), spare, precedes)
-    next = 1
-    while next <= middle && !precedes(items[middle+1], items[next])
-        next += 1
-    end
-    left, right = next, middle + 1
-    unsafe_copyto!(pointer(spare, left), pointer(items, left), middle - left + 1)
-    while left <= middle && right <= count
-        take_right = precedes(items[right], spare[left])
-        items[next] = unsafe_load(ifelse(take_right, pointer(items, right), pointer(spare, left)))
-        left, right, next = left + !take_right, right + take_right, next + 1
-    end
-    unsafe_copyto!(pointer(items, next), pointer(spare, left), middle - left + 1)
-    return items
-end

@@ -68,8 +68,8 @@ const NO_DECISION = Decision(Span{Int}(), Span{Float64}(), Span{Norm}())
 
 "An upper bound on what `decide` allocates: there are no more groups than blocks."
 decision_bytes(blocks::Int, values::Int) =
-    2allocation_bytes(RankedValue, values) + allocation_bytes(Int, blocks) +
-    allocation_bytes(Float64, blocks + 1) + allocation_bytes(Norm, blocks + 1)
+    2allocation_bytes(RankedValue, values) + allocation_bytes(Int, max(values, blocks)) +
+    allocation_bytes(Int, blocks) + allocation_bytes(Float64, blocks + 1) + allocation_bytes(Norm, blocks + 1)
 
 "Apply `rule` to the magnitudes of `spectra`, which lie on the host, in any order."
 function decide(rule::Rule, spectra::Span{View}, dtype::DType, allocations::Allocations)
@@ -104,8 +104,26 @@ function ranked_values(rule::Rule, spectra::Span{View}, dtype::DType, allocation
         isfinite(value) || fail(NONFINITE_INPUT; index=block)
         ranked[count+=1] = RankedValue(abs(value), block, group_of(rule, block))
     end
+    spare = allocate(allocations, RankedValue, total)
+    total > 64 && sort_roughly!(ranked, spare, length(rule.maxrank), allocations)
     precedes(a, b) = (a.group < b.group) | ((a.group == b.group) & (a.value > b.value))
-    return stable_sort!(ranked, allocate(allocations, RankedValue, total), precedes)
+    return stable_sort!(ranked, spare, precedes)
+end
+
+# A float's bits grow like its logarithm. Values far below the largest share the last bucket.
+function sort_roughly!(ranked::Span{RankedValue}, spare, groups::Int, allocations::Allocations)
+    level(x) = reinterpret(Int, x.value)
+    bottom, top = extrema(level, ranked)
+    count, depth = length(ranked), min(top - bottom, 128 << 52)
+    shift = 64 - leading_zeros(depth ÷ count)
+    starts = allocate(allocations, Int, max(count, groups))
+    distribute!(spare, ranked, slice(starts, 1:count), x -> min((top - level(x)) >> shift + 1, count))
+    if groups == 1
+        unsafe_copyto!(ranked.data, spare.data, count)
+    else
+        distribute!(ranked, spare, slice(starts, 1:groups), x -> Int(x.group))
+    end
+    return nothing
 end
 
 # In the order of `fewest_within`, so that the reported error keeps its bound to the last bit.

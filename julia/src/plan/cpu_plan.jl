@@ -68,39 +68,58 @@ struct Choice
     lanes::Bool
 end
 
+"Sides from this on are not told apart before the last sort."
+const SORTED_SIDE = 64
+
 "An upper bound on what `plan_cpu` allocates."
-planning_bytes(count::Int) = allocation_bytes(Int, 2count) + allocation_bytes(Choice, count + 1) +
-    allocation_bytes(Group, 2count)
+planning_bytes(count::Int) = allocation_bytes(Int, 2count + SORTED_SIDE + 1) +
+    allocation_bytes(Choice, count + 1) + allocation_bytes(Group, 2count)
 
 "Block numbers by descending oriented columns, then rows, which puts nearby shapes together."
 function order_by_shape(job::Job)
     count = length(job.inputs)
-    buffer = allocate(job.allocations, Int, 2count)
-    order = slice(buffer, 1:count)
+    buffer = allocate(job.allocations, Int, 2count + SORTED_SIDE + 1)
+    order, spare = slice(buffer, 1:count), slice(buffer, count+1:2count)
     foreach(block -> order[block] = block, 1:count)
-    key(block) = reverse(size(oriented_input(job, block)))
-    return stable_sort!(order, slice(buffer, count+1:2count), (a, b) -> key(a) > key(b))
+    @inline key(block) = reverse(size(oriented_input(job, block)))
+    if count > SORTED_SIDE && any(block -> key(block) != key(1), 2:count)
+        starts = slice(buffer, 2count+1:length(buffer))
+        bucket(side) = max(SORTED_SIDE - side, 0) + 1
+        distribute!(spare, order, starts, block -> bucket(key(block)[2]))
+        distribute!(order, spare, starts, block -> bucket(key(block)[1]))
+    end
+    return stable_sort!(order, spare, (a, b) -> key(a) > key(b))
 end
 
 "Cut `order` into lane groups and single blocks at the least cost, by dynamic programming."
 function choose_groups(job::Job, order::Span{Int}, tuning::Tuning)
     (; options) = job
     lanes_model, single_model = cost_models(options.operation, options.dtype)
-    count, width, area = length(order), lane_count(options.dtype, tuning), lanes_area(options, tuning)
+    count, width = length(order), lane_count(options.dtype, tuning)
+    area = lanes_area(options, tuning)
+    @inline lanes_cost(m, n) = min(m, n) > 0 && fits_lanes(area, tuning, m, n) ?
+        tuning.lanes_penalty * cost(lanes_model, m, n) : Inf
     @inline shape(position) = size(oriented_input(job, order[position]))
     choices = allocate(job.allocations, Choice, count + 1)
     choices[count+1] = Choice(0, 0, false)
+    own, equal, alone, together = (-1, -1), 0, 0.0, 0.0
     for start in count:-1:1
-        m, n = shape(start)
-        best = Choice(cost(single_model, m, n) + choices[start+1].total, 1, false)
-        widest = min(width, count - start + 1)
-        # Among equal shapes a full group is best.
-        uniform = shape(start + widest - 1) == (m, n)
-        for size in (uniform ? widest : 1):widest
-            rows, cols = shape(start + size - 1)
-            m, n = max(m, rows), max(n, cols)
-            min(rows, cols) > 0 && fits_lanes(area, tuning, m, n) || break
-            total = tuning.lanes_penalty * cost(lanes_model, m, n) + choices[start+size].total
+        if shape(start) != own
+            own, equal = shape(start), 0
+            alone, together = cost(single_model, own...), lanes_cost(own...)
+        end
+        equal += 1
+        best = Choice(alone + choices[start+1].total, 1, false)
+        (m, n), group_cost = own, together
+        # A group takes all the blocks that it can without padding.
+        for size in min(equal, width):min(width, count - start + 1)
+            rows, cols = size > equal ? shape(start + size - 1) : own
+            min(rows, cols) > 0 && group_cost < Inf || break
+            if rows > m || cols > n
+                m, n = max(m, rows), max(n, cols)
+                group_cost = lanes_cost(m, n)
+            end
+            total = group_cost + choices[start+size].total
             total <= best.total && (best = Choice(total, size, true))
         end
         choices[start] = best
@@ -133,8 +152,10 @@ end
 
 function make_group(job::Job, members::Span{Int}, lanes::Bool, tuning::Tuning)
     (; options) = job
-    m = maximum(block -> oriented_input(job, block).rows, members)
-    n = maximum(block -> oriented_input(job, block).cols, members)
+    m = n = 0
+    for block in members
+        m, n = max.((m, n), size(oriented_input(job, block)))
+    end
     kernel = min(m, n) == 0 ? EMPTY_KERNEL : lanes ? LANES_KERNEL : single_kernel(options, tuning, m, n)
     model = cost_models(options.operation, options.dtype)[lanes ? 1 : 2]
     return Group(kernel, members, m, n, cost(model, m, n), 1)

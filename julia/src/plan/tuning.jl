@@ -5,7 +5,7 @@ Base.@kwdef struct Tuning{bytes}
     "Lanes take blocks whose shorter side is at most this."
     lanes_side::Int = 64
     "Lanes take blocks while a group's tile stays within this, so that its work stays in L2."
-    lanes_tile_bytes::Int = 640 * 1024
+    lanes_tile_bytes::Int = 160 * 1024
     "Multiplies the cost of lanes. With 0 they take every block that they can."
     lanes_penalty::Float64 = 1
     "A panel takes a block of at most this size. Beyond it, blocking for the cache pays."
@@ -50,14 +50,14 @@ function cost_models(operation::Operation, dtype::DType)
 end
 
 const COST_MODELS = NTuple{10,NTuple{2,CostModel}}((
-    ((640, 1.4, 130, 10, 96, 5), (220, 8.7, 250, 3, 32, 0.17)),  # SVD_COMPACT Float64
-    ((480, 0, 310, 25, 76, 11), (230, 12, 270, 4.7, 37, 0.65)),  # SVD_COMPACT ComplexF64
-    ((160, 0, 380, 6.8, 29, 1.9), (0, 0, 180, 2.8, 24, 0.044)),  # SVD_VALS Float64
-    ((93, 0, 450, 15, 14, 4.2), (0, 0.27, 210, 4.9, 25, 0.22)),  # SVD_VALS ComplexF64
-    ((480, 87, 44, 25, 25, 3), (77, 140, 70, 16, 16, 0.12)),  # EIGH_FULL Float64
-    ((470, 95, 48, 33, 33, 5.2), (130, 130, 65, 20, 20, 0.38)),  # EIGH_FULL ComplexF64
-    ((380, 66, 33, 25, 25, 0.36), (0, 90, 45, 15, 15, 0.0026)),  # EIGH_VALS Float64
-    ((380, 68, 34, 27, 27, 1.2), (0, 97, 49, 17, 17, 0.13)),  # EIGH_VALS ComplexF64
-    ((570, 0, 38, 14, 0, 1.4), (320, 5.8, 34, 2.7, 0.98, 0.091)),  # QR_COMPACT Float64
-    ((590, 0, 43, 29, 0, 3.7), (310, 10, 48, 5.3, 2.3, 0.34)),  # QR_COMPACT ComplexF64
+    ((620, 3.8, 140, 9, 75, 5.1), (200, 8.6, 270, 2.9, 30, 0.17)),  # SVD_COMPACT Float64
+    ((510, 0, 280, 25, 65, 11), (230, 12, 260, 4.1, 38, 0.66)),  # SVD_COMPACT ComplexF64
+    ((180, 0, 360, 6.6, 16, 1.8), (0, 0, 180, 2.7, 23, 0.043)),  # SVD_VALS Float64
+    ((110, 0, 440, 15, 1.7, 4.1), (0, 0.17, 210, 5, 24, 0.22)),  # SVD_VALS ComplexF64
+    ((510, 72, 36, 25, 25, 3), (63, 140, 72, 16, 16, 0.12)),  # EIGH_FULL Float64
+    ((530, 65, 33, 36, 36, 4.9), (130, 130, 65, 20, 20, 0.39)),  # EIGH_FULL ComplexF64
+    ((390, 59, 30, 22, 22, 0.4), (0, 92, 46, 14, 14, 0.0024)),  # EIGH_VALS Float64
+    ((410, 56, 28, 27, 27, 1), (0, 95, 48, 16, 16, 0.13)),  # EIGH_VALS ComplexF64
+    ((550, 0, 63, 12, 0, 1.4), (290, 5.7, 36, 2.6, 0.81, 0.091)),  # QR_COMPACT Float64
+    ((560, 0, 51, 29, 0, 3.4), (290, 10, 52, 5.1, 2, 0.35)),  # QR_COMPACT ComplexF64
 ))

@@ -27,6 +27,7 @@ end
 struct Windows{V}
     lo::V
     hi::V           # 0 in a lane that has converged
+    smallest::V     # of the diagonal's magnitudes beside any coupling
     first::Int      # the least lo
     last::Int       # the greatest hi
 end
@@ -48,16 +49,18 @@ end
 
 "Zero the negligible entries of `e[1:last-1]`, and find each lane's window."
 @inline function deflate!(d::Span{V}, e::Span{V}, last::Int, floor::V) where {V}
-    lo, hi, run_start, next = V(last), zero(V), one(V), one(V)
+    lo, hi, smallest, run_start, next = V(last), zero(V), one(V), one(V), one(V)
     @plain for j in 1:last-1
         next += one(V)
         # Between equal values, rounding keeps an off-diagonal at about ε times their size.
-        coupled = below(larger(floor, epsilon(V) * smaller(abs(d[j]), abs(d[j+1]))), abs(e[j]))
+        size = smaller(abs(d[j]), abs(d[j+1]))
+        coupled = below(larger(floor, epsilon(V) * size), abs(e[j]))
+        smallest = smaller(smallest, select(coupled, size, one(V)))
         e[j] = select(coupled, e[j], zero(V))
         lo, hi = select(coupled, run_start, lo), select(coupled, next, hi)
         run_start = select(coupled, run_start, next)
     end
-    return Windows(lo, hi, unsafe_trunc(Int, reduce_lanes(smaller, lo)),
+    return Windows(lo, hi, smallest, unsafe_trunc(Int, reduce_lanes(smaller, lo)),
         unsafe_trunc(Int, reduce_lanes(larger, hi)))
 end
 
@@ -91,11 +94,12 @@ are square, or have no rows if only the values are wanted.
 """
 function diagonalize_bidiagonal!(d::Span{V}, e::Span{V}, U::Tile{V}, W::Tile{V}, limit::Int) where {V}
     converged = iterate_sweeps!(d, e, limit) do windows, floor
-        singular = at_most(flush_diagonal!(d, windows, floor), floor)
+        least = windows.smallest
+        any_lane(at_most(least, floor)) && (least = flush_diagonal!(d, windows, floor))
         (top, beside), corner = window_corners(d, e, windows)
         shift = smaller_singular_value(corner...)
         # The first column of BᵀB - shift², over its first diagonal entry.
-        f = select(singular, top, (top - shift) * ((top + shift) / top))
+        f = select(at_most(least, floor), top, (top - shift) * ((top + shift) / top))
         bidiagonal_sweep!(d, e, U, W, windows, f, beside)
     end
     for j in eachindex(d)
