@@ -10,10 +10,10 @@ import fnmatch
 import functools
 from collections.abc import Callable, Sequence
 
+import batched_linalg as bl
 import torch
 from torch import Tensor
 
-import batched_linalg as bl
 from benchmarks import machine, markdown, options, peers, timing, workloads
 
 Forward = Callable[[], Sequence[Sequence[Tensor]]]

@@ -2,11 +2,10 @@
 
 from typing import Any
 
+import batched_linalg as bl
 import numpy as np
 from c4v import Array, distance, enlarge, log_z_per_site, projector
 from reporting import command_line, progress, report
-
-import batched_linalg as bl
 
 TOLERANCE = 1e-9
 ARROWS = np.array([1, -1])  # in and out on one sublattice, out and in on the other

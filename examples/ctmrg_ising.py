@@ -1,10 +1,9 @@
 """ln Z per site of the 2D Ising model, by CTMRG with Z2 blocks."""
 
+import batched_linalg as bl
 import numpy as np
 from c4v import Array, distance, enlarge, log_z_per_site, projector
 from reporting import command_line, progress, report
-
-import batched_linalg as bl
 
 TOLERANCE = 1e-10
 

@@ -5,13 +5,12 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import batched_linalg as bl
 import checkpoint
 import numpy as np
 import torch
 from reporting import command_line, progress, report
 from torch import Tensor, einsum
-
-import batched_linalg as bl
 
 D = 2
 TOLERANCE = 1e-5  # of the gradient's norm

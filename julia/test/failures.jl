@@ -63,7 +63,7 @@ end
         with_failing(() -> test_recovery(operation; driver=:gesdd), "dgesdd_")
         with_failing(() -> test_recovery(operation; driver=:gesvd), "dgesvd_")
     elseif operation == EIGH_FULL
-        with_failing(() -> test_recovery(operation; shapes=[(520, 520)]), "dsyevd_")
+        with_failing(() -> test_recovery(operation; shapes=[(740, 740)]), "dsyevd_")
     end
 end
 

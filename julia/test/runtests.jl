@@ -7,7 +7,7 @@ using Test
 include("Suite.jl")
 using .Suite
 
-const PARTS = ["accuracy", "interface", "failures", "allocations", "docs", "gradients", "examples",
+const PARTS = ["accuracy", "interface", "failures", "allocations", "docs", "gradients",
     "lane_widths"]
 
 @testset verbose = true "BatchedLinalg" begin

@@ -1,10 +1,9 @@
 """What the gradient tests share: blocks, and each function as a map to one real vector."""
 
+import batched_linalg as bl
 import pytest
 import torch
 from support import family
-
-import batched_linalg as bl
 
 SHAPES = [(3, 3), (4, 2), (2, 3), (1, 1), (2, 0)]
 

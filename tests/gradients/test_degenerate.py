@@ -1,5 +1,6 @@
 """Equal and vanishing values, extreme scales, and the guards that make them finite."""
 
+import batched_linalg as bl
 import numpy as np
 import pytest
 import torch
@@ -16,8 +17,6 @@ from gradient_tools import (
 )
 from support import family
 from support.kinds import DTYPES, KINDS
-
-import batched_linalg as bl
 
 
 def matrix(rows, dtype=torch.float64):

@@ -1,5 +1,6 @@
 """First and second derivatives against finite differences of the plain functions."""
 
+import batched_linalg as bl
 import pytest
 import torch
 from gradient_tools import (
@@ -17,8 +18,6 @@ from gradient_tools import (
 )
 from support import family
 from torch.autograd import gradcheck, gradgradcheck
-
-import batched_linalg as bl
 
 
 def check_to_second_order(function, blocks):

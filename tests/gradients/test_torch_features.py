@@ -4,6 +4,7 @@ import gc
 import pickle
 import weakref
 
+import batched_linalg as bl
 import pytest
 import torch
 from gradient_tools import (
@@ -22,8 +23,6 @@ from gradient_tools import (
 from support import family
 from torch.func import grad, jacfwd, jacrev, jvp, vmap
 from torch.utils.checkpoint import checkpoint
-
-import batched_linalg as bl
 
 
 def rule_for(function):

@@ -4,11 +4,10 @@ import os
 import shutil
 from pathlib import Path
 
-import pytest
-from guest import STAND_INS
-
 import batched_linalg
+import pytest
 from batched_linalg import _runtime
+from guest import STAND_INS
 
 PACKAGE = Path(batched_linalg.__file__).parent
 

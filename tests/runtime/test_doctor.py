@@ -4,7 +4,6 @@ import warnings
 
 import numpy as np
 import pytest
-
 from batched_linalg import _runtime
 from batched_linalg._runtime import doctor, self_check
 

@@ -6,10 +6,9 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from guest import run, script
-
 from batched_linalg import SetupError
 from batched_linalg._runtime import cxx_library, install, locate
+from guest import run, script
 
 
 def write_program(path, body):

@@ -4,11 +4,10 @@ import os
 import signal
 from concurrent.futures import CancelledError
 
+import batched_linalg as bl
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-
-import batched_linalg as bl
 
 distributed = pytest.importorskip("distributed")
 dask = pytest.importorskip("dask")

@@ -4,12 +4,11 @@ import contextlib
 import itertools
 import os
 
+import batched_linalg as bl
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
-
-import batched_linalg as bl
 from batched_linalg.interop import symmray as adapter
+from numpy.testing import assert_allclose
 
 # quimb's reference splits would take a minute to compile.
 os.environ.setdefault("NUMBA_DISABLE_JIT", "1")

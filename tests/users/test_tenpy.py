@@ -3,12 +3,11 @@
 import contextlib
 import itertools
 
+import batched_linalg as bl
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
-
-import batched_linalg as bl
 from batched_linalg.interop import tenpy as adapter
+from numpy.testing import assert_allclose
 
 tenpy = pytest.importorskip("tenpy")
 npc = pytest.importorskip("tenpy.linalg.np_conserved")

@@ -1,11 +1,10 @@
 """The YASTN back end against YASTN's own. YASTN is not on PyPI: put a checkout on PYTHONPATH."""
 
+import batched_linalg as bl
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
-
-import batched_linalg as bl
 from batched_linalg.interop.yastn import backend as batched_backend
+from numpy.testing import assert_allclose
 
 yastn = pytest.importorskip("yastn")
 
