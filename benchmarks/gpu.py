@@ -44,6 +44,8 @@ ROWS = [
     ("eigh_full", workloads.EIGH_LIST),
     ("qr_compact", workloads.QR_LIST),
 ]
+# Turns are long enough for a second call of the slowest of ours, on warm caches.
+EFFORT = dataclasses.replace(timing.THOROUGH, turn_seconds=0.06)
 DRIVERS = ("jacobi", "gesvdj", "gesvd", "gesvdx", "gesdd", "gesvda", "gesvdp", "host")
 
 
@@ -156,13 +158,16 @@ def against_peers(found: list[Library], data: Path | None) -> str:
         rivals = {k: v for each in found for k, v in peers(each, function, workload).items()}
         own = {library.name: ours(library, function, workload, "auto") for library in found}
         host = ours(found[0], function, workload, "host")
-        best = timing.race({**own, "host": host, **rivals}, rivals=rivals)
+        best = timing.race({**own, "host": host, **rivals}, EFFORT, rivals=rivals)
         winner = min(rivals, key=best.__getitem__)
         times = [markdown.duration(best[key]) for key in (*own, "host", winner)]
         ratio = markdown.ratio(best[winner] / best[found[0].name])
-        rows.append([function, name, *times, winner, ratio])
+        loop = min((best[key] for key in rivals if key.endswith("loop")), default=None)
+        over_loop = markdown.ratio(loop / best[found[0].name]) if loop else ""
+        rows.append([function, name, *times, winner, ratio, over_loop])
     columns = [f"Ours, {library.name.split()[0]}" for library in found]
-    header = ["Function", "Blocks", *columns, "`host`", "Fastest peer", "Which", "Speed-up"]
+    columns += ["`host`", "Fastest peer", "Which", "Speed-up", "Over a loop"]
+    header = ["Function", "Blocks", *columns]
     return markdown.table(header, rows)
 
 

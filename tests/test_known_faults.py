@@ -128,6 +128,8 @@ def test_truncation(backend, spectra, rule, ranks, error):
     eigh = backend.call(bl.batched_eigh_trunc, blocks, **rule)
     alone = backend.call(bl.truncation_ranks, list(map(np.array, spectra)), **rule)
     assert list(map(len, svd.S)) == list(map(len, eigh.D)) == alone.ranks == ranks
+    # A vendor's driver need not be exact on a diagonal block.
+    rounding = 0 if backend.platform == "cpu" else 1e-15 * spectra[0][0]
     for result in (svd, eigh, alone):
         total = sum(result.error.values()) if "groups" in rule else result.error
-        assert total == pytest.approx(error, rel=1e-13, abs=0)
+        assert total == pytest.approx(error, rel=1e-13, abs=rounding)

@@ -87,3 +87,14 @@ def test_rounding_noise_does_not_flip_the_gauge(backend, rng, function, dtype):
 def test_without_fix_gauge_the_contract_holds(backend, rng, function):
     blocks = blocks_for(function, rng, [(4, 6)] * 4 + [(backend.side(70), 30)], "complex128")
     check(function, blocks, backend.call(function, blocks, fix_gauge=False), gauged=False)
+
+
+@pytest.mark.parametrize("count", [1, 16])
+@pytest.mark.parametrize("side", [1, 2, 3, 9, 70])
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_a_diagonal_block_keeps_its_values_exactly(rng, dtype, side, count):
+    """Ties across blocks, and limits that equal a value, then fall as they would on paper."""
+    diagonal = rng.standard_normal(side).astype(np.finfo(dtype).dtype)
+    blocks = [np.diag(diagonal).astype(dtype)] * count
+    assert (np.sort(abs(diagonal))[::-1] == bl.batched_svd_compact(blocks).S).all()
+    assert (np.sort(diagonal) == bl.batched_eigh_full(blocks).D).all()

@@ -63,8 +63,10 @@ def test_an_error_given_as_the_bound_gives_the_same_cut(rng):
 
 def test_exact_zeros_are_kept_unless_rtol_drops_them(backend):
     blocks = [np.diag([2.0, 0]), np.zeros((2, 3))]
+    # A vendor's driver need not return an exact zero.
+    driver = "jacobi" if backend.platform == "rocm" else "auto"
     for rule, ranks in [({}, [2, 2]), ({"maxrank": 3}, [2, 1]), ({"rtol": 0}, [1, 0])]:
-        result = backend.call(bl.batched_svd_trunc, blocks, **rule)
+        result = backend.call(bl.batched_svd_trunc, blocks, driver=driver, **rule)
         assert (list(map(len, result.S)), result.error) == (ranks, 0)
         check(bl.batched_svd_trunc, blocks, result)
 

@@ -2,7 +2,8 @@
 module BatchedLinalgChainRulesCoreExt
 
 using BatchedLinalg
-using ChainRulesCore: ChainRulesCore, AbstractThunk, AbstractZero, NoTangent, Tangent, backing, unthunk
+using ChainRulesCore: ChainRulesCore, AbstractThunk, AbstractZero, NoTangent, Tangent, backing,
+    unthunk
 
 const PULLBACKS = (
     batched_svd_compact => batched_svd_compact_pullback,
@@ -36,7 +37,8 @@ plain(x::AbstractDict) = Dict(key => plain(value) for (key, value) in x)
 
 "The pullback's `gradients` as a tangent of `blocks`."
 tangent_of(::AbstractArray{<:Number}, gradients) = gradients
-tangent_of(blocks::AbstractArray, gradients) = reshape(item_tangents(blocks, gradients), size(blocks))
+tangent_of(blocks::AbstractArray, gradients) =
+    reshape(item_tangents(blocks, gradients), size(blocks))
 tangent_of(blocks::Tuple, gradients) = Tangent{typeof(blocks)}(item_tangents(blocks, gradients)...)
 tangent_of(blocks::Dict, gradients) = Tangent{typeof(blocks)}(gradients)
 tangent_of(::AbstractDict, gradients) = gradients

@@ -82,7 +82,8 @@ limits(strategy::MAK.TruncationByOrder{typeof(abs)}, t) =
 function limits(strategy::MAK.TruncationByValue{<:Real,<:Real,typeof(abs)}, t)
     (strategy.keep_below || (strategy.rtol != 0 && strategy.p != 2)) && return nothing
     relative = strategy.rtol == 0 ? 0.0 : strategy.rtol * norm(t)
-    return isfinite(relative) ? (; maxrank=Inf, atol=Float64(max(strategy.atol, relative))) : nothing
+    return isfinite(relative) ? (; maxrank=Inf, atol=Float64(max(strategy.atol, relative))) :
+        nothing
 end
 
 function limits(strategy::MAK.TruncationIntersection, t)

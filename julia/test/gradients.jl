@@ -34,7 +34,8 @@ function slope(@nospecialize(loss), blocks, direction; step=1e-6)
 end
 
 "The pullback of a random linear loss on all raw factors, along `direction`."
-function check_linear_loss(rng, @nospecialize(f), @nospecialize(f_pullback), blocks, direction; keywords...)
+function check_linear_loss(rng, @nospecialize(f), @nospecialize(f_pullback), blocks, direction;
+    keywords...)
     result, pullback = f_pullback(blocks; keywords...)
     @test leaves(result) ≈ leaves(f(blocks; keywords...)) atol = 1e-12
     cotangents = random_like(rng, result)
@@ -62,13 +63,16 @@ end
         check_linear_loss(rng, batched_eigh_full, batched_eigh_full_pullback, blocks, direction)
         check_linear_loss(rng, batched_eigh_vals, batched_eigh_vals_pullback, blocks, direction)
         T <: Complex &&
-            check_linear_loss(rng, batched_eigh_trunc, batched_eigh_trunc_pullback, blocks, direction; maxrank=4)
+            check_linear_loss(rng, batched_eigh_trunc, batched_eigh_trunc_pullback, blocks,
+                direction; maxrank=4)
     end
 
-    @testset "truncated SVD, absorb=$absorb" for absorb in (nothing, :left, :right, :both), normalize in (false, true)
-        check_linear_loss(rng, batched_svd_trunc, batched_svd_trunc_pullback, gaussians(rng, ComplexF64),
-            gaussians(rng, ComplexF64); maxrank=5, weights=[1, 2, 1.5, 1, 1, 1], groups=[1, 2, 1, 2, 1, 3],
-            absorb, normalize)
+    @testset "truncated SVD, absorb=$absorb" for absorb in (nothing, :left, :right, :both),
+        normalize in (false, true)
+        check_linear_loss(rng, batched_svd_trunc, batched_svd_trunc_pullback,
+            gaussians(rng, ComplexF64),
+            gaussians(rng, ComplexF64); maxrank=5, weights=[1, 2, 1.5, 1, 1, 1],
+            groups=[1, 2, 1, 2, 1, 3], absorb, normalize)
     end
 
     @testset "full SVD: the projectors on the extra vectors" begin
@@ -78,7 +82,8 @@ end
         loss((; U, Vh)) = real(tr(extra * U[1]' * W * U[1]) + tr(extra * Vh[2] * W * Vh[2]'))
         (; U, Vh), pullback = batched_svd_full_pullback(blocks)
         gradient = pullback((U=[2W * U[1] * extra, nothing], Vh=[nothing, 2extra * Vh[2] * W]))
-        @test inner(gradient, direction) ≈ slope(loss ∘ batched_svd_full, blocks, direction) rtol = 1e-6
+        @test inner(gradient, direction) ≈
+              slope(loss ∘ batched_svd_full, blocks, direction) rtol = 1e-6
     end
 
     @testset "containers" begin
@@ -86,16 +91,20 @@ end
         blocks = [stack[:, :, i] for i in 1:4]
         expected = batched_svd_vals_pullback(blocks)[2]([gS[:, i] for i in 1:4])
         @test batched_svd_vals_pullback(stack)[2](gS) ≈ cat(expected...; dims=3)
-        keyed = batched_svd_vals_pullback(Dict(:a => blocks[1], :b => blocks[2]))[2](Dict(:b => gS[:, 2]))
+        keyed = batched_svd_vals_pullback(Dict(:a => blocks[1],
+            :b => blocks[2]))[2](Dict(:b => gS[:, 2]))
         @test keyed[:b] ≈ expected[2] && iszero(keyed[:a])
-        check_linear_loss(rng, batched_svd_trunc, batched_svd_trunc_pullback, stack, randn(rng, 3, 2, 4); maxrank=5)
+        check_linear_loss(rng, batched_svd_trunc, batched_svd_trunc_pullback, stack,
+            randn(rng, 3, 2, 4); maxrank=5)
     end
 
     @testset "equal and vanishing values" begin
         unit(i, j, m, n) = [Float64((a, b) == (i, j)) for a in 1:m, b in 1:n]
-        @test truncated_gradient(diagm([2.0, 2, 1]), unit(1, 3, 3, 3), 2) ≈ [0 0 4/3; 0 0 0; 2/3 0 0]
+        @test truncated_gradient(diagm([2.0, 2, 1]), unit(1, 3, 3, 3), 2) ≈
+              [0 0 4/3; 0 0 0; 2/3 0 0]
         @test truncated_gradient(diagm([2.0, 0, 0]), ones(3, 3), 1) ≈ [1 1 1; 1 0 0; 1 0 0]
-        @test truncated_gradient([3.0 0; 0 2; 0 0], unit(1, 2, 3, 2) + unit(3, 1, 3, 2), 1) ≈ [0 9/5; 6/5 0; 1 0]
+        @test truncated_gradient([3.0 0; 0 2; 0 0], unit(1, 2, 3, 2) + unit(3, 1, 3, 2), 1) ≈
+              [0 9/5; 6/5 0; 1 0]
         (; S), pullback = batched_svd_trunc_pullback([[3.0 0; 4 5], zeros(2, 3)]; maxrank=3)
         @test pullback((S=2S, error=1.0)) ≈ [[6 0; 8 10], zeros(2, 3)]
         (; U, Vh), pullback = batched_svd_compact_pullback([diagm([3 + 4im, 1.0])])

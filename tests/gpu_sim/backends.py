@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import importlib
 
+import numpy as np
 from support import backends
 
 from gpu_sim import simulator
@@ -28,7 +29,11 @@ def start(library, vendor, folder=None):
         "torch": ("torch_cuda", backends.torch_gpu_backend),
     }[library]
     importlib.import_module(f"gpu_sim.stand_ins.{stand_in}").install(vendor, folder)
-    return dataclasses.replace(real_backend(), scale=SCALE, after_test=assert_no_violations)
+    backend = real_backend()
+    array_type = type(backend.upload(np.ones(1)))
+    return dataclasses.replace(
+        backend, array_type=array_type, scale=SCALE, after_test=assert_no_violations
+    )
 
 
 BACKENDS = {

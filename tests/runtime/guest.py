@@ -34,6 +34,8 @@ def on_threads(function, count=1):
     [thread.join() for thread in threads]
 
 def die(failure):
+    if failure.exc_type is SystemExit:
+        return
     threading.__excepthook__(failure)
     os._exit(1)
 

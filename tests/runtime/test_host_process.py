@@ -11,9 +11,11 @@ import ctypes, fcntl, itertools, locale, resource
 def snapshot():
     environ = ctypes.POINTER(ctypes.c_char_p).in_dll(ctypes.CDLL(None), "environ")
     status = open("/proc/thread-self/status").read().splitlines()
-    masks = [int(line.split()[1], 16) for line in status if line[:6] in ("SigBlk", "SigIgn", "SigCgt")]
+    names = ("SigBlk", "SigIgn", "SigCgt")
+    masks = [int(line.split()[1], 16) for line in status if line[:6] in names]
+    variables = map(environ.__getitem__, itertools.count())
     return {
-        "environment": sorted(itertools.takewhile(bool, map(environ.__getitem__, itertools.count()))),
+        "environment": sorted(itertools.takewhile(bool, variables)),
         "locale": locale.setlocale(locale.LC_ALL),
         "flags": [fcntl.fcntl(descriptor, fcntl.F_GETFL) for descriptor in range(3)],
         "signals": [mask & (2**31 - 1) for mask in masks],  # the C library owns the next two
@@ -24,8 +26,8 @@ def snapshot():
 
 THREAD_COUNTS = """
 import scipy.linalg, threadpoolctl, torch
-pools = threadpoolctl.threadpool_info()
-counts = {pool["filepath"]: pool["num_threads"] for pool in pools if "-packages" in pool["filepath"]}
+pools = [pool for pool in threadpoolctl.threadpool_info() if "-packages" in pool["filepath"]]
+counts = {pool["filepath"]: pool["num_threads"] for pool in pools}
 verify([scipy.linalg.svdvals(block) for block in BLOCKS])
 verify([torch.linalg.svdvals(torch.tensor(block)) for block in BLOCKS])
 print(torch.get_num_threads(), sorted(counts.items()))
@@ -105,7 +107,8 @@ def test_importing_starts_nothing_and_calls_neither_compile_nor_allocate_in_juli
             blocks = [(block + block.T).astype(dtype) for block in BLOCKS[:5]]
             for name in bl.__all__:
                 if name.startswith("batched_"):
-                    getattr(bl, name)(blocks, threads=2, **{"maxrank": 9} if "trunc" in name else {})
+                    rule = {"maxrank": 9} if "trunc" in name else {}
+                    getattr(bl, name)(blocks, threads=2, **rule)
                     bl.plan(name, [(3, 3)], dtype)
             for driver in ("gesvdj", "gesvd", "gesdd", "gesvdx"):
                 bl.batched_svd_trunc(blocks, maxrank=9, driver=driver)

@@ -105,20 +105,14 @@ def test_a_read_only_installation_and_depot(install_tiny, tmp_path):
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="names an x86 CPU")
 def test_a_cache_written_on_another_cpu_is_neither_run_nor_replaced(install_tiny, tmp_path):
     variables = install_tiny()
-    sources = variables["PYTHONPATH"] / "batched_linalg/julia"
-    # No later CPU has this one's XOP instructions.
-    subprocess.run(
-        [
-            variables["BATCHED_LINALG_JULIA"],
-            f"--project={sources / 'bdver2'}",
-            '--eval=Base.compilecache(Base.identify_package("BatchedLinalg"))',
-        ],
-        env={
-            "JULIA_CPU_TARGET": "bdver2",
-            "JULIA_DEPOT_PATH": variables["JULIA_DEPOT_PATH"],
-            "JULIA_LOAD_PATH": f"{sources}:@stdlib",
-        },
-        check=True,
+    on_an_older_cpu = script(
+        """
+        from batched_linalg._runtime import direct, start
+        direct._OPTIONS += (b"--cpu-target=generic",)
+        assert start() == 42
+        """
     )
     assert NOTICE in run(START, variables).stderr
+    assert NOTICE in run(on_an_older_cpu, variables).stderr
     assert len(caches(tmp_path)) == 2
+    assert run(START, variables).stderr == ""

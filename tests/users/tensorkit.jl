@@ -40,7 +40,8 @@ Random.seed!(1)
         (; minrank=9, atol=100.0))
         @test same(svd_trunc(t; alg, trunc), svd_trunc(t; trunc))
     end
-    @test same(svd_trunc_no_error(t; alg, trunc=truncrank(6)), svd_trunc(t; trunc=truncrank(6))[1:3])
+    @test same(svd_trunc_no_error(t; alg, trunc=truncrank(6)),
+        svd_trunc(t; trunc=truncrank(6))[1:3])
 
     sector, last_block = last(collect(blocks(t)))
     last_block[1] = NaN

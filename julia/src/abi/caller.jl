@@ -22,7 +22,8 @@ end
 const SIGNAL_CHECK_NANOSECONDS = 100_000_000
 
 "Run `f(caller)` without the GIL."
-@inline function without_gil(f::F, allocations::Allocations, results, hooks, outputs_are_given) where {F}
+@inline function without_gil(f::F, allocations::Allocations, results, hooks,
+    outputs_are_given) where {F}
     deadline = allocate(allocations, UInt64, 1)
     deadline[1] = time_ns() + SIGNAL_CHECK_NANOSECONDS
     thread_state = ccall(:PyEval_SaveThread, Ptr{Cvoid}, ())
@@ -50,7 +51,8 @@ run_workers(caller::PythonCaller, sweep::Sweep, count::Int) = run_on_pool(caller
 
 function provide_outputs!(caller::PythonCaller, job::Job, ranks::Span{Int})
     with_gil(caller) do
-        caller.hooks == C_NULL ? create_ndarrays!(caller, job, ranks) : request_outputs!(caller, job, ranks)
+        caller.hooks == C_NULL ? create_ndarrays!(caller, job, ranks) :
+            request_outputs!(caller, job, ranks)
     end
     caller.outputs_are_given && check_overlap(job)
     return nothing
@@ -96,7 +98,8 @@ function request_outputs!(caller::PythonCaller, job::Job, ranks::Span{Int})
         for (position, factor) in enumerate(returned_factors(job.options.operation))
             views, dtype = job.outputs[factor], factor_dtype(job.options.dtype, factor)
             read_operand!(views, list_item(operands, position), dtype, factor == VALUES ? 1 : 2) &&
-                all(block -> size(views[block]) == output_shape(job, factor, block, ranks), eachindex(views)) ||
+                all(block -> size(views[block]) == output_shape(job, factor, block, ranks),
+                    eachindex(views)) ||
                 fail(INTERNAL_ERROR; message="the outputs do not fit the job")
         end
     finally

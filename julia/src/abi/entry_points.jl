@@ -34,8 +34,8 @@ function read_rule(rule::PyObject)
     list_length(rule) == 0 && return NO_RULE
     (; limits, grow, normalize, absorb) = bytes_span(RuleLimits, list_item(rule, 1))[1]
     floats(i) = bytes_span(Float64, list_item(rule, i))
-    return Rule(limits..., grow != 0, normalize != 0, Absorb(absorb), floats(2), floats(3), floats(4),
-        bytes_span(Int, list_item(rule, 5)))
+    return Rule(limits..., grow != 0, normalize != 0, Absorb(absorb), floats(2), floats(3),
+        floats(4), bytes_span(Int, list_item(rule, 5)))
 end
 
 function request_dtype(request::Request, inputs::PyObject)
@@ -52,7 +52,8 @@ end
 Run `f(request, options, views, allocations)` with the collector off, and let no exception out.
 The collector is switched under the GIL, so that no Julia code of the user's is collecting then.
 """
-@inline function serve_request(f::F, bytes::PyObject, inputs::PyObject, ndim::Int, results::PyObject) where {F}
+@inline function serve_request(f::F, bytes::PyObject, inputs::PyObject, ndim::Int,
+    results::PyObject) where {F}
     collecting = GC.enable(false)
     try
         adopt_process()
@@ -87,10 +88,12 @@ function report(failure::Failure, results::PyObject)
 end
 
 "Appends the factors, unless hooks provide them, and after a truncation the bytes of the errors."
-function factorize_entry(bytes::PyObject, inputs::PyObject, rule::PyObject, hooks::PyObject, results::PyObject)
+function factorize_entry(bytes::PyObject, inputs::PyObject, rule::PyObject, hooks::PyObject,
+    results::PyObject)
     return serve_request(bytes, inputs, 2, results) do request, options, views, allocations
         job, limits = Job(options, views, allocations), read_rule(rule)
-        errors = without_gil(allocations, results, request.outputs == 0 ? C_NULL : hooks, request.outputs == 2) do caller
+        used_hooks = request.outputs == 0 ? C_NULL : hooks
+        errors = without_gil(allocations, results, used_hooks, request.outputs == 2) do caller
             execute(caller, job, limits, Device(request), HostTuning())
         end
         is_truncating(options.operation) && list_push!(results, new_bytes(errors))
@@ -98,7 +101,8 @@ function factorize_entry(bytes::PyObject, inputs::PyObject, rule::PyObject, hook
 end
 
 "Takes spectra, and appends the bytes of the ranks and of the errors."
-function ranks_entry(bytes::PyObject, inputs::PyObject, rule::PyObject, ::PyObject, results::PyObject)
+function ranks_entry(bytes::PyObject, inputs::PyObject, rule::PyObject, ::PyObject,
+    results::PyObject)
     return serve_request(bytes, inputs, 1, results) do _, options, spectra, allocations
         decision = decide(read_rule(rule), spectra, options.dtype, allocations)
         list_push!(results, new_bytes(decision.ranks))
@@ -116,19 +120,25 @@ function plan_entry(bytes::PyObject, inputs::PyObject, ::PyObject, ::PyObject, r
     end
 end
 
+macro entry_point(name)
+    return esc(:(@cfunction($name, Status, (PyObject, PyObject, PyObject, PyObject, PyObject))))
+end
+
 """
 Learn the interpreter's layout, and write the entry points into `table`. Python calls this once,
 with the GIL, whichever way Julia was started.
 """
-function connect(table::Ptr{Ptr{Cvoid}}, header_bytes::Int, list_type::PyObject, numpy_capsule::PyObject)
+function connect(table::Ptr{Ptr{Cvoid}}, header_bytes::Int, list_type::PyObject,
+    numpy_capsule::PyObject)
     INTERPRETER[] = Interpreter(header_bytes, list_type, numpy_capsule)
-    unsafe_store!(table, @cfunction(factorize_entry, Status, (PyObject, PyObject, PyObject, PyObject, PyObject)), 1)
-    unsafe_store!(table, @cfunction(ranks_entry, Status, (PyObject, PyObject, PyObject, PyObject, PyObject)), 2)
-    unsafe_store!(table, @cfunction(plan_entry, Status, (PyObject, PyObject, PyObject, PyObject, PyObject)), 3)
+    unsafe_store!(table, @entry_point(factorize_entry), 1)
+    unsafe_store!(table, @entry_point(ranks_entry), 2)
+    unsafe_store!(table, @entry_point(plan_entry), 3)
     return REGISTER_BYTES
 end
 
 connect_pointer() = @cfunction(connect, Int, (Ptr{Ptr{Cvoid}}, Int, PyObject, PyObject))
 
 "Write the address of `connect` to `address`."
-publish_connect(address::UInt) = (unsafe_store!(Ptr{Ptr{Cvoid}}(address), connect_pointer()); nothing)
+publish_connect(address::UInt) =
+    (unsafe_store!(Ptr{Ptr{Cvoid}}(address), connect_pointer()); nothing)

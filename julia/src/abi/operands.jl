@@ -13,7 +13,8 @@ end
 
 function ndarray_view(array::PyObject)
     (; data, ndim, shape, strides) = body(ArrayFields, array)
-    return last_axes(data, i -> unsafe_load(shape, i), i -> unsafe_load(strides, i), Int(ndim), Int(ndim))
+    return last_axes(data, i -> unsafe_load(shape, i), i -> unsafe_load(strides, i), Int(ndim),
+        Int(ndim))
 end
 
 "Call `f` with the view of each block. Return false on meeting an array that does not fit."
@@ -34,17 +35,20 @@ function foreach_view(f::F, operand::PyObject, dtype::DType, ndim::Int) where {F
         axes = tuple_length(shape)
         axes >= ndim || return false
         side(axis) = integer_value(tuple_item(shape, axis))
-        step(axis) = list_length(strides) == 0 ? prod(side, axis+1:axes; init=element_bytes(dtype)) :
+        step(axis) = list_length(strides) == 0 ?
+            prod(side, axis+1:axes; init=element_bytes(dtype)) :
             integer_value(unit) * integer_value(tuple_item(list_item(strides, item), axis))
         any(axis -> side(axis) == 0, 1:axes-ndim) && continue
-        first = last_axes(Ptr{UInt8}(integer_value(list_item(addresses, item))), side, step, axes, ndim)
+        first =
+            last_axes(Ptr{UInt8}(integer_value(list_item(addresses, item))), side, step, axes, ndim)
         block = visit_stack(f, block, first, side, step, 1, axes - ndim)
     end
     return true
 end
 
 "Go through the batch axes `axis:last`. Return the number of the last block that was visited."
-function visit_stack(f::F, block::Int, view::View, side::S, step::G, axis::Int, last::Int) where {F,S,G}
+function visit_stack(f::F, block::Int, view::View, side::S, step::G, axis::Int,
+    last::Int) where {F,S,G}
     count, bytes = axis > last ? (1, 0) : (side(axis), step(axis))
     for index in 0:count-1
         inner = shifted(view, index * bytes)

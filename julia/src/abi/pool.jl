@@ -40,9 +40,11 @@ end
 
 @inline lock_pool(pool) = ccall(:pthread_mutex_lock, Cint, (Ptr{Cvoid},), field(pool, MUTEX))
 @inline unlock_pool(pool) = ccall(:pthread_mutex_unlock, Cint, (Ptr{Cvoid},), field(pool, MUTEX))
-@inline wake(pool, condition) = ccall(:pthread_cond_signal, Cint, (Ptr{Cvoid},), field(pool, condition))
+@inline wake(pool, condition) =
+    ccall(:pthread_cond_signal, Cint, (Ptr{Cvoid},), field(pool, condition))
 @inline await(pool, condition) =
-    ccall(:pthread_cond_wait, Cint, (Ptr{Cvoid}, Ptr{Cvoid}), field(pool, condition), field(pool, MUTEX))
+    ccall(:pthread_cond_wait, Cint, (Ptr{Cvoid}, Ptr{Cvoid}), field(pool, condition),
+        field(pool, MUTEX))
 @inline read_count(pool, counter) = unsafe_load(field(pool, counter), :acquire)
 @inline add_count(pool, counter, change) =
     unsafe_store!(field(pool, counter), read_count(pool, counter) + change, :release)

@@ -8,7 +8,8 @@ checked(object::PyObject) = object == C_NULL ? fail(CALLER_RAISED) : object
 
 release(object::PyObject) = ccall(:Py_DecRef, Cvoid, (PyObject,), object)
 list_length(list::PyObject) = ccall(:PyList_Size, Int, (PyObject,), list)
-list_item(list::PyObject, i::Int) = checked(ccall(:PyList_GetItem, PyObject, (PyObject, Int), list, i - 1))
+list_item(list::PyObject, i::Int) =
+    checked(ccall(:PyList_GetItem, PyObject, (PyObject, Int), list, i - 1))
 tuple_length(tuple::PyObject) = ccall(:PyTuple_Size, Int, (PyObject,), tuple)
 tuple_item(tuple::PyObject, i::Int) =
     checked(ccall(:PyTuple_GetItem, PyObject, (PyObject, Int), tuple, i - 1))
@@ -48,13 +49,16 @@ end
 const INTERPRETER = Ref(Interpreter(0, C_NULL, C_NULL, C_NULL, C_NULL))
 
 function Interpreter(header_bytes::Int, list_type::PyObject, numpy_capsule::PyObject)
-    table = checked(ccall(:PyCapsule_GetPointer, Ptr{Cvoid}, (PyObject, Ptr{Cchar}), numpy_capsule, C_NULL))
+    table = checked(ccall(:PyCapsule_GetPointer, Ptr{Cvoid}, (PyObject, Ptr{Cchar}), numpy_capsule,
+        C_NULL))
     slot(number) = unsafe_load(Ptr{Ptr{Cvoid}}(table), number + 1)
     return Interpreter(header_bytes, list_type, slot(2), slot(93), slot(282))
 end
 
-body(::Type{T}, object::PyObject) where {T} = unsafe_load(Ptr{T}(object + INTERPRETER[].header_bytes))
-type_of(object::PyObject) = unsafe_load(Ptr{PyObject}(object + INTERPRETER[].header_bytes - sizeof(PyObject)))
+body(::Type{T}, object::PyObject) where {T} =
+    unsafe_load(Ptr{T}(object + INTERPRETER[].header_bytes))
+type_of(object::PyObject) =
+    unsafe_load(Ptr{PyObject}(object + INTERPRETER[].header_bytes - sizeof(PyObject)))
 is_list(object::PyObject) = type_of(object) == INTERPRETER[].list_type
 is_ndarray(object::PyObject) = type_of(object) == INTERPRETER[].array_type
 
@@ -99,6 +103,7 @@ end
 "Let `array` keep the `owner` of its memory alive."
 function set_base!(array::PyObject, owner::PyObject)
     ccall(:Py_IncRef, Cvoid, (PyObject,), owner)
-    ccall(INTERPRETER[].set_base, Cint, (PyObject, PyObject), array, owner) == 0 || fail(CALLER_RAISED)
+    ccall(INTERPRETER[].set_base, Cint, (PyObject, PyObject), array, owner) == 0 ||
+        fail(CALLER_RAISED)
     return nothing
 end

@@ -87,7 +87,9 @@ scratch_bytes(plan::CpuPlan) = ALIGNMENT + plan.workers * plan.scratch_bytes
 function sweep_groups(caller::Caller, job::Job, plan::CpuPlan, tuning::Tuning, staging::Staging,
     scratch::Span{UInt8})
     next = Ptr{Int}(scratch.data)
-    for (first, last, workers) in ((1, plan.threaded, 1), (plan.threaded + 1, length(plan.groups), plan.workers))
+    one_by_one = (1, plan.threaded, 1)
+    shared_out = (plan.threaded + 1, length(plan.groups), plan.workers)
+    for (first, last, workers) in (one_by_one, shared_out)
         unsafe_store!(next, first)
         sweep = Sweep(job, plan, tuning, staging, scratch.data + ALIGNMENT, next, last)
         workers == 1 ? work(sweep, caller, 1) : run_workers(caller, sweep, workers)

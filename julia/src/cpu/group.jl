@@ -1,7 +1,8 @@
 # One group of the plan from start to end: pack, solve, unpack, and retry what did not converge.
 
 "The tiles that every solver shares. The solver's own scratch follows them."
-@inline function group_layout(arena::Arena, ::Type{V}, operation::Operation, m::Int, n::Int) where {V}
+@inline function group_layout(arena::Arena, ::Type{V}, operation::Operation, m::Int,
+    n::Int) where {V}
     R, k = real(V), min(m, n)
     u_cols = !has_vectors(operation) ? 0 : operation == SVD_FULL ? m : k
     w_cols = has_vectors(operation) && is_svd(operation) ? n : 0
@@ -50,14 +51,18 @@ function retry_kernel(kernel::Kernel, operation::Operation)
     return kernel == GESVD_KERNEL ? GESDD_KERNEL : GESVD_KERNEL
 end
 
-function factor_group!(::Type{T}, job::Job, group::Group, tuning::Tuning, scratch::Ptr{UInt8}) where {T}
+function factor_group!(::Type{T}, job::Job, group::Group, tuning::Tuning,
+    scratch::Ptr{UInt8}) where {T}
     (; kernel, members) = group
     if kernel == EMPTY_KERNEL
-        has_vectors(job.options.operation) && foreach(block -> unpack_empty!(T, job, block), members)
+        has_vectors(job.options.operation) &&
+            foreach(block -> unpack_empty!(T, job, block), members)
     elseif kernel == LANES_KERNEL
-        factor_members!(lanes_type(T, tuning), job, members, kernel, group.rows, group.cols, tuning, scratch)
+        factor_members!(lanes_type(T, tuning), job, members, kernel, group.rows, group.cols, tuning,
+            scratch)
     elseif has_two_steps(kernel)
-        rest = scratch + two_step_bytes(T, kernel, job.options.operation, group.rows, group.cols, tuning)[1]
+        rest = scratch +
+            two_step_bytes(T, kernel, job.options.operation, group.rows, group.cols, tuning)[1]
         values_first!(T, job, group, scratch, tuning, rest)
         has_vectors(job.options.operation) && vectors_later!(T, job, group, scratch, tuning, rest)
     else
@@ -69,10 +74,12 @@ function factor_group!(::Type{T}, job::Job, group::Group, tuning::Tuning, scratc
 end
 
 # The first attempt worked on a copy, so the retry starts from the caller's block again.
-function retry_if_unconverged!(::Type{T}, job::Job, member::Span{Int}, group::Group, tuning, scratch) where {T}
+function retry_if_unconverged!(::Type{T}, job::Job, member::Span{Int}, group::Group, tuning,
+    scratch) where {T}
     job.status[member[1]] == NOT_CONVERGED || return
     job.status[member[1]] = SUCCESS
-    factor_block!(T, job, member, retry_kernel(group.kernel, job.options.operation), group, tuning, scratch)
+    factor_block!(T, job, member, retry_kernel(group.kernel, job.options.operation), group, tuning,
+        scratch)
     return
 end
 

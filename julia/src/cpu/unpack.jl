@@ -72,12 +72,14 @@ end
 end
 
 "Write a lane's first `count` columns, column j to `places[j]`, or to j past the end of `places`."
-@inline function store_columns!(target::View, X::Tile{V}, lane::Int, count::Int, places::Span) where {V}
+@inline function store_columns!(target::View, X::Tile{V}, lane::Int, count::Int,
+    places::Span) where {V}
     for j in 1:count
         place = place_of(places, j, lane)
         CHECK_BOUNDS && checkbounds(1:target.cols, place)
         @plain for i in 1:target.rows
-            unsafe_store!(address(scalar_type(V), target, i, place), load_lane(pointer(X, i, j), lane))
+            unsafe_store!(address(scalar_type(V), target, i, place),
+                load_lane(pointer(X, i, j), lane))
         end
     end
 end

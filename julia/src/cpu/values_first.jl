@@ -11,9 +11,11 @@ struct PanelReduction{T,V}
     places::Span{Int}       # the output column of each eigenvector
 end
 
-@inline function carve_reduction(arena::Arena, ::Type{V}, operation::Operation, m::Int, n::Int) where {V}
+@inline function carve_reduction(arena::Arena, ::Type{V}, operation::Operation, m::Int,
+    n::Int) where {V}
     k, eigh = min(m, n), is_eigh(operation)
-    return PanelReduction(carve_reflectors(arena, V, m, n), carve_reflectors(arena, V, n, eigh ? 0 : k),
+    return PanelReduction(carve_reflectors(arena, V, m, n),
+        carve_reflectors(arena, V, n, eigh ? 0 : k),
         carve_bidiagonal(arena, k), carve(arena, Int, eigh ? k : 0))
 end
 
@@ -21,10 +23,12 @@ end
     (U=carve_strip(arena, V, m), W=carve_strip(arena, V, n), rest=remainder(arena))
 
 "The bytes of `kept`, and those of the scratch that either step needs."
-function two_step_bytes(::Type{T}, kernel::Kernel, operation::Operation, m::Int, n::Int, tuning) where {T}
+function two_step_bytes(::Type{T}, kernel::Kernel, operation::Operation, m::Int, n::Int,
+    tuning) where {T}
     V = register_type(T, tuning)
     kept = layout_bytes() do arena
-        kernel == PANEL_KERNEL ? carve_reduction(arena, V, operation, m, n) : carve_blocked(arena, T, m, n)
+        kernel == PANEL_KERNEL ? carve_reduction(arena, V, operation, m, n) :
+            carve_blocked(arena, T, m, n)
     end
     scratch = layout_bytes() do arena
         if kernel == PANEL_KERNEL
@@ -78,7 +82,8 @@ function reduce_panel!(reduction::PanelReduction{T}, job::Job, block::Int, scrat
     return
 end
 
-@inline function store_value!(job::Job, block::Int, j::Int, value::Float64, unscale::Scale{R}) where {R}
+@inline function store_value!(job::Job, block::Int, j::Int, value::Float64,
+    unscale::Scale{R}) where {R}
     unscaled = unscale(R(value))
     isinf(unscaled) && (job.status[block] = OVERFLOW)
     unsafe_store!(address(R, job.outputs.values[block], j), unscaled)
@@ -92,7 +97,8 @@ end
 give_up!(job::Job, block::Int) = (job.status[block] = NOT_CONVERGED; nothing)
 
 "Order the vectors by descending magnitude of their values, which are at either end of B's."
-function store_eigenvalues!(job::Job, block::Int, B::Bidiagonal, places::Span{Int}, unscale, scratch)
+function store_eigenvalues!(job::Job, block::Int, B::Bidiagonal, places::Span{Int}, unscale,
+    scratch)
     shift = B.shift[1] = factor_shifted!(B, scratch)
     found = isinf(shift) ? tridiagonal_values!(B, scratch) : find_values!(B, scratch)
     found || return give_up!(job, block)
@@ -131,8 +137,8 @@ function vectors_later!(::Type{T}, job::Job, group::Group, kept, tuning::Tuning,
 end
 
 "Up to `wanted` vectors of B, and their count."
-function inner_vectors!(::Type{F}, job::Job, block::Int, B::Bidiagonal, wanted::Int, blas_threads::Int,
-    scratch) where {F}
+function inner_vectors!(::Type{F}, job::Job, block::Int, B::Bidiagonal, wanted::Int,
+    blas_threads::Int, scratch) where {F}
     count = min(wanted, side(B))
     buffers = vectors_scratch(Arena(scratch), F, side(B), count)
     count == 0 && return (; buffers.U, buffers.W, count)
@@ -162,14 +168,16 @@ function set_extended!(X::Tile{V}, inner::Tile{F}, count::Int, skipped::Int) whe
     end
 end
 
-function panel_vectors!(reduction::PanelReduction{T,V}, ::Type{F}, job::Job, block::Int, scratch) where {T,V,F}
+function panel_vectors!(reduction::PanelReduction{T,V}, ::Type{F}, job::Job, block::Int,
+    scratch) where {T,V,F}
     (; Q, P, B, places), operation = reduction, job.options.operation
     X, Y = oriented_outputs(job, block)
     strips = strips_scratch(Arena(scratch), V, size(Q.vectors)...)
     is_qr(operation) && set_side!(B, 0)
     inner = inner_vectors!(F, job, block, B, X.cols, 1, strips.rest)
     job.status[block] == SUCCESS || return
-    steps, transposed = is_qr(operation) ? X.cols : side(B), is_transposed(operation, job.inputs[block])
+    steps, transposed =
+        is_qr(operation) ? X.cols : side(B), is_transposed(operation, job.inputs[block])
     measure_overlaps!(Q, steps)
     is_svd(operation) && measure_overlaps!(P, steps)
     for skipped in 0:strip_width(V)*lane_count(V):X.cols-1

@@ -6,7 +6,8 @@ const KERNEL_SOURCE = let folder = joinpath(@__DIR__, "kernels")
     join(read(path, String) for path in paths)
 end
 
-@enum DeviceKernel JACOBI_SVD HOUSEHOLDER_QR PACK UNPACK UNPACK_TRIANGLE UNPACK_BASIS VERIFY TRANSFER
+@enum(DeviceKernel,
+    JACOBI_SVD, HOUSEHOLDER_QR, PACK, UNPACK, UNPACK_TRIANGLE, UNPACK_BASIS, VERIFY, TRANSFER)
 
 const DEVICE_KERNEL_NAMES = map(kernel -> lowercase(string(kernel)), instances(DeviceKernel))
 

@@ -47,8 +47,8 @@ end
     symbol(suffix) = find_symbol(gpu.solver, "cusolverDn", 'X', name, suffix)
     if is_query(call)
         device, host = Ref(0), Ref(0)
-        status = call_c(symbol("_bufferSize"), handles.main, handles.general, leading..., device, host,
-            query_trailing...)
+        status = call_c(symbol("_bufferSize"), handles.main, handles.general, leading..., device,
+            host, query_trailing...)
         return SolverReply(status == 0, device[], host[])
     end
     return SolverReply(call_c(symbol(""), handles.main, handles.general, leading..., work.device,
@@ -112,7 +112,8 @@ end
 function cusolver_syev_batched(call::SolverCall)
     (; A, values, info, cols) = call.tiles
     n, T, R = Wide(cols), type_code(call.dtype), type_code(real_dtype(call.dtype))
-    return generic_cusolver(call, "syevBatched", (job_code(call), CUSOLVER_LOWER, n, T, A, n, R, values, T),
+    return generic_cusolver(call, "syevBatched",
+        (job_code(call), CUSOLVER_LOWER, n, T, A, n, R, values, T),
         (info, Wide(call.count)); query_trailing=(Wide(call.count),))
 end
 

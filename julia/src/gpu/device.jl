@@ -108,7 +108,8 @@ end
 function open_hip!(gpu::Gpu)
     shared_memory_per_block = 74
     # hipRTC's __syncthreads_or takes some for itself.
-    gpu.shared_bytes = attribute(gpu, "hipDeviceGetAttribute", shared_memory_per_block, gpu.ordinal) - 256
+    gpu.shared_bytes =
+        attribute(gpu, "hipDeviceGetAttribute", shared_memory_per_block, gpu.ordinal) - 256
     return nothing
 end
 

@@ -15,7 +15,8 @@ function Attempts(job::Job)
         # The kernels count entries with 32 bits, as do most of the vendors' drivers.
         (is_full ? max(size(input)...)^2 : prod(size(input))) < 2^30 || fail(OUT_OF_MEMORY)
     end
-    return Attempts(allocate(job.allocations, GpuMethod, count), allocate(job.allocations, Int, count; zeroed=true))
+    return Attempts(allocate(job.allocations, GpuMethod, count),
+        allocate(job.allocations, Int, count; zeroed=true))
 end
 
 attempts_bytes(count::Int) = allocation_bytes(GpuMethod, count) + allocation_bytes(Int, count)
@@ -26,14 +27,16 @@ function choose_methods!(attempts::Attempts, gpu::Gpu, job::Job)
     for block in eachindex(job.inputs)
         case = (size(oriented_input(job, block))..., attempts.tried[block])
         is_open = job.status[block] == NOT_CONVERGED
-        is_open && case != previous && ((previous, method) = (case, next_method(gpu, job.options, case...)))
+        is_open && case != previous &&
+            ((previous, method) = (case, next_method(gpu, job.options, case...)))
         attempts.methods[block] = is_open ? method : NO_METHOD
     end
     return any(!=(NO_METHOD), attempts.methods)
 end
 
 mark_tried!(attempts::Attempts) =
-    foreach(block -> attempts.tried[block] |= bits(attempts.methods[block]), eachindex(attempts.tried))
+    foreach(block -> attempts.tried[block] |= bits(attempts.methods[block]),
+        eachindex(attempts.tried))
 
 "Factor a job whose outputs are set, and whose operation does not truncate."
 function factor_on_gpu!(caller::Caller, queue::Queue, job::Job, tuning::Tuning)
@@ -49,14 +52,16 @@ end
 # A misaligned access would kill the context, and with it the user's run.
 function check_alignment(views::Span{View}, dtype::DType)
     for view in views
-        (Int(view.data) | view.row_stride | view.col_stride) % real_bytes(dtype) == 0 || isempty(view) ||
+        (Int(view.data) | view.row_stride | view.col_stride) % real_bytes(dtype) == 0 ||
+            isempty(view) ||
             fail(DEVICE_FAULT; message="an array is not aligned to its elements; pass a copy of it")
     end
 end
 
 function provide_device_outputs!(caller::Caller, job::Job, ranks::Span{Int})
     provide_outputs!(caller, job, ranks)
-    foreach(factor -> check_alignment(job.outputs[factor], job.options.dtype), (LEFT, VALUES, RIGHT))
+    foreach(factor -> check_alignment(job.outputs[factor], job.options.dtype),
+        (LEFT, VALUES, RIGHT))
 end
 
 function execute_on_gpu(caller::Caller, job::Job, rule::Rule, device::Device, tuning::Tuning)
@@ -100,7 +105,8 @@ function fetch_spectra(queue::Queue, staged::Job)
     isempty(remote) && return spectra
     buffer = allocate(allocations, UInt8, value_count(staged) * real_bytes(staged.options.dtype))
     run_and_wait(() -> download(queue, buffer, remote[1].data), queue)
-    foreach(block -> spectra[block] = shifted(remote[block], Int(buffer.data) - Int(remote[1].data)), eachindex(remote))
+    foreach(block -> spectra[block] = shifted(remote[block],
+        Int(buffer.data) - Int(remote[1].data)), eachindex(remote))
     return spectra
 end
 

@@ -11,7 +11,8 @@ input_bytes(job::Job, block::Int) = prod(size(job.inputs[block])) * element_byte
 function host_method_bytes(job::Job, members::Span{Int})
     (; operation, dtype) = job.options
     outputs = sum(returned_factors(operation)) do factor
-        entries = sum(block -> prod(factor_shape(operation, factor, size(job.inputs[block])...)), members)
+        entries =
+            sum(block -> prod(factor_shape(operation, factor, size(job.inputs[block])...)), members)
         aligned(entries * element_bytes(factor_dtype(dtype, factor)))
     end
     return layout_bytes(arena -> host_layout(arena, job, members)) + outputs
@@ -49,9 +50,12 @@ function factor_on_host!(caller::Caller, queue::Queue, job::Job, members::Span{I
         foreach(i -> job.status[members[i]] = copy.status[i], eachindex(members))
         all(==(SUCCESS), copy.status) || return
 
-        for (position, factor) in enumerate(returned_factors(job.options.operation)), i in eachindex(members)
+        for (position, factor) in enumerate(returned_factors(job.options.operation)),
+            i in eachindex(members)
+
             table[(position-1)*length(members)+i] = Transfer(
-                shifted(copy.outputs[factor][i], to_device), job.outputs[factor][members[i]], factor)
+                shifted(copy.outputs[factor][i], to_device), job.outputs[factor][members[i]],
+                factor)
         end
         run_and_wait(queue) do
             upload(queue, outputs + to_device, results)

@@ -2,7 +2,8 @@
 
 const GPU_JACOBI_SWEEPS = 40
 
-function launch_own(queue::Queue, options::Options, group::GpuGroup, batch::Batch, items::Span{Item})
+function launch_own(queue::Queue, options::Options, group::GpuGroup, batch::Batch,
+    items::Span{Item})
     shared = maximum(item -> shared_bytes(options, size(item.A)...), items)
     if group.method == OWN_JACOBI
         # One team per pair of columns.
@@ -25,7 +26,8 @@ function launch_vendors(queue::Queue, handles::SolverHandles, options::Options, 
 
     launch(queue, PACK, geometry, batch, tiles)
     # One version of XsyevBatched returns wrong vectors unless its workspace is zero.
-    method == CU_SYEV_BATCHED && work.device_bytes > 0 && set_zero(queue, work.device, work.device_bytes)
+    method == CU_SYEV_BATCHED && work.device_bytes > 0 &&
+        set_zero(queue, work.device, work.device_bytes)
     run_solver(method, call).succeeded || return false
     if is_geqrf(method)
         launch(queue, UNPACK_TRIANGLE, geometry, batch, tiles)
@@ -43,7 +45,9 @@ end
 const VERIFYING_TEAMS = 8
 
 function launch_verify(queue::Queue, options::Options, group::GpuGroup, batch::Batch, tiles::Tiles)
-    columns = !has_vectors(options.operation) ? 1 : options.operation == SVD_FULL ? group.rows : group.cols
-    geometry = Geometry(length(group.members), cld(columns, VERIFYING_TEAMS), VERIFYING_TEAMS, REDUCTION_BYTES)
+    columns = !has_vectors(options.operation) ? 1 : options.operation == SVD_FULL ? group.rows :
+        group.cols
+    geometry = Geometry(length(group.members), cld(columns, VERIFYING_TEAMS), VERIFYING_TEAMS,
+        REDUCTION_BYTES)
     launch(queue, VERIFY, geometry, batch, tiles, tolerance(group.method, options.dtype))
 end

@@ -35,7 +35,8 @@ find_symbol(library::Ptr{Cvoid}, name) =
     ccall(:dlsym, Ptr{Cvoid}, (Ptr{Cvoid}, Ptr{UInt8}), library, name)
 
 "The same for a name in four parts, which are joined on the stack: calls must leave no garbage."
-function find_symbol(library::Ptr{Cvoid}, prefix::String, letter::Char, name::String, suffix::String)
+function find_symbol(library::Ptr{Cvoid}, prefix::String, letter::Char, name::String,
+    suffix::String)
     buffer = Ref{NTuple{80,UInt8}}()
     GC.@preserve buffer begin
         joined = Ptr{UInt8}(pointer_from_objref(buffer))

@@ -28,8 +28,8 @@
 end
 
 const METHOD_NAMES = ("", "jacobi", "householder", "gesvdjBatched", "gesvdj", "gesvd", "gesvda",
-    "gesvdp", "syevjBatched", "XsyevBatched", "syevd", "geqrf", "gesvd", "gesvdx", "gesvdj", "gesdd",
-    "syevd", "syevj", "geqrf", "host")
+    "gesvdp", "syevjBatched", "XsyevBatched", "syevd", "geqrf", "gesvd", "gesvdx", "gesvdj",
+    "gesdd", "syevd", "syevj", "geqrf", "host")
 
 method_name(method::GpuMethod) = METHOD_NAMES[Int(method)+1]
 

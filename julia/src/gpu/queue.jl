@@ -7,13 +7,15 @@ struct Queue
     kernels::Kernels
 end
 
-Queue(gpu::Gpu, device::Device, dtype::DType) = Queue(gpu, device.stream, device_kernels(gpu, dtype))
+Queue(gpu::Gpu, device::Device, dtype::DType) =
+    Queue(gpu, device.stream, device_kernels(gpu, dtype))
 
 upload(queue::Queue, target::Ptr, source::Span) = isempty(source) ? nothing : call_runtime(
     queue.gpu, vendor(queue.gpu).upload, target, source.data, Wide(bytecount(source)), queue.stream)
 
 download(queue::Queue, target::Span, source::Ptr) = isempty(target) ? nothing : call_runtime(
-    queue.gpu, vendor(queue.gpu).download, target.data, source, Wide(bytecount(target)), queue.stream)
+    queue.gpu, vendor(queue.gpu).download, target.data, source, Wide(bytecount(target)),
+    queue.stream)
 
 set_zero(queue::Queue, target::Ptr, bytes::Int) =
     call_runtime(queue.gpu, vendor(queue.gpu).fill_bytes, target, 0x00, Wide(bytes), queue.stream)
@@ -28,10 +30,12 @@ end
 
 Geometry(blocks::Int, teams::Int) = Geometry(blocks, 1, teams, REDUCTION_BYTES)
 
-thread_count(gpu::Gpu, teams::Int) = min(aligned(TEAM * max(teams, 1), vendor(gpu).warp), MAX_THREADS)
+thread_count(gpu::Gpu, teams::Int) =
+    min(aligned(TEAM * max(teams, 1), vendor(gpu).warp), MAX_THREADS)
 
 # Every field of every argument is 8 bytes wide, so the arguments lie end to end in a tuple.
-function launch(queue::Queue, kernel::DeviceKernel, geometry::Geometry, arguments::Vararg{Any,N}) where {N}
+function launch(queue::Queue, kernel::DeviceKernel, geometry::Geometry,
+    arguments::Vararg{Any,N}) where {N}
     (; blocks, slices, teams, shared_bytes) = geometry
     values = Ref(arguments)
     GC.@preserve values begin

@@ -20,8 +20,10 @@ function learn_rocsolver!(gpu::Gpu, solver::Ptr{Cvoid})
     gpu.blas = find_library(ROCBLAS, AMD.solver)
     text, major, minor = zeros(UInt8, 256), Ref{Cint}(0), Ref{Cint}(0)
     GC.@preserve text begin
-        call_c(find_symbol(solver, "rocsolver_get_version_string"), pointer(text), Wide(length(text)))
-        @ccall sscanf(pointer(text)::Ptr{UInt8}, "%d.%d"::Cstring; major::Ref{Cint}, minor::Ref{Cint})::Cint
+        call_c(find_symbol(solver, "rocsolver_get_version_string"), pointer(text),
+            Wide(length(text)))
+        @ccall sscanf(pointer(text)::Ptr{UInt8}, "%d.%d"::Cstring; major::Ref{Cint},
+            minor::Ref{Cint})::Cint
     end
     gpu.solver_version = 1000major[] + minor[]
     return nothing
@@ -31,12 +33,14 @@ create_rocblas_handle(gpu::Gpu) =
     SolverHandles(create_handle(gpu, gpu.blas, "rocblas_create_handle"), C_NULL, C_NULL, C_NULL)
 
 set_rocblas_workspace(gpu::Gpu, handles::SolverHandles, address::Ptr, bytes::Int) = call_named(
-    gpu.blas, "rocblas_set_workspace", handles.main, bytes == 0 ? C_NULL : Ptr{Cvoid}(address), Wide(bytes))
+    gpu.blas, "rocblas_set_workspace", handles.main,
+    bytes == 0 ? C_NULL : Ptr{Cvoid}(address), Wide(bytes))
 
 rocsolver_symbol(gpu::Gpu, dtype::DType, name::String, suffix::String) =
     find_symbol(gpu.solver, "rocsolver_", "sdcz"[Int(dtype)+1], name, suffix)
 
-function call_rocsolver(call::SolverCall, name::String, suffix::String, arguments::Vararg{Any,N}) where {N}
+function call_rocsolver(call::SolverCall, name::String, suffix::String,
+    arguments::Vararg{Any,N}) where {N}
     (; gpu, handles, work) = call
     driver = rocsolver_symbol(gpu, call.dtype, name, suffix)
     if is_query(call)
@@ -76,7 +80,8 @@ function run_rocsolver(method::GpuMethod, call::SolverCall, zero::Real)
     method == ROC_GESVD && return call_rocsolver(call, "gesvd", STRIDED,
         jobs..., input..., factors..., scalars, k, OUT_OF_PLACE, last...)
     method == ROC_GESVDX && return call_rocsolver(call, "gesvdx", STRIDED,
-        jobs..., SRANGE_ALL, input..., zero, zero, 1, cols, counts, factors..., integers, k, last...)
+        jobs..., SRANGE_ALL, input..., zero, zero, 1, cols, counts, factors..., integers, k,
+        last...)
     method == ROC_GESVDJ && return call_rocsolver(call, "gesvdj", STRIDED,
         jobs..., input..., iteration..., factors..., last...)
     return call_rocsolver(call, "gesdd", STRIDED, jobs..., input..., factors..., last...)
@@ -85,5 +90,6 @@ end
 function rocsolver_orgqr(call::SolverCall)
     (; A, rows, cols) = call.tiles
     k = min(rows, cols)
-    return call_rocsolver(call, by_kind(call, "orgqr", "ungqr"), "", rows, k, k, A, rows, call.spare.scalars)
+    return call_rocsolver(call, by_kind(call, "orgqr", "ungqr"), "", rows, k, k, A, rows,
+        call.spare.scalars)
 end

@@ -1,7 +1,8 @@
 # One round: one table goes up, every group runs, the status words come down, and the host waits.
 
 "Let each block that has a method try it, and set its status."
-function run_round!(caller::Caller, queue::Queue, job::Job, methods::Span{GpuMethod}, tuning::Tuning)
+function run_round!(caller::Caller, queue::Queue, job::Job, methods::Span{GpuMethod},
+    tuning::Tuning)
     with_handles(queue.gpu, queue.stream, any(is_vendors, methods)) do handles
         budget = GROUP_BYTES
         while !run_within!(caller, queue, handles, job, methods, budget, tuning)
@@ -14,17 +15,20 @@ end
 function run_within!(caller::Caller, queue::Queue, handles::SolverHandles, job::Job,
     methods::Span{GpuMethod}, budget::Int, tuning::Tuning)
     return with_allocations() do allocations
-        round = on_gpu(() -> plan_round(queue.gpu, handles, job, methods, budget, allocations), queue.gpu)
+        round = on_gpu(() -> plan_round(queue.gpu, handles, job, methods, budget, allocations),
+            queue.gpu)
         workspace = allocate_on_device(caller, round.device_bytes)::DevicePointer
         if workspace == C_NULL
-            any(group -> !is_own(group.method) && length(group.members) > 1, round.groups) && return false
+            any(group -> !is_own(group.method) && length(group.members) > 1, round.groups) &&
+                return false
             fail(OUT_OF_MEMORY; detail=round.device_bytes)
         end
         tables = round_layout(Arena(workspace), length(round.order))
         run_on_device!(caller, queue, handles, job, round, tables, allocations)
         for group in round.groups
             group.method == ON_HOST &&
-                factor_on_host!(caller, queue, job, slice(round.order, group.members), tables.rest, tuning)
+                factor_on_host!(caller, queue, job, slice(round.order, group.members), tables.rest,
+                    tuning)
         end
         free_on_device(caller, workspace)
         return true
@@ -36,12 +40,13 @@ tables_bytes(round::Round) = allocation_bytes(Item, length(round.order)) +
     allocation_bytes(Status, length(round.order)) + allocation_bytes(Bool, length(round.groups)) +
     allocation_bytes(UInt8, round.host_work_bytes)
 
-function run_on_device!(caller::Caller, queue::Queue, handles::SolverHandles, job::Job, round::Round,
-    tables, allocations::Allocations)
+function run_on_device!(caller::Caller, queue::Queue, handles::SolverHandles, job::Job,
+    round::Round, tables, allocations::Allocations)
     groups = slice(round.groups, 1:count(group -> group.method != ON_HOST, round.groups))
     isempty(groups) && return
     order = slice(round.order, 1:last(groups[end].members))
-    items, status = allocate(allocations, Item, length(order)), allocate(allocations, Status, length(order))
+    items, status =
+        allocate(allocations, Item, length(order)), allocate(allocations, Status, length(order))
     has_run = allocate(allocations, Bool, length(groups))
     host_work = allocate(allocations, UInt8, round.host_work_bytes)
     foreach(i -> items[i] = Item(job, order[i]), eachindex(order))
@@ -52,7 +57,8 @@ function run_on_device!(caller::Caller, queue::Queue, handles::SolverHandles, jo
             start = first(group.members)
             batch = Batch(pointer(tables.items, start), pointer(tables.status, start),
                 family(job.options.operation), job.options.fix_gauge)
-            is_own(group.method) && launch_own(queue, job.options, group, batch, slice(items, group.members))
+            is_own(group.method) &&
+                launch_own(queue, job.options, group, batch, slice(items, group.members))
             has_run[index] = is_own(group.method) ||
                 launch_vendors(queue, handles, job.options, group, batch, tables.rest, host_work)
             check_interrupt(caller)

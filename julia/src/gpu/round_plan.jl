@@ -47,7 +47,8 @@ function round_order(job::Job, methods::Span{GpuMethod}, allocations::Allocation
         m, n = size(oriented_input(job, block))
         return (group_key(methods[block], m, n)..., -m * n)
     end
-    return stable_sort!(slice(buffer, 1:count), slice(buffer, count+1:2count), (a, b) -> key(a) < key(b))
+    return stable_sort!(slice(buffer, 1:count), slice(buffer, count+1:2count),
+        (a, b) -> key(a) < key(b))
 end
 
 "The tables of all groups, and the space that each then has to itself."
@@ -60,24 +61,28 @@ end
     per_block(bytes) = carve(arena, UInt8, bytes * length(group.members)).data
     element, k = element_bytes(dtype), min(rows, cols)
     # Several drivers write U and V even if told not to, and gesvdjBatched always writes a square U.
-    left_cols = !is_svd(operation) ? 0 : operation == SVD_FULL || method == CU_GESVDJ_BATCHED ? rows : cols
+    left_cols =
+        !is_svd(operation) ? 0 : operation == SVD_FULL || method == CU_GESVDJ_BATCHED ? rows : cols
     A, U = per_block(rows * cols * element), per_block(rows * left_cols * element)
     V = per_block(is_svd(operation) ? cols * cols * element : 0)
     tiles = Tiles(A, U, V, per_block(k * real_bytes(dtype)), per_block(sizeof(Cint)),
-        per_block(MEASURES_BYTES), per_block(max(cols, left_cols) * NOTE_BYTES), rows, cols, left_cols)
+        per_block(MEASURES_BYTES), per_block(max(cols, left_cols) * NOTE_BYTES), rows, cols,
+        left_cols)
     spare = Spare(per_block(k * element), per_block(k * sizeof(Cint)), per_block(sizeof(Cint)))
     return (; tiles, spare, work=remainder(arena))
 end
 
-function SolverCall(gpu::Gpu, handles::SolverHandles, options::Options, group::GpuGroup, layout, work::Work)
+function SolverCall(gpu::Gpu, handles::SolverHandles, options::Options, group::GpuGroup, layout,
+    work::Work)
     wants_full = options.operation == SVD_FULL && has_full_U(group.method)
-    return SolverCall(gpu, handles, options.dtype, layout.tiles, layout.spare, length(group.members),
-        has_vectors(options.operation), wants_full, work)
+    return SolverCall(gpu, handles, options.dtype, layout.tiles, layout.spare,
+        length(group.members), has_vectors(options.operation), wants_full, work)
 end
 
 function query_work(gpu::Gpu, handles::SolverHandles, options::Options, group::GpuGroup)
     is_vendors(group.method) || return group.work
-    call = SolverCall(gpu, handles, options, group, tiles_layout(Arena(C_NULL), options, group), SIZE_QUERY)
+    call = SolverCall(gpu, handles, options, group, tiles_layout(Arena(C_NULL), options, group),
+        SIZE_QUERY)
     factoring = run_solver(group.method, call)
     is_geqrf(group.method) || return factoring
     forming = form_Q(call)
@@ -91,7 +96,10 @@ function device_bytes(job::Job, order::Span{Int}, group::GpuGroup)
     return layout_bytes(arena -> tiles_layout(arena, job.options, group)) + group.work.device_bytes
 end
 
-"The longest run from `first` on that shares a key and keeps within `budget`, with one block at least."
+"""
+The longest run from `first` on that shares a key and keeps within `budget`, with one block at
+least.
+"""
 function next_group(job::Job, methods::Span{GpuMethod}, order::Span{Int}, first::Int, budget::Int)
     method, (rows, cols) = methods[order[first]], size(oriented_input(job, order[first]))
     key, last, element = group_key(method, rows, cols), first, element_bytes(job.options.dtype)
@@ -102,21 +110,23 @@ function next_group(job::Job, methods::Span{GpuMethod}, order::Span{Int}, first:
         m, n = max(m, rows), max(n, cols)
         # Blocks for the host are not padded, and come largest first.
         area = method == ON_HOST ? prod(size(job.inputs[order[first]])) : m * n
-        is_own(method) || (last - first + 2) * (3area + squares_U * m * m) * element <= budget || break
+        is_own(method) || (last - first + 2) * (3area + squares_U * m * m) * element <= budget ||
+            break
         rows, cols, last = m, n, last + 1
     end
     return GpuGroup(method, first:last, rows, cols, SolverReply(true, 0, 0))
 end
 
-function plan_round(gpu::Gpu, handles::SolverHandles, job::Job, methods::Span{GpuMethod}, budget::Int,
-    allocations::Allocations)
+function plan_round(gpu::Gpu, handles::SolverHandles, job::Job, methods::Span{GpuMethod},
+    budget::Int, allocations::Allocations)
     order = round_order(job, methods, allocations)
     groups = allocate(allocations, GpuGroup, length(order))
     count, first, most_device, most_host = 0, 1, 0, 0
     while first <= length(order)
         draft = next_group(job, methods, order, first, budget)
         work = query_work(gpu, handles, job.options, draft)
-        group = groups[count+=1] = GpuGroup(draft.method, draft.members, draft.rows, draft.cols, work)
+        group =
+            groups[count+=1] = GpuGroup(draft.method, draft.members, draft.rows, draft.cols, work)
         most_device = max(most_device, device_bytes(job, order, group))
         most_host, first = max(most_host, work.host_bytes), last(group.members) + 1
     end

@@ -15,15 +15,19 @@ end
 
 probe_value(rank::Int, l::Int) = l <= rank ? 3.0 * (rank + 1 - l) : 0.0
 
-probe_entry(dtype::DType, m::Int, n::Int, rank::Int, i::Int, j::Int) = sum(1:rank; init=zero(ComplexF64)) do l
-    reflector_entry(dtype, m, i, l) * probe_value(rank, l) * conj(reflector_entry(dtype, n, j, l))
+function probe_entry(dtype::DType, m::Int, n::Int, rank::Int, i::Int, j::Int)
+    return sum(1:rank; init=zero(ComplexF64)) do l
+        left, right = reflector_entry(dtype, m, i, l), reflector_entry(dtype, n, j, l)
+        left * probe_value(rank, l) * conj(right)
+    end
 end
 
 read_entry(dtype::DType, view::View, i::Int, j::Int=1) =
     with_eltype(T -> ComplexF64(unsafe_load(address(T, view, i, j))), dtype)
 
 write_entry(dtype::DType, view::View, x::ComplexF64, i::Int, j::Int) =
-    with_eltype(T -> (unsafe_store!(address(T, view, i, j), T(T <: Real ? real(x) : x)); nothing), dtype)
+    with_eltype(T -> (unsafe_store!(address(T, view, i, j), T(T <: Real ? real(x) : x)); nothing),
+        dtype)
 
 "The probes as a job whose inputs and outputs lie in the buffer at `base`."
 function probe_job(options::Options, base::Ptr{UInt8}, allocations::Allocations)
@@ -50,28 +54,33 @@ function is_known_answer(job::Job, block::Int, bound::Float64)
     product(i, j) = sum(l -> read_entry(dtype, X, i, l) * known(l) * y(j, l), 1:k)
     is_orthonormal(Z) = all(CartesianIndices((k, k))) do index
         a, b = Tuple(index)
-        is_near(sum(i -> conj(read_entry(dtype, Z, i, a)) * read_entry(dtype, Z, i, b), 1:Z.rows), a == b, 1.0)
+        is_near(sum(i -> conj(read_entry(dtype, Z, i, a)) * read_entry(dtype, Z, i, b), 1:Z.rows),
+            a == b, 1.0)
     end
     largest = probe_value(rank, 1)
     return is_orthonormal(X) && (!is_svd(operation) || is_orthonormal(Y)) &&
-        all(l -> is_near(read_entry(real_dtype(dtype), values, l), known(l), largest), 1:values.rows) &&
+        all(l -> is_near(read_entry(real_dtype(dtype), values, l), known(l), largest),
+            1:values.rows) &&
         all(CartesianIndices(size(A))) do index
             is_near(product(index[1], index[2]), read_entry(dtype, A, index[1], index[2]), largest)
         end
 end
 
-function passes_self_check(caller::Caller, queue::Queue, options::Options, method::GpuMethod, tuning::Tuning)
+function passes_self_check(caller::Caller, queue::Queue, options::Options, method::GpuMethod,
+    tuning::Tuning)
     dtype = options.dtype
     probing = Options(probe_operation(options.operation), dtype, AUTO, true, 1)
     remote = require_on_device(caller, PROBE_BYTES)
     passes = with_allocations() do allocations
         buffer = allocate(allocations, UInt8, PROBE_BYTES; zeroed=true)
-        here, there = probe_job(probing, buffer.data, allocations), probe_job(probing, remote, allocations)
+        here, there =
+            probe_job(probing, buffer.data, allocations), probe_job(probing, remote, allocations)
         for (block, A) in enumerate(here.inputs), j in 1:A.cols, i in 1:A.rows
             write_entry(dtype, A, probe_entry(dtype, A.rows, A.cols, PROBES[block][3], i, j), i, j)
         end
         run_and_wait(() -> upload(queue, remote, buffer), queue)
-        run_round!(caller, queue, there, fill!(allocate(allocations, GpuMethod, length(PROBES)), method), tuning)
+        run_round!(caller, queue, there,
+            fill!(allocate(allocations, GpuMethod, length(PROBES)), method), tuning)
         run_and_wait(() -> download(queue, buffer, remote), queue)
         all(eachindex(here.inputs)) do block
             bound = tolerance(method, dtype) * maximum(size(here.inputs[block]))
@@ -85,7 +94,8 @@ function passes_self_check(caller::Caller, queue::Queue, options::Options, metho
 end
 
 "Check the methods that have not been checked, and return whether all of those passed."
-function check_new_methods!(caller::Caller, queue::Queue, options::Options, methods::Span{GpuMethod}, tuning::Tuning)
+function check_new_methods!(caller::Caller, queue::Queue, options::Options,
+    methods::Span{GpuMethod}, tuning::Tuning)
     for method in methods
         method == NO_METHOD || verdict(queue.gpu, options.dtype, method) == PASSED ||
             check_method!(caller, queue, options, method, tuning) || return false
@@ -93,12 +103,15 @@ function check_new_methods!(caller::Caller, queue::Queue, options::Options, meth
     return true
 end
 
-function check_method!(caller::Caller, queue::Queue, options::Options, method::GpuMethod, tuning::Tuning)
+function check_method!(caller::Caller, queue::Queue, options::Options, method::GpuMethod,
+    tuning::Tuning)
     passes = passes_self_check(caller, queue, options, method, tuning)
-    subject = "the driver " * method_name(method) * " gives wrong answers on GPU " * string(queue.gpu.ordinal)
+    subject = "the driver " * method_name(method) * " gives wrong answers on GPU " *
+        string(queue.gpu.ordinal)
     passes || method != ON_HOST || fail(DEVICE_FAULT; message=subject * ", so not even copies work")
     queue.gpu.verdicts[Int(options.dtype)+1, Int(method)+1] = passes ? PASSED : FAILED
-    passes || warn_of_driver(caller, subject * " in its self-check for this dtype, so other drivers " *
+    passes ||
+        warn_of_driver(caller, subject * " in its self-check for this dtype, so other drivers " *
                                      "take its place. Updating the GPU's libraries may mend it.")
     return passes
 end

@@ -10,7 +10,9 @@ function load_solver!(gpu::Gpu)
     end
 end
 
-"Whether the solver library has the method. Only these two are younger than the libraries we accept."
+"""
+Whether the solver library has the method. Only these two are younger than the libraries we accept.
+"""
 function is_present(gpu::Gpu, method::GpuMethod, dtype::DType)
     is_vendors(method) || return true
     load_solver!(gpu)
@@ -24,7 +26,8 @@ end
     handles = on_gpu(() -> take_handles(gpu), gpu)
     try
         status = on_gpu(gpu) do
-            gpu.platform == CUDA ? call_named(gpu.solver, "cusolverDnSetStream", handles.main, stream) :
+            gpu.platform == CUDA ?
+                call_named(gpu.solver, "cusolverDnSetStream", handles.main, stream) :
             call_named(gpu.blas, "rocblas_set_stream", handles.main, stream)
         end
         check_solver_setup(gpu, status)
@@ -103,9 +106,10 @@ function single_tile(call::SolverCall, i::Int)
     (; scalars, integers, counts) = call.spare
     step, k = (i - 1) * element_bytes(call.dtype), min(rows, cols)
     tiles = Tiles(A + step * rows * cols, U + step * rows * left_cols, V + step * cols * cols,
-        values + (i - 1) * k * real_bytes(call.dtype), info + (i - 1) * sizeof(Cint), measures, notes,
-        rows, cols, left_cols)
-    return SolverCall(call.gpu, call.handles, call.dtype, tiles, Spare(scalars + step * k, integers, counts),
+        values + (i - 1) * k * real_bytes(call.dtype), info + (i - 1) * sizeof(Cint), measures,
+        notes, rows, cols, left_cols)
+    return SolverCall(call.gpu, call.handles, call.dtype, tiles,
+        Spare(scalars + step * k, integers, counts),
         1, call.wants_vectors, call.wants_full, call.work)
 end
 

@@ -8,13 +8,16 @@ function summarize_on_gpu(job::Job, device::Device, tuning::Tuning)
     attempts, rows, flops, most = Attempts(whole), Span{PlanRow}(), 0.0, 0
     while choose_methods!(attempts, gpu, whole)
         round = with_handles(gpu, device.stream, any(is_vendors, attempts.methods)) do handles
-            on_gpu(() -> plan_round(gpu, handles, whole, attempts.methods, GROUP_BYTES, job.allocations), gpu)
+            on_gpu(() -> plan_round(gpu, handles, whole, attempts.methods, GROUP_BYTES,
+                job.allocations), gpu)
         end
         isempty(rows) && ((rows, flops) = describe_round(whole, round))
-        most = max(most, round.device_bytes + tables_bytes(round) + host_method_bytes(whole, round, tuning))
+        most = max(most,
+            round.device_bytes + tables_bytes(round) + host_method_bytes(whole, round, tuning))
         mark_tried!(attempts)
     end
-    bytes = most + job_bytes(job.options.operation, count) + attempts_bytes(count) + round_bytes(count)
+    bytes =
+        most + job_bytes(job.options.operation, count) + attempts_bytes(count) + round_bytes(count)
     return PlanSummary(bytes + (truncating ? truncation_bytes(whole) : 0), flops, rows)
 end
 

@@ -21,9 +21,11 @@ function entries((; container, count)::Primal, given, ndim::Int, name)
     if container isa Stacked && given isa AbstractArray{<:Number}
         size(given)[ndim+1:end] == container.axes || throw(DimensionMismatch(
             "$name has size $(size(given)); give it that of the factor"))
-        return vec([view(given, ntuple(_ -> :, ndim)..., index) for index in CartesianIndices(container.axes)])
+        return vec([view(given, ntuple(_ -> :, ndim)...,
+            index) for index in CartesianIndices(container.axes)])
     end
-    container isa Keyed && given isa AbstractDict && return [get(given, key, nothing) for key in container.keys]
+    container isa Keyed && given isa AbstractDict &&
+        return [get(given, key, nothing) for key in container.keys]
     return per_block(container, count, given, name)
 end
 
@@ -38,13 +40,15 @@ function named_cotangents(given, names::Tuple)
     given isa Tuple && length(given) == length(names) && return NamedTuple{names}(given)
     given isa NamedTuple && issubset(keys(given), names) &&
         return NamedTuple{names}(map(name -> get(given, name, nothing), names))
-    throw(ArgumentError("the cotangents must be a tuple ($(join(names, ", "))), or a named tuple of some of these"))
+    listed = join(names, ", ")
+    refuse("the cotangents must be a tuple ($listed), or a named tuple of some of these")
 end
 
 "For each block a dense cotangent of the type and size of its factor in `likes`."
 function dense_cotangents(primal::Primal, given, likes::Vector, name::Symbol)
     label = "the cotangent of $name"
-    return map(eachindex(likes), likes, entries(primal, given, field_ndim(name), label)) do i, like, entry
+    listed = entries(primal, given, field_ndim(name), label)
+    return map(eachindex(likes), likes, listed) do i, like, entry
         dense = similar(like)
         entry === nothing && return fill!(dense, 0)
         entry isa AbstractArray && size(entry) == size(like) || throw(DimensionMismatch(
@@ -56,7 +60,8 @@ end
 
 "The gradients of the blocks, in their kind of container."
 function wrap_gradients((; container, blocks, is_real)::Primal, gradients::Vector)
-    container isa Stacked || return wrap(container, map((g, r) -> r ? real(g) : g, gradients, is_real))
+    container isa Stacked ||
+        return wrap(container, map((g, r) -> r ? real(g) : g, gradients, is_real))
     stack = new_array(blocks, working_type(eltype(blocks)), size(blocks))
     for (index, gradient) in zip(CartesianIndices(container.axes), gradients)
         stack[:, :, index] = gradient

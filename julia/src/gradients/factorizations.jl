@@ -31,7 +31,8 @@ the block's largest value, it is 0 where `|x| ≤ ε^(3/4) c`; with `broadening=
 gradient = pullback((; S=[2s for s in S]))    # of the sum of all squared values
 ```
 """
-function batched_svd_compact_pullback(blocks; driver=:auto, fix_gauge=true, threads=nothing, broadening=nothing)
+function batched_svd_compact_pullback(blocks; driver=:auto, fix_gauge=true, threads=nothing,
+    broadening=nothing)
     primal, b = Primal(blocks), checked_broadening(broadening)
     result = batched_svd_compact(primal.blocks; driver, fix_gauge, threads)
     return with_pullback((x, gx) -> svd_gradient(x, gx, Bool(fix_gauge), b), primal, result)
@@ -43,7 +44,8 @@ end
 [`batched_svd_full`](@ref) with its pullback, as in [`batched_svd_compact_pullback`](@ref). The loss
 must not depend on the basis of the extra vectors.
 """
-function batched_svd_full_pullback(blocks; driver=:auto, fix_gauge=true, threads=nothing, broadening=nothing)
+function batched_svd_full_pullback(blocks; driver=:auto, fix_gauge=true, threads=nothing,
+    broadening=nothing)
     primal, b = Primal(blocks), checked_broadening(broadening)
     result = batched_svd_full(primal.blocks; driver, fix_gauge, threads)
     return with_pullback((x, gx) -> full_svd_gradient(x, gx, Bool(fix_gauge), b), primal, result)
@@ -55,7 +57,8 @@ end
 [`batched_svd_vals`](@ref) with its pullback, which takes one container like `S`.
 """
 function batched_svd_vals_pullback(blocks; driver=:auto, threads=nothing, broadening=nothing)
-    result, pullback = batched_svd_compact_pullback(blocks; driver, fix_gauge=false, threads, broadening)
+    result, pullback =
+        batched_svd_compact_pullback(blocks; driver, fix_gauge=false, threads, broadening)
     return result.S, gS -> pullback((; S=gS))
 end
 
@@ -65,7 +68,8 @@ end
 [`batched_eigh_full`](@ref) with its pullback, as in [`batched_svd_compact_pullback`](@ref). The
 gradients are Hermitian.
 """
-function batched_eigh_full_pullback(blocks; driver=:auto, fix_gauge=true, threads=nothing, broadening=nothing)
+function batched_eigh_full_pullback(blocks; driver=:auto, fix_gauge=true, threads=nothing,
+    broadening=nothing)
     primal, b = Primal(blocks), checked_broadening(broadening)
     result = batched_eigh_full(primal.blocks; driver, fix_gauge, threads)
     return with_pullback((x, gx) -> eigh_gradient(x, gx, Bool(fix_gauge), b), primal, result)
@@ -77,7 +81,8 @@ end
 [`batched_eigh_vals`](@ref) with its pullback, which takes one container like `D`.
 """
 function batched_eigh_vals_pullback(blocks; driver=:auto, threads=nothing, broadening=nothing)
-    result, pullback = batched_eigh_full_pullback(blocks; driver, fix_gauge=false, threads, broadening)
+    result, pullback =
+        batched_eigh_full_pullback(blocks; driver, fix_gauge=false, threads, broadening)
     return result.D, gD -> pullback((; D=gD))
 end
 

@@ -22,7 +22,8 @@ scaled_reciprocal(y::R, ::Nothing) where {R} = abs(y) <= eps(R)^R(3 / 4) ? zero(
 scaled_reciprocal(y, broadening) = y / (y^2 + broadening)
 
 # Halving first keeps sums and differences of values near overflow finite.
-reciprocal_sum(guard::Guard, a, b) = scaled_reciprocal((a / 2 + b / 2) * guard.unit * 2, guard.broadening)
+reciprocal_sum(guard::Guard, a, b) =
+    scaled_reciprocal((a / 2 + b / 2) * guard.unit * 2, guard.broadening)
 
 "The derivative of the loss by the phase of each column, as a row."
 torques(U, gU) = imag.(sum(conj.(U) .* gU; dims=1))
@@ -76,7 +77,8 @@ function full_svd_gradient((U, S, Vh), (gU, gS, gVh), fix_gauge::Bool, broadenin
         end
         return gX[:, kept] .- extra * (gextra' * X[:, kept])
     end
-    gU₁, gV₁ = fold_extra(U, gU, fix_gauge && eltype(U) <: Complex), fold_extra(copy(Vh'), copy(gVh'), false)
+    gU₁, gV₁ = fold_extra(U, gU, fix_gauge && eltype(U) <: Complex),
+        fold_extra(copy(Vh'), copy(gVh'), false)
     return svd_gradient((U[:, kept], S, Vh[kept, :]), (gU₁, gS, gV₁'), fix_gauge, broadening)
 end
 

@@ -17,7 +17,8 @@ function Cut(primal::Primal, values, rule)
     (; ranks, error) = truncation_ranks(values; rule...)
     listed(name, default) = get(rule, name, nothing) === nothing ? fill(default, count) :
         per_block(container, count, rule[name], string(name))
-    listed_ranks = ranks isa Int ? [ranks] : Vector{Int}(per_block(container, count, ranks, "ranks"))
+    listed_ranks =
+        ranks isa Int ? [ranks] : Vector{Int}(per_block(container, count, ranks, "ranks"))
     return Cut(entries(primal, values, 1, "values"), listed_ranks,
         Vector{Float64}(listed(:weights, 1)), listed(:groups, nothing), error)
 end
@@ -27,11 +28,13 @@ kept_values(cut::Cut) = map((values, rank) -> values[1:rank], cut.spectra, cut.r
 "The cotangents of the whole spectra, from those of the kept values and of `error`."
 function spectrum_cotangents(cut::Cut, gkept::Vector, gerror)
     of_group(x, label) = x isa AbstractDict ? get(x, label, nothing) : x
-    gerror === nothing || gerror isa (cut.error isa AbstractDict ? AbstractDict : Number) || throw(ArgumentError(
-        "the cotangent of error must be a number, or with groups a dictionary by label, not $(summary(gerror))"))
+    gerror === nothing || gerror isa (cut.error isa AbstractDict ? AbstractDict : Number) ||
+        refuse("the cotangent of error must be a number, or with groups a dictionary by label, " *
+               "not $(summary(gerror))")
     return map(cut.spectra, gkept, cut.weights, cut.labels) do values, given, weight, label
         error, factor = of_group(cut.error, label), something(of_group(gerror, label), 0)
-        gvalues = iszero(error) ? zero(values) : values ./ error .* eltype(values)(weight * real(factor))
+        gvalues =
+            iszero(error) ? zero(values) : values ./ error .* eltype(values)(weight * real(factor))
         gvalues[eachindex(given)] = given
         return gvalues
     end
@@ -39,7 +42,8 @@ end
 
 "For each block the norm of what its group keeps, or 1 if that is 0."
 function kept_norms(cut::Cut)
-    norms = truncation_ranks(kept_values(cut); maxrank=0, weights=cut.weights, groups=cut.labels).error
+    norms =
+        truncation_ranks(kept_values(cut); maxrank=0, weights=cut.weights, groups=cut.labels).error
     return [iszero(norms[label]) ? one(norms[label]) : norms[label] for label in cut.labels]
 end
 
@@ -63,7 +67,8 @@ end
 "Turn the cotangents of a block's absorbed factors into those of the plain ones, in place."
 function through_absorption!(absorb, (U, s, Vh), (gU, gs, gVh), broadening)
     left, right = shares(absorb, s)
-    gleft, gright = vec(real.(sum(conj.(U) .* gU; dims=1))), vec(real.(sum(conj.(Vh) .* gVh; dims=2)))
+    gleft, gright =
+        vec(real.(sum(conj.(U) .* gU; dims=1))), vec(real.(sum(conj.(Vh) .* gVh; dims=2)))
     if absorb === :both
         guard = Guard(s, broadening)
         gs .+= (gleft .+ gright) .* (left .* guard.unit) .* reciprocal.(guard, s) ./ 2
@@ -84,11 +89,12 @@ The derivative is exact at fixed ranks: it covers the discarded vectors, `normal
 `error`, whose cotangent is a number, or with `groups` a dictionary. For that it computes the whole
 compact SVD, and the pullback holds it.
 """
-function batched_svd_trunc_pullback(blocks; driver=:auto, fix_gauge=true, threads=nothing, broadening=nothing,
-    absorb=nothing, normalize=false, rule...)
+function batched_svd_trunc_pullback(blocks; driver=:auto, fix_gauge=true, threads=nothing,
+    broadening=nothing, absorb=nothing, normalize=false, rule...)
     primal, b = Primal(blocks), checked_broadening(broadening)
     sides = (nothing, :left, :right, :both)
-    side, normalizes = sides[choice(:absorb, absorb, sides)], choice(:normalize, normalize, (false, true)) == 2
+    side, normalizes =
+        sides[choice(:absorb, absorb, sides)], choice(:normalize, normalize, (false, true)) == 2
     whole = batched_svd_compact(primal.blocks; driver, fix_gauge, threads)
     cut = Cut(primal, whole.S, rule)
     Us, Vhs = factor_entries(primal, whole, :U), factor_entries(primal, whole, :Vh)
@@ -118,15 +124,17 @@ end
 [`batched_eigh_trunc`](@ref) with its pullback, as in [`batched_svd_trunc_pullback`](@ref). The
 gradients are Hermitian.
 """
-function batched_eigh_trunc_pullback(blocks; driver=:auto, fix_gauge=true, threads=nothing, broadening=nothing,
-    rule...)
+function batched_eigh_trunc_pullback(blocks; driver=:auto, fix_gauge=true, threads=nothing,
+    broadening=nothing, rule...)
     primal, b = Primal(blocks), checked_broadening(broadening)
-    whole = batched_eigh_trunc(primal.blocks; driver, fix_gauge, threads)   # without limits, it only sorts
+    # Without limits, it only sorts.
+    whole = batched_eigh_trunc(primal.blocks; driver, fix_gauge, threads)
     cut, Vs = Cut(primal, whole.D, rule), factor_entries(primal, whole, :V)
     D, V = kept_values(cut), map((X, r) -> X[:, 1:r], Vs, cut.ranks)
     function pullback(given)
         cotangents = named_cotangents(given, (:D, :V, :error))
-        gD, gV = dense_cotangents(primal, cotangents.D, D, :D), dense_cotangents(primal, cotangents.V, V, :V)
+        gD, gV = dense_cotangents(primal, cotangents.D, D, :D),
+            dense_cotangents(primal, cotangents.V, V, :V)
         gvalues = spectrum_cotangents(cut, gD, cotangents.error)
         return wrap_gradients(primal, map((x, gx) -> eigh_gradient(x, gx, Bool(fix_gauge), b),
             zip(cut.spectra, Vs), zip(gvalues, gV)))

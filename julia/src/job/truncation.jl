@@ -69,7 +69,8 @@ const NO_DECISION = Decision(Span{Int}(), Span{Float64}(), Span{Norm}())
 "An upper bound on what `decide` allocates: there are no more groups than blocks."
 decision_bytes(blocks::Int, values::Int) =
     2allocation_bytes(RankedValue, values) + allocation_bytes(Int, max(values, blocks)) +
-    allocation_bytes(Int, blocks) + allocation_bytes(Float64, blocks + 1) + allocation_bytes(Norm, blocks + 1)
+    allocation_bytes(Int, blocks) + allocation_bytes(Float64, blocks + 1) +
+    allocation_bytes(Norm, blocks + 1)
 
 "Apply `rule` to the magnitudes of `spectra`, which lie on the host, in any order."
 function decide(rule::Rule, spectra::Span{View}, dtype::DType, allocations::Allocations)
@@ -117,7 +118,8 @@ function sort_roughly!(ranked::Span{RankedValue}, spare, groups::Int, allocation
     count, depth = length(ranked), min(top - bottom, 128 << 52)
     shift = 64 - leading_zeros(depth ÷ count)
     starts = allocate(allocations, Int, max(count, groups))
-    distribute!(spare, ranked, slice(starts, 1:count), x -> min((top - level(x)) >> shift + 1, count))
+    distribute!(spare, ranked, slice(starts, 1:count),
+        x -> min((top - level(x)) >> shift + 1, count))
     if groups == 1
         unsafe_copyto!(ranked.data, spare.data, count)
     else

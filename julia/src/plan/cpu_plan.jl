@@ -56,10 +56,12 @@ end
 "The most entries that a block may have on lanes."
 function lanes_area(options::Options, tuning::Tuning)
     options.driver == AUTO || options.driver == HOST || return 0
-    return tuning.lanes_tile_bytes ÷ (element_bytes(options.dtype) * lane_count(options.dtype, tuning))
+    return tuning.lanes_tile_bytes ÷ (element_bytes(options.dtype) *
+        lane_count(options.dtype, tuning))
 end
 
-fits_lanes(area::Int, tuning::Tuning, m::Int, n::Int) = min(m, n) <= tuning.lanes_side && m * n <= area
+fits_lanes(area::Int, tuning::Tuning, m::Int, n::Int) =
+    min(m, n) <= tuning.lanes_side && m * n <= area
 
 "The best way to group the blocks from one position of the order to its end."
 struct Choice
@@ -134,7 +136,8 @@ function plan_cpu(job::Job, tuning::Tuning)
     buffer = allocate(job.allocations, Group, 2length(order))
     count, start, scratch_bytes, last = 0, 1, 0, (EMPTY_KERNEL, 0, 0)
     while start <= length(order)
-        group = make_group(job, slice(order, start:start+choices[start].count-1), choices[start].lanes, tuning)
+        group = make_group(job, slice(order, start:start+choices[start].count-1),
+            choices[start].lanes, tuning)
         if (group.kernel, group.rows, group.cols) != last
             last = (group.kernel, group.rows, group.cols)
             scratch_bytes = max(scratch_bytes, group_bytes(options, tuning, last...))
@@ -142,11 +145,13 @@ function plan_cpu(job::Job, tuning::Tuning)
         buffer[count+=1] = group
         start += length(group.members)
     end
-    groups = stable_sort!(slice(buffer, 1:count), slice(buffer, count+1:2count), (a, b) -> a.cost > b.cost)
+    groups = stable_sort!(slice(buffer, 1:count), slice(buffer, count+1:2count),
+        (a, b) -> a.cost > b.cost)
     threaded, shared_cost = give_all_threads!(groups, options.threads, tuning)
     worthwhile = unsafe_trunc(Int, min(shared_cost / tuning.work_per_thread, options.threads))
     workers = max(1, min(worthwhile, count - threaded))
-    kept = is_truncating(options.operation) ? sum(group -> kept_bytes(job, group, tuning), groups; init=0) : 0
+    kept = is_truncating(options.operation) ?
+        sum(group -> kept_bytes(job, group, tuning), groups; init=0) : 0
     return CpuPlan(groups, threaded, workers, scratch_bytes, kept)
 end
 
@@ -156,7 +161,8 @@ function make_group(job::Job, members::Span{Int}, lanes::Bool, tuning::Tuning)
     for block in members
         m, n = max.((m, n), size(oriented_input(job, block)))
     end
-    kernel = min(m, n) == 0 ? EMPTY_KERNEL : lanes ? LANES_KERNEL : single_kernel(options, tuning, m, n)
+    kernel =
+        min(m, n) == 0 ? EMPTY_KERNEL : lanes ? LANES_KERNEL : single_kernel(options, tuning, m, n)
     model = cost_models(options.operation, options.dtype)[lanes ? 1 : 2]
     return Group(kernel, members, m, n, cost(model, m, n), 1)
 end

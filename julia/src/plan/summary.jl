@@ -8,7 +8,8 @@ struct PlanRow
 end
 
 PlanRow(name::String, blocks::Int, rows::Int, cols::Int) =
-    PlanRow(ntuple(i -> i <= ncodeunits(name) ? codeunit(name, i) : 0x00, Val(24)), blocks, rows, cols)
+    PlanRow(ntuple(i -> i <= ncodeunits(name) ? codeunit(name, i) : 0x00, Val(24)), blocks, rows,
+        cols)
 
 struct PlanSummary
     workspace_bytes::Int
@@ -39,7 +40,8 @@ function summarize_on_cpu(job::Job, tuning::Tuning)
     plan = plan_cpu(job, tuning)
     rows, flops = allocate(job.allocations, PlanRow, length(plan.groups)), 0.0
     for (index, group) in enumerate(plan.groups)
-        rows[index] = PlanRow(kernel_name(group.kernel), length(group.members), group.rows, group.cols)
+        rows[index] =
+            PlanRow(kernel_name(group.kernel), length(group.members), group.rows, group.cols)
         sweeps = group.kernel == JACOBI_KERNEL ? tuning.jacobi_sweeps : 0
         flops += length(group.members) * block_flops(job.options, group.rows, group.cols; sweeps)
     end

@@ -41,8 +41,8 @@ end
 @inline cost(model::CostModel, m::Int, n::Int) = +(map(*, model, cost_terms(m, n))...)
 
 """
-The cost of one lane group and of one block in a panel. Only their ratio and order of magnitude matter.
-Fitted by benchmarks/fit_costs.jl on an AMD Zen 3 core (AVX2), in double precision.
+The cost of one lane group and of one block in a panel. Only their ratio and order of magnitude
+matter. Fitted by benchmarks/fit_costs.jl on an AMD Zen 3 core (AVX2), in double precision.
 """
 function cost_models(operation::Operation, dtype::DType)
     family = is_qr(operation) ? 5 : (is_svd(operation) ? 1 : 3) + !has_vectors(operation)

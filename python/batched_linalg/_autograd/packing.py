@@ -74,7 +74,7 @@ class Packing:
             runs, shapes, self.heights, self.runs.values(), strict=True
         ):
             joined = run.view(*leading, *shape)
-            pieces = split(joined, rows, self.axis) if copy or slots[1:] else [joined]
+            pieces: Any = split(joined, rows, self.axis) if copy or slots[1:] else [joined]
             for slot, piece in zip(slots, pieces, strict=True):
                 tensors[slot] = piece
         return tensors
@@ -94,7 +94,7 @@ class Packing:
         if len(self.padded) == 2:
             inside = inside[:, :, None] & (np.arange(self.padded[1]) < sides[:, 1:])[:, None, :]
         places: NDArray[np.int64] = np.arange(self.size, dtype=np.int64)
-        return places.reshape(len(slots), -1)[slots][inside.reshape(len(slots), -1)]
+        return np.asarray(places.reshape(len(slots), -1)[slots][inside.reshape(len(slots), -1)])
 
     @functools.cached_property
     def _kept_places(self) -> NDArray[np.int64]:

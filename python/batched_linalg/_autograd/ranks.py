@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .. import _decision
 from .._arrays import library_of
 from .._blocks import Container, Stacked
 from .._rule import Rule
-from . import decision as _decision
 from .node import refuse_vmap
 from .norms import GroupNorms
 

@@ -61,7 +61,8 @@ def _expose_sources() -> str:
 def _precompile(session: Session) -> None:
     """Use a process of its own: Julia's waiting would hang on most threads, and ignore Ctrl-C."""
     depots = session.evaluate('join(DEPOT_PATH, ":")')
-    cpu = session.evaluate("Sys.CPU_NAME")
+    target = session.evaluate("unsafe_string(Base.JLOptions().cpu_target)")
+    cpu = session.evaluate("Sys.CPU_NAME") if target == "native" else target
     command = session.evaluate(r'join(Base.julia_cmd().exec, "\n")').split("\n")
     # Julia names a cache file after the active project. With one name for each installation and
     # kind of CPU, none replaces another's file. The project need not exist.

@@ -154,7 +154,7 @@ def _finish(method: str, factors: tuple[Any, ...], absorb: int | None, max_bond:
     left, right = _POWERS[absorb]
     if method in ("qr", "lq"):
         return None if left is None else factors[0], None, None if right is None else factors[1]
-    U, s, Vh = factors if method == "svd" else _as_svd(*factors, method == "positive eigh")
+    U, s, Vh = factors if method == "svd" else _as_svd(factors, method == "positive eigh")
     if 0 < max_bond < s.shape[-1]:
         U, s, Vh = U[..., :max_bond], s[..., :max_bond], Vh[..., :max_bond, :]
     if method == "positive eigh" and 0.5 in (left, right):
@@ -166,7 +166,8 @@ def _finish(method: str, factors: tuple[Any, ...], absorb: int | None, max_bond:
     )
 
 
-def _as_svd(D: Any, V: Any, positive: bool) -> _Split:
+def _as_svd(eigenpairs: tuple[Any, ...], positive: bool) -> _Split:
+    D, V = eigenpairs
     order = np.argsort(-D if positive else -abs(D), kind="stable")
     V = np.take_along_axis(V, order[..., None, :], -1)
     return V, np.take_along_axis(D, order, -1), np.conjugate(V.swapaxes(-1, -2))

@@ -88,7 +88,8 @@ template <class T> T random_entry() {
 // A product of a few random reflectors: dense, yet cheap to apply.
 template <class T> class RandomUnitary {
 public:
-    explicit RandomUnitary(int n) : reflectors(n, std::min(n, 3)) {
+    explicit RandomUnitary(int n, bool is_right = false) : reflectors(n, std::min(n, 3)) {
+        ledger().random_state = 2 * n + is_right;  // the real solvers repeat their bits too
         for (T& z : reflectors.entries) z = random_entry<T>();
         tau = factor_qr(reflectors);
     }
@@ -150,7 +151,7 @@ template <class T> Decomposition<T> rotating_svd(Matrix<T> a, const SvdWork& w) 
     if (wide) a = adjoint(a);
     int wanted = !wide ? w.u.columns : w.v_is_adjoint ? w.v.rows : w.v.columns;
     int left_columns = std::max(wanted, a.columns);
-    RandomUnitary<T> l(a.rows), r(a.columns);
+    RandomUnitary<T> l(a.rows), r(a.columns, true);
     a = rotated(l, a, r);
     auto d = w.method == SvdMethod::stable ? svd(a, left_columns) : gram_svd(a, left_columns, w);
     d.left = l.times(d.left);

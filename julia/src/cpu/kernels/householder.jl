@@ -23,7 +23,8 @@ end
 @inline reciprocal(x::Complex) = conj(x) / abs2(x)
 
 "`C = (I - τ v vᴴ) C` for the `width` columns from `first` on, with v in column 1 of `X`."
-@inline function reflect_strip!(C::Tile{V}, first::Int, ::Val{width}, X::Tile{V}, τ::V) where {V,width}
+@inline function reflect_strip!(C::Tile{V}, first::Int, ::Val{width}, X::Tile{V},
+    τ::V) where {V,width}
     sums = ntuple(c -> C[1, first+c-1], Val(width))
     @plain for i in 2:C.rows
         sums = add_row(sums, conj(X[i, 1]), C, i, first)

@@ -14,7 +14,8 @@
 end
 
 "Unlike the other solvers, this one takes `A` unscaled."
-function jacobi_svd!(A::Tile{T}, values::Span, U::Tile{T}, W::Tile{T}, scratch, limit::Int) where {T}
+function jacobi_svd!(A::Tile{T}, values::Span, U::Tile{T}, W::Tile{T}, scratch,
+    limit::Int) where {T}
     n, vectors = A.cols, U.cols > 0
     (; X, J, τ, exponents, row_exponents, pivots) = jacobi_scratch(Arena(scratch), T, n, vectors)
     rank = pivoted_qr!(A, τ, X, exponents, row_exponents, pivots)

@@ -34,7 +34,8 @@ end
 @inline function syevd_scratch(arena::Arena, ::Type{T}, n::Int, vectors::Bool) where {T}
     square = vectors ? n * n : 0
     work = (T <: Real ? 2square : square) + 6n + blocking_work(n, 0)
-    return (work=carve(arena, T, work), rwork=carve(arena, real(T), T <: Real ? 0 : 2square + 5n + 1),
+    return (work=carve(arena, T, work),
+        rwork=carve(arena, real(T), T <: Real ? 0 : 2square + 5n + 1),
         iwork=carve(arena, BlasInt, 5n + 3))
 end
 
@@ -46,7 +47,8 @@ function lapack_eigh!(A::Tile{T}, values::Span, U::Tile{T}, scratch, divide::Boo
     common = (vectors ? 'V' : 'N', 'L', n, X, leading_dimension(X), values, work, length(work),
         if_complex(T, rwork))
     info = divide ?
-        lapack(Val(:syevd), Val(:heevd), T, common..., if_complex(T, length(rwork)), iwork, length(iwork)) :
+        lapack(Val(:syevd), Val(:heevd), T, common..., if_complex(T, length(rwork)), iwork,
+            length(iwork)) :
         lapack(Val(:syev), Val(:heev), T, common...)
     return info == 0 && all_finite(values, U)
 end

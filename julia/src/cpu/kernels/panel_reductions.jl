@@ -61,7 +61,8 @@ end
 @inline function accumulate!(sum::Column{V}, a::NTuple{count}, factors, range) where {V,count}
     splats = map(factor -> splat(V, factor), factors)
     @plain for p in range
-        sum[p] = chain(ntuple(c -> (@inline; register(a[c], p)), Val(count)), splats, register(sum, p))
+        sum[p] =
+            chain(ntuple(c -> (@inline; register(a[c], p)), Val(count)), splats, register(sum, p))
     end
 end
 
@@ -133,7 +134,8 @@ function bidiagonalize!(A::Panel{T,V}, P::Panel{T,V}, d::Span, e::Span, τq::Spa
         only_noise_remains(A, j, j, β, noise) && return j
         # w = conj(τ) (A - u yᵀ) conj(v), where v = factor (row - β e₁).
         weights = map(x -> splat(V, x),
-            (conj(τ * factor), -β * conj(τ * factor), -conj(τ) * inner(v, y, covering(V, j + 1, n))))
+            (conj(τ * factor), -β * conj(τ * factor),
+                -conj(τ) * inner(v, y, covering(V, j + 1, n))))
         @plain for p in covering(V, j, m)
             terms = (register(image, p), register(column(A, j + 1), p), register(u, p))
             w[p], image[p] = chain(terms, weights, zero(V)), zero(V)

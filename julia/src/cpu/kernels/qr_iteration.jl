@@ -35,7 +35,9 @@ end
 "Whether lo ≤ j ≤ hi, in one comparison."
 @inline is_between(lo::V, j::V, hi::V) where {V} = at_most(abs(j + j - (lo + hi)), hi - lo)
 
-"`least` for the lanes whose window holds step `j`, and for the others a bound that nothing exceeds."
+"""
+`least` for the lanes whose window holds step `j`, and for the others a bound that nothing exceeds.
+"""
 @inline if_active(windows::Windows{V}, j::V, least::V) where {V} =
     select(is_between(windows.lo, j, windows.hi - one(V)), least, V(floatmax(float_type(V))))
 
@@ -92,7 +94,8 @@ end
 Diagonalize B = U diag(d) Wᵀ with d ≥ 0, unsorted. The rotations accumulate on `U` and `W`, which
 are square, or have no rows if only the values are wanted.
 """
-function diagonalize_bidiagonal!(d::Span{V}, e::Span{V}, U::Tile{V}, W::Tile{V}, limit::Int) where {V}
+function diagonalize_bidiagonal!(d::Span{V}, e::Span{V}, U::Tile{V}, W::Tile{V},
+    limit::Int) where {V}
     converged = iterate_sweeps!(d, e, limit) do windows, floor
         least = windows.smallest
         any_lane(at_most(least, floor)) && (least = flush_diagonal!(d, windows, floor))
@@ -130,9 +133,10 @@ end
     return V(2) * abs(a * c) / twice_larger
 end
 
-# The left rotation is found from the right one's direction, before that is normalized, so that their
+# The left rotation is found from the right one's direction before that is normalized, so their
 # roots overlap. This squares the range of magnitudes: hence the high bound, still far below ε.
-@inline function bidiagonal_sweep!(d, e, U, W, windows::Windows{V}, first_f::V, first_g::V) where {V}
+@inline function bidiagonal_sweep!(d, e, U, W, windows::Windows{V}, first_f::V,
+    first_g::V) where {V}
     least = V(4sqrt(floatmin(float_type(V))))
     f = g = zero(V)
     step = V(windows.first)
@@ -142,7 +146,8 @@ end
         dj, ej, below_d = d[j], e[j], d[j+1]
         x, y, scale = direction(f, g, if_active(windows, step, least))
         cw, sw = x * scale, y * scale
-        x, y, scale = direction(muladd(x, dj, y * ej), y * below_d, if_active(windows, step, least * least))
+        x, y, scale =
+            direction(muladd(x, dj, y * ej), y * below_d, if_active(windows, step, least * least))
         cu, su = x * scale, y * scale
         if j > 1
             follows = is_between(windows.lo + one(V), step, windows.hi - one(V))

@@ -74,7 +74,8 @@ end
 @generated function intrinsic(::Val{name}, xs::Vararg{Lanes{N,T},K}) where {name,N,T,K}
     symbol, R = "llvm.$name.v$(N)f$(8sizeof(T))", Register{N,T}
     arguments = [:(xs[$i].register) for i in 1:K]
-    return :(@inline; Lanes{N,T}(ccall($symbol, llvmcall, $R, ($(fill(R, K)...),), $(arguments...))))
+    return :(@inline;
+        Lanes{N,T}(ccall($symbol, llvmcall, $R, ($(fill(R, K)...),), $(arguments...))))
 end
 
 @generated function compare(::Val{predicate}, a::Lanes{N,T}, b::Lanes{N,T}) where {predicate,N,T}
@@ -168,7 +169,8 @@ end
 "The sum of the lanes, by halves."
 @inline sum_lanes(x::Lanes{2}) = lane(x, 1) + lane(x, 2)
 @inline sum_lanes(x::Lanes{N,T}) where {N,T} = sum_lanes(
-    from_lanes(i -> lane(x, i), Lanes{N ÷ 2,T}) + from_lanes(i -> lane(x, i + N ÷ 2), Lanes{N ÷ 2,T}))
+    from_lanes(i -> lane(x, i), Lanes{N ÷ 2,T}) +
+    from_lanes(i -> lane(x, i + N ÷ 2), Lanes{N ÷ 2,T}))
 @inline sum_lanes(x::Complex) = Complex(sum_lanes(x.re), sum_lanes(x.im))
 
 "The scalar `x` in every lane."
@@ -189,7 +191,8 @@ end
 
 "`a * b + c`, with every product fused."
 @inline madd(a::Real, b::Real, c::Real) = muladd(a, b, c)
-@inline madd(a::Real, b::Complex, c::Complex) = Complex(muladd(a, b.re, c.re), muladd(a, b.im, c.im))
+@inline madd(a::Real, b::Complex, c::Complex) =
+    Complex(muladd(a, b.re, c.re), muladd(a, b.im, c.im))
 @inline madd(a::Complex, b::Complex, c::Complex) = Complex(
     muladd(a.re, b.re, muladd(-a.im, b.im, c.re)), muladd(a.re, b.im, muladd(a.im, b.re, c.im)))
 
@@ -221,7 +224,8 @@ epsilon(::Type{V}) where {V} = real(V)(eps(float_type(V)))
 # In memory a complex number is a register of real parts, then one of imaginary parts.
 @inline Base.unsafe_load(p::Ptr{Complex{V}}, i::Integer=1) where {V<:Lanes} =
     Complex(unsafe_load(Ptr{V}(p), 2i - 1), unsafe_load(Ptr{V}(p), 2i))
-@inline function Base.unsafe_store!(p::Ptr{Complex{V}}, x::Complex{V}, i::Integer=1) where {V<:Lanes}
+@inline function Base.unsafe_store!(p::Ptr{Complex{V}}, x::Complex{V},
+    i::Integer=1) where {V<:Lanes}
     unsafe_store!(Ptr{V}(p), x.re, 2i - 1)
     unsafe_store!(Ptr{V}(p), x.im, 2i)
 end
@@ -230,7 +234,8 @@ end
 @inline load_lane(p::Ptr{Complex{V}}, i::Int) where {V} =
     Complex(load_lane(Ptr{V}(p), i), load_lane(Ptr{V}(p) + sizeof(V), i))
 
-@inline store_lane!(p::Ptr{V}, x, i::Int) where {V<:Real} = unsafe_store!(Ptr{scalar_type(V)}(p), x, i)
+@inline store_lane!(p::Ptr{V}, x, i::Int) where {V<:Real} =
+    unsafe_store!(Ptr{scalar_type(V)}(p), x, i)
 @inline function store_lane!(p::Ptr{Complex{V}}, x, i::Int) where {V}
     store_lane!(Ptr{V}(p), real(x), i)
     store_lane!(Ptr{V}(p) + sizeof(V), imag(x), i)

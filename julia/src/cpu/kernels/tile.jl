@@ -28,7 +28,8 @@ leading_dimension(A::Tile{V}) where {V} = max(A.col_stride ÷ sizeof(V), 1)
 end
 
 @inline Base.getindex(A::Tile, i::Int, j::Int) = unsafe_load(pointer(A, i, j))
-@inline Base.setindex!(A::Tile{V}, x::V, i::Int, j::Int) where {V} = unsafe_store!(pointer(A, i, j), x)
+@inline Base.setindex!(A::Tile{V}, x::V, i::Int, j::Int) where {V} =
+    unsafe_store!(pointer(A, i, j), x)
 
 "`A[i:end, j:end]`, which may be empty."
 @inline trailing(A::Tile{V}, i::Int, j::Int) where {V} =

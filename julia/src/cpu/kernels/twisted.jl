@@ -60,11 +60,12 @@ end
 """
 `B` holds a symmetric tridiagonal T. Replace it by the factor in T + shift = Bᵀ B, whose W are the
 eigenvectors, and return the shift. It is tiny for a density matrix, whose small values thus stay
-relatively far apart. A shift that would drown most values is not made: then `B` keeps T, for
-LAPACK, and the shift is `Inf`.
+relatively far apart. A shift that would drown most values is not made, nor one that would round
+those of a diagonal T: then `B` keeps T, for LAPACK, and the shift is `Inf`.
 """
 function factor_shifted!(B::Bidiagonal, scratch::Ptr{UInt8})
     (; d, e), n = B, side(B)
+    all(j -> e[j] == 0, 1:n) && return Inf
     pivots, shift, ample = values_scratch(Arena(scratch), n), 0.0, 0.0
     for j in 1:n
         ample = max(ample, abs(e[j]) + (j > 1 ? abs(e[j-1]) : 0.0) - d[j])
@@ -115,7 +116,9 @@ end
     return from_lanes(l -> (@inline; lane(parts[(l-1)÷N+1], (l - 1) % N + 1)), R)
 end
 
-"Put the first `count` vectors into `buffers.W`, and `buffers.U` if `both`. Return whether they pass."
+"""
+Put the first `count` vectors into `buffers.W`, and `buffers.U` if `both`. Return whether they pass.
+"""
 function twisted_vectors!(B::Bidiagonal, count::Int, both::Bool, buffers)
     (; U, W, shifts, b, z), n = buffers, side(B)
     F = eltype(shifts)
@@ -156,7 +159,8 @@ function polished(B::Bidiagonal, s::F) where {F}
         d², e² = F(B.d[j]^2), F(B.e[j]^2)
         inverse = one(F) / (d² + t)
         term = slope * inverse
-        t, slope, sum = muladd(e² * t, inverse, -λ), muladd(e² * (d² * inverse), term, -λ), sum + term
+        t, slope, sum =
+            muladd(e² * t, inverse, -λ), muladd(e² * (d² * inverse), term, -λ), sum + term
     end
     step = F(-0.5) / sum
     # A pivot that is zero leaves NaN.
@@ -184,7 +188,8 @@ function twisted_solve!(buffers, s::F) where {F}
     @plain for k in 1:last-1
         candidate = muladd(F(b[k]), up[k], -pivot)
         better = below(abs(candidate), least)
-        γ, r, least = select(better, candidate, γ), select(better, position, r), smaller(least, abs(candidate))
+        γ, r, least = select(better, candidate, γ), select(better, position, r),
+            smaller(least, abs(candidate))
         position, pivot = position + one(F), muladd(-F(b[k]), down[k], s)
     end
     # Each of the two chains is zero until it meets r.

@@ -43,8 +43,12 @@ struct Matrix {
     DEVICE Scalar& operator()(int i, int j) const {
         return data[i * row_step + (order ? order[j] : j) * col_step];
     }
-    DEVICE Matrix leading(int count) const { return {data, rows, count, row_step, col_step, order}; }
-    DEVICE Matrix ordered(const int* by) const { return {data, rows, cols, row_step, col_step, by}; }
+    DEVICE Matrix leading(int count) const {
+        return {data, rows, count, row_step, col_step, order};
+    }
+    DEVICE Matrix ordered(const int* by) const {
+        return {data, rows, cols, row_step, col_step, by};
+    }
 };
 
 // What the algorithms keep about each column.

@@ -45,7 +45,8 @@ DEVICE void eliminate_column(const Matrix& A, Note* notes, int j) {
     __syncthreads();
     // Nothing reads this note before the next barrier.
     if (threadIdx.x == 0) {
-        notes[j].head = head, notes[j].phase = phase, notes[j].weight = weight, notes[j].norm = norm;
+        notes[j].head = head, notes[j].phase = phase, notes[j].weight = weight,
+        notes[j].norm = norm;
     }
 }
 
@@ -82,8 +83,9 @@ DEVICE void form_basis(const Matrix& Q, const Note* notes, int count) {
         });
         __syncthreads();
         const Scalar phase = notes[j].phase, step = conjugate(head) * phase * -weight;
-        by_threads(j, Q.rows,
-                   [&](int i) { Q(i, j) = i == j ? multiply_add(head, step, phase) : Q(i, j) * step; });
+        by_threads(j, Q.rows, [&](int i) {
+            Q(i, j) = i == j ? multiply_add(head, step, phase) : Q(i, j) * step;
+        });
         __syncthreads();
     }
 }

@@ -109,7 +109,8 @@ DEVICE bool orthogonalize_columns(const Matrix& Z, const Matrix& Q, Real negligi
 DEVICE void normalize_columns(const Matrix& Z, Note* notes, Real negligible) {
     by_teams(0, Z.cols, [&](int j, bool is_active) {
         const Real squares = column_squares(Z, j, is_active);
-        const Real norm = squares > negligible ? sqrt(squares) : 0, factor = norm > 0 ? 1 / norm : 0;
+        const Real norm = squares > negligible ? sqrt(squares) : 0,
+                   factor = norm > 0 ? 1 / norm : 0;
         BY_LANES(i, 0, is_active ? Z.rows : 0) Z(i, j) = Z(i, j) * factor;
         if (is_active && lane() == 0) notes[j].value = norm;
     });

@@ -1,4 +1,4 @@
-// The QR of a ragged batch in one launch, in shared memory. Neither vendor batches the forming of Q.
+// The QR of a ragged batch in one launch, in shared memory. No vendor batches the forming of Q.
 
 extern "C" __global__ void __launch_bounds__(MAX_THREADS, 1) householder_qr(Batch batch) {
     const Item& item = batch.items[blockIdx.x];

@@ -15,7 +15,8 @@ struct Tiles {
     Long rows, cols, left_cols;
 
     DEVICE Matrix tile(Scalar* first, Long height, Long width) const {
-        return {first + blockIdx.x * height * width, int(height), int(width), 1, int(height), nullptr};
+        return {
+            first + blockIdx.x * height * width, int(height), int(width), 1, int(height), nullptr};
     }
     DEVICE Matrix own_A() const { return tile(A, rows, cols); }
     DEVICE Real* own_values() const { return values + blockIdx.x * min(rows, cols); }

@@ -29,7 +29,8 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS, 1) transfer(const Tran
     const Transfer& own = transfers[blockIdx.x];
     own.target.each([&](int i, int j) {
         const int kept = own.content == VALUES ? i : j;
-        const int from = own.ascending_count ? by_magnitude(own.values, own.ascending_count, kept) : kept;
+        const int from =
+            own.ascending_count ? by_magnitude(own.values, own.ascending_count, kept) : kept;
         if (own.content == VECTORS) return own.target.set(i, j, own.source(i, from));
         const Real value = own.values[from] / own.scale / own.norm;
         if (own.content == VALUES) {

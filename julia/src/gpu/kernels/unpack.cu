@@ -10,7 +10,8 @@ unpack(Batch batch, Tiles tiles, Long returns_V, Long always_repairs) {
     if (has_failed(batch)) return;
     const Item& item = batch.items[blockIdx.x];
     const Measures measures = tiles.measures[blockIdx.x];
-    const int m = item.A.rows, n = item.A.cols, N = tiles.cols, width = max(N, int(tiles.left_cols));
+    const int m = item.A.rows, n = item.A.cols, N = tiles.cols,
+              width = max(N, int(tiles.left_cols));
     const Notes notes = notes_at(tiles.notes + Long(blockIdx.x) * width * NOTE_BYTES, width);
 
     bool is_broken = tiles.info[blockIdx.x] != 0;
@@ -41,7 +42,8 @@ unpack(Batch batch, Tiles tiles, Long returns_V, Long always_repairs) {
 }
 
 // Between geqrf and orgqr. Keeps the signs of R's diagonal, which is real, for `unpack_basis`.
-extern "C" __global__ void __launch_bounds__(MAX_THREADS, 1) unpack_triangle(Batch batch, Tiles tiles) {
+extern "C" __global__ void __launch_bounds__(MAX_THREADS, 1)
+unpack_triangle(Batch batch, Tiles tiles) {
     if (has_failed(batch)) return;
     const View Y = batch.items[blockIdx.x].Y;
     const Matrix R = tiles.own_A();
@@ -54,7 +56,8 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS, 1) unpack_triangle(Bat
     }));
 }
 
-extern "C" __global__ void __launch_bounds__(MAX_THREADS, 1) unpack_basis(Batch batch, Tiles tiles) {
+extern "C" __global__ void __launch_bounds__(MAX_THREADS, 1)
+unpack_basis(Batch batch, Tiles tiles) {
     if (has_failed(batch)) return;
     const View X = batch.items[blockIdx.x].X;
     const Matrix Q = tiles.own_A();
