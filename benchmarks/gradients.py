@@ -9,6 +9,7 @@ from __future__ import annotations
 import fnmatch
 import functools
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import batched_linalg as bl
 import torch
@@ -85,22 +86,29 @@ def measure(
     return times["ours"], min(times[name] for name in loops)
 
 
+def report(names: Sequence[str], threads: int, effort: timing.Effort, data: Path | None) -> str:
+    rows = []
+    for name in names:
+        workload, row = workloads.load(name, data), [name]
+        for truncated in (False, True):
+            ours, theirs = measure(workload, truncated, threads, effort)
+            row += [markdown.duration(ours), markdown.ratio(theirs / ours)]
+        rows.append(row)
+    return markdown.table(["List", "`svd_compact`", "Speed-up", "`svd_trunc`", "Speed-up"], rows)
+
+
 def main() -> None:
     parser = options.parser("gradients", __doc__)
     parser.add_argument("--list", nargs="+", default=["*"], metavar="PATTERN", dest="patterns")
     arguments = parser.parse_args()
-    rows = []
-    for name in workloads.SVD_LISTS:
-        if not any(fnmatch.fnmatch(name, pattern) for pattern in arguments.patterns):
-            continue
-        workload, row = workloads.load(name, arguments.data), [f"`{name}`"]
-        for truncated in (False, True):
-            ours, theirs = measure(workload, truncated, arguments.threads, arguments.effort)
-            row += [markdown.duration(ours), markdown.ratio(theirs / ours)]
-        rows.append(row)
-    if not rows:
+    names = [
+        name
+        for name in workloads.SVD_LISTS
+        if any(fnmatch.fnmatch(name, pattern) for pattern in arguments.patterns)
+    ]
+    if not names:
         parser.error(f"no list matches; choose from {', '.join(workloads.SVD_LISTS)}")
-    print(markdown.table(["List", "`svd_compact`", "Speed-up", "`svd_trunc`", "Speed-up"], rows))
+    print(report(names, arguments.threads, arguments.effort, arguments.data))
     print()
     for topic, fact in machine.describe(arguments.threads).items():
         print(f"- {topic}: {fact}")

@@ -1,21 +1,23 @@
-"""Measure everything, and write the figures into docs/performance.md and README.md.
+"""Measure everything, and write the figures into the README and the pages under docs/.
 
 A figure replaces what stands between the lines `<!-- measured:NAME -->` and `<!-- /measured -->`.
 """
 
 from __future__ import annotations
 
+import argparse
+import importlib
 import re
 import statistics
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from benchmarks import cases, machine, markdown, options, overhead, plot, scale, tables, workloads
+from benchmarks import cases, machine, markdown, options, plot, tables, workloads
 from benchmarks.measure import Row, measure
 
 ROOT = Path(__file__).parent.parent
-PAGES = (ROOT / "docs" / "performance.md", ROOT / "README.md")
+PAGES = (ROOT / "README.md", *ROOT.glob("docs/*.md"))
 PLOT = ROOT / "docs" / "speedup.svg"
 
 _REGION = re.compile(r"(<!-- measured:([\w-]+) -->\n).*?(<!-- /measured -->)", re.DOTALL)
@@ -69,8 +71,7 @@ def losses(rebuilt: Sequence[Row], originals: Sequence[Row]) -> str:
     return markdown.table(["Function", "Input", "Speed-up", "Target"], lines)
 
 
-def main() -> None:
-    chosen = options.parser("publish", __doc__).parse_args()
+def _comparison(chosen: argparse.Namespace) -> dict[str, str]:
     rebuilt = measure(list(cases.all_cases()), chosen.threads, chosen.effort)
     figures = {name: tables.side_by_side(tables.in_table(rebuilt, name)) for name in cases.TABLES}
     originals: list[Row] = []
@@ -79,19 +80,40 @@ def main() -> None:
         figures["originals"] = tables.side_by_side(originals)
     else:
         figures["originals"] = "The last measurement ran without `--data`."
-    print("Tiny calls, scale and memory", file=sys.stderr, flush=True)
-    figures |= {
+    plot.draw(tables.in_table(rebuilt, "sizes"), PLOT)
+    return figures | {
         "headline": headline(rebuilt),
         "plot": f"![Speed-up against the side of the blocks]({PLOT.name})",
         "losses": losses(rebuilt, originals),
-        "overhead": overhead.report(),
-        "scale": scale.report(),
         "machine": tables.facts(machine.describe(chosen.threads)),
     }
-    plot.draw(tables.in_table(rebuilt, "sizes"), PLOT)
-    for page in PAGES:
-        page.write_text(fill(page.read_text(encoding="utf-8"), figures), encoding="utf-8")
-    print(f"{figures['headline']}\n\nWhere we lose:\n\n{figures['losses']}\n\n{figures['scale']}")
+
+
+# The modules whose `report` gives the figure of their name, and its arguments.
+_REPORTS: dict[str, Callable[[argparse.Namespace], tuple[object, ...]]] = {
+    "overhead": lambda _: (),
+    "scale": lambda _: (),
+    "startup": lambda _: (),
+    "gradients": lambda chosen: (workloads.SVD_LISTS, chosen.threads, chosen.effort, chosen.data),
+    "adapters": lambda chosen: (chosen.threads,),
+    "cluster": lambda chosen: (chosen.threads,),
+}
+
+
+def main() -> None:
+    parser, parts = options.parser("publish", __doc__), ["compare", *_REPORTS]
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    chosen = parser.parse_args()
+    for part in chosen.only:
+        print(f"Measuring: {part}", file=sys.stderr, flush=True)
+        if part == "compare":
+            figures = _comparison(chosen)
+        else:
+            report = importlib.import_module(f"benchmarks.{part}").report
+            figures = {part: report(*_REPORTS[part](chosen))}
+        for page in PAGES:
+            page.write_text(fill(page.read_text(encoding="utf-8"), figures), encoding="utf-8")
+        print(figures.get("losses") or figures[part])
 
 
 if __name__ == "__main__":

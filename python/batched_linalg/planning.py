@@ -129,15 +129,14 @@ def _dtype(dtype: Any) -> DType:
 
 
 def _device(device: Any) -> Device:
-    kind, _, ordinal = (f"cuda:{device.id}" if hasattr(device, "id") else str(device)).partition(
-        ":"
-    )
+    of_cupy = hasattr(device, "id")
+    kind, _, ordinal = (f"cuda:{device.id}" if of_cupy else str(device)).partition(":")
     if kind not in ("cpu", "cuda", "rocm") or not (ordinal or "0").isdecimal():
         raise ValueError(f"device must be 'cpu', 'cuda', 'rocm' or like 'cuda:1', not {device!r}")
     if kind == "cpu":
         return HOST
     # ROCm builds of torch and CuPy call their devices "cuda" too.
-    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    torch, cupy = None if of_cupy else sys.modules.get("torch"), sys.modules.get("cupy")
     is_rocm = kind == "rocm" or (torch and torch.version.hip) or (cupy and cupy.cuda.runtime.is_hip)
     return Device(Platform.ROCM if is_rocm else Platform.CUDA, int(ordinal or 0), 0)
 

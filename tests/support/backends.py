@@ -121,7 +121,8 @@ def cupy_backend():
         return cupy.ndarray(shape, flat.dtype, flat.data + offset * size, steps)
 
     platform = "rocm" if cupy.cuda.runtime.is_hip else "cuda"
-    return Backend(platform, "cupy", cupy.ndarray, "cuda:0", cupy.array, view, cupy.asnumpy, 0.25)
+    device = cupy.cuda.Device(0)
+    return Backend(platform, "cupy", cupy.ndarray, device, cupy.array, view, cupy.asnumpy, 0.25)
 
 
 BACKENDS = {
