@@ -45,6 +45,7 @@ core: .venv/installed-dev
 	$(PYTHON) -m pip install --quiet --editable .
 	touch $@
 
+# ALSO_INSTALL adds requirements, such as an older NumPy.
 .venv/installed-dev: .venv/installed
-	$(PYTHON) -m pip install --quiet --editable '.[dev]'
+	$(PYTHON) -m pip install --quiet --editable '.[dev]' $(ALSO_INSTALL:%='%')
 	touch $@

@@ -1,7 +1,7 @@
 #!/bin/sh
-# Builds the core with `juliac --trim` into one archive of about 25 MB, for GPU machines that have
+# Builds the core with `juliac --trim` into one archive of about 40 MB, for GPU machines that have
 # no Julia. Needs Julia 1.12 on x86-64 Linux, cc, strip and xz. The build fails on any dynamic
-# dispatch behind the entry points. docs/gpu.md says how to use the archive.
+# dispatch behind the entry points. CONTRIBUTING.md says how to use the archive.
 #
 #     tools/trimmed_core/build.sh ARCHIVE.tar.xz [CPU_TARGET]
 set -eu
