@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from batched_linalg import SetupError
-from batched_linalg._runtime import cxx_library, install, locate
+from batched_linalg._runtime import install, locate, shared_libraries
 from guest import run, script
 
 
@@ -161,7 +161,7 @@ def test_a_julia_that_needs_a_newer_libstdcxx_than_the_loaded_one(direct, tmp_pa
     julia = locate.inspect(str(mock_julia(tmp_path, "1.12.0")))
     runtime = tmp_path / "lib/julia/libjulia-internal.so"
     runtime.write_bytes(b"\0GLIBCXX_3.4.9\0")
-    cxx_library.check(julia)
+    shared_libraries.check(julia)
     runtime.write_bytes(b"\0GLIBCXX_3.4.9\0GLIBCXX_3.4.100\0")
     with pytest.raises(SetupError, match=r"needs GLIBCXX_3\.4\.100.*export LD_PRELOAD="):
-        cxx_library.check(julia)
+        shared_libraries.check(julia)

@@ -76,6 +76,11 @@ def test_faulthandler_is_switched_around_the_start_and_still_reports(direct):
     assert "Fatal Python error: Segmentation fault" in result.stderr
 
 
+@pytest.mark.parametrize("first", ["import hashlib", "import ssl", "work()"])
+def test_openssl_is_loaded_before_or_after(direct, first):
+    run(script(PRELUDE, first, "work(); import ssl; ssl.create_default_context()"), direct)
+
+
 def test_closed_standard_streams(direct):
     code = """
     os.closerange(0, 3)

@@ -57,10 +57,11 @@ real_bytes(dtype::DType) = element_bytes(real_dtype(dtype))
 
 "Call `f(T)` with the element type as a constant: four static calls, no dynamic dispatch."
 @inline function with_eltype(f::F, dtype::DType) where {F}
-    dtype == FLOAT32 && return f(Float32)
-    dtype == FLOAT64 && return f(Float64)
-    dtype == COMPLEX64 && return f(ComplexF32)
-    return f(ComplexF64)
+    # Unless inlined, `f` is not specialized on a type by Julia 1.10, and allocates.
+    dtype == FLOAT32 && return @inline f(Float32)
+    dtype == FLOAT64 && return @inline f(Float64)
+    dtype == COMPLEX64 && return @inline f(ComplexF32)
+    return @inline f(ComplexF64)
 end
 
 "Where a caller's matrix lies. Strides count bytes. A vector is a matrix of one column."

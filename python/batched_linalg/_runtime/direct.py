@@ -4,7 +4,7 @@ import ctypes
 import os
 
 from ..errors import SetupError
-from . import cxx_library, process_state, through_juliacall
+from . import process_state, shared_libraries, through_juliacall
 from .locate import HOW_TO_GET_JULIA, Julia
 from .session import Session
 
@@ -27,7 +27,7 @@ _SETTINGS = {
 
 
 def start(julia: Julia) -> Session:
-    cxx_library.check(julia)
+    shared_libraries.check(julia)
     with process_state.preserved(_SETTINGS):
         try:
             # Calls keep the GIL, so that no thread can fork a half-started Julia.

@@ -8,9 +8,11 @@ import atexit
 import ctypes
 import os
 
+from batched_linalg._runtime import shared_libraries
 from batched_linalg._runtime.locate import find_julia
 
 _julia = find_julia()
+shared_libraries.check(_julia)
 _library = ctypes.PyDLL(_julia.library, ctypes.RTLD_GLOBAL)
 _options = (ctypes.c_char_p * 4)(b"julia", b"--threads=1", b"--handle-signals=no")
 _library.jl_parse_opts(ctypes.byref(ctypes.c_int(3)), ctypes.byref(ctypes.pointer(_options)))
