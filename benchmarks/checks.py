@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.workloads import Array, Workload
+from benchmarks.workloads import Array, Workload, singular_values
 
 CONTRACT = 50.0
 
@@ -86,7 +86,7 @@ def _values(a: Array, values: Array, truth: Array) -> tuple[str, float]:
 
 def _svd_vals(a: Array, s: Array) -> Residuals:
     _expect_shapes(a, (s, min(a.shape[-2:])))
-    yield _values(a, s, np.linalg.svdvals(a))
+    yield _values(a, s, singular_values(a))
 
 
 def _svd_compact(a: Array, u: Array, s: Array, vh: Array) -> Residuals:
@@ -154,7 +154,7 @@ def _truncation(function: str, workload: Workload, result: Any) -> Residuals:
     svd = function == "svd_trunc"
     yield from _blockwise(_singular_triplets if svd else _eigenpairs, workload, factors)
     kept = [abs(values) for values in factors[1 if svd else 0]]
-    spectra = [np.linalg.svdvals(block) for block in workload.blocks]
+    spectra = [singular_values(block) for block in workload.blocks]
     yield from map(_values, workload.blocks, kept, spectra)
 
     labels = workload.rule.get("groups", [None] * len(kept))

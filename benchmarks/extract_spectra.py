@@ -16,7 +16,7 @@ def extract(data: Path) -> dict[str, Any]:
     entries: dict[str, Any] = {"format": workloads.SPECTRA_FORMAT}
     for name in workloads.LISTS:
         original = workloads.read_original(name, data)
-        spectrum = np.linalg.eigvalsh if name == workloads.EIGH_LIST else np.linalg.svdvals
+        spectrum = np.linalg.eigvalsh if name == workloads.EIGH_LIST else workloads.singular_values
         fields = {
             "dtype": original.blocks[0].dtype.name,
             "shapes": np.array([block.shape for block in original.blocks]),

@@ -21,7 +21,7 @@ import threadpoolctl
 import torch
 
 from benchmarks import checks, timing
-from benchmarks.workloads import Array, Workload
+from benchmarks.workloads import Array, Workload, singular_values
 
 # What the peers are charged for each of our functions. They truncate for free, and their LQ is
 # the QR of blocks that were transposed beforehand.
@@ -40,11 +40,11 @@ OPERATIONS = {
 Routine = Callable[[Any], Any]
 
 
-def _array_api_routines(linalg: Any) -> dict[str, Routine]:
+def _array_api_routines(linalg: Any, svd_vals: Routine) -> dict[str, Routine]:
     return {
         "svd_compact": partial(linalg.svd, full_matrices=False),
         "svd_full": linalg.svd,
-        "svd_vals": linalg.svdvals,
+        "svd_vals": svd_vals,
         "eigh_full": linalg.eigh,
         "eigh_vals": linalg.eigvalsh,
         "qr_compact": linalg.qr,
@@ -52,7 +52,7 @@ def _array_api_routines(linalg: Any) -> dict[str, Routine]:
 
 
 _ROUTINES: dict[str, dict[str, Routine]] = {
-    "numpy": _array_api_routines(np.linalg),
+    "numpy": _array_api_routines(np.linalg, singular_values),
     "scipy": {
         "svd_compact": partial(scipy.linalg.svd, full_matrices=False, check_finite=False),
         "svd_full": partial(scipy.linalg.svd, check_finite=False),
@@ -61,7 +61,7 @@ _ROUTINES: dict[str, dict[str, Routine]] = {
         "eigh_vals": partial(scipy.linalg.eigh, eigvals_only=True, check_finite=False),
         "qr_compact": partial(scipy.linalg.qr, mode="economic", check_finite=False),
     },
-    "torch": _array_api_routines(torch.linalg),
+    "torch": _array_api_routines(torch.linalg, torch.linalg.svdvals),
 }
 
 

@@ -94,6 +94,10 @@ def load(name: str, data: Path | None = None, *, hermitian: bool = False) -> Wor
     return workload
 
 
+def singular_values(block: Array) -> Array:
+    return np.linalg.svd(block, compute_uv=False)
+
+
 def gaussian(rng: np.random.Generator, shape: Iterable[int], dtype: DTypeLike) -> Array:
     """An array whose real (and imaginary) parts are standard normal."""
     shape = tuple(shape)

@@ -38,7 +38,7 @@ def few_blocks(function):
 
 @pytest.mark.parametrize("name", workloads.LISTS)
 def test_rebuilt_lists_have_the_stored_spectra(name):
-    spectrum = np.linalg.eigvalsh if name == workloads.EIGH_LIST else np.linalg.svdvals
+    spectrum = np.linalg.eigvalsh if name == workloads.EIGH_LIST else workloads.singular_values
     with peers.blas_threads(1):
         blocks = workloads.load(name).blocks
         for block, stored in zip(blocks, workloads.stored_spectra(name), strict=True):

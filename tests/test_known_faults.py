@@ -6,7 +6,7 @@ import batched_linalg as bl
 import numpy as np
 import pytest
 from scipy.linalg import hadamard
-from support.family import check, over
+from support.family import EIGH, check, over
 
 SVD = bl.batched_svd_compact
 
@@ -58,6 +58,17 @@ def test_a_steep_and_degenerate_spectrum(backend):
     H, i = hadamard(32), np.arange(32)
     values = 2.0 ** (-6 * (i // 4))
     hold_values(backend, [H * values @ H[:, (5 * i + 3) % 32].T / 32], [values])
+
+
+@over([SVD, bl.batched_svd_trunc, bl.batched_eigh_full, bl.batched_eigh_vals])
+@pytest.mark.parametrize("side", [2, 3, 4, 6, 40])
+def test_couplings_that_lapacks_dqds_neglects(rng, function, side):
+    """Up to 100 ε, which on a small block is more than the contract allows."""
+    keywords = {"maxrank": 1} if function is bl.batched_svd_trunc else {}
+    for coupling in np.finfo(float).eps * np.arange(3, 300, 3):
+        block = np.eye(side) + coupling * np.eye(side, k=1) * rng.uniform(0.7, 1, side)
+        block = block + block.T if function in EIGH else block
+        check(function, block, function(block, **keywords))
 
 
 def test_eigh_with_repeated_structure(backend):

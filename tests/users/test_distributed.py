@@ -76,7 +76,8 @@ def assert_same_result(result, expected):
         for future, array in zip(futures, arrays, strict=True):
             gathered = future.result(timeout=300)
             assert type(gathered) is type(array)
-            assert_allclose(np.asarray(gathered), np.asarray(array), atol=1e-11, strict=True)
+            assert (gathered.shape, gathered.dtype) == (array.shape, array.dtype)
+            assert_allclose(np.asarray(gathered), np.asarray(array), atol=1e-11)
 
 
 @pytest.mark.parametrize("form", ["arrays", "futures", "mixed"])

@@ -72,7 +72,8 @@ def test_svd_has_tenpys_legs_values_and_product(rng, dtype, blocked):
         for i in (0, 1):
             assert_same_structure(ours[i], theirs[i])
         for i in (2, 3, 4):
-            assert_allclose(ours[i], theirs[i], atol=atol, strict=True)
+            assert (ours[i].shape, ours[i].dtype) == (theirs[i].shape, theirs[i].dtype)
+            assert_allclose(ours[i], theirs[i], atol=atol)
 
 
 def test_full_svd(matrix):

@@ -69,6 +69,8 @@ def _precompile(session: Session) -> None:
     project = source_directory() / cpu
     command += [f"--project={project}", "--startup-file=no"]
     command += ["-e", f"{_expose_sources()}; Base.require({_PACKAGE})"]
+    # By itself, Julia takes half of the cores.
+    threads = {"JULIA_IMAGE_THREADS": "2"} if (os.cpu_count() or 1) in (2, 3) else {}
     depot = depots.split(":")[0]
     try:
         with one_time.exclusively(Path(depot, "batched-linalg.lock"), "compiling the Julia core"):
@@ -78,7 +80,7 @@ def _precompile(session: Session) -> None:
                 f"compiling the Julia core for this CPU ({cpu}) into {depot}. "
                 "This takes a minute or two, once."
             )
-            failure = one_time.run(command, {**os.environ, "JULIA_DEPOT_PATH": depots})
+            failure = one_time.run(command, {**threads, **os.environ, "JULIA_DEPOT_PATH": depots})
     except OSError as error:
         raise SetupError(
             f"The Julia core cannot be compiled into {depot}: {error}. Put a writable directory "

@@ -18,7 +18,7 @@ def faults(upload: Callable[[Any], Any], download: Callable[[Any], Any]) -> Iter
     """Describe each wrong result on the device that `upload` copies NumPy arrays to."""
     for dtype in map(np.dtype, ("float32", "float64", "complex64", "complex128")):
         for name, side, found, expected in _comparisons(dtype, upload, download):
-            bound = _TOLERANCE * side * np.finfo(dtype).eps
+            bound = _TOLERANCE * side * float(np.finfo(dtype).eps)
             if found.shape != expected.shape or not np.allclose(found, expected, 0, bound):
                 yield f"{name} is wrong on a {side}x{side} block of {dtype}"
 

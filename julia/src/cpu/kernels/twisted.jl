@@ -1,96 +1,12 @@
-# The SVD B = U S Wᵀ of a real bidiagonal matrix: all values, then any of the vectors, each in O(n)
-# and one per lane. Always in double precision.
+# Any of the vectors of a real bidiagonal B = U S Wᵀ whose values are known, each in O(n) and one
+# per lane.
 #
-# Values come from dqds, to high relative accuracy. The tridiagonal matrix G with a zero diagonal
-# and (d₁, e₁, d₂, …) beside it has for each s an eigenvector (w₁, u₁, w₂, …), which a twisted
-# factorization of G - s gives (Fernando; Dhillon and Parlett). Its rounding errors amount to
-# relative changes of d and e, so a residual that is small relative to s makes u and w orthogonal
-# to those of all values but the relatively near ones; Gram–Schmidt sees to these. The residuals
-# and what Gram–Schmidt leaves are checked on every call. Values that agree to the last digits
-# fail that check, and divide and conquer takes over.
-
-"A bidiagonal matrix of a block scaled to about 1. Only its leading `side[1]` rows count."
-struct Bidiagonal
-    d::Span{Float64}
-    e::Span{Float64}
-    values::Span{Float64}   # descending
-    order::Span{Int}        # the values whose vectors come first, second, …
-    side::Span{Int}
-    shift::Span{Float64}    # see `factor_shifted!`
-end
-
-@inline carve_bidiagonal(arena::Arena, n::Int) =
-    Bidiagonal(carve(arena, Float64, n), carve(arena, Float64, n), carve(arena, Float64, n),
-        carve(arena, Int, n), carve(arena, Int, 1), carve(arena, Float64, 1))
-
-side(B::Bidiagonal) = B.side[1]
-
-function set_side!(B::Bidiagonal, n::Int)
-    while n > 0 && B.d[n] == 0 && (n == 1 || B.e[n-1] == 0)
-        n -= 1
-    end
-    n > 0 && (B.e[n] = 0)
-    B.side[1] = n
-end
-
-# Diagonal entries are raised to between one and two times this, far below rounding, so that
-# values are positive and those that stand for zeros differ.
-const LEAST_DIAGONAL = 2.0^-120
-
-"The `j`th value as the caller sees it."
-singular_value(B::Bidiagonal, j::Int) =
-    j <= side(B) && B.values[j] > 2LEAST_DIAGONAL ? B.values[j] : 0.0
-
-@inline values_scratch(arena::Arena, n::Int) = carve(arena, Float64, 4n + 4)
-
-function find_values!(B::Bidiagonal, scratch::Ptr{UInt8})
-    (; d, e, values, order), n = B, side(B)
-    squares, headroom = values_scratch(Arena(scratch), n), 2.0^200
-    for j in 1:n
-        abs(d[j]) < LEAST_DIAGONAL && (d[j] = LEAST_DIAGONAL * (1 + (j - 1) / n))
-        squares[2j-1], squares[2j] = (headroom * d[j])^2, (headroom * e[j])^2
-    end
-    lapack(Val(:lasq2), Float64, n, squares) == 0 || return false
-    for j in 1:n
-        values[j], order[j] = sqrt(squares[j]) / headroom, j
-    end
-    return all_finite(slice(values, 1:n))
-end
-
-"""
-`B` holds a symmetric tridiagonal T. Replace it by the factor in T + shift = Bᵀ B, whose W are the
-eigenvectors, and return the shift. It is tiny for a density matrix, whose small values thus stay
-relatively far apart. A shift that would drown most values is not made, nor one that would round
-those of a diagonal T: then `B` keeps T, for LAPACK, and the shift is `Inf`.
-"""
-function factor_shifted!(B::Bidiagonal, scratch::Ptr{UInt8})
-    (; d, e), n = B, side(B)
-    all(j -> e[j] == 0, 1:n) && return Inf
-    pivots, shift, ample = values_scratch(Arena(scratch), n), 0.0, 0.0
-    for j in 1:n
-        ample = max(ample, abs(e[j]) + (j > 1 ? abs(e[j-1]) : 0.0) - d[j])
-    end
-    while !is_semidefinite!(pivots, d, e, n, shift)
-        raised = max(4shift, eps())
-        shift = shift < ample ? min(raised, ample) : shift + max(shift / 64, eps())
-    end
-    n * shift^2 > 16sum(j -> d[j]^2 + 2e[j]^2, 1:n; init=0.0) && return Inf
-    for j in 1:n
-        d[j] = sqrt(pivots[j])
-        e[j] == 0 || (e[j] /= d[j])
-    end
-    return shift
-end
-
-function is_semidefinite!(pivots::Span, d::Span, e::Span, n::Int, shift::Float64)
-    taken = 0.0
-    for j in 1:n
-        pivots[j] = (d[j] + shift) - taken
-        pivots[j] < 0 && return false
-        taken = e[j] == 0 ? 0.0 : e[j] / pivots[j] * e[j]
-    end
-    return true
-end
+# The tridiagonal matrix G with a zero diagonal and (d₁, e₁, d₂, …) beside it has for each s an
+# eigenvector (w₁, u₁, w₂, …), which a twisted factorization of G - s gives (Fernando; Dhillon and
+# Parlett). Its rounding errors amount to relative changes of d and e, so a residual that is small
+# relative to s makes u and w orthogonal to those of all values but the relatively near ones;
+# Gram–Schmidt sees to these. The residuals and what Gram–Schmidt leaves are checked on every call.
+# Values that agree to the last digits fail that check, and divide and conquer takes over.
 
 "`U` and `W` hold one vector per lane of `F`. The rest serves either method."
 @inline function vectors_scratch(arena::Arena, ::Type{F}, n::Int, count::Int) where {F}
