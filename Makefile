@@ -26,7 +26,7 @@ test-python: core
 	$(WITH_JULIA) $(PYTHON) -m pytest -q
 
 test-julia: core
-	$(WITH_JULIA) "$$JULIA" --project --threads=2 --startup-file=no julia/test/runtests.jl
+	$(WITH_JULIA) "$$JULIA" --project -O0 --threads=2 --startup-file=no julia/test/runtests.jl
 
 test-gpu-sim: core
 	$(WITH_JULIA) tests/gpu_sim/run.sh

@@ -1,6 +1,7 @@
-# julia --project --threads=2 julia/test/runtests.jl [part...]
+# julia --project -O0 --threads=2 julia/test/runtests.jl [part...]
 #
-# Runs every part, or those named. Add `--check-bounds=yes` to check each access of the kernels.
+# Runs every part, or those named. -O0 spares optimizing the tests; the precompiled core stays as it
+# is. Add `--check-bounds=yes` to check each access of the kernels.
 
 using Test
 
@@ -10,7 +11,7 @@ using .Suite
 const PARTS = ["accuracy", "interface", "failures", "allocations", "docs", "gradients",
     "lane_widths"]
 
-@testset verbose = true "BatchedLinalg" begin
+@testset "BatchedLinalg" begin
     @testset "$part" for part in (isempty(ARGS) ? PARTS : ARGS)
         # A module each, so that the parts share no names.
         Base.include(Core.eval(Main, :(module $(gensym(part)) end)), joinpath(@__DIR__, "$part.jl"))

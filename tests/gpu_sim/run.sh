@@ -7,4 +7,4 @@ python=${PYTHON:-python}
 "$python" tests/gpu_sim/build.py >/dev/null
 "$python" -m pytest -q tests/gpu_sim
 "$python" -m pytest -q tests --backends gpu_sim.backends
-"${JULIA:-julia}" --project --startup-file=no tests/gpu_sim/runtests.jl
+"${JULIA:-julia}" --project -O0 --startup-file=no tests/gpu_sim/runtests.jl
