@@ -115,8 +115,8 @@ def test_every_size_around_each_crossover(backend, rng, function, dtype):
 def test_large_blocks_and_their_crossovers(backend, rng, function):
     if backend.scale < 1:
         pytest.skip("too much for a light load")
-    hold_around_crossovers(backend, rng, function, "float32", lambda n: (n, n), 1, 160, 513)
-    blocks = blocks_for(function, rng, [(530, 513)], "float64")
+    hold_around_crossovers(backend, rng, function, "complex128", lambda n: (n, n), 1, 160, 520)
+    blocks = blocks_for(function, rng, [(530, 513)], "float32")
     hold_to_contract(backend, function, blocks, ["gaussian"])
 
 

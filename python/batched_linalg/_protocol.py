@@ -162,6 +162,7 @@ def _connect() -> Core:
     py_object, size = ctypes.py_object, ctypes.c_ssize_t
     connect = ctypes.PYFUNCTYPE(size, ctypes.c_void_p, size, py_object, py_object)(start())
     table = (ctypes.c_void_p * 3)()
-    register_bytes = connect(table, object.__basicsize__, list, _numpy_c_api())
+    arguments = (table, object.__basicsize__, list, _numpy_c_api())
+    register_bytes = calling_threads().run(functools.partial(connect, *arguments))
     factorize, ranks, plan = map(ctypes.PYFUNCTYPE(ctypes.c_int32, *[py_object] * 5), table)
     return Core(factorize, ranks, plan, register_bytes)

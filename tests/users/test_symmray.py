@@ -32,6 +32,8 @@ TRUNCATIONS = [
 
 @pytest.fixture(params=itertools.product(["sparse", "packed", "flat"], [False, True]), ids=str)
 def kind(request):
+    if request.param[0] == "flat" and np.__version__.startswith("1."):
+        pytest.skip("symmray's flat arrays need NumPy 2")
     return dict(zip(("layout", "fermionic"), request.param, strict=True))
 
 

@@ -25,4 +25,4 @@ def start() -> int:
 
 _protocol.start = start
 # The trimmed runtime adopts each calling thread by itself.
-_protocol.calling_threads = lambda: SimpleNamespace(admit=lambda: True)
+_protocol.calling_threads = lambda: SimpleNamespace(admit=lambda: True, run=lambda call: call())

@@ -120,9 +120,12 @@ function plan_entry(bytes::PyObject, inputs::PyObject, ::PyObject, ::PyObject, r
     end
 end
 
-macro entry_point(name)
-    return esc(:(@cfunction($name, Status, (PyObject, PyObject, PyObject, PyObject, PyObject))))
+macro entry_points()
+    pointer(name) = :(@cfunction($name, Status, (PyObject, PyObject, PyObject, PyObject, PyObject)))
+    return esc(Expr(:tuple, map(pointer, (:factorize_entry, :ranks_entry, :plan_entry))...))
 end
+
+const ENTRY_POINTS = Ref((C_NULL, C_NULL, C_NULL))
 
 """
 Learn the interpreter's layout, and write the entry points into `table`. Python calls this once,
@@ -131,13 +134,15 @@ with the GIL, whichever way Julia was started.
 function connect(table::Ptr{Ptr{Cvoid}}, header_bytes::Int, list_type::PyObject,
     numpy_capsule::PyObject)
     INTERPRETER[] = Interpreter(header_bytes, list_type, numpy_capsule)
-    unsafe_store!(table, @entry_point(factorize_entry), 1)
-    unsafe_store!(table, @entry_point(ranks_entry), 2)
-    unsafe_store!(table, @entry_point(plan_entry), 3)
+    unsafe_store!(Ptr{NTuple{3,Ptr{Cvoid}}}(table), ENTRY_POINTS[])
     return REGISTER_BYTES
 end
 
-connect_pointer() = @cfunction(connect, Int, (Ptr{Ptr{Cvoid}}, Int, PyObject, PyObject))
+function connect_pointer()
+    # Before 1.12 a precompiled `@cfunction` boxes its arguments, which would leak on every call.
+    ENTRY_POINTS[] = @static VERSION < v"1.12" ? eval(:(@entry_points)) : @entry_points
+    return @cfunction(connect, Int, (Ptr{Ptr{Cvoid}}, Int, PyObject, PyObject))
+end
 
 "Write the address of `connect` to `address`."
 publish_connect(address::UInt) =

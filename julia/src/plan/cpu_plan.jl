@@ -46,8 +46,9 @@ function single_kernel(options::Options, tuning::Tuning, m::Int, n::Int)
     (driver == GESVDJ || driver == JACOBI) && return JACOBI_KERNEL
     driver == GESVD && return GESVD_KERNEL
     driver == GESDD && return GESDD_KERNEL
-    element_bytes(options.dtype) * m * n <= tuning.panel_bytes && return PANEL_KERNEL
-    is_qr(operation) && return GEQRF_KERNEL
+    bytes = element_bytes(options.dtype) * m * n
+    is_qr(operation) && return bytes <= tuning.panel_qr_bytes ? PANEL_KERNEL : GEQRF_KERNEL
+    bytes <= tuning.panel_bytes && return PANEL_KERNEL
     is_eigh(operation) && return SYEVD_KERNEL
     # gesdd takes a QR first, which wins on tall blocks.
     return driver == GESVDX || m <= 2n ? GEBRD_KERNEL : GESDD_KERNEL

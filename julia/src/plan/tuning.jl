@@ -10,6 +10,8 @@ Base.@kwdef struct Tuning{bytes}
     lanes_penalty::Float64 = 1
     "A panel takes a block of at most this size. Beyond it, blocking for the cache pays."
     panel_bytes::Int = 4 * 1024 * 1024
+    "The same for QR, all of which LAPACK can block."
+    panel_qr_bytes::Int = 1536 * 1024
     "Only blocks with a longer side than this may use threaded BLAS, which changes the bits."
     threaded_side::Int = 512
     "Threaded BLAS leaves about this, over the shorter side, of a block's work serial."
