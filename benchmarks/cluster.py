@@ -12,25 +12,28 @@ from distributed import Client, LocalCluster, wait
 
 from benchmarks import machine, markdown, timing
 
-BATCHES = ((32, 50), (32, 200), (32, 400), (32, 700))  # count, side
+BATCHES = ((32, 50), (32, 200), (32, 400), (64, 500))  # count, side
 
 
-def _on_cluster(client: Client, blocks: list[Any], maxrank: int) -> float:
-    U, S, Vh, error = remote.batched_svd_trunc(blocks, client=client, maxrank=maxrank)
+def _on_cluster(function: str, client: Client, blocks: list[Any], **rule: Any) -> Any:
+    U, S, Vh, *_ = getattr(remote, function)(blocks, client=client, **rule)
     wait([*U, *S, *Vh])
-    return float(error)
+    return S
 
 
 def _row(client: Client, count: int, side: int) -> list[str]:
     blocks = list(np.random.default_rng(0).standard_normal((count, side, side)))
-    maxrank = count * side // 4
-    local = functools.partial(bl.batched_svd_trunc, blocks, maxrank=maxrank, threads=1)
-    spread = functools.partial(_on_cluster, client, client.scatter(blocks), maxrank)
-    np.testing.assert_allclose(spread(), local().error, rtol=1e-12)
-    contenders = {"local": timing.Contender(local), "spread": timing.Contender(spread)}
-    times = timing.race(contenders, timing.QUICK)
-    gain = markdown.ratio(times["local"] / times["spread"])
-    return [f"{count} of {side}×{side}", *map(markdown.duration, times.values()), gain]
+    futures, row = client.scatter(blocks), [f"{count} of {side}×{side}"]
+    rules = {"batched_svd_compact": {}, "batched_svd_trunc": {"maxrank": count * side // 4}}
+    for function, rule in rules.items():
+        local = functools.partial(getattr(bl, function), blocks, threads=1, **rule)
+        spread = functools.partial(_on_cluster, function, client, futures, **rule)
+        found, expected = map(np.concatenate, (client.gather(spread()), local().S))
+        np.testing.assert_allclose(found, expected, rtol=0, atol=1e-10)
+        contenders = {"local": timing.Contender(local), "spread": timing.Contender(spread)}
+        times = timing.race(contenders, timing.QUICK)
+        row += [markdown.duration(times["local"]), markdown.ratio(times["local"] / times["spread"])]
+    return row
 
 
 def report(workers: int) -> str:
@@ -43,7 +46,9 @@ def report(workers: int) -> str:
     )
     with cluster, Client(cluster) as client:
         rows = [_row(client, count, side) for count, side in BATCHES]
-    return markdown.table(["Blocks", "One process", f"{workers} workers", "Gain"], rows)
+    gain = f"Gain on {workers} workers"
+    header = ["Blocks", "`svd_compact`, one process", gain, "`svd_trunc`, one process", gain]
+    return markdown.table(header, rows)
 
 
 if __name__ == "__main__":

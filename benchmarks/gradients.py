@@ -10,6 +10,7 @@ import fnmatch
 import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import batched_linalg as bl
 import torch
@@ -32,6 +33,19 @@ def looped_svd(blocks: Sequence[Tensor], ranks: Sequence[int] | None) -> list[tu
     return list(zip(*((U[:, :r], S[:r], Vh[:r]) for (U, S, Vh), r in pairs if r), strict=True))
 
 
+class _Loss(torch.autograd.Function):
+    """Stands for a scalar loss with known cotangents, and costs next to nothing."""
+
+    @staticmethod
+    def forward(ctx: Any, cotangents: Sequence[Tensor], *_: Tensor) -> Tensor:
+        ctx.cotangents = cotangents
+        return torch.zeros(())
+
+    @staticmethod
+    def backward(ctx: Any, _: Tensor) -> tuple[Tensor | None, ...]:
+        return None, *ctx.cotangents
+
+
 def with_backward(forward: Forward, blocks: Sequence[Tensor]) -> Step:
     def outputs() -> list[Tensor]:
         return [tensor for factor in forward() for tensor in factor]
@@ -43,7 +57,9 @@ def with_backward(forward: Forward, blocks: Sequence[Tensor]) -> Step:
         weights = torch.arange(product.numel()).view(product.shape).double().sin()
         loss = loss + (product * weights).sum().real
     cotangents = torch.autograd.grad(loss, [*U, *S, *Vh])
-    return lambda: torch.autograd.grad(outputs(), blocks, cotangents, allow_unused=True)
+    return lambda: torch.autograd.grad(
+        _Loss.apply(cotangents, *outputs()), blocks, allow_unused=True
+    )
 
 
 def check(blocks: Sequence[Tensor], ours: Step, theirs: Step) -> None:

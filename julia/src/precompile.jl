@@ -1,5 +1,5 @@
 # The code behind the entry points has no dynamic dispatch, so naming them compiles all of it.
-for entry in (factorize_entry, ranks_entry, plan_entry)
+for entry in (factorize_entry, ranks_entry, plan_entry, pullback_entry)
     precompile(entry, ntuple(Returns(PyObject), 5))
 end
 precompile(serve, (PoolPointer,))

@@ -106,11 +106,18 @@ def _prepare_and_run(call: Call, items: list[Any], out: Any) -> Outcome:
     return _autograd.factorize(call, arrays)
 
 
-def run(call: Call, arrays: list[Any], out: Any = None, converted: Sequence[Any] = ()) -> Outcome:
+def run(
+    call: Call,
+    arrays: list[Any],
+    out: Any = None,
+    converted: Sequence[Any] = (),
+    *,
+    as_numpy: bool = False,
+) -> Outcome:
     """Factor prepared arrays: the blocks, or one stack.
 
     Returns a list of arrays per factor, and after a truncation each group's error. A stack gives
-    one stack per factor, unless it is truncated.
+    one stack per factor, unless it is truncated. A list on the CPU can give its factors `as_numpy`.
     """
     library = library_of(arrays[0] if arrays else None)
     dtype = common_dtype(library, arrays)
@@ -140,4 +147,4 @@ def run(call: Call, arrays: list[Any], out: Any = None, converted: Sequence[Any]
         errors = [library.scalar(error, dtype.real_type) for error in _pop_errors(call, results)]
     if hooks is not None:
         return hooks.factors, errors
-    return [library.from_core(factor) for factor in results], errors
+    return results if as_numpy else list(map(library.from_core, results)), errors

@@ -115,13 +115,14 @@ class Hooks(Protocol):
 
 
 # (request, inputs, rule, hooks, results) -> status
-EntryPoint: TypeAlias = Callable[[bytes, Operand, list[bytes], Hooks | None, list[Any]], int]
+EntryPoint: TypeAlias = Callable[[bytes, Operand, list[Any], Hooks | None, list[Any]], int]
 
 
 class Core(NamedTuple):
     factorize: EntryPoint
     ranks: EntryPoint
     plan: EntryPoint
+    pullback: EntryPoint
     register_bytes: int
 
 
@@ -140,8 +141,8 @@ def core() -> Core:
         admitted = calling_threads().admit()
         found = _connect()
         if not admitted:
-            factorize, ranks, plan = (functools.partial(_delegate, entry) for entry in found[:3])
-            found = found._replace(factorize=factorize, ranks=ranks, plan=plan)
+            delegating = [functools.partial(_delegate, entry) for entry in found[:-1]]
+            found = Core._make([*delegating, found.register_bytes])
         _this_thread.core = found
     return found
 
@@ -161,8 +162,8 @@ def _connect() -> Core:
     """Start Julia if need be. The core releases the GIL itself, once it has read its arguments."""
     py_object, size = ctypes.py_object, ctypes.c_ssize_t
     connect = ctypes.PYFUNCTYPE(size, ctypes.c_void_p, size, py_object, py_object)(start())
-    table = (ctypes.c_void_p * 3)()
+    table = (ctypes.c_void_p * 4)()
     arguments = (table, object.__basicsize__, list, _numpy_c_api())
     register_bytes = calling_threads().run(functools.partial(connect, *arguments))
-    factorize, ranks, plan = map(ctypes.PYFUNCTYPE(ctypes.c_int32, *[py_object] * 5), table)
-    return Core(factorize, ranks, plan, register_bytes)
+    entry_points = map(ctypes.PYFUNCTYPE(ctypes.c_int32, *[py_object] * 5), table)
+    return Core._make([*entry_points, register_bytes])

@@ -120,12 +120,40 @@ function plan_entry(bytes::PyObject, inputs::PyObject, ::PyObject, ::PyObject, r
     end
 end
 
-macro entry_points()
-    pointer(name) = :(@cfunction($name, Status, (PyObject, PyObject, PyObject, PyObject, PyObject)))
-    return esc(Expr(:tuple, map(pointer, (:factorize_entry, :ranks_entry, :plan_entry))...))
+struct SavedFactors
+    addresses::NTuple{3,Ptr{UInt8}}     # of all U, all S and all Vh, each end to end in C order
+    broadening::Float64
 end
 
-const ENTRY_POINTS = Ref((C_NULL, C_NULL, C_NULL))
+"""
+Fills the inputs with the gradients of SVDs. In place of a rule it takes the bytes of `SavedFactors`
+and an operand of cotangents per factor, in which an empty array stands for zeros.
+"""
+function pullback_entry(bytes::PyObject, inputs::PyObject, given::PyObject, ::PyObject,
+    results::PyObject)
+    return serve_request(bytes, inputs, 2, results) do _, options, views, allocations
+        job = Job(options, views, allocations)
+        factors = Outputs(allocations, options.operation, length(views))
+        saved = bytes_span(SavedFactors, list_item(given, 1))[1]
+        for factor in (LEFT, VALUES, RIGHT)
+            lay_end_to_end!(job, factor, saved.addresses[Int(factor)])
+            read_operand!(factors[factor], list_item(given, Int(factor) + 1),
+                factor_dtype(options.dtype, factor), factor == VALUES ? 1 : 2) ||
+                fail(INTERNAL_ERROR; message="the cotangents do not fit the job")
+        end
+        without_gil(allocations, results, C_NULL, false) do caller
+            pull_back_on_cpu!(caller, job, Cotangents(factors, saved.broadening), HostTuning())
+        end
+    end
+end
+
+macro entry_points()
+    pointer(name) = :(@cfunction($name, Status, (PyObject, PyObject, PyObject, PyObject, PyObject)))
+    names = (:factorize_entry, :ranks_entry, :plan_entry, :pullback_entry)
+    return esc(Expr(:tuple, map(pointer, names)...))
+end
+
+const ENTRY_POINTS = Ref((C_NULL, C_NULL, C_NULL, C_NULL))
 
 """
 Learn the interpreter's layout, and write the entry points into `table`. Python calls this once,
@@ -134,7 +162,7 @@ with the GIL, whichever way Julia was started.
 function connect(table::Ptr{Ptr{Cvoid}}, header_bytes::Int, list_type::PyObject,
     numpy_capsule::PyObject)
     INTERPRETER[] = Interpreter(header_bytes, list_type, numpy_capsule)
-    unsafe_store!(Ptr{NTuple{3,Ptr{Cvoid}}}(table), ENTRY_POINTS[])
+    unsafe_store!(Ptr{NTuple{4,Ptr{Cvoid}}}(table), ENTRY_POINTS[])
     return REGISTER_BYTES
 end
 

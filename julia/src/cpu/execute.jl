@@ -12,12 +12,21 @@ end
 const NO_STAGING = Staging(Outputs(Span{View}(), Span{View}(), Span{View}()), Span{Ptr{UInt8}}(),
     ABSORB_NONE, Span{Int}(), NO_DECISION)
 
+"What a pullback starts from. An empty view stands for zeros, and a negative broadening for none."
+struct Cotangents
+    factors::Outputs
+    broadening::Float64
+end
+
+const NO_COTANGENTS = Cotangents(NO_STAGING.outputs, -1)
+
 "One pass of all workers over the groups `next[]` to `last`."
 struct Sweep{Tu<:Tuning}
     job::Job
     plan::CpuPlan
     tuning::Tu
     staging::Staging
+    cotangents::Cotangents
     scratch::Ptr{UInt8}
     next::Ptr{Int}
     last::Int
@@ -50,6 +59,8 @@ end
 function run_group!(::Type{T}, sweep::Sweep, index::Int, scratch::Ptr{UInt8}) where {T}
     (; job, tuning, staging) = sweep
     group = sweep.plan.groups[index]
+    group.kernel == PULLBACK_KERNEL &&
+        return pull_back_block!(T, job, sweep.cotangents, group, scratch)
     truncating = is_truncating(job.options.operation)
     working = truncating ? with_outputs(job, staging.outputs) : job
     kept = truncating ? staging.reductions[index] : Ptr{UInt8}(0)
@@ -85,13 +96,13 @@ with_outputs(job::Job, outputs::Outputs) =
 scratch_bytes(plan::CpuPlan) = ALIGNMENT + plan.workers * plan.scratch_bytes
 
 function sweep_groups(caller::Caller, job::Job, plan::CpuPlan, tuning::Tuning, staging::Staging,
-    scratch::Span{UInt8})
+    scratch::Span{UInt8}, cotangents::Cotangents=NO_COTANGENTS)
     next = Ptr{Int}(scratch.data)
     one_by_one = (1, plan.threaded, 1)
-    shared_out = (plan.threaded + 1, length(plan.groups), plan.workers)
-    for (first, last, workers) in (one_by_one, shared_out)
+    together = (plan.threaded + 1, length(plan.groups), plan.workers)
+    for (first, last, workers) in (one_by_one, together)
         unsafe_store!(next, first)
-        sweep = Sweep(job, plan, tuning, staging, scratch.data + ALIGNMENT, next, last)
+        sweep = Sweep(job, plan, tuning, staging, cotangents, scratch.data + ALIGNMENT, next, last)
         workers == 1 ? work(sweep, caller, 1) : run_workers(caller, sweep, workers)
     end
     check_blocks(job.status)

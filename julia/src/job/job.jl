@@ -178,17 +178,22 @@ end
 
 "Point the job's outputs into the buffer at `base`, untruncated, and return the bytes they span."
 function stage_outputs!(job::Job, base::Ptr{UInt8})
-    (; operation, dtype) = job.options
     offset = 0
-    # All values come first and lie end to end, so that one copy fetches the spectra.
+    # All values come first, so that one copy fetches the spectra.
     for factor in (VALUES, LEFT, RIGHT)
-        views, element = job.outputs[factor], element_bytes(factor_dtype(dtype, factor))
-        for block in eachindex(views)
-            rows, cols = factor_shape(operation, factor, size(job.inputs[block])...)
-            views[block] = View(base + offset, rows, cols, cols * element, element)
-            offset += rows * cols * element
-        end
-        offset = aligned(offset)
+        offset += aligned(lay_end_to_end!(job, factor, base + offset))
+    end
+    return offset
+end
+
+"The same for one factor, in C order and without gaps."
+function lay_end_to_end!(job::Job, factor::Factor, base::Ptr{UInt8})
+    (; operation, dtype), offset = job.options, 0
+    views, element = job.outputs[factor], element_bytes(factor_dtype(dtype, factor))
+    for block in eachindex(views)
+        rows, cols = factor_shape(operation, factor, size(job.inputs[block])...)
+        views[block] = View(base + offset, rows, cols, cols * element, element)
+        offset += rows * cols * element
     end
     return offset
 end

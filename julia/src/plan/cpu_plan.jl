@@ -12,10 +12,11 @@
     SYEVD_KERNEL
     SYEV_KERNEL
     GEQRF_KERNEL
+    PULLBACK_KERNEL
 end
 
-const KERNEL_NAMES =
-    ("empty", "lanes", "panel", "gesvdj", "gesdd", "gesvd", "gebrd", "syevd", "syev", "geqrf")
+const KERNEL_NAMES = ("empty", "lanes", "panel", "gesvdj", "gesdd", "gesvd", "gebrd", "syevd",
+    "syev", "geqrf", "pullback")
 
 kernel_name(kernel::Kernel) = KERNEL_NAMES[Int(kernel)+1]
 
@@ -148,12 +149,17 @@ function plan_cpu(job::Job, tuning::Tuning)
     end
     groups = stable_sort!(slice(buffer, 1:count), slice(buffer, count+1:2count),
         (a, b) -> a.cost > b.cost)
-    threaded, shared_cost = give_all_threads!(groups, options.threads, tuning)
-    worthwhile = unsafe_trunc(Int, min(shared_cost / tuning.work_per_thread, options.threads))
-    workers = max(1, min(worthwhile, count - threaded))
     kept = is_truncating(options.operation) ?
         sum(group -> kept_bytes(job, group, tuning), groups; init=0) : 0
-    return CpuPlan(groups, threaded, workers, scratch_bytes, kept)
+    return shared_out(groups, options.threads, tuning, scratch_bytes, kept)
+end
+
+"The plan that runs `groups`, costliest first, on as many of the `threads` as pay."
+function shared_out(groups::Span{Group}, threads::Int, tuning::Tuning, scratch::Int, kept::Int)
+    threaded, shared_cost = give_all_threads!(groups, threads, tuning)
+    worthwhile = unsafe_trunc(Int, min(shared_cost / tuning.work_per_thread, threads))
+    workers = max(1, min(worthwhile, length(groups) - threaded))
+    return CpuPlan(groups, threaded, workers, scratch, kept)
 end
 
 function make_group(job::Job, members::Span{Int}, lanes::Bool, tuning::Tuning)

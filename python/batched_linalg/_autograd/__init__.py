@@ -2,12 +2,16 @@
 
 node.py is what torch sees, and batch.py what it calls. That pads the blocks into a few stacks
 (buckets.py, packing.py) and applies the formulas (svd.py, eigh.py, qr.py, lq.py, truncation.py).
+direct.py is a faster node for the usual case.
 """
+
+from typing import Any
 
 from torch import Tensor
 
 from .._call import Call, Outcome
 from .._outputs import FACTORS
+from . import direct
 from .batch import Batch
 from .buckets import sort_into_buckets
 from .node import apply
@@ -24,6 +28,10 @@ def factorize(call: Call, tensors: list[Tensor]) -> Outcome:
             errors = [first.real.sum() for _ in call.rule.maxrank]
             return [[] for _ in FACTORS[call.operation]], errors
         tensors = list(first.unbind())
+    if direct.serves(call, tensors):
+        function: Any = direct.DirectSVD
+        results, errors, _ = Batch(call, len(tensors), []).split(function.apply(call, *tensors))
+        return list(results.values()), errors
     if first.ndim > 2:
         shapes = (first.shape[-2:],) * len(tensors)
     else:

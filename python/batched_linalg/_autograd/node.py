@@ -35,7 +35,7 @@ class BatchedFactorization(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *cotangents: Tensor | None) -> tuple[Tensor | None, ...]:
         saved = ctx.saved_tensors
-        with _without_autocast(saved[0].device):
+        with without_autocast(saved[0].device):
             return None, *ctx.batch.pullback(saved, ctx.ranks, cotangents)
 
     @staticmethod
@@ -43,7 +43,7 @@ class BatchedFactorization(torch.autograd.Function):
         saved = ctx.saved_tensors
         # torch turns forward mode off in here, which makes a jvp of this jvp silently zero.
         with (
-            _without_autocast(saved[0].device),
+            without_autocast(saved[0].device),
             torch.autograd.forward_ad._set_fwd_grad_enabled(True),
         ):
             moved: tuple[Tensor, ...] = ctx.batch.pushforward(saved, ctx.ranks, tangents)
@@ -77,7 +77,7 @@ def refuse_vmap() -> None:
     )
 
 
-def _without_autocast(device: torch.device) -> contextlib.AbstractContextManager[Any]:
+def without_autocast(device: torch.device) -> contextlib.AbstractContextManager[Any]:
     if torch.is_autocast_enabled(device.type):
         return torch.autocast(device.type, enabled=False)
     return contextlib.nullcontext()

@@ -2,6 +2,11 @@
 
 using LinearAlgebra.BLAS: BlasInt, libblastrampoline
 
+function routine(T::Type, name::Symbol)
+    prefix = T <: Real ? (T === Float32 ? "s" : "d") : (T === ComplexF32 ? "c" : "z")
+    return Symbol(prefix, name, BlasInt === Int64 ? "_64_" : "_")
+end
+
 """
     lapack(Val(real_name), Val(complex_name), T, arguments...) -> info
 
@@ -11,9 +16,7 @@ routine lacks.
 """
 @generated function lapack(::Val{real_name}, ::Val{complex_name}, ::Type{T},
     arguments::Vararg{Any,N}) where {real_name,complex_name,T,N}
-    prefix = T <: Real ? (T === Float32 ? "s" : "d") : (T === ComplexF32 ? "c" : "z")
-    suffix = BlasInt === Int64 ? "_64_" : "_"
-    symbol = Symbol(prefix, T <: Real ? real_name : complex_name, suffix)
+    symbol = routine(T, T <: Real ? real_name : complex_name)
     present = [i for i in 1:N if arguments[i] !== Nothing]
     c_type(A) = A === Char ? Ref{UInt8} : A <: Integer ? Ref{BlasInt} : Ptr{Cvoid}
     characters = count(==(Char), arguments)
@@ -28,6 +31,20 @@ end
 
 @inline lapack(name::Val, ::Type{T}, arguments::Vararg{Any,N}) where {T,N} =
     lapack(name, name, T, arguments...)
+
+"`C = A B`, or `C += A B` if it `adds`. The flag 'C' before a factor takes its adjoint, 'N' not."
+function multiply!(C::Tile{T}, a::Char, A::Tile{T}, b::Char, B::Tile{T}, adds::Bool) where {T}
+    inner = a == 'N' ? A.cols : A.rows
+    gemm(T, a, b, C.rows, C.cols, inner, one(T), A.data, leading_dimension(A), B.data,
+        leading_dimension(B), T(adds), C.data, leading_dimension(C))
+end
+
+@generated function gemm(::Type{T}, a, b, m, n, k, α, A, lda, B, ldb, β, C, ldc) where {T}
+    return :(ccall(($(QuoteNode(routine(T, :gemm))), libblastrampoline), Cvoid,
+        (Ref{UInt8}, Ref{UInt8}, Ref{BlasInt}, Ref{BlasInt}, Ref{BlasInt}, Ref{$T}, Ptr{$T},
+            Ref{BlasInt}, Ptr{$T}, Ref{BlasInt}, Ref{$T}, Ptr{$T}, Ref{BlasInt}, Csize_t, Csize_t),
+        a, b, m, n, k, α, A, lda, B, ldb, β, C, ldc, 1, 1))
+end
 
 if_complex(::Type{<:Real}, argument) = nothing
 if_complex(::Type{<:Complex}, argument) = argument
