@@ -4,15 +4,14 @@
 function pull_back_on_cpu!(caller::Caller, job::Job, cotangents::Cotangents, tuning::Tuning)
     (; options, allocations), count = job, length(job.inputs)
     blocks, buffer = allocate(allocations, Int, count), allocate(allocations, Group, 2count)
-    groups, bytes = slice(buffer, 1:count), 0
+    bytes = 0
     for block in 1:count
         (m, n), r = size(job.inputs[block]), covered(cotangents, block)
         blocks[block], nanoseconds = block, 500 + Float64(m) * n * (5 + r / 3)
-        groups[block] = Group(PULLBACK_KERNEL, slice(blocks, block:block), m, n, nanoseconds, 1)
+        buffer[block] = Group(PULLBACK_KERNEL, slice(blocks, block:block), m, n, nanoseconds, 1)
         bytes = max(bytes, pullback_bytes(options.dtype, m, n, r))
     end
-    stable_sort!(groups, slice(buffer, count+1:2count), (a, b) -> a.cost > b.cost)
-    plan = shared_out(groups, options.threads, tuning, bytes, 0)
+    plan = shared_out(costliest_first!(buffer, count, tuning), options.threads, tuning, bytes, 0)
     scratch = allocate(allocations, UInt8, scratch_bytes(plan))
     sweep_groups(caller, job, plan, tuning, NO_STAGING, scratch, cotangents)
 end

@@ -79,20 +79,27 @@ const SORTED_SIDE = 64
 planning_bytes(count::Int) = allocation_bytes(Int, 2count + SORTED_SIDE + 1) +
     allocation_bytes(Choice, count + 1) + allocation_bytes(Group, 2count)
 
-"Block numbers by descending oriented columns, then rows, which puts nearby shapes together."
-function order_by_shape(job::Job)
+"""
+Block numbers by descending oriented columns, then rows, which puts nearby shapes together. A long
+batch is sorted piece by piece, so that a group's blocks lie near each other in memory.
+"""
+function order_by_shape(job::Job, tuning::Tuning)
     count = length(job.inputs)
     buffer = allocate(job.allocations, Int, 2count + SORTED_SIDE + 1)
-    order, spare = slice(buffer, 1:count), slice(buffer, count+1:2count)
-    foreach(block -> order[block] = block, 1:count)
+    starts = slice(buffer, 2count+1:length(buffer))
+    foreach(block -> buffer[block] = block, 1:count)
     @inline key(block) = reverse(size(oriented_input(job, block)))
-    if count > SORTED_SIDE && any(block -> key(block) != key(1), 2:count)
-        starts = slice(buffer, 2count+1:length(buffer))
-        bucket(side) = max(SORTED_SIDE - side, 0) + 1
-        distribute!(spare, order, starts, block -> bucket(key(block)[2]))
-        distribute!(order, spare, starts, block -> bucket(key(block)[1]))
+    bucket(side) = max(SORTED_SIDE - side, 0) + 1
+    for first in 1:tuning.sorted_blocks:count
+        piece = first:min(first + tuning.sorted_blocks - 1, count)
+        order, spare = slice(buffer, piece), slice(buffer, count+1:count+length(piece))
+        if length(piece) > SORTED_SIDE && any(block -> key(block) != key(first), piece)
+            distribute!(spare, order, starts, block -> bucket(key(block)[2]))
+            distribute!(order, spare, starts, block -> bucket(key(block)[1]))
+        end
+        stable_sort!(order, spare, (a, b) -> key(a) > key(b))
     end
-    return stable_sort!(order, spare, (a, b) -> key(a) > key(b))
+    return slice(buffer, 1:count)
 end
 
 "Cut `order` into lane groups and single blocks at the least cost, by dynamic programming."
@@ -133,7 +140,7 @@ end
 
 function plan_cpu(job::Job, tuning::Tuning)
     (; options) = job
-    order = order_by_shape(job)
+    order = order_by_shape(job, tuning)
     choices = choose_groups(job, order, tuning)
     buffer = allocate(job.allocations, Group, 2length(order))
     count, start, scratch_bytes, last = 0, 1, 0, (EMPTY_KERNEL, 0, 0)
@@ -147,12 +154,16 @@ function plan_cpu(job::Job, tuning::Tuning)
         buffer[count+=1] = group
         start += length(group.members)
     end
-    groups = stable_sort!(slice(buffer, 1:count), slice(buffer, count+1:2count),
-        (a, b) -> a.cost > b.cost)
+    groups = costliest_first!(buffer, count, tuning)
     kept = is_truncating(options.operation) ?
         sum(group -> kept_bytes(job, group, tuning), groups; init=0) : 0
     return shared_out(groups, options.threads, tuning, scratch_bytes, kept)
 end
+
+"Sort the first `count` groups of `buffer`, which has room for twice as many."
+costliest_first!(buffer::Span{Group}, count::Int, tuning::Tuning) =
+    stable_sort!(slice(buffer, 1:count), slice(buffer, count+1:2count),
+        (a, b) -> a.cost > max(b.cost, tuning.unsorted_cost))
 
 "The plan that runs `groups`, costliest first, on as many of the `threads` as pay."
 function shared_out(groups::Span{Group}, threads::Int, tuning::Tuning, scratch::Int, kept::Int)

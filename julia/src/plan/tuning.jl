@@ -18,6 +18,10 @@ Base.@kwdef struct Tuning{bytes}
     serial_side::Int = 300
     "Waking a thread takes about this many nanoseconds of work to pay."
     work_per_thread::Float64 = 40_000
+    "So many consecutive blocks are grouped by shape at a time."
+    sorted_blocks::Int = 2048
+    "Groups of fewer nanoseconds than this keep their order, and with it the cache."
+    unsorted_cost::Float64 = 25_000
     "Bounds on the iterations, after which a block is retried on LAPACK."
     sweeps_per_value::Int = 30
     jacobi_sweeps::Int = 40
