@@ -33,7 +33,7 @@ class Effort:
     turn_seconds: float
 
 
-THOROUGH = Effort((2.5, 1.5, 1.25, 1.15, 1.15, 1.15), turn_seconds=0.01)
+THOROUGH = Effort((2.5, 1.5, 1.25, *[1.15] * 9), turn_seconds=0.01)
 QUICK = Effort((1.5, 1.2, 1.2), turn_seconds=0.003)
 
 # A race of slow calls ends early.
