@@ -9,13 +9,14 @@ export PYTHON_JULIAPKG_OFFLINE ?= yes
 # Installs and precompiles if need be, and prints the path of the Julia in use.
 WITH_JULIA = JULIA=$$($(PYTHON) -m batched_linalg setup) && export JULIA &&
 
-.PHONY: demo test lint test-python test-julia test-gpu-sim test-gpu-abi bench core
+.PHONY: demo test lint bench core simulator test-python test-julia test-gpu-abi
+.PHONY: test-gpu-sim test-gpu-sim-python test-gpu-sim-julia
 
 demo: .venv/installed
 	$(PYTHON) -m benchmarks.demo
 
 test: .venv/installed-dev
-	$(MAKE) --jobs=2 --output-sync=target test-python test-julia test-gpu-sim lint
+	$(MAKE) --jobs=2 --output-sync=target lint test-python test-gpu-sim-python test-julia test-gpu-sim
 
 lint: .venv/installed-dev
 	$(PYTHON) -m ruff check
@@ -28,8 +29,17 @@ test-python: core
 test-julia: core
 	$(WITH_JULIA) "$$JULIA" --project -O0 --threads=2 --startup-file=no julia/test/runtests.jl
 
-test-gpu-sim: core
-	$(WITH_JULIA) tests/gpu_sim/run.sh
+test-gpu-sim: test-gpu-sim-python test-gpu-sim-julia
+
+test-gpu-sim-python: core simulator
+	$(PYTHON) -m pytest -q tests/gpu_sim
+	$(PYTHON) -m pytest -q tests --backends gpu_sim.backends
+
+test-gpu-sim-julia: core simulator
+	$(WITH_JULIA) "$$JULIA" --project -O0 --startup-file=no tests/gpu_sim/runtests.jl
+
+simulator: .venv/installed-dev
+	$(PYTHON) tests/gpu_sim/build.py >/dev/null
 
 test-gpu-abi: core
 	$(WITH_JULIA) tests/gpu_abi/run.sh
