@@ -59,7 +59,8 @@ end
 "The shapes of one model, and a time for each."
 function measure_all(::Type{T}, operation, lanes::Bool) where {T}
     options = Options(operation, dtype_of(T), AUTO, true, 1)
-    tuning = lanes ? HostTuning(lanes_penalty=0) : HostTuning(lanes_side=0)
+    tuning = lanes ? HostTuning(lanes_penalty=0, lanes_qr_rows=typemax(Int)) :
+        HostTuning(lanes_side=0)
     width = lanes ? lane_count(options.dtype, tuning) : 1
     area = lanes_area(options, tuning)
     cases = filter(shape -> !lanes || fits_lanes(area, tuning, shape...), shapes(operation))

@@ -4,6 +4,7 @@ import collections
 import inspect
 import pickle
 import types
+import weakref
 
 import batched_linalg as bl
 import numpy as np
@@ -153,6 +154,17 @@ def test_results_are_writable_and_pickle_alone(on_cpu, rng, function):
         small[...] = 7
         assert (large == copy).all()
         assert len(pickle.dumps(small)) < 600
+
+
+def test_small_results_keep_their_shared_memory_and_no_longer(rng):
+    blocks = [rng.standard_normal((n, n)) for n in (2, 3, 0, 60, 2, 2, 60, 1)]
+    U = bl.batched_svd_compact(blocks).U
+    kept, expected, owner = U[1], U[1].copy(), weakref.ref(U[1].base)
+    del U
+    bl.batched_svd_compact([-block for block in blocks])
+    assert (kept == expected).all() and owner().nbytes <= 4096
+    del kept
+    assert owner() is None
 
 
 def test_a_truncation_holds_no_memory_for_what_it_discards(on_cpu, rng):

@@ -8,6 +8,8 @@ struct PythonCaller <: Caller
     hooks::PyObject
     outputs_are_given::Bool
     next_signal_check::Ptr{UInt64}
+    "Whether `results` still holds owners of shared memory in place of arrays."
+    holds_owners::Ptr{Bool}
 end
 
 @inline function with_gil(f::F, caller::PythonCaller) where {F}
@@ -24,11 +26,12 @@ const SIGNAL_CHECK_NANOSECONDS = 100_000_000
 "Run `f(caller)` without the GIL."
 @inline function without_gil(f::F, allocations::Allocations, results, hooks,
     outputs_are_given) where {F}
-    deadline = allocate(allocations, UInt64, 1)
-    deadline[1] = time_ns() + SIGNAL_CHECK_NANOSECONDS
+    state = allocate(allocations, UInt64, 2)
+    state[1], state[2] = time_ns() + SIGNAL_CHECK_NANOSECONDS, 0
     thread_state = ccall(:PyEval_SaveThread, Ptr{Cvoid}, ())
     try
-        return f(PythonCaller(thread_state, results, hooks, outputs_are_given, deadline.data))
+        return f(PythonCaller(thread_state, results, hooks, outputs_are_given, pointer(state, 1),
+            Ptr{Bool}(pointer(state, 2))))
     finally
         ccall(:PyEval_RestoreThread, Cvoid, (Ptr{Cvoid},), thread_state)
     end
@@ -75,18 +78,41 @@ function create_ndarrays!(caller::PythonCaller, job::Job, ranks::Span{Int})
             while last < length(views) && total + bytes(last + 1) <= SHARED_BYTES
                 total += bytes(last += 1)
             end
-            owner = first == last ? C_NULL : new_ndarray(dtype, 1, total ÷ element, 1)
-            try
-                data = owner == C_NULL ? Ptr{UInt8}(0) : body(ArrayFields, owner).data
+            if first == last
+                array = new_ndarray(dtype, ndim, shape(first)...)
+                views[first] = ndarray_view(list_push!(list, array))
+            else
+                owner = list_push!(list, new_ndarray(dtype, 1, total ÷ element, 1))
+                data = body(ArrayFields, owner).data
                 for block in first:last
-                    array = list_push!(list, new_ndarray(dtype, ndim, shape(block)..., data))
-                    owner == C_NULL || set_base!(array, owner)
-                    views[block], data = ndarray_view(array), data + bytes(block)
+                    block == first || list_push!(list, retain(owner))
+                    rows, cols = shape(block)
+                    views[block] = View(data, rows, cols, cols * element, element)
+                    data += bytes(block)
                 end
-            finally
-                release(owner)
+                unsafe_store!(caller.holds_owners, true)
             end
             first = last + 1
+        end
+    end
+end
+
+"Replace each run of one owner by the arrays in its memory."
+function finish_outputs!(caller::PythonCaller, job::Job)
+    unsafe_load(caller.holds_owners) || return
+    unsafe_store!(caller.holds_owners, false)
+    with_gil(caller) do
+        for (position, factor) in enumerate(returned_factors(job.options.operation))
+            list, views, owner = list_item(caller.results, position), job.outputs[factor], C_NULL
+            dtype, ndim = factor_dtype(job.options.dtype, factor), factor == VALUES ? 1 : 2
+            for (block, view) in enumerate(views)
+                item = list_item(list, block)
+                block < length(views) && item == list_item(list, block + 1) && (owner = item)
+                item == owner || continue
+                array = new_ndarray(dtype, ndim, size(view)..., view.data)
+                set_base!(array, owner)
+                ccall(:PyList_SetItem, Cint, (PyObject, Int, PyObject), list, block - 1, array)
+            end
         end
     end
 end

@@ -7,6 +7,7 @@ const PyObject = Ptr{Cvoid}
 checked(object::PyObject) = object == C_NULL ? fail(CALLER_RAISED) : object
 
 release(object::PyObject) = ccall(:Py_DecRef, Cvoid, (PyObject,), object)
+retain(object::PyObject) = (ccall(:Py_IncRef, Cvoid, (PyObject,), object); object)
 list_length(list::PyObject) = ccall(:PyList_Size, Int, (PyObject,), list)
 list_item(list::PyObject, i::Int) =
     checked(ccall(:PyList_GetItem, PyObject, (PyObject, Int), list, i - 1))
@@ -102,7 +103,7 @@ end
 
 "Let `array` keep the `owner` of its memory alive."
 function set_base!(array::PyObject, owner::PyObject)
-    ccall(:Py_IncRef, Cvoid, (PyObject,), owner)
+    retain(owner)
     ccall(INTERPRETER[].set_base, Cint, (PyObject, PyObject), array, owner) == 0 ||
         fail(CALLER_RAISED)
     return nothing

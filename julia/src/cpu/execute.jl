@@ -45,6 +45,7 @@ cancel(sweep::Sweep) = unsafe_store!(sweep.next, sweep.last + 1, :monotonic)
 
 function work(sweep::Sweep, caller::Union{Caller,Nothing}, worker::Int)
     scratch = sweep.scratch + (worker - 1) * sweep.plan.scratch_bytes
+    finish_outputs!(caller, sweep.job)
     while (index = claim_group(sweep)) <= sweep.last
         run_group!(sweep, index, scratch)
         check_interrupt(caller)
@@ -101,6 +102,7 @@ function sweep_groups(caller::Caller, job::Job, plan::CpuPlan, tuning::Tuning, s
     one_by_one = (1, plan.threaded, 1)
     together = (plan.threaded + 1, length(plan.groups), plan.workers)
     for (first, last, workers) in (one_by_one, together)
+        first <= last || continue
         unsafe_store!(next, first)
         sweep = Sweep(job, plan, tuning, staging, cotangents, scratch.data + ALIGNMENT, next, last)
         workers == 1 ? work(sweep, caller, 1) : run_workers(caller, sweep, workers)

@@ -163,6 +163,16 @@ function store_triangle!(job::Job, block::Int, Rᵀ::Panel{T}, unscale::Scale) w
     return
 end
 
+"Store Q with the signs that `store_triangle!` took from R."
+function store_basis!(target::View, Q::Panel{T}, Rᵀ::Panel{T}) where {T}
+    for j in 1:target.cols
+        sign = copysign(one(real(T)), real(Rᵀ[j, j]))
+        @plain for i in 1:target.rows
+            unsafe_store!(address(T, target, i, j), Q[i, j] * sign)
+        end
+    end
+end
+
 "Give a strip of Q the signs that `store_triangle!` took from R."
 function follow_signs!(X::Tile{V}, Rᵀ::Panel{T,V}, skipped::Int) where {T,V}
     for c in 1:X.cols

@@ -123,6 +123,11 @@ function vectors_later!(::Type{T}, job::Job, group::Group, kept, tuning::Tuning,
     job.status[block] == SUCCESS && count > 0 || return
     if group.kernel == PANEL_KERNEL
         reduction = carve_reduction(Arena(kept), register_type(T, tuning), operation, rows, cols)
+        if is_qr(operation) && count <= tuning.thin_side
+            form_basis!(reduction.Q.vectors, reduction.Q.τ, count)
+            X = oriented_outputs(job, block)[1]
+            return store_basis!(X, reduction.Q.vectors, reduction.P.vectors)
+        end
         return panel_vectors!(reduction, F, job, block, scratch)
     end
     blocked = carve_blocked(Arena(kept), T, rows, cols)

@@ -222,5 +222,8 @@ threads. Return once none of them is running.
 """
 function run_workers end
 
+"What `provide_outputs!` has put off. Called on the calling thread, while others already work."
+finish_outputs!(::Union{Caller,Nothing}, ::Job) = nothing
+
 "Throw if the user has asked to stop. Called between groups, on the calling thread."
 check_interrupt(::Union{Caller,Nothing}) = nothing

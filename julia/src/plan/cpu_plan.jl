@@ -108,7 +108,8 @@ function choose_groups(job::Job, order::Span{Int}, tuning::Tuning)
     lanes_model, single_model = cost_models(options.operation, options.dtype)
     count, width = length(order), lane_count(options.dtype, tuning)
     area = lanes_area(options, tuning)
-    @inline lanes_cost(m, n) = min(m, n) > 0 && fits_lanes(area, tuning, m, n) ?
+    most_rows = is_qr(options.operation) ? tuning.lanes_qr_rows : typemax(Int)
+    @inline lanes_cost(m, n) = min(m, n) > 0 && m <= most_rows && fits_lanes(area, tuning, m, n) ?
         tuning.lanes_penalty * cost(lanes_model, m, n) : Inf
     @inline shape(position) = size(oriented_input(job, order[position]))
     choices = allocate(job.allocations, Choice, count + 1)

@@ -12,6 +12,10 @@ Base.@kwdef struct Tuning{bytes}
     panel_bytes::Int = 4 * 1024 * 1024
     "The same for QR, all of which LAPACK can block."
     panel_qr_bytes::Int = 1536 * 1024
+    "A Q of at most so many columns would leave a strip's lanes idle, and is formed in its panel."
+    thin_side::Int = 12
+    "A QR with more rows than this fills a panel's registers, and gains nothing from lanes."
+    lanes_qr_rows::Int = 64
     "Only blocks with a longer side than this may use threaded BLAS, which changes the bits."
     threaded_side::Int = 512
     "Threaded BLAS leaves about this, over the shorter side, of a block's work serial."

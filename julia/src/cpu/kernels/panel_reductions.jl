@@ -116,6 +116,20 @@ function triangularize!(A::Panel{T,V}, Rᵀ::Panel{T,V}, τ::Span{T}, scratch) w
     end
 end
 
+"Overwrite the first `count` reflectors with the leading columns of their product."
+function form_basis!(Q::Panel{T,V}, τ::Span{T}, count::Int) where {T,V}
+    for j in count:-1:1
+        v, range = column(Q, j), covering(V, j, Q.rows)
+        for c in j+1:count
+            accumulate!(column(Q, c), (v,), (-τ[j] * inner(v, column(Q, c), range),), range)
+        end
+        @plain for p in range
+            v[p] = splat(V, -τ[j]) * register(v, p)
+        end
+        v[j] += one(T)
+    end
+end
+
 """
 A = Q B Pᵀ for a tall A. Leaves the reflectors of Q in `A` and those of P in `P`, which starts as
 zeros. Return the side of B, outside which it is taken as zero.
