@@ -43,7 +43,7 @@ def factor_shapes(
     """The factor's shape for each block or stack. A truncation has taken its stack apart."""
     if not shapes:
         return []
-    # By whole columns, which takes a fifth of the time of a loop over the blocks.
+    # By whole columns, so that the loops over the blocks run in C.
     *batch_axes, rows, cols = zip(*shapes, strict=True)
     if ranks is None:
         if operation == Operation.SVD_FULL and factor is not Factor.VALUES:

@@ -30,13 +30,11 @@ def factorize(call: Call, tensors: list[Tensor]) -> Outcome:
         tensors = list(first.unbind())
     if direct.serves(call, tensors):
         function: Any = direct.DirectSVD
-        results, errors, _ = Batch(call, len(tensors), []).split(function.apply(call, *tensors))
-        return list(results.values()), errors
-    if first.ndim > 2:
-        shapes = (first.shape[-2:],) * len(tensors)
+        batch, outputs = Batch(call, len(tensors), []), function.apply(call, *tensors)
     else:
-        shapes = tuple(tensor.shape for tensor in tensors)
-    buckets = sort_into_buckets(call.operation, shapes, first.is_complex(), first.is_cpu)
-    batch = Batch(call, len(tensors), buckets)
-    results, errors, _ = batch.split(apply(batch, tensors))
+        shapes = tuple(tensor.shape[-2:] for tensor in tensors)
+        buckets = sort_into_buckets(call.operation, shapes, first.is_complex(), first.is_cpu)
+        batch = Batch(call, len(tensors), buckets)
+        outputs = apply(batch, tensors)
+    results, errors, _ = batch.split(outputs)
     return list(results.values()), errors

@@ -52,8 +52,9 @@ class DirectSVD(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, call: Call, *blocks: Tensor) -> tuple[Tensor, ...]:
-        library, compact = library_of(blocks[0]), replace(call, operation=Operation.SVD_COMPACT)
-        (U, S, Vh), _ = run(replace(compact, rule=None), list(blocks), as_numpy=True)
+        library = library_of(blocks[0])
+        compact = replace(call, operation=Operation.SVD_COMPACT, rule=None)
+        (U, S, Vh), _ = run(compact, list(blocks), as_numpy=True)
         whole = library.from_core([np.concatenate(factor, axis=None) for factor in (U, S, Vh)])
         ctx.call, ctx.shapes, ctx.ranks, errors = call, [block.shape for block in blocks], [], []
         if call.rule:
