@@ -152,6 +152,17 @@ def test_dmrg_finds_the_same_energy(monkeypatch):
     assert energy == pytest.approx(-4.258035207282883, abs=1e-6)  # exact diagonalization
 
 
+def test_contexts_that_overlap_as_in_two_threads():
+    own = npc._svd_worker
+    first, second = adapter.enabled(), adapter.enabled()
+    first.__enter__()
+    second.__enter__()
+    first.__exit__(None, None, None)
+    assert npc._svd_worker.__wrapped__ is own
+    second.__exit__(None, None, None)
+    assert npc._svd_worker is own
+
+
 def test_hooks_are_restored_after_nesting_and_errors():
     hooks = npc._svd_worker, npc._eig_worker
     with pytest.raises(KeyError), adapter.enabled():

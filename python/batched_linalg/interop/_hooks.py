@@ -1,12 +1,17 @@
 """Checking and replacing the private functions of other libraries."""
 
 import inspect
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from ..errors import SetupError
+
+# For each function that is replaced now: the library's own, and then the replacements as they came.
+_layers: dict[tuple[Any, str], list[Any]] = {}
+_lock = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -28,8 +33,10 @@ class Release:
             raise self.refusal(f"version {version} is installed")
 
     def hook(self, owner: Any, name: str, parameters: str) -> Callable[..., Any]:
-        """The function `owner.name`, provided that its parameters begin with these."""
-        function: Callable[..., Any] | None = getattr(owner, name, None)
+        """The library's own `owner.name`, provided that its parameters begin with these."""
+        with _lock:
+            function: Callable[..., Any] | None = _layers.get((owner, name), [None])[0]
+            function = function or getattr(owner, name, None)
         if not callable(function):
             raise self.refusal(f"{owner.__name__}.{name} is missing")
         expected, found = parameters.split(), list(inspect.signature(function).parameters)
@@ -40,9 +47,16 @@ class Release:
 
 @contextmanager
 def replaced(owner: Any, name: str, replacement: Callable[..., Any]) -> Iterator[None]:
-    original = getattr(owner, name)
-    setattr(owner, name, replacement)
+    """Contexts may overlap, as in threads. The latest that is still open decides."""
+    with _lock:
+        layers = _layers.setdefault((owner, name), [getattr(owner, name)])
+        layers.append(replacement)
+        setattr(owner, name, replacement)
     try:
         yield
     finally:
-        setattr(owner, name, original)
+        with _lock:
+            layers.remove(replacement)
+            setattr(owner, name, layers[-1])
+            if len(layers) == 1:
+                del _layers[owner, name]
