@@ -9,7 +9,7 @@ export PYTHON_JULIAPKG_OFFLINE ?= yes
 # Installs and precompiles if need be, and prints the path of the Julia in use.
 WITH_JULIA = JULIA=$$($(PYTHON) -m batched_linalg setup) && export JULIA &&
 
-.PHONY: demo test lint bench core simulator test-python test-julia test-gpu-abi
+.PHONY: demo test lint bench fuzz core simulator test-python test-julia test-gpu-abi
 .PHONY: test-gpu-sim test-gpu-sim-python test-gpu-sim-julia
 
 demo: .venv/installed
@@ -43,6 +43,10 @@ simulator: .venv/installed-dev
 
 test-gpu-abi: core
 	$(WITH_JULIA) tests/gpu_abi/run.sh
+
+# MATRICES says how many, and SEED where to start.
+fuzz: core
+	$(WITH_JULIA) "$$JULIA" --project --startup-file=no julia/test/fuzz.jl $(or $(MATRICES),50000000) $(or $(SEED),1)
 
 bench: core
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(PYTHON) -m benchmarks.compare

@@ -2,7 +2,7 @@
 #
 #     julia --project benchmarks/fit_costs.jl
 
-using BatchedLinalg: AUTO, EIGH_FULL, EIGH_VALS, QR_COMPACT, SVD_COMPACT, SVD_VALS, Caller,
+using BatchedLinalg: EIGH_FULL, EIGH_VALS, QR_COMPACT, SVD_COMPACT, SVD_VALS, Caller,
     HostTuning, Job, Options, View, allocate, column_major, cost_terms, dtype_of, factor_on_cpu!,
     fits_lanes, is_eigh, is_qr, lane_count, lanes_area, stage_outputs!, staging_bytes,
     with_allocations
@@ -58,7 +58,7 @@ end
 
 "The shapes of one model, and a time for each."
 function measure_all(::Type{T}, operation, lanes::Bool) where {T}
-    options = Options(operation, dtype_of(T), AUTO, true, 1)
+    options = Options(operation, T, :auto, true, 1)
     tuning = lanes ? HostTuning(lanes_penalty=0, lanes_qr_rows=typemax(Int)) :
         HostTuning(lanes_side=0)
     width = lanes ? lane_count(options.dtype, tuning) : 1

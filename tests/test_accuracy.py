@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from support.backends import ALL_DRIVERS
 from support.family import EIGH, FUNCTIONS, TRUNCATING, blocks_for, check, kernels, over, short_name
+from support.hostile import hostile_matrix
 from support.kinds import DTYPES, KINDS, matrix_of_kind
 
 SMALL_SHAPES = [(1, 1), (2, 2), (3, 3), (7, 1), (2, 9), (8, 8), (13, 10), (11, 16), (32, 32)]
@@ -16,7 +17,7 @@ LARGE_SHAPES = [(33, 33), (45, 31), (21, 70), (150, 20), (66, 72), (97, 97)]
 CASES = [
     pytest.param(function, driver, id=f"{short_name(function)}-{driver}")
     for function in FUNCTIONS
-    for driver in (ALL_DRIVERS if "svd" in function.__name__ else ("auto", "host"))
+    for driver in (ALL_DRIVERS if "svd" in function.__name__ else ("auto", "host", "syevd"))
 ]
 
 
@@ -71,6 +72,15 @@ def test_unlike_blocks_of_nearby_shapes_share_a_group(backend, rng, function, dt
         for kind, (m, n) in zip(labels, shapes, strict=True)
     ]
     hold_to_contract(backend, function, blocks, labels)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@over(FUNCTIONS)
+def test_hostile_matrices(backend, rng, function, dtype):
+    shapes = rng.integers(2, 8, (round(300 * backend.scale), 2))
+    shapes[:, 1] = shapes[:, 0] if function in EIGH else shapes[:, 1]
+    blocks = [hostile_matrix(rng, m, n, dtype, function in EIGH) for m, n in shapes]
+    hold_to_contract(backend, function, blocks, blocks)
 
 
 def crossovers(kernels_at, low, high):

@@ -1,5 +1,7 @@
 """`out=`: results go into the caller's own arrays."""
 
+import collections
+
 import batched_linalg as bl
 import numpy as np
 import pytest
@@ -148,3 +150,13 @@ def test_autograd_notices_that_out_was_overwritten():
 def test_a_truncation_takes_no_out(function):
     with pytest.raises(TypeError, match="out"):
         function([np.eye(2)], out=())
+
+
+def test_named_outputs_go_by_name(rng):
+    block = rng.standard_normal((3, 3))
+    out = collections.namedtuple("Reordered", "Vh S U")(
+        np.empty((3, 3)), np.empty(3), np.empty((3, 3))
+    )
+    result = bl.batched_svd_compact(block, out=out)
+    assert result.U is out.U
+    np.testing.assert_allclose(out.U * out.S @ out.Vh, block)

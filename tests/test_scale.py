@@ -1,12 +1,15 @@
 """Long batches and long runs take bounded memory, and no Python per block."""
 
 import contextlib
+import math
 import sys
 
 import batched_linalg as bl
 import numpy as np
 import pytest
-from support.family import check
+from batched_linalg import _runtime
+from support.family import EIGH, FUNCTIONS, blocks_for, check, over
+from support.kinds import DTYPES
 from support.memory import MEGABYTE, peak_growth, resident
 
 SVD = bl.batched_svd_compact
@@ -60,3 +63,45 @@ def test_no_python_function_is_called_per_block(library, with_out):
         return events.count("call")
 
     assert python_calls(300) < python_calls(3) + 10
+
+
+def test_errors_leave_nothing_on_julias_heap():
+    """It is never collected."""
+
+    def allocated():
+        return int(_runtime.current_session().evaluate("string(Base.gc_bytes())"))
+
+    def growth(rounds):
+        before = allocated()
+        for _ in range(rounds):
+            for block, keywords in faults:
+                with pytest.raises(ValueError, match=r"block 0|driver"):
+                    bl.batched_eigh_trunc([block], **keywords)
+        return allocated() - before
+
+    faults = [(np.full((1, 1), np.nan), {}), (np.tri(2), {}), (np.ones((1, 2)), {})]
+    faults.append((np.eye(2), {"driver": "gesvdx"}))
+    growth(1)
+    assert growth(1000) - growth(0) < 16_000
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@over(FUNCTIONS)
+def test_the_workspace_is_within_six_times_a_block_at_any_aspect(function, dtype):
+    for entries in (10**4, 10**5, 250_000, 500_000, 10**6, 10**7, 6 * 10**7):
+        root = math.isqrt(entries)
+        short_sides = {1, 2, 3, 4, 5, 8, 14, 30, 100, root // 3, root * 2 // 3, root * 3 // 4, root}
+        for n in [root] if function in EIGH else short_sides:
+            for shape in [(n, n)] if function in EIGH else [(entries // n, n), (n, entries // n)]:
+                # The full SVD's block counts as padded to a square, which its U or Vh is.
+                size = max(shape) ** 2 if function is bl.batched_svd_full else math.prod(shape)
+                bound = 6 * size * np.dtype(dtype).itemsize + 8 * MEGABYTE
+                assert bl.plan(function, [shape], dtype).workspace_bytes <= bound, shape
+
+
+@over(
+    [SVD, bl.batched_svd_trunc, bl.batched_svd_vals, bl.batched_qr_compact, bl.batched_lq_compact]
+)
+def test_very_thin_blocks(rng, function):
+    blocks = blocks_for(function, rng, [(40_000, 1), (2, 30_000), (20_000, 3)], "complex128")
+    check(function, blocks, function(blocks))

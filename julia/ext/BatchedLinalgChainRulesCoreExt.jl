@@ -2,8 +2,9 @@
 module BatchedLinalgChainRulesCoreExt
 
 using BatchedLinalg
-using ChainRulesCore: ChainRulesCore, AbstractThunk, AbstractZero, NoTangent, Tangent, backing,
-    unthunk
+using BatchedLinalg: SectorDict, pairs_in_order, sectors
+using ChainRulesCore: ChainRulesCore, AbstractThunk, AbstractZero, HasReverseMode, NoTangent,
+    RuleConfig, Tangent, backing, rrule_via_ad, unthunk
 
 const PULLBACKS = (
     batched_svd_compact => batched_svd_compact_pullback,
@@ -26,11 +27,20 @@ function ChainRulesCore.rrule(f::Factorization, blocks; keywords...)
     return result, cotangent -> (NoTangent(), tangent_of(blocks, pullback(plain(cotangent))))
 end
 
+ChainRulesCore.rrule(::typeof(sectors), dict::SectorDict) =
+    sectors(dict), Returns((NoTangent(), NoTangent()))
+
+ChainRulesCore.rrule(config::RuleConfig{>:HasReverseMode}, ::typeof(collect), dict::SectorDict) =
+    rrule_via_ad(config, pairs_in_order, dict)
+
 "A ChainRules cotangent as tuples, containers and `nothing`."
 plain(x) = x
 plain(::AbstractZero) = nothing
 plain(x::AbstractThunk) = plain(unthunk(x))
 plain(x::Tangent) = plain(backing(x))
+# That of a `sector => factor` pair, from a comprehension over a dictionary.
+plain(x::NamedTuple{(:first, :second)}) = plain(x.second)
+plain(x::NamedTuple{(:second,)}) = plain(x.second)
 plain(x::AbstractArray{<:Number}) = x
 plain(x::Union{Tuple,NamedTuple,AbstractArray}) = map(plain, x)
 plain(x::AbstractDict) = Dict(key => plain(value) for (key, value) in x)

@@ -15,12 +15,15 @@ export batched_svd_compact, batched_svd_full, batched_svd_vals, batched_svd_trun
     truncation_ranks, plan, Plan, BatchedAlgorithm,
     NonFiniteError, ConvergenceError, NotHermitianError, DeviceError, SetupError
 
+include("job/lock.jl")
+include("job/limits.jl")
 include("job/memory.jl")
 include("job/sorting.jl")
 include("job/status.jl")
 include("job/job.jl")
 include("job/overlap.jl")
 include("job/truncation.jl")
+include("job/hermitian.jl")
 
 include("cpu/cpu.jl")
 include("gpu/gpu.jl")

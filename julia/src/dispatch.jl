@@ -14,7 +14,7 @@ end
 "A caller may hide it from inference, so that its GPU code is compiled only if it is used."
 gpu_back_end(::Caller) = execute_on_gpu
 
-"Carry out a job, and return the error of each truncated group."
+"Carry out a job, and return the error of each truncated group. Faults of blocks are in its status."
 function execute(caller::Caller, job::Job, rule::Rule, device::Device, tuning::Tuning)
     check_job(job, device)
     device.platform == CPU && return execute_on_cpu(caller, job, rule, tuning)

@@ -60,7 +60,8 @@ const SHAPES = [fill((5, 4), 9); (0, 2); (30, 35); (200, 10); (90, 90)]
     blocks = sample_blocks(operation, T, SHAPES)
     push!(blocks, ones(T, 80, 80))
     owned = OwnedRule(Listed(), length(blocks); maxrank=40, maxrelerror=1e-3, normalize=true)
-    drivers = BatchedLinalg.is_svd(operation) ? (:auto, :gesvdj, :gesvdx, :gesvd, :gesdd) : (:auto,)
+    drivers = BatchedLinalg.is_svd(operation) ? (:auto, :gesvdj, :gesvdx, :gesvd, :gesdd) :
+        BatchedLinalg.is_eigh(operation) ? (:auto, :syevd) : (:auto,)
     for driver in drivers
         options = Options(operation, T, driver, true, 3)
         bytes_used(options, blocks, owned)    # binds LAPACK's symbols

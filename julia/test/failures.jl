@@ -2,7 +2,8 @@
 # iterations, in LAPACK by putting a failing routine in the place of the real one.
 
 using BatchedLinalg, LinearAlgebra, Test
-using BatchedLinalg: EIGH_FULL, HostTuning, factorize, is_eigh, is_qr, is_svd
+using BatchedLinalg: EIGH_FULL, EIGH_VALS, HostTuning, factorize, is_eigh, is_qr, is_svd,
+    is_truncating
 using Main.Suite
 
 const SHAPES = [fill((6, 5), 8); (3, 7); (30, 34); (100, 90)]
@@ -28,7 +29,8 @@ end
 
 const FAILING = Dict(
     "dgesdd_" => @failing_routine(4, 14), "dgesvd_" => @failing_routine(5, 14),
-    "dsyevd_" => @failing_routine(4, 11), "dsyev_" => @failing_routine(4, 9))
+    "dsyevd_" => @failing_routine(4, 11), "dsyev_" => @failing_routine(4, 9),
+    "dsterf_" => @failing_routine(2, 4), "dsteqr_" => @failing_routine(3, 8))
 
 "Run `f()` while the named routines fail, and check that one of them was called."
 function with_failing(f, names...)
@@ -64,6 +66,8 @@ end
         with_failing(() -> test_recovery(operation; driver=:gesvd), "dgesvd_")
     elseif operation == EIGH_FULL
         with_failing(() -> test_recovery(operation; shapes=[(740, 740)]), "dsyevd_")
+    elseif operation == EIGH_VALS
+        with_failing(() -> test_recovery(operation; driver=:syevd), "dsterf_")
     end
 end
 
@@ -75,6 +79,14 @@ end
     with_failing(keys(FAILING)...) do
         error = thrown(() -> factorize(operation, blocks; driver, tuning=NO_ITERATIONS))
         @test error isa ConvergenceError && error.index == "1"
+        @test error.indices == string.(1:8)
+        result = factorize(operation, blocks; driver, tuning=NO_ITERATIONS, on_error=:nan)
+        if is_truncating(operation)
+            @test isnan(result.error) && all(isempty, values(result[1]))
+        else
+            factors = result isa NamedTuple ? result : (result,)
+            @test all(X -> all(isnan, X), X for factor in factors for X in values(factor))
+        end
     end
     test_recovery(operation; driver)
 end

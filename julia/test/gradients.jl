@@ -114,6 +114,46 @@ end
         @test all(isfinite, leaves(pullback(random_like(rng, result))))
     end
 
+    # The product of the factors is the block, so the gradient of sum(W .* product) is W.
+    @testset "a decaying spectrum, $T" for (T, ratio) in (
+        (Float64, 8), (Float64, 30), (Float32, 2.5))
+
+        H = foldl(kron, fill([1 1; 1 -1], 4))
+        noise = Symmetric(randn(rng, 16, 16)) * eps(T) / 16
+        A = Matrix{T}(H * Diagonal(float(ratio) .^ -(0:15)) * H / 16 + noise)
+        W = T[(3i + j * j + i * j) % 7 - 3 for i in 0:15, j in 0:15]
+        rtol = 1e3eps(T)
+        @test truncated_gradient(A, W, 16) ≈ W rtol = rtol
+        (; U, Vh), pullback = batched_svd_trunc_pullback(A; absorb=:both)
+        @test pullback((U=W * Vh', Vh=U' * W)) ≈ W rtol = rtol
+        (; D, V), pullback = batched_eigh_full_pullback(A)
+        @test pullback((D=diag(V' * W * V), V=(W + W') * V .* D')) ≈ (W + W') / 2 rtol = rtol
+        (; Q, R), pullback = batched_qr_compact_pullback(A)
+        @test pullback((Q=W * R', R=Q' * W)) ≈ W rtol = rtol
+    end
+
+    @testset "a small column, and the projector on a null space" begin
+        W = [1.0 2; 3 4; 5 6]
+        (; Q, R), pullback = batched_qr_compact_pullback([1 0; 0 1e-13; 0 0])
+        @test pullback((Q=W * R', R=Q' * W)) ≈ W
+        basis, W = Matrix(qr(randn(rng, 16, 16)).Q), Symmetric(randn(rng, 16, 16))
+        A = basis * Diagonal([1:12; zeros(4)]) * basis'
+        null, direction = Diagonal([zeros(12); ones(4)]), randn(rng, 16, 16)
+        loss(A) = (U = batched_svd_compact(A).U; tr(null * U' * W * U))
+        (; U), pullback = batched_svd_compact_pullback(A)
+        @test dot(pullback((; U=2W * U * null)), direction) ≈ slope(loss, A, direction) rtol = 1e-6
+    end
+
+    @testset "a failed block leaves the other gradients right" begin
+        A = [2.0 1; 1 3]
+        for (f, name) in ((batched_svd_trunc_pullback, :S), (batched_eigh_trunc_pullback, :D))
+            result, pullback = f([fill(NaN, 2, 2), A]; maxrank=2, on_error=:nan)
+            @test isnan(result.error) && pullback((; name => 2result[name]))[2] ≈ 2A
+        end
+        D, pullback = batched_eigh_vals_pullback(triu(A); uplo=:U)
+        @test pullback(2D) ≈ 2A
+    end
+
     @testset "broadening" begin
         # The loss V[1, 2] at diag(1, 2), where y = 1/2 and c = 2.
         _, pullback = batched_eigh_full_pullback([diagm([1.0, 2])]; broadening=0.25)

@@ -51,7 +51,7 @@ end
     blocks = [[1.0 2; 3 4]]
     for name in (:maxrank, :atol, :rtol, :maxerror, :maxrelerror, :minrank, :block_maxrank,
             :multiplet_tol, :weights, :multiplet, :absorb, :normalize, :threads, :fix_gauge,
-            :driver, :broadening), bad in (-1, NaN)
+            :driver, :broadening, :on_error), bad in (-1, NaN)
         @test_throws "ArgumentError: $name" batched_svd_trunc(blocks; name => bad)
     end
     @test_throws "groups has 2 entries" batched_svd_trunc(blocks; groups=[1, 2])
@@ -84,4 +84,26 @@ end
         @test all(call -> fetch(call) == alone, calls)
     end
     @test BLAS.get_num_threads() == blas_threads
+end
+
+@testset "any number of threads" begin
+    A = randn(rng, 730, 730)
+    for threads in (typemax(Int), big(10)^30, 1)
+        @test sum(abs2, batched_svd_vals(A; threads)) ≈ sum(abs2, A)
+    end
+end
+
+@testset "every way out releases BLAS" begin
+    @test_throws "inside" BatchedLinalg.with_blas_threads(() -> error("inside"), 2)
+    @test_throws InexactError BatchedLinalg.with_blas_threads(Returns(nothing), 2^40)
+    @test batched_svd_vals(ones(2, 2); driver=:gesvd) ≈ [2, 0]
+end
+
+@testset "named outputs go by name" begin
+    A, U, S, Vh = randn(rng, 3, 3), zeros(3, 3), zeros(3), zeros(3, 3)
+    for out in ((; Vh, S, U), (; Vt=Vh, S, U), (u=U, s=S, vh=Vh))
+        foreach(X -> fill!(X, NaN), out)
+        @test batched_svd_compact!(A, out).U === U
+        @test U * Diagonal(S) * Vh ≈ A
+    end
 end

@@ -10,9 +10,9 @@ from ._arrays import library_of
 from ._blocks import Container, Stacked, unwrap
 from ._compiler import hidden_from_compiler
 from ._failures import public_error
-from ._inputs import common_dtype, prepare
-from ._keywords import driver_number, flag, nonnegative, thread_count
-from ._outputs import OutputHooks
+from ._inputs import common_dtype, in_memory, prepare
+from ._keywords import driver_number, flag, gives_nan, nonnegative, thread_count, triangle_number
+from ._outputs import OutputHooks, in_result_order
 from ._protocol import DETECT_DTYPE, HOST, Operation, OutputSource, Status, core, pack_request
 from ._rule import Absorb, Rule, parse_rule
 
@@ -25,6 +25,8 @@ class Call:
     driver: int
     fix_gauge: bool
     threads: int
+    triangle: int
+    gives_nan: bool
     broadening: float | None
     rule: Rule | None
     container: Container
@@ -37,8 +39,10 @@ def factorize(
     driver: str,
     threads: int | None,
     broadening: float | None,
+    on_error: str,
     fix_gauge: bool = True,
     out: Any = None,
+    uplo: str | None = None,
     rule: Mapping[str, Any] | None = None,
     absorb: Absorb = None,
     normalize: bool = False,
@@ -50,11 +54,15 @@ def factorize(
         driver_number(driver),
         flag("fix_gauge", fix_gauge),
         thread_count(threads),
+        0 if uplo is None else triangle_number(uplo),
+        gives_nan(on_error),
         None if broadening is None else nonnegative("broadening", broadening),
         None if rule is None else parse_rule(container, rule, absorb, normalize),
         container,
     )
     outcome = None
+    if out is not None:
+        out = in_result_order(operation, out)
     kind = type(container)
     if out is None and items and type(items[0]) is np.ndarray and kind is not Stacked:
         outcome = _run_on_plain_ndarrays(call, items)
@@ -73,8 +81,8 @@ Outcome = tuple[list[list[Any]], list[Any]]
 def _run_on_plain_ndarrays(call: Call, items: list[Any]) -> Outcome | None:
     """Leave the checks to the core, which takes nanoseconds per block. None: convert first."""
     request = pack_request(
-        call.operation, DETECT_DTYPE, call.driver, call.fix_gauge, call.threads, len(items),
-        OutputSource.CORE, *HOST,
+        call.operation, DETECT_DTYPE, call.driver, call.fix_gauge, call.threads, call.triangle,
+        call.gives_nan, len(items), OutputSource.CORE, *HOST,
     )  # fmt: skip
     results: list[Any] = []
     status = core().factorize(request, items, call.rule.packed if call.rule else [], None, results)
@@ -91,6 +99,7 @@ def _pop_errors(call: Call, results: list[Any]) -> list[Any]:
 
 def _prepare_and_run(call: Call, items: list[Any], out: Any) -> Outcome:
     library = library_of(items[0] if items else None)
+    library.refuse_tracing()
     with library.in_use():
         arrays = prepare(library, call.container, items, 2)
     if not library.needs_derivatives(arrays):
@@ -120,7 +129,7 @@ def run(
     one stack per factor, unless it is truncated. A list on the CPU can give its factors `as_numpy`.
     """
     library = library_of(arrays[0] if arrays else None)
-    dtype = common_dtype(library, arrays)
+    arrays, dtype = in_memory(library, call.container, arrays), common_dtype(library, arrays)
     keeps_stack = isinstance(call.container, Stacked) and call.rule is None
     hooks, source = None, OutputSource.CORE
     if out is not None or keeps_stack or not library.wraps_core_arrays:
@@ -131,8 +140,8 @@ def run(
     results: list[Any] = []
     with library.in_use():
         request = pack_request(
-            call.operation, dtype, call.driver, call.fix_gauge, call.threads, call.container.count,
-            source, *library.device(),
+            call.operation, dtype, call.driver, call.fix_gauge, call.threads, call.triangle,
+            call.gives_nan, call.container.count, source, *library.device(),
         )  # fmt: skip
         rule = call.rule.packed if call.rule else []
         try:

@@ -6,18 +6,21 @@ from ._arrays.library import Library
 from ._arrays.numpy import NUMPY
 from ._blocks import Container
 from ._failures import public_error
-from ._inputs import common_dtype
+from ._inputs import common_dtype, in_memory
 from ._protocol import HOST, core, pack_request
 from ._rule import Rule
 
 
 def decide(
-    rule: Rule, container: Container, library: Library, spectra: list[Any]
+    rule: Rule, container: Container, library: Library, spectra: list[Any], gives_nan: bool = False
 ) -> tuple[list[int], list[Any]]:
-    """Each block's rank and each group's error, for prepared vectors or one stack of them."""
+    """Each block's rank and each group's error, for prepared vectors or one stack of them.
+
+    With `gives_nan`, a spectrum that holds NaN keeps nothing, and its group's error is NaN.
+    """
     dtype = common_dtype(library, spectra)
-    on_host = list(map(library.to_numpy, spectra))
-    request = pack_request(0, dtype, 0, 0, 1, container.count, 0, *HOST)
+    on_host = list(map(library.to_numpy, in_memory(library, container, spectra)))
+    request = pack_request(0, dtype, 0, 0, 1, 0, gives_nan, container.count, 0, *HOST)
     results: list[Any] = []
     if status := core().ranks(request, NUMPY.operand(on_host, 1), rule.packed, None, results):
         raise public_error(status, results, container)

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from ._blocks import Container
 from ._protocol import DRIVERS, Status
 from .errors import ConvergenceError, DeviceError, NonFiniteError, NotHermitianError, SetupError
@@ -17,7 +19,8 @@ _BLOCK_ERRORS = {
     ),
     Status.NOT_HERMITIAN: (
         NotHermitianError,
-        "{} is not Hermitian; pass (A + A.conj().T) / 2 if its Hermitian part is meant",
+        "{} is not Hermitian; pass UPLO='L' or 'U' if one triangle is meant, "
+        "or (A + A.conj().T) / 2 if its Hermitian part is",
     ),
     Status.NOT_CONVERGED: (
         ConvergenceError,
@@ -34,13 +37,23 @@ _VALUE_ERRORS = {
 }
 
 
+def block_error(fault: Status, statuses: bytes, container: Container) -> Exception:
+    """The exception for the first block's `fault`, with all blocks that fail alike."""
+    kind, text = _BLOCK_ERRORS[fault]
+    alike = [status for status, (other, _) in _BLOCK_ERRORS.items() if other is kind]
+    failed = np.flatnonzero(np.isin(np.frombuffer(statuses, np.int32), alike)).tolist()
+    others = f" ({len(failed)} blocks fail in this way; see .indices)" if failed[1:] else ""
+    indices = list(dict.fromkeys(map(container.name, failed)))  # vmap repeats names
+    return kind(text.format(container.label(failed[0])) + others, indices[0], indices)
+
+
 def public_error(status: int, results: list[Any], container: Container) -> Exception:
     """The exception for a failed call, whose `results` end with the core's report."""
-    number, detail, encoded = (0, 0, b"") if status == Status.NEEDS_CONVERSION else results[-1]
-    status, message = Status(status), encoded.decode(errors="replace")
+    status = Status(status)
     if status in _BLOCK_ERRORS:
-        kind, text = _BLOCK_ERRORS[status]
-        return kind(text.format(container.label(number - 1)), container.name(number - 1))
+        return block_error(status, results[-1], container)
+    number, detail, encoded = (0, 0, b"") if status == Status.NEEDS_CONVERSION else results[-1]
+    message = encoded.decode(errors="replace")
     if status in _VALUE_ERRORS:
         return ValueError(_VALUE_ERRORS[status].format(container.label(number - 1)))
     if status == Status.UNKNOWN_DRIVER:

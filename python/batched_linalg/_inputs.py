@@ -31,6 +31,19 @@ def prepare(library: Library, container: Container, items: list[Any], ndim: int)
     return [library.readable(array, dtype) for array in arrays]
 
 
+def in_memory(library: Library, container: Container, arrays: list[Any]) -> list[Any]:
+    """Prepared arrays, each known to own the memory that its address and strides reach."""
+    if library.own_their_memory(arrays):
+        return arrays
+    checked = []
+    for position, array in enumerate(arrays):
+        try:
+            checked.append(library.materialized(array))
+        except UnreadableError as error:
+            raise error.kind(f"{container.item_label(position)} {error}") from None
+    return checked
+
+
 def common_dtype(library: Library, arrays: list[Any]) -> DType:
     """The dtype of what `prepare` returned."""
     return library.working_dtype(arrays[0]) if arrays else DType.FLOAT64

@@ -34,6 +34,18 @@ def flag(keyword: str, value: Any) -> bool:
     return value is True or bool(choice(keyword, value, (False, True)))
 
 
+_RAISE = "raise"
+
+
+def gives_nan(on_error: Any) -> bool:
+    return on_error is not _RAISE and choice("on_error", on_error, (_RAISE, "nan")) == 1
+
+
+def triangle_number(uplo: Any) -> int:
+    """Like NumPy and torch, it takes small letters too."""
+    return choice("UPLO", uplo.upper() if isinstance(uplo, str) else uplo, (None, "L", "U"))
+
+
 def driver_number(driver: Any) -> int:
     return DRIVERS.get(driver, NO_SUCH_DRIVER) if isinstance(driver, str) else NO_SUCH_DRIVER
 

@@ -37,6 +37,25 @@ FACTORS = (_SVD, _SVD, _VALS, _SVD, _EIGH, _VALS, _EIGH, _QR, _QR)
 TRUNCATING = (Operation.SVD_TRUNC, Operation.EIGH_TRUNC)
 
 
+_SVD_NAMES = ("U", "S", "Vh")
+_FIELDS = {
+    Operation.SVD_COMPACT: _SVD_NAMES,
+    Operation.SVD_FULL: _SVD_NAMES,
+    Operation.EIGH_FULL: ("D", "V"),
+    Operation.QR_COMPACT: ("Q", "R"),
+    Operation.LQ_COMPACT: ("L", "Q"),
+}
+
+
+def in_result_order(operation: Operation, out: Any) -> Any:
+    """A named tuple goes by name. Outputs under other names take the places that are left."""
+    names, given = _FIELDS.get(operation, ()), getattr(out, "_fields", ())
+    if not names or len(given) != len(names) or given == names:
+        return out
+    others = (getattr(out, name) for name in given if name not in names)
+    return tuple(getattr(out, name) if name in given else next(others) for name in names)
+
+
 def factor_shapes(
     operation: Operation, factor: Factor, shapes: Sequence[Shape], ranks: Sequence[int] | None
 ) -> list[Shape]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from ._runtime import calling_threads, start
+from ._runtime import calling_threads, forks, start
 
 
 class Operation(IntEnum):
@@ -68,7 +68,9 @@ class OutputSource(IntEnum):
     USER = 2
 
 
-_DRIVER_NAMES = ("auto", "gesvdj", "gesvdx", "gesvd", "gesdd", "gesvda", "gesvdp", "jacobi", "host")
+_DRIVER_NAMES = (
+    "auto", "gesvdj", "gesvdx", "gesvd", "gesdd", "gesvda", "gesvdp", "jacobi", "host", "syevd",
+)  # fmt: skip
 DRIVERS = {name: number for number, name in enumerate(_DRIVER_NAMES)}
 # No function has this driver, so the core answers with those that it does have.
 NO_SUCH_DRIVER = len(DRIVERS)
@@ -83,8 +85,9 @@ class Device(NamedTuple):
 
 HOST = Device(Platform.CPU, 0, 0)
 
-# operation, dtype, driver, fix_gauge, threads, blocks, output source, and the fields of a Device
-pack_request = struct.Struct("9qQ").pack
+# operation, dtype, driver, fix_gauge, threads, triangle, gives_nan, blocks, output source, and the
+# fields of a Device
+pack_request = struct.Struct("11qQ").pack
 
 
 class Strided(NamedTuple):
@@ -162,8 +165,10 @@ def _connect() -> Core:
     """Start Julia if need be. The core releases the GIL itself, once it has read its arguments."""
     py_object, size = ctypes.py_object, ctypes.c_ssize_t
     connect = ctypes.PYFUNCTYPE(size, ctypes.c_void_p, size, py_object, py_object)(start())
-    table = (ctypes.c_void_p * 4)()
+    table = (ctypes.c_size_t * 5)()
     arguments = (table, object.__basicsize__, list, _numpy_c_api())
     register_bytes = calling_threads().run(functools.partial(connect, *arguments))
-    entry_points = map(ctypes.PYFUNCTYPE(ctypes.c_int32, *[py_object] * 5), table)
+    *addresses, fork_barrier = table
+    forks.hold_back_at(fork_barrier)
+    entry_points = map(ctypes.PYFUNCTYPE(ctypes.c_int32, *[py_object] * 5), addresses)
     return Core._make([*entry_points, register_bytes])

@@ -5,7 +5,7 @@ import math
 import struct
 from array import array
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias, TypedDict
 
 from ._blocks import Container, check_one_batch_axis
@@ -59,6 +59,13 @@ class Rule:
             array("d", self.weights).tobytes(),
             array("q", [group + 1 for group in self.groups]).tobytes(),
         ]
+
+    def without_limits(self) -> "Rule":
+        """The rule that keeps everything, in the same groups."""
+        unlimited = [math.inf] * len(self.maxrank)
+        return replace(
+            _parse_plain(None, False), maxrank=unlimited, groups=self.groups, labels=self.labels
+        )
 
     def public_error(self, errors: list[Any]) -> Any:
         return errors[0] if self.labels is None else dict(zip(self.labels, errors, strict=True))

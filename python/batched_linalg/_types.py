@@ -1,6 +1,6 @@
 """What the signatures of the public functions share."""
 
-from typing import Any, Protocol, TypedDict, TypeVar
+from typing import Any, Literal, Protocol, TypeAlias, TypedDict, TypeVar
 
 from ._rule import Absorb, RuleKeywords
 
@@ -13,12 +13,15 @@ class Shaped(Protocol):
 Array = TypeVar("Array", bound=Shaped)
 Key = TypeVar("Key")
 Factors = TypeVar("Factors")
+OnError: TypeAlias = Literal["raise", "nan"]
+Triangle: TypeAlias = Literal["L", "U"] | None
 
 
 class _CommonKeywords(TypedDict, total=False):
     driver: str
     threads: int | None
     broadening: float | None
+    on_error: OnError
 
 
 class Keywords(_CommonKeywords, total=False):
@@ -36,3 +39,15 @@ class TruncKeywords(_CommonKeywords, RuleKeywords, total=False):
 class SVDTruncKeywords(TruncKeywords, total=False):
     absorb: Absorb
     normalize: bool
+
+
+class EighKeywords(GaugeKeywords, total=False):
+    UPLO: Triangle
+
+
+class EighValsKeywords(Keywords, total=False):
+    UPLO: Triangle
+
+
+class EighTruncKeywords(TruncKeywords, total=False):
+    UPLO: Triangle

@@ -6,7 +6,16 @@ from typing import Any, Generic, NamedTuple, Unpack, overload
 from ._call import factorize
 from ._protocol import Operation
 from ._rule import RuleKeywords
-from ._types import Array, Factors, GaugeKeywords, Key, Keywords, TruncKeywords
+from ._types import (
+    Array,
+    EighKeywords,
+    EighTruncKeywords,
+    EighValsKeywords,
+    Factors,
+    Key,
+    OnError,
+    Triangle,
+)
 
 
 class EighResult(NamedTuple, Generic[Factors]):
@@ -25,17 +34,17 @@ class TruncatedEighResult(NamedTuple, Generic[Factors]):
 
 
 @overload
-def batched_eigh_full(blocks: Array, **keywords: Unpack[GaugeKeywords]) -> EighResult[Array]: ...
+def batched_eigh_full(blocks: Array, **keywords: Unpack[EighKeywords]) -> EighResult[Array]: ...
 @overload
 def batched_eigh_full(
-    blocks: Mapping[Key, Array], **keywords: Unpack[GaugeKeywords]
+    blocks: Mapping[Key, Array], **keywords: Unpack[EighKeywords]
 ) -> EighResult[dict[Key, Array]]: ...
 @overload
 def batched_eigh_full(
-    blocks: Iterable[Array], **keywords: Unpack[GaugeKeywords]
+    blocks: Iterable[Array], **keywords: Unpack[EighKeywords]
 ) -> EighResult[list[Array]]: ...
 @overload
-def batched_eigh_full(blocks: object, **keywords: Unpack[GaugeKeywords]) -> EighResult[Any]: ...
+def batched_eigh_full(blocks: object, **keywords: Unpack[EighKeywords]) -> EighResult[Any]: ...
 def batched_eigh_full(
     blocks: Any,
     *,
@@ -44,27 +53,34 @@ def batched_eigh_full(
     threads: int | None = None,
     out: Any = None,
     broadening: float | None = None,
+    on_error: OnError = "raise",
+    UPLO: Triangle = None,
 ) -> EighResult[Any]:
     """Factor each Hermitian block as `V @ diag(D) @ V.conj().T`, with `D` ascending.
 
-    A block that is Hermitian to √ε‖A‖ counts as its Hermitian part; any other raises
-    `NotHermitianError`. Containers and keywords are as in `batched_svd_compact`.
+    A block that is Hermitian to √ε‖A‖, or to 50 ε times the largest entry of the batch, counts as
+    its Hermitian part; any other raises `NotHermitianError`. With `UPLO="L"` or `"U"`, only that
+    triangle is read, as in NumPy. Containers and other keywords are as in `batched_svd_compact`.
     """
     return EighResult._make(
-        factorize(Operation.EIGH_FULL, blocks, driver, threads, broadening, fix_gauge, out)
+        factorize(
+            Operation.EIGH_FULL, blocks, driver, threads, broadening, on_error, fix_gauge, out, UPLO
+        )
     )
 
 
 @overload
-def batched_eigh_vals(blocks: Array, **keywords: Unpack[Keywords]) -> Array: ...
+def batched_eigh_vals(blocks: Array, **keywords: Unpack[EighValsKeywords]) -> Array: ...
 @overload
 def batched_eigh_vals(
-    blocks: Mapping[Key, Array], **keywords: Unpack[Keywords]
+    blocks: Mapping[Key, Array], **keywords: Unpack[EighValsKeywords]
 ) -> dict[Key, Array]: ...
 @overload
-def batched_eigh_vals(blocks: Iterable[Array], **keywords: Unpack[Keywords]) -> list[Array]: ...
+def batched_eigh_vals(
+    blocks: Iterable[Array], **keywords: Unpack[EighValsKeywords]
+) -> list[Array]: ...
 @overload
-def batched_eigh_vals(blocks: object, **keywords: Unpack[Keywords]) -> Any: ...
+def batched_eigh_vals(blocks: object, **keywords: Unpack[EighValsKeywords]) -> Any: ...
 def batched_eigh_vals(
     blocks: Any,
     *,
@@ -72,26 +88,30 @@ def batched_eigh_vals(
     threads: int | None = None,
     out: Any = None,
     broadening: float | None = None,
+    on_error: OnError = "raise",
+    UPLO: Triangle = None,
 ) -> Any:
     """The eigenvalues of each Hermitian block, ascending. No vectors are computed."""
-    return factorize(Operation.EIGH_VALS, blocks, driver, threads, broadening, out=out)[0]
+    return factorize(
+        Operation.EIGH_VALS, blocks, driver, threads, broadening, on_error, out=out, uplo=UPLO
+    )[0]
 
 
 @overload
 def batched_eigh_trunc(
-    blocks: Array, **keywords: Unpack[TruncKeywords]
+    blocks: Array, **keywords: Unpack[EighTruncKeywords]
 ) -> TruncatedEighResult[Any]: ...
 @overload
 def batched_eigh_trunc(
-    blocks: Mapping[Key, Array], **keywords: Unpack[TruncKeywords]
+    blocks: Mapping[Key, Array], **keywords: Unpack[EighTruncKeywords]
 ) -> TruncatedEighResult[dict[Key, Array]]: ...
 @overload
 def batched_eigh_trunc(
-    blocks: Iterable[Array], **keywords: Unpack[TruncKeywords]
+    blocks: Iterable[Array], **keywords: Unpack[EighTruncKeywords]
 ) -> TruncatedEighResult[list[Array]]: ...
 @overload
 def batched_eigh_trunc(
-    blocks: object, **keywords: Unpack[TruncKeywords]
+    blocks: object, **keywords: Unpack[EighTruncKeywords]
 ) -> TruncatedEighResult[Any]: ...
 def batched_eigh_trunc(
     blocks: Any,
@@ -100,6 +120,8 @@ def batched_eigh_trunc(
     fix_gauge: bool = True,
     threads: int | None = None,
     broadening: float | None = None,
+    on_error: OnError = "raise",
+    UPLO: Triangle = None,
     **rule: Unpack[RuleKeywords],
 ) -> TruncatedEighResult[Any]:
     """Keep the eigenvalues of largest magnitude of all blocks together, and their vectors.
@@ -108,5 +130,15 @@ def batched_eigh_trunc(
     `rule`, and `batched_svd_compact` the others.
     """
     return TruncatedEighResult._make(
-        factorize(Operation.EIGH_TRUNC, blocks, driver, threads, broadening, fix_gauge, rule=rule)
+        factorize(
+            Operation.EIGH_TRUNC,
+            blocks,
+            driver,
+            threads,
+            broadening,
+            on_error,
+            fix_gauge,
+            uplo=UPLO,
+            rule=rule,
+        )
     )

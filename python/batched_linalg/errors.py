@@ -1,6 +1,6 @@
 """The exceptions of the package. All can be pickled."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 
 from numpy.linalg import LinAlgError
 
@@ -8,11 +8,21 @@ __all__ = ["ConvergenceError", "DeviceError", "NonFiniteError", "NotHermitianErr
 
 
 class _BlockError(LinAlgError):
-    """A failure of the block at `index`: its position, key, or tuple of batch indices."""
+    """A failure of the blocks at `indices`, of which `index` is the first.
 
-    def __init__(self, message: str, index: Hashable = None) -> None:
+    A block goes by its position, key, or tuple of batch indices.
+    """
+
+    def __init__(
+        self, message: str, index: Hashable = None, indices: Iterable[Hashable] | None = None
+    ) -> None:
         super().__init__(message)
         self.index = index
+        self._indices = None if indices is None else list(indices)
+
+    @property
+    def indices(self) -> list[Hashable]:
+        return [self.index] if self._indices is None else self._indices
 
 
 class NonFiniteError(_BlockError):

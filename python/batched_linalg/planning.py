@@ -82,7 +82,7 @@ def plan(
     if operation in TRUNCATING:
         check_one_batch_axis(container)
     request = pack_request(
-        operation, _dtype(dtype), driver_number(driver), True, thread_count(threads),
+        operation, _dtype(dtype), driver_number(driver), True, thread_count(threads), 0, False,
         container.count, 0, *_device(device),
     )  # fmt: skip
     results: list[Any] = []

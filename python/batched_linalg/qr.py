@@ -5,7 +5,7 @@ from typing import Any, Generic, NamedTuple, Unpack, overload
 
 from ._call import factorize
 from ._protocol import Operation
-from ._types import Array, Factors, Key, Keywords
+from ._types import Array, Factors, Key, Keywords, OnError
 
 
 class QRResult(NamedTuple, Generic[Factors]):
@@ -41,6 +41,7 @@ def batched_qr_compact(
     threads: int | None = None,
     out: Any = None,
     broadening: float | None = None,
+    on_error: OnError = "raise",
 ) -> QRResult[Any]:
     """Factor each m×n block as `Q @ R`.
 
@@ -48,7 +49,7 @@ def batched_qr_compact(
     with a real diagonal ≥ 0. Containers and keywords are as in `batched_svd_compact`.
     """
     return QRResult._make(
-        factorize(Operation.QR_COMPACT, blocks, driver, threads, broadening, out=out)
+        factorize(Operation.QR_COMPACT, blocks, driver, threads, broadening, on_error, out=out)
     )
 
 
@@ -71,6 +72,7 @@ def batched_lq_compact(
     threads: int | None = None,
     out: Any = None,
     broadening: float | None = None,
+    on_error: OnError = "raise",
 ) -> LQResult[Any]:
     """Factor each m×n block as `L @ Q`.
 
@@ -78,5 +80,5 @@ def batched_lq_compact(
     with orthonormal rows. Containers and keywords are as in `batched_svd_compact`.
     """
     return LQResult._make(
-        factorize(Operation.LQ_COMPACT, blocks, driver, threads, broadening, out=out)
+        factorize(Operation.LQ_COMPACT, blocks, driver, threads, broadening, on_error, out=out)
     )

@@ -6,7 +6,7 @@ from typing import Any, Generic, NamedTuple, Unpack, overload
 from ._call import factorize
 from ._protocol import Operation
 from ._rule import Absorb, RuleKeywords
-from ._types import Array, Factors, GaugeKeywords, Key, Keywords, SVDTruncKeywords
+from ._types import Array, Factors, GaugeKeywords, Key, Keywords, OnError, SVDTruncKeywords
 
 
 class SVDResult(NamedTuple, Generic[Factors]):
@@ -46,6 +46,7 @@ def batched_svd_compact(
     threads: int | None = None,
     out: Any = None,
     broadening: float | None = None,
+    on_error: OnError = "raise",
 ) -> SVDResult[Any]:
     """Factor each m×n block as `U @ diag(S) @ Vh`.
 
@@ -60,13 +61,17 @@ def batched_svd_compact(
         threads: How many CPU threads may work.
         out: Containers like the result's, with any strides, to fill and return.
         broadening: Smooths the divisions by gaps between values, in gradients only.
+        on_error: With "nan", a block that fails gets NaN in all its outputs, in place of an
+            exception. In a truncation it keeps nothing, and its group's `error` is NaN.
 
     Raises:
         NonFiniteError: A block holds NaN or Inf, or its result overflows.
         ConvergenceError: Neither the driver nor its fallback converged.
     """
     return SVDResult._make(
-        factorize(Operation.SVD_COMPACT, blocks, driver, threads, broadening, fix_gauge, out)
+        factorize(
+            Operation.SVD_COMPACT, blocks, driver, threads, broadening, on_error, fix_gauge, out
+        )
     )
 
 
@@ -90,10 +95,11 @@ def batched_svd_full(
     threads: int | None = None,
     out: Any = None,
     broadening: float | None = None,
+    on_error: OnError = "raise",
 ) -> SVDResult[Any]:
     """Like `batched_svd_compact`, but `U` is m×m and `Vh` is n×n. `S` has min(m, n) values."""
     return SVDResult._make(
-        factorize(Operation.SVD_FULL, blocks, driver, threads, broadening, fix_gauge, out)
+        factorize(Operation.SVD_FULL, blocks, driver, threads, broadening, on_error, fix_gauge, out)
     )
 
 
@@ -114,9 +120,10 @@ def batched_svd_vals(
     threads: int | None = None,
     out: Any = None,
     broadening: float | None = None,
+    on_error: OnError = "raise",
 ) -> Any:
     """The singular values of each block, descending. No vectors are computed."""
-    return factorize(Operation.SVD_VALS, blocks, driver, threads, broadening, out=out)[0]
+    return factorize(Operation.SVD_VALS, blocks, driver, threads, broadening, on_error, out=out)[0]
 
 
 @overload
@@ -142,6 +149,7 @@ def batched_svd_trunc(
     fix_gauge: bool = True,
     threads: int | None = None,
     broadening: float | None = None,
+    on_error: OnError = "raise",
     absorb: Absorb = None,
     normalize: bool = False,
     **rule: Unpack[RuleKeywords],
@@ -163,6 +171,7 @@ def batched_svd_trunc(
             driver,
             threads,
             broadening,
+            on_error,
             fix_gauge,
             rule=rule,
             absorb=absorb,

@@ -55,6 +55,7 @@ def _rank(spectra: Any, keywords: RuleKeywords) -> tuple[Any, Any]:
     container, items = unwrap(spectra, 1)
     rule = parse_rule(container, keywords)
     library = library_of(items[0] if items else None)
+    library.refuse_tracing()
     with library.in_use():
         arrays = prepare(library, container, items, 1)
         dtype = common_dtype(library, arrays)

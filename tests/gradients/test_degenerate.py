@@ -126,14 +126,14 @@ def test_the_independent_columns_of_a_rank_deficient_qr_are_exact(function, rng)
 @pytest.mark.parametrize("broadening", [None, 0, 1e-12, 0.25])
 @pytest.mark.parametrize("gap", [0.5, 1e-6, 3e-12, 1e-12, 0])
 def test_the_guard(gap, broadening):
-    """Each loss has one term, 1/x with x = c × gap. ε^(3/4) is 1.8e-12."""
+    """Each loss has one term, 1/x with x = c × gap. Rounding ends near 1e-15."""
     c = 8
 
     def guarded(x):
         y = x / c
         if broadening is not None:
             return y / (y * y + broadening) / c if y else 0
-        return 1 / x if y > np.finfo(float).eps ** 0.75 else 0
+        return 1 / x if y > 2e-15 else 0
 
     def turn(A):
         V = bl.batched_eigh_trunc(A, block_maxrank=2, broadening=broadening).V

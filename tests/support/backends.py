@@ -31,7 +31,10 @@ class Backend:
     after_test: Callable = lambda: None
 
     def drivers(self, function):
-        return SVD_DRIVERS[self.platform] if "svd" in function.__name__ else ("auto", "host")
+        if "svd" in function.__name__:
+            return SVD_DRIVERS[self.platform]
+        has_syevd = "eigh" in function.__name__ and self.platform == "cpu"
+        return ("auto", "host", *["syevd"] * has_syevd)
 
     def is_lossy(self, driver):
         return driver in LOSSY_DRIVERS[self.platform]

@@ -208,3 +208,27 @@ def test_a_killed_worker_costs_only_what_cannot_be_recomputed(client, blocks):
     with pytest.raises(CancelledError, match="future of block 1"):
         remote.batched_svd_compact([np.eye(2), scattered], client=client)
     client.wait_for_workers(2, timeout=300)  # A cluster is slow to close while a worker starts.
+
+
+def test_failed_blocks_on_both_workers(client, blocks):
+    blocks[1][0, 0] = blocks[4][0, 0] = np.nan
+    futures = spread(client, blocks)
+    with pytest.raises(bl.NonFiniteError) as raised:
+        remote.batched_svd_compact(futures, client=client)
+    assert raised.value.indices == [1, 4]
+    _, S, _, error = remote.batched_svd_trunc(futures, client=client, maxrank=40, on_error="nan")
+    expected = bl.batched_svd_trunc(blocks, maxrank=40, on_error="nan").S
+    assert_allclose(np.concatenate(client.gather(S)), np.concatenate(expected))
+    assert np.isnan(error)
+
+
+def test_eigh_judges_noise_by_blocks_on_other_workers(client):
+    lower = np.array([[5.0, 0], [4, 5]])
+    futures = spread(client, [np.eye(2), 1e-17 * lower])
+    D, _, _ = remote.batched_eigh_trunc(futures, client=client, maxrank=2)
+    assert list(map(len, client.gather(D))) == [2, 0]
+    D, _, error = remote.batched_eigh_trunc(futures, client=client, groups="ab", on_error="nan")
+    assert list(map(len, client.gather(D))) == [2, 0]
+    assert error["a"] == 0 and np.isnan(error["b"])
+    D, _, _ = remote.batched_eigh_trunc([lower], client=client, UPLO="L")
+    assert_allclose(D[0].result(), [9, 1])

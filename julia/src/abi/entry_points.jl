@@ -4,7 +4,8 @@
 #     inputs     an operand
 #     rule       a list of the bytes of a `RuleLimits` and of the rule's four arrays, or empty
 #     hooks      see `PythonCaller`; read only if the request says so
-#     results    a list to append to; after a failure its last item is (index, detail, message)
+#     results    a list to append to; after a failure its last item is (index, detail, message),
+#                or after a fault of blocks the bytes of every block's status
 #
 # and returns a `Status`. python/batched_linalg/_protocol.py is the other side.
 
@@ -14,6 +15,8 @@ struct Request
     driver::Int
     fix_gauge::Int
     threads::Int
+    triangle::Int
+    gives_nan::Int
     blocks::Int
     outputs::Int    # 0: the core creates them, 1: the hooks do, 2: the hooks hold the user's
     platform::Int
@@ -50,6 +53,7 @@ end
 
 """
 Run `f(request, options, views, allocations)` with the collector off, and let no exception out.
+`f` returns the status table of its blocks, or nothing.
 The collector is switched under the GIL, so that no Julia code of the user's is collecting then.
 """
 @inline function serve_request(f::F, bytes::PyObject, inputs::PyObject, ndim::Int,
@@ -59,32 +63,38 @@ The collector is switched under the GIL, so that no Julia code of the user's is 
         adopt_process()
         request = bytes_span(Request, bytes)[1]
         options = Options(Operation(request.operation), request_dtype(request, inputs),
-            Driver(request.driver), request.fix_gauge != 0, request.threads)
+            Driver(request.driver), request.fix_gauge != 0, request.threads,
+            Triangle(request.triangle), request.gives_nan != 0)
         return with_allocations() do allocations
             views = allocate(allocations, View, request.blocks)
             # Routine, so not an exception, which would leave garbage that is never collected.
             read_operand!(views, inputs, options.dtype, ndim) || return NEEDS_CONVERSION
-            f(request, options, views, allocations)
-            return SUCCESS
+            status = f(request, options, views, allocations)
+            fault = status === nothing || options.gives_nan ? SUCCESS : first_fault(status)
+            fault == SUCCESS || list_push!(results, new_bytes(status::Span{Status}))
+            return fault
         end
     catch error
-        error isa Failure && return report(error, results)
-        error isa OutOfMemoryError && return report(Failure(OUT_OF_MEMORY, 0, 0, ""), results)
+        if error isa Failure
+            status = report(error.status, error.index, error.detail, error.message, results)
+            recycle(error)
+            return status
+        end
+        error isa OutOfMemoryError && return report(OUT_OF_MEMORY, 0, 0, "", results)
         name = ccall(:jl_typeof_str, Ptr{UInt8}, (Any,), error)
-        return report(Failure(INTERNAL_ERROR, 0, 0, unsafe_string(name)), results)
+        return report(INTERNAL_ERROR, 0, 0, unsafe_string(name), results)
     finally
         GC.enable(collecting)
     end
 end
 
-function report(failure::Failure, results::PyObject)
-    failure.status == CALLER_RAISED && return CALLER_RAISED
-    (; index, detail, message) = failure
+function report(status::Status, index::Int, detail::Int, message::String, results::PyObject)
+    status == CALLER_RAISED && return CALLER_RAISED
     item = GC.@preserve message @ccall Py_BuildValue("nny"::Cstring; index::Int, detail::Int,
         pointer(message)::Ptr{UInt8})::PyObject
     item == C_NULL || ccall(:PyList_Append, Cint, (PyObject, PyObject), results, item)
     release(item)
-    return failure.status
+    return status
 end
 
 "Appends the factors, unless hooks provide them, and after a truncation the bytes of the errors."
@@ -97,6 +107,7 @@ function factorize_entry(bytes::PyObject, inputs::PyObject, rule::PyObject, hook
             execute(caller, job, limits, Device(request), HostTuning())
         end
         is_truncating(options.operation) && list_push!(results, new_bytes(errors))
+        job.status
     end
 end
 
@@ -104,9 +115,11 @@ end
 function ranks_entry(bytes::PyObject, inputs::PyObject, rule::PyObject, ::PyObject,
     results::PyObject)
     return serve_request(bytes, inputs, 1, results) do _, options, spectra, allocations
-        decision = decide(read_rule(rule), spectra, options.dtype, allocations)
+        status = successes(allocations, length(spectra))
+        decision = decide(read_rule(rule), spectra, status, options, allocations)
         list_push!(results, new_bytes(decision.ranks))
         list_push!(results, new_bytes(decision.errors))
+        status
     end
 end
 
@@ -117,6 +130,7 @@ function plan_entry(bytes::PyObject, inputs::PyObject, ::PyObject, ::PyObject, r
         list_push!(results, new_integer(summary.workspace_bytes))
         list_push!(results, ccall(:PyFloat_FromDouble, PyObject, (Float64,), summary.flops))
         list_push!(results, new_bytes(summary.rows))
+        nothing
     end
 end
 
@@ -144,6 +158,7 @@ function pullback_entry(bytes::PyObject, inputs::PyObject, given::PyObject, ::Py
         without_gil(allocations, results, C_NULL, false) do caller
             pull_back_on_cpu!(caller, job, Cotangents(factors, saved.broadening), HostTuning())
         end
+        nothing
     end
 end
 
@@ -156,13 +171,14 @@ end
 const ENTRY_POINTS = Ref((C_NULL, C_NULL, C_NULL, C_NULL))
 
 """
-Learn the interpreter's layout, and write the entry points into `table`. Python calls this once,
-with the GIL, whichever way Julia was started.
+Learn the interpreter's layout, and write the addresses of the entry points and of `FORK_BARRIER`
+into `table`. Python calls this once, with the GIL, whichever way Julia was started.
 """
 function connect(table::Ptr{Ptr{Cvoid}}, header_bytes::Int, list_type::PyObject,
     numpy_capsule::PyObject)
     INTERPRETER[] = Interpreter(header_bytes, list_type, numpy_capsule)
-    unsafe_store!(Ptr{NTuple{4,Ptr{Cvoid}}}(table), ENTRY_POINTS[])
+    addresses = (ENTRY_POINTS[]..., pointer_from_objref(FORK_BARRIER))
+    unsafe_store!(Ptr{typeof(addresses)}(table), addresses)
     return REGISTER_BYTES
 end
 

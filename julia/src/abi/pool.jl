@@ -34,7 +34,9 @@ function adopt_process()
     POOL.process == getpid() && return
     POOL.state, POOL.size, POOL.process = C_NULL, 0, getpid()
     @atomic POOL.busy = false
-    reset!(BLAS_GATE)
+    reset!(SPARE_FAILURES_LOCK)
+    reset!(GPUS_LOCK)
+    foreach(gpu -> reset!(gpu.lock), GPUS)
     return
 end
 
@@ -73,12 +75,16 @@ end
 function work_or_report(sweep::Sweep, worker::Int)
     try
         work(sweep, nothing, worker)
-    catch
+    catch error
         cancel(sweep)
-        fill!(sweep.job.status, INTERNAL_ERROR)
+        fill!(sweep.job.status, error isa Failure ? error.status : INTERNAL_ERROR)
+        error isa Failure && recycle(error)
     end
     return nothing
 end
+
+"A worker's stack, its arena of malloc's, and what Julia maps for it or else ends the process."
+const WORKER_BYTES = 96 << 20
 
 function grow_pool(size::Int)
     if POOL.state == C_NULL
@@ -90,6 +96,7 @@ function grow_pool(size::Int)
         POOL.state = pool
     end
     pool = POOL.state
+    size > POOL.size && !has_room((size - POOL.size) * WORKER_BYTES) && return pool
     while POOL.size < size
         lock_pool(pool)
         refused = ccall(:pthread_create, Cint, (Ref{UInt}, Ptr{Cvoid}, Ptr{Cvoid}, Ptr{Cvoid}),

@@ -1,34 +1,47 @@
-# The BLAS thread count is global, and it changes LAPACK's rounding. Blocks that need the same
-# count share it; others wait their turn; and the last to leave restores the user's setting.
+# The gate through which every call of BLAS passes.
+#
+# BLAS's thread count is global, and it changes LAPACK's rounding. Blocks that need the same count
+# share it; others wait their turn; and the last to leave restores the user's setting.
+#
+# OpenBLAS maps a buffer for each thread that is in it, and ends the process if it cannot. So under
+# a limit on memory, the gate admits only the threads for which there is room.
 
 mutable struct BlasGate
-    @atomic locked::Bool
+    const lock::PollingLock
     users::Int
     count::Int
     wanted::Int     # a count that someone waits for, so that later arrivals cannot starve it
     saved::Int
+    has_buffer::Bool
 end
 
-const BLAS_GATE = BlasGate(false, 0, 0, 0, 0)
+const BLAS_GATE = BlasGate(PollingLock(), 0, 0, 0, 0, false)
 
-@inline function holding(f::F, gate::BlasGate) where {F}
-    while @atomicswap :acquire gate.locked = true
-        ccall(:sched_yield, Cint, ())
-        GC.safepoint()
-    end
-    result = f()
-    @atomic :release gate.locked = false
-    return result
+"OpenBLAS's buffer takes 128 MiB. A further thread also needs a stack, and an arena of malloc's."
+const BLAS_BUFFER_BYTES, BLAS_THREAD_BYTES = 136 << 20, 224 << 20
+
+"Make OpenBLAS map its first buffer, which it keeps, so that one thread can always work."
+function secure_buffer!(gate::BlasGate)
+    has_room(BLAS_BUFFER_BYTES) || fail(OUT_OF_MEMORY; detail=BLAS_BUFFER_BYTES)
+    lapack(Val(:potrf), Float64, 'L', 1, Ref(1.0), 1)   # takes a buffer however small the matrix
+    gate.has_buffer = true
 end
 
 function try_to_enter(gate::BlasGate, count::Int)
     gate.wanted == 0 && (gate.wanted = count)
     gate.wanted == count && (gate.users == 0 || gate.count == count) || return false
+    gate.wanted = 0
+    gate.has_buffer || secure_buffer!(gate)
+    further_threads = gate.users + count - 1
+    if further_threads > 0 && !has_room(further_threads * BLAS_THREAD_BYTES)
+        gate.users > 0 && return false
+        count = 1
+    end
     if gate.users == 0
         gate.saved, gate.count = LinearAlgebra.BLAS.get_num_threads(), count
         gate.saved == count || LinearAlgebra.BLAS.set_num_threads(count)
     end
-    gate.users, gate.wanted = gate.users + 1, 0
+    gate.users += 1
     return true
 end
 
@@ -38,20 +51,44 @@ function leave(gate::BlasGate)
     return nothing
 end
 
-@inline function with_blas_threads(f::F, count::Int) where {F}
-    while !holding(() -> try_to_enter(BLAS_GATE, count), BLAS_GATE)
-        ccall(:usleep, Cint, (Cuint,), 50)
-        GC.safepoint()
+"""
+A fork ends OpenBLAS's threads, in the parent too, and a call that needs them never returns. So
+python/batched_linalg/_runtime/forks.py raises `forks`, and then waits until no thread is `inside`.
+"""
+mutable struct ForkBarrier
+    @atomic forks::Int
+    @atomic inside::Int
+end
+
+const FORK_BARRIER = ForkBarrier(0, 0)
+
+@inline function between_forks(f::F, barrier::ForkBarrier) where {F}
+    @atomic barrier.inside += 1
+    while (@atomic barrier.forks) > 0
+        @atomic barrier.inside -= 1
+        pause()
+        @atomic barrier.inside += 1
     end
     try
         return f()
     finally
-        holding(() -> leave(BLAS_GATE), BLAS_GATE)
+        @atomic barrier.inside -= 1
     end
 end
 
-"After a fork: the threads that were inside do not exist here."
-function reset!(gate::BlasGate)
-    gate.users = gate.wanted = 0
-    @atomic gate.locked = false
+"Run `f()` with so many BLAS threads. Ctrl-C waits, so that it cannot leave the gate taken."
+@inline function with_blas_threads(f::F, count::Int) where {F}
+    gate = BLAS_GATE
+    return disable_sigint() do
+        between_forks(FORK_BARRIER) do
+            while !exclusively(() -> try_to_enter(gate, count), gate.lock)
+                pause()
+            end
+            try
+                f()
+            finally
+                exclusively(() -> leave(gate), gate.lock)
+            end
+        end
+    end
 end

@@ -2,8 +2,8 @@
 
 "What a truncation carries from its first sweep to its second."
 struct Staging
-    outputs::Outputs                    # untruncated factors
-    reductions::Span{Ptr{UInt8}}        # per group; null unless its vectors are still to come
+    outputs::Outputs                    # all values, and all vectors of the one-step kernels
+    reductions::Span{Ptr{UInt8}}        # per group; null unless it holds a first step's result
     absorb::Absorb
     groups::Span{Int}
     decision::Decision
@@ -60,38 +60,44 @@ end
 function run_group!(::Type{T}, sweep::Sweep, index::Int, scratch::Ptr{UInt8}) where {T}
     (; job, tuning, staging) = sweep
     group = sweep.plan.groups[index]
-    group.kernel == PULLBACK_KERNEL &&
-        return pull_back_block!(T, job, sweep.cotangents, group, scratch)
-    truncating = is_truncating(job.options.operation)
-    working = truncating ? with_outputs(job, staging.outputs) : job
-    kept = truncating ? staging.reductions[index] : Ptr{UInt8}(0)
-    (; ranks, divisors) = staging.decision
-    if !isempty(ranks)
-        source = staging.outputs
-        if kept != C_NULL
-            vectors_later!(T, job, group, kept, tuning, scratch)
-            if job.status[group.members[1]] == SUCCESS
-                source = Outputs(job.outputs.left, source.values, job.outputs.right)
-            end
-            retry_if_unconverged!(T, working, group.members, group, tuning, scratch)
-        end
-        for block in group.members
-            divisor = divisors[isempty(staging.groups) ? 1 : staging.groups[block]]
-            job.status[block] == SUCCESS &&
-                unpack_truncated!(T, job, source, block, staging.absorb, divisor)
-        end
-    elseif kept == C_NULL
-        factor_group!(T, working, group, tuning, scratch)
+    if group.kernel == PULLBACK_KERNEL
+        pull_back_block!(T, job, sweep.cotangents, group, scratch)
+    elseif !is_truncating(job.options.operation)
+        factor_group!(T, job, group, tuning, scratch)
+    elseif isempty(staging.decision.ranks)
+        find_spectra!(T, with_outputs(job, staging.outputs), staging, index, group, tuning, scratch)
     else
-        values_first!(T, working, group, kept, tuning, scratch)
-        job.status[group.members[1]] == SUCCESS || (staging.reductions[index] = C_NULL)
-        retry_if_unconverged!(T, working, group.members, group, tuning, scratch)
+        deliver_kept!(T, job, staging, index, group, tuning, scratch)
     end
     return nothing
 end
 
-with_outputs(job::Job, outputs::Outputs) =
-    Job(job.options, job.inputs, outputs, job.status, job.allocations)
+"A truncation's first sweep. A kernel of one step finds all vectors too."
+function find_spectra!(::Type{T}, staged::Job, staging::Staging, index::Int, group::Group, tuning,
+    scratch) where {T}
+    has_two_steps(group.kernel) || return factor_group!(T, staged, group, tuning, scratch)
+    values_first!(T, staged, group, staging.reductions[index], tuning, scratch)
+    staged.status[group.members[1]] == SUCCESS || (staging.reductions[index] = C_NULL)
+    retry_if_unconverged!(T, staged, group.members, group, tuning, scratch)
+end
+
+"Its second sweep. A kernel of two steps finds the kept vectors now, in the caller's arrays."
+function deliver_kept!(::Type{T}, job::Job, staging::Staging, index::Int, group::Group, tuning,
+    scratch) where {T}
+    (; members), source = group, staging.outputs
+    if has_two_steps(group.kernel) && job.status[members[1]] == SUCCESS
+        source = Outputs(job.outputs.left, source.values, job.outputs.right)
+        direct, reduction = with_outputs(job, source), staging.reductions[index]
+        reduction == C_NULL ? give_up!(job, members[1]) :
+            vectors_later!(T, direct, group, reduction, tuning, scratch)
+        retry_if_unconverged!(T, direct, members, group, tuning, scratch)
+    end
+    for block in members
+        divisor = staging.decision.divisors[isempty(staging.groups) ? 1 : staging.groups[block]]
+        job.status[block] == SUCCESS &&
+            unpack_truncated!(T, job, source, block, staging.absorb, divisor)
+    end
+end
 
 # The counter has the first cache line of the scratch to itself.
 scratch_bytes(plan::CpuPlan) = ALIGNMENT + plan.workers * plan.scratch_bytes
@@ -107,7 +113,8 @@ function sweep_groups(caller::Caller, job::Job, plan::CpuPlan, tuning::Tuning, s
         sweep = Sweep(job, plan, tuning, staging, cotangents, scratch.data + ALIGNMENT, next, last)
         workers == 1 ? work(sweep, caller, 1) : run_workers(caller, sweep, workers)
     end
-    check_blocks(job.status)
+    # What a worker could not throw, it has left in the status.
+    foreach(status -> status == SUCCESS || is_block_fault(status) || fail(status), job.status)
 end
 
 "Factor a job whose outputs are set, and whose operation does not truncate."
@@ -122,19 +129,44 @@ function execute_on_cpu(caller::Caller, job::Job, rule::Rule, tuning::Tuning)
     if !is_truncating(options.operation)
         provide_outputs!(caller, job, Span{Int}())
         factor_on_cpu!(caller, job, tuning)
+        refuse_unhermitian!(job, rule)
+        fill_failed_on_cpu!(job)
         return Span{Float64}()
     end
     plan = plan_cpu(job, tuning)
     scratch = allocate(allocations, UInt8, scratch_bytes(plan))
+    deferred = deferred_blocks(job, plan)
     staged = with_outputs(job, Outputs(allocations, options.operation, length(job.inputs)))
-    stage_outputs!(staged, allocate(allocations, UInt8, staging_bytes(staged)).data)
+    stage_outputs!(staged, allocate(allocations, UInt8, staging_bytes(staged, deferred)).data,
+        deferred)
     reductions = allocate_reductions(job, plan, tuning)
     staging(decision) = Staging(staged.outputs, reductions, rule.absorb, rule.groups, decision)
     sweep_groups(caller, job, plan, tuning, staging(NO_DECISION), scratch)
-    decision = decide(rule, staged.outputs.values, options.dtype, allocations)
+    refuse_unhermitian!(job, rule)
+    decision = decide(rule, staged.outputs.values, job.status, options, allocations)
+    will_raise(job) && return decision.errors
     provide_outputs!(caller, job, decision.ranks)
     sweep_groups(caller, job, plan, tuning, staging(decision), scratch)
-    return decision.errors
+    fill_failed_on_cpu!(job)
+    return spoil_errors!(decision.errors, rule, job.status)
+end
+
+function fill_failed_on_cpu!(job::Job)
+    (; operation, dtype, gives_nan) = job.options
+    gives_nan || return
+    for block in eachindex(job.status), factor in returned_factors(operation)
+        job.status[block] == SUCCESS && continue
+        with_eltype(T -> fill_nan!(T, job.outputs[factor][block]), factor_dtype(dtype, factor))
+    end
+end
+
+"For each block, whether its vectors wait for the truncation's decision."
+function deferred_blocks(job::Job, plan::CpuPlan)
+    deferred = allocate(job.allocations, Bool, length(job.inputs))
+    for group in plan.groups, block in group.members
+        deferred[block] = has_two_steps(group.kernel)
+    end
+    return deferred
 end
 
 function kept_bytes(job::Job, group::Group, tuning::Tuning)
@@ -164,7 +196,8 @@ function workspace_bytes(job::Job, plan::CpuPlan)
         allocation_bytes(UInt8, scratch_bytes(plan)) + BOOKKEEPING_BYTES
     is_truncating(operation) || return bytes
     values = sum(input -> min(size(input)...), job.inputs; init=0)
-    return bytes + outputs_bytes(operation, count) + allocation_bytes(UInt8, staging_bytes(job)) +
+    return bytes + outputs_bytes(operation, count) + allocation_bytes(Bool, count) +
+        allocation_bytes(UInt8, staging_bytes(job, deferred_blocks(job, plan))) +
         allocation_bytes(Ptr{UInt8}, count) + allocation_bytes(UInt8, plan.kept_bytes) +
         decision_bytes(count, values)
 end

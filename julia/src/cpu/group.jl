@@ -6,9 +6,11 @@
     R, k = real(V), min(m, n)
     u_cols = !has_vectors(operation) ? 0 : operation == SVD_FULL ? m : k
     w_cols = has_vectors(operation) && is_svd(operation) ? n : 0
+    pivoted = !is_qr(operation) && n > 1
     return (A=carve(arena, V, m, n), U=carve(arena, V, m, u_cols), W=carve(arena, V, n, w_cols),
         values=carve(arena, R, k), places=carve(arena, R, k), keys=carve(arena, R, k),
-        rest=remainder(arena))
+        pivots=carve_pivots(arena, pivoted ? n : 0, lane_count(V)),
+        sizes=carve_sizes(arena, R, pivoted * m, pivoted * n), rest=remainder(arena))
 end
 
 function solver_bytes(::Type{V}, kernel::Kernel, operation::Operation, m::Int, n::Int) where {V}
@@ -19,6 +21,8 @@ function solver_bytes(::Type{V}, kernel::Kernel, operation::Operation, m::Int, n
             lanes_scratch(arena, V, min(m, n), vectors && !is_qr(operation))
         elseif kernel == JACOBI_KERNEL
             jacobi_scratch(arena, V, n, vectors)
+        elseif kernel == GESVD_KERNEL
+            gesvd_scratch(arena, V, m, n, vectors)
         elseif is_svd(operation)
             gesdd_scratch(arena, V, m, n, vectors)
         elseif is_eigh(operation)
@@ -37,7 +41,9 @@ function group_bytes(options::Options, tuning::Tuning, kernel::Kernel, m::Int, n
         own = if kernel == LANES_KERNEL
             solver_bytes(lanes_type(T, tuning), kernel, operation, m, n)
         elseif has_two_steps(kernel)
-            sum(two_step_bytes(T, kernel, operation, m, n, tuning))
+            # A truncation has other room for what the first step keeps.
+            kept, scratch = two_step_bytes(T, kernel, operation, m, n, tuning)
+            is_truncating(operation) ? scratch : kept + scratch
         else
             solver_bytes(T, kernel, operation, m, n)
         end
@@ -97,24 +103,35 @@ function factor_members!(::Type{V}, job::Job, members::Span{Int}, kernel::Kernel
     tiles = group_layout(Arena(scratch), V, operation, m, n)
     unscale = pack!(tiles.A, job, members; rescale=kernel != JACOBI_KERNEL)
     any(block -> job.status[block] == SUCCESS, members) || return
-    flag!(job, members, not(solve!(tiles.A, tiles, kernel, operation, tuning)), NOT_CONVERGED)
+    # Jacobi pivots by itself.
+    pivots, noise = !isempty(tiles.sizes.rows) && kernel != JACOBI_KERNEL, zero(real(V))
+    if pivots
+        shape(l) = size(oriented_input(job, members[min(l, length(members))]))
+        noise = noise_share(shape, tiles.A, measure_lines!(tiles.sizes, tiles.A))
+        pivot!(shape, tiles.A, tiles.sizes, tiles.pivots, is_eigh(operation))
+    end
+    converged = solve!(tiles.A, tiles, kernel, operation, tuning, noise)
+    flag!(job, members, not(converged), NOT_CONVERGED)
     is_qr(operation) && return unpack_qr!(job, members, tiles.U, tiles.A, unscale)
     unpack_values!(job, members, tiles.values, tiles.places, tiles.keys, unscale)
-    has_vectors(operation) && unpack_vectors!(job, members, tiles.U, tiles.W, tiles.places)
+    has_vectors(operation) || return
+    pivots && unpivot!(tiles.U, tiles.W, tiles.pivots)
+    unpack_vectors!(job, members, tiles.U, tiles.W, tiles.places)
     return
 end
 
-function solve!(A::Tile{V}, tiles, ::Kernel, operation::Operation, tuning::Tuning) where {
+function solve!(A::Tile{V}, tiles, ::Kernel, operation::Operation, tuning::Tuning, noise) where {
     V<:Union{Lanes,Complex{<:Lanes}}}
     (; values, U, W, rest) = tiles
     limit = tuning.sweeps_per_value * A.cols
-    is_svd(operation) && return lanes_svd!(A, values, U, W, rest, limit)
-    is_eigh(operation) && return lanes_eigh!(A, values, U, rest, limit)
+    is_svd(operation) && return lanes_svd!(A, values, U, W, rest, limit, noise)
+    is_eigh(operation) && return lanes_eigh!(A, values, U, rest, limit, noise)
     lanes_qr!(A, U, rest)
     return uniform_mask(V, true)
 end
 
-function solve!(A::Tile{T}, tiles, kernel::Kernel, operation::Operation, tuning::Tuning) where {T}
+function solve!(A::Tile{T}, tiles, kernel::Kernel, operation::Operation, tuning::Tuning,
+    _) where {T}
     (; values, U, W, rest) = tiles
     kernel == GESDD_KERNEL && return lapack_gesdd!(A, values, U, W, rest)
     kernel == GESVD_KERNEL && return lapack_gesvd!(A, values, U, W, rest)

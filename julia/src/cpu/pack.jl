@@ -47,6 +47,7 @@ function pack!(A::Tile{V}, job::Job, members::Span{Int}; rescale=true) where {V}
     for (i, block) in enumerate(members)
         load_block!(A, i, oriented_input(job, block))
     end
+    mirror_triangle!(A, job.options.triangle)
     largest, finite = survey(A)
     flag!(job, members, not(finite), NONFINITE_INPUT)
     scale = normalizing_scale(rescale ? select(finite, largest, zero(R)) : one(R))
@@ -55,9 +56,7 @@ function pack!(A::Tile{V}, job::Job, members::Span{Int}; rescale=true) where {V}
             A[i, j] = select(finite, scale(A[i, j]), zero(V))
         end
     end
-    if is_eigh(job.options.operation)
-        flag!(job, members, not(take_hermitian_part!(A)), NOT_HERMITIAN)
-    end
+    take_hermitian_part!(A, job, members, inv(scale))
     return inv(scale)
 end
 
@@ -87,54 +86,46 @@ end
     return largest, same(real(poison) + imag(poison), zero(real(V)))
 end
 
-"Replace A by (A + Aᴴ)/2. Return the lanes where ‖A - Aᴴ‖₁ ≤ √ε ‖A‖₁."
-function take_hermitian_part!(A::Scratch{V}) where {V}
-    R, n = real(V), A.cols
-    # Bounds without square roots settle every block that is not close to the limit.
-    defect = zero(R)
-    for j in 1:n
-        @plain for i in j:n
-            defect = larger(defect, largest_part(A[i, j] - conj(A[j, i])))
-        end
-    end
-    hermitian = at_most(defect * R(2n), sqrt(epsilon(V)))
-    any_lane(not(hermitian)) && (hermitian = is_hermitian(A))
-    for j in 1:n
-        @plain for i in j:n
-            mean = (A[i, j] + conj(A[j, i])) * R(0.5)
-            A[j, i], A[i, j] = conj(mean), mean
-        end
-    end
-    return hermitian
-end
-
-function is_hermitian(A::Scratch{V}) where {V}
-    norm = defect = zero(real(V))
-    for j in 1:A.cols
-        column_norm = column_defect = zero(real(V))
-        @plain for i in 1:A.rows
-            column_norm += modulus(A[i, j])
-            column_defect += modulus(A[i, j] - conj(A[j, i]))
-        end
-        norm, defect = larger(norm, column_norm), larger(defect, column_defect)
-    end
-    return at_most(defect, sqrt(epsilon(V)) * norm)
-end
-
-"Load one block into a panel of zeros, as `pack!` does. Return its scaled Frobenius norm as well."
-function pack!(A::Panel{T,V}, job::Job, block::Int) where {T,V}
-    source, R = oriented_input(job, block), real(T)
-    # A few columns at a time suit C order and Fortran order alike.
+"A few columns at a time suit C order and Fortran order alike."
+function load_block!(A::Panel{T}, source::View) where {T}
     for first in 1:BUNDLE:A.cols
         columns = ntuple(c -> min(first + c - 1, A.cols), Val(BUNDLE))
         @plain for i in 1:A.rows
             map(j -> (@inline; A[i, j] = unsafe_load(address(T, source, i, j))), columns)
         end
     end
-    parts = registers(A)
-    largest, finite = survey(parts)
-    any_lane(not(finite)) && (job.status[block] = NONFINITE_INPUT)
-    scale = normalizing_scale(job.status[block] == SUCCESS ? reduce_lanes(larger, largest) : one(R))
+end
+
+"Fill `sizes`, and return whether all entries are finite."
+function survey!(sizes::LineSizes, A::Panel{T,V}) where {T,V}
+    rows = fill!(Span{real(V)}(sizes.rows.data, register_of(V, A.rows)), zero(real(V)))
+    poison = zero(V)
+    for j in 1:A.cols
+        largest, column_poison = zero(real(V)), zero(V)
+        @plain for p in eachindex(rows)
+            x = register(column(A, j), p)
+            largest, rows[p] = larger(largest, largest_part(x)), larger(rows[p], largest_part(x))
+            column_poison += x - x
+        end
+        sizes.cols[j], poison = reduce_lanes(larger, largest), poison + column_poison
+    end
+    return iszero(sum_lanes(poison))
+end
+
+"""
+Load one block into a panel of zeros, as `pack!` does, and measure its scaled lines. Return its
+scaled Frobenius norm as well.
+"""
+function pack!(A::Panel{T,V}, sizes::LineSizes, job::Job, member::Span{Int}) where {T,V}
+    block, parts = member[1], registers(A)
+    load_block!(A, oriented_input(job, block))
+    mirror_triangle!(A, job.options.triangle)
+    survey!(sizes, A) || (job.status[block] = NONFINITE_INPUT)
+    largest = job.status[block] == SUCCESS ? reduce(larger, sizes.cols) : one(real(T))
+    scale = normalizing_scale(largest)
+    for lines in (sizes.rows, sizes.cols), i in eachindex(lines)
+        lines[i] = scale(lines[i])
+    end
     wide_scale, squares = Scale(splat(V, scale.first), splat(V, scale.second)), zero(real(V))
     for j in 1:parts.cols
         column_squares = zero(real(V))
@@ -144,8 +135,9 @@ function pack!(A::Panel{T,V}, job::Job, block::Int) where {T,V}
         end
         squares += column_squares
     end
-    if is_eigh(job.options.operation) && job.status[block] == SUCCESS
-        take_hermitian_part!(A) || (job.status[block] = NOT_HERMITIAN)
+    if job.status[block] == SUCCESS && !isempty(job.asymmetries)
+        take_hermitian_part!(A, job, member, inv(scale))
+        survey!(sizes, A)
     end
     return inv(scale), sqrt(sum_lanes(squares))
 end

@@ -46,7 +46,7 @@ function pull_back_block!(::Type{T}, job::Job, cotangents::Cotangents, group::Gr
             svd_pullback!(tiles, job.options.fix_gauge, cotangents.broadening)
         end
     end
-    store_columns!(transpose(target), transpose(tiles.gA), 1, target.rows, Span{real(T)}())
+    store_columns!(transpose(target), transpose(tiles.gA), 1, Span{real(T)}())
     return
 end
 

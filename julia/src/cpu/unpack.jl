@@ -71,12 +71,14 @@ end
     return j <= length(places) ? unsafe_trunc(Int, load_lane(pointer(places, j), lane)) : j
 end
 
-"Write a lane's first `count` columns, column j to `places[j]`, or to j past the end of `places`."
-@inline function store_columns!(target::View, X::Tile{V}, lane::Int, count::Int,
-    places::Span) where {V}
-    for j in 1:count
+"""
+Write a lane's column j to `places[j]`, or to j past the end of `places`, if the target reaches that
+far. Padding and what a truncation drops lie beyond it.
+"""
+@inline function store_columns!(target::View, X::Tile{V}, lane::Int, places::Span) where {V}
+    for j in 1:X.cols
         place = place_of(places, j, lane)
-        CHECK_BOUNDS && checkbounds(1:target.cols, place)
+        place <= target.cols || continue
         @plain for i in 1:target.rows
             unsafe_store!(address(scalar_type(V), target, i, place),
                 load_lane(pointer(X, i, j), lane))
@@ -94,7 +96,7 @@ function unpack_values!(job::Job, members, values::Span{V}, places, keys, unscal
     as_row = Tile{V}(keys.data, 1, length(keys), sizeof(V), sizeof(V))
     for (i, block) in enumerate(members)
         target = transpose(job.outputs.values[block])
-        job.status[block] == SUCCESS && store_columns!(target, as_row, i, target.cols, places)
+        job.status[block] == SUCCESS && store_columns!(target, as_row, i, places)
     end
 end
 
@@ -103,8 +105,8 @@ function unpack_vectors!(job::Job, members, U::Tile{V}, W::Tile{V}, places::Span
     for (i, block) in enumerate(members)
         job.status[block] == SUCCESS || continue
         X, Y = oriented_outputs(job, block)
-        store_columns!(X, U, i, min(X.cols, U.cols), places)
-        store_columns!(Y, W, i, min(Y.cols, W.cols), places)
+        store_columns!(X, U, i, places)
+        store_columns!(Y, W, i, places)
     end
 end
 
@@ -122,8 +124,8 @@ function unpack_qr!(job::Job, members, Q::Tile{V}, A::Tile{V}, unscale::Scale) w
     for (i, block) in enumerate(members)
         job.status[block] == SUCCESS || continue
         X, Y = oriented_outputs(job, block)
-        store_columns!(X, Q, i, X.cols, Span{real(V)}())
-        store_columns!(Y, Rᵀ, i, Y.cols, Span{real(V)}())
+        store_columns!(X, Q, i, Span{real(V)}())
+        store_columns!(Y, Rᵀ, i, Span{real(V)}())
     end
 end
 
@@ -191,6 +193,12 @@ function unpack_empty!(::Type{T}, job::Job, block::Int) where {T}
         @plain for i in 1:X.rows
             unsafe_store!(address(T, X, i, j), T(i == j))
         end
+    end
+end
+
+function fill_nan!(::Type{T}, target::View) where {T}
+    for j in 1:target.cols, i in 1:target.rows
+        unsafe_store!(address(T, target, i, j), one(T) * real(T)(NaN))
     end
 end
 

@@ -1,22 +1,5 @@
 # What the process knows and keeps of each GPU. All of it is set up at first use.
 
-"Guards set-up that calls nothing back and never yields, but may take seconds."
-mutable struct SetupLock
-    @atomic locked::Bool
-end
-
-@inline function exclusively(f::F, lock::SetupLock) where {F}
-    while @atomicswap :acquire lock.locked = true
-        ccall(:usleep, Cint, (Cuint,), 50)
-        GC.safepoint()
-    end
-    try
-        return f()
-    finally
-        @atomic :release lock.locked = false
-    end
-end
-
 "A solver library's handle and parameter objects. Only one call at a time may use them."
 struct SolverHandles
     main::Ptr{Cvoid}
@@ -35,7 +18,7 @@ mutable struct Gpu
     const platform::Platform
     const ordinal::Int
     const runtime::Ptr{Cvoid}
-    const lock::SetupLock
+    const lock::PollingLock
     "CUDA's primary context, which the array libraries use too."
     context::Ptr{Cvoid}
     "The compiler's option. hipRTC needs none: it compiles for the current device."
@@ -52,7 +35,7 @@ mutable struct Gpu
 end
 
 const GPUS = Gpu[]
-const GPUS_LOCK = SetupLock(false)
+const GPUS_LOCK = PollingLock()
 
 vendor(gpu::Gpu) = vendor(gpu.platform)
 
@@ -80,7 +63,7 @@ end
 function open_gpu(device::Device)
     names, dtypes = vendor(device.platform), length(instances(DType))
     gpu = Gpu(device.platform, device.ordinal, find_library(names.runtime, names.solver),
-        SetupLock(false), C_NULL, "", 0, fill(map(_ -> C_NULL, DEVICE_KERNEL_NAMES), dtypes),
+        PollingLock(), C_NULL, "", 0, fill(map(_ -> C_NULL, DEVICE_KERNEL_NAMES), dtypes),
         fill(UNTESTED, dtypes, length(instances(GpuMethod))), C_NULL, C_NULL, 0, SolverHandles[])
     device.platform == CUDA ? open_cuda!(gpu) : open_hip!(gpu)
     return gpu

@@ -46,7 +46,6 @@ function factor_on_gpu!(caller::Caller, queue::Queue, job::Job, tuning::Tuning)
         run_round!(caller, queue, job, attempts.methods, tuning)
         mark_tried!(attempts)
     end
-    check_blocks(job.status)
 end
 
 # A misaligned access would kill the context, and with it the user's run.
@@ -71,6 +70,8 @@ function execute_on_gpu(caller::Caller, job::Job, rule::Rule, device::Device, tu
     if !is_truncating(options.operation)
         provide_device_outputs!(caller, job, Span{Int}())
         factor_on_gpu!(caller, queue, job, tuning)
+        refuse_unhermitian!(job, rule)
+        fill_failed_on_gpu!(caller, queue, job)
         return Span{Float64}()
     end
     staged = untruncated(job)
@@ -78,17 +79,34 @@ function execute_on_gpu(caller::Caller, job::Job, rule::Rule, device::Device, tu
     layout = layout_at(require_on_device(caller, Int(layout_at(C_NULL).stop)))
     stage_outputs!(staged, layout.factors)
     factor_on_gpu!(caller, queue, staged, tuning)
-    decision = decide(rule, fetch_spectra(queue, staged), options.dtype, allocations)
+    refuse_unhermitian!(job, rule)
+    decision = decide(rule, fetch_spectra(queue, staged), job.status, options, allocations)
+    will_raise(job) && return decision.errors
     provide_device_outputs!(caller, job, decision.ranks)
     transfers = kept_parts(job, staged, rule, decision)
     run_and_wait(() -> transfer(queue, transfers, layout.table), queue)
     return decision.errors
 end
 
+function fill_failed_on_gpu!(caller::Caller, queue::Queue, job::Job)
+    factors, failed = returned_factors(job.options.operation), count(!=(SUCCESS), job.status)
+    job.options.gives_nan && failed > 0 || return
+    fills, filled = allocate(job.allocations, Transfer, failed * length(factors)), 0
+    for block in eachindex(job.status), factor in factors
+        job.status[block] == SUCCESS && continue
+        fills[filled+=1] = Transfer(NO_VIEW, job.outputs[factor][block], C_NULL, 1, 1,
+            factor == VALUES ? NAN_VALUES : NAN_VECTORS, 0)
+    end
+    table = require_on_device(caller, bytecount(fills))
+    run_and_wait(() -> transfer(queue, fills, table), queue)
+end
+
+"The job that a truncation cuts from. It shares the truncation's status."
 function untruncated(job::Job)
-    (; operation, dtype, driver, fix_gauge, threads) = job.options
-    whole = operation == SVD_TRUNC ? SVD_COMPACT : EIGH_FULL
-    return Job(Options(whole, dtype, driver, fix_gauge, threads), job.inputs, job.allocations)
+    whole = job.options.operation == SVD_TRUNC ? SVD_COMPACT : EIGH_FULL
+    return Job(Options(job.options; operation=whole), job.inputs,
+        Outputs(job.allocations, whole, length(job.inputs)), job.status, job.asymmetries,
+        job.allocations)
 end
 
 @inline truncation_layout(arena::Arena, staged::Job) = (

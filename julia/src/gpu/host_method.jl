@@ -20,13 +20,13 @@ end
 
 "A job for the CPU on the `members`, whose inputs lie end to end from `start` on."
 function host_job(job::Job, members::Span{Int}, start::Ptr{UInt8}, allocations::Allocations)
-    (; operation, dtype, fix_gauge, threads) = job.options
     inputs = allocate(allocations, View, length(members))
     for (i, block) in enumerate(members)
-        inputs[i] = column_major(start, size(job.inputs[block])..., element_bytes(dtype))
+        inputs[i] =
+            column_major(start, size(job.inputs[block])..., element_bytes(job.options.dtype))
         start += input_bytes(job, block)
     end
-    return Job(Options(operation, dtype, AUTO, fix_gauge, threads), inputs, allocations)
+    return Job(Options(job.options; driver=AUTO), inputs, allocations)
 end
 
 function factor_on_host!(caller::Caller, queue::Queue, job::Job, members::Span{Int},
@@ -46,9 +46,9 @@ function factor_on_host!(caller::Caller, queue::Queue, job::Job, members::Span{I
             download(queue, inputs, inputs.data + to_device)
         end
 
-        factor_reporting_blocks!(caller, copy, tuning)
+        factor_on_cpu!(caller, copy, tuning)
         foreach(i -> job.status[members[i]] = copy.status[i], eachindex(members))
-        all(==(SUCCESS), copy.status) || return
+        foreach(i -> job.asymmetries[members[i]] = copy.asymmetries[i], eachindex(copy.asymmetries))
 
         for (position, factor) in enumerate(returned_factors(job.options.operation)),
             i in eachindex(members)
@@ -61,16 +61,6 @@ function factor_on_host!(caller::Caller, queue::Queue, job::Job, members::Span{I
             upload(queue, outputs + to_device, results)
             transfer(queue, table, workspace)
         end
-    end
-    return nothing
-end
-
-# A failed block shows in its status. An earlier block of another group may have failed too.
-function factor_reporting_blocks!(caller::Caller, job::Job, tuning::Tuning)
-    try
-        factor_on_cpu!(caller, job, tuning)
-    catch error
-        error isa Failure && error.index > 0 || rethrow()
     end
     return nothing
 end

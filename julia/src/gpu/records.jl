@@ -33,8 +33,10 @@ end
 struct Batch
     items::Ptr{Item}
     status::Ptr{Status}
+    asymmetries::Ptr{Asymmetry}
     family::Family
     fixes_gauge::Int
+    triangle::Int
 end
 
 struct Tiles
@@ -50,7 +52,8 @@ struct Tiles
     left_cols::Int
 end
 
-@enum Content::Int64 VECTORS VECTORS_TIMES_VALUES VECTORS_TIMES_ROOTS VALUES_ALONE
+@enum(Content::Int64, VECTORS, VECTORS_TIMES_VALUES, VECTORS_TIMES_ROOTS, VALUES_ALONE, NAN_VECTORS,
+    NAN_VALUES)
 
 struct Transfer
     source::View

@@ -23,7 +23,7 @@ function run_within!(caller::Caller, queue::Queue, handles::SolverHandles, job::
                 return false
             fail(OUT_OF_MEMORY; detail=round.device_bytes)
         end
-        tables = round_layout(Arena(workspace), length(round.order))
+        tables = round_layout(Arena(workspace), job, length(round.order))
         run_on_device!(caller, queue, handles, job, round, tables, allocations)
         for group in round.groups
             group.method == ON_HOST &&
@@ -38,6 +38,7 @@ end
 "What `run_on_device!` allocates on the host."
 tables_bytes(round::Round) = allocation_bytes(Item, length(round.order)) +
     allocation_bytes(Status, length(round.order)) + allocation_bytes(Bool, length(round.groups)) +
+    allocation_bytes(Asymmetry, length(round.order)) +
     allocation_bytes(UInt8, round.host_work_bytes)
 
 function run_on_device!(caller::Caller, queue::Queue, handles::SolverHandles, job::Job,
@@ -56,7 +57,8 @@ function run_on_device!(caller::Caller, queue::Queue, handles::SolverHandles, jo
         for (index, group) in enumerate(groups)
             start = first(group.members)
             batch = Batch(pointer(tables.items, start), pointer(tables.status, start),
-                family(job.options.operation), job.options.fix_gauge)
+                pointer(tables.asymmetries, start), family(job.options.operation),
+                job.options.fix_gauge, Int(job.options.triangle))
             is_own(group.method) &&
                 launch_own(queue, job.options, group, batch, slice(items, group.members))
             has_run[index] = is_own(group.method) ||
@@ -69,5 +71,19 @@ function run_on_device!(caller::Caller, queue::Queue, handles::SolverHandles, jo
     for (index, group) in enumerate(groups), i in group.members
         job.status[order[i]] = has_run[index] ? status[i] : NOT_CONVERGED
     end
+    # Asymmetries matter only if one is positive, or if a block that is still to come may have one.
+    is_settled = first_fault(job.status) == SUCCESS && all(own -> own.defect == 0, job.asymmetries)
+    isempty(job.asymmetries) || is_settled ||
+        fetch_asymmetries!(queue, job, order, tables.asymmetries.data, allocations)
     return
+end
+
+function fetch_asymmetries!(queue::Queue, job::Job, order::Span{Int}, remote::Ptr, allocations)
+    asymmetries = allocate(allocations, Asymmetry, length(order))
+    run_and_wait(() -> download(queue, asymmetries, remote), queue)
+    for (i, block) in enumerate(order)
+        # A block that no driver took may not have been measured. It comes again.
+        job.status[block] == NOT_CONVERGED || (job.asymmetries[block] = asymmetries[i])
+        job.status[block] == NOT_HERMITIAN && (job.status[block] = SUCCESS)
+    end
 end

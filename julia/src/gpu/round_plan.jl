@@ -52,8 +52,10 @@ function round_order(job::Job, methods::Span{GpuMethod}, allocations::Allocation
 end
 
 "The tables of all groups, and the space that each then has to itself."
-@inline round_layout(arena::Arena, count::Int) =
-    (items=carve(arena, Item, count), status=carve(arena, Status, count), rest=remainder(arena))
+@inline round_layout(arena::Arena, job::Job, count::Int) =
+    (items=carve(arena, Item, count), status=carve(arena, Status, count),
+        asymmetries=carve(arena, Asymmetry, min(count, length(job.asymmetries))),
+        rest=remainder(arena))
 
 @inline function tiles_layout(arena::Arena, options::Options, group::GpuGroup)
     (; operation, dtype) = options
@@ -130,6 +132,6 @@ function plan_round(gpu::Gpu, handles::SolverHandles, job::Job, methods::Span{Gp
         most_device = max(most_device, device_bytes(job, order, group))
         most_host, first = max(most_host, work.host_bytes), last(group.members) + 1
     end
-    tables = layout_bytes(arena -> round_layout(arena, length(order)))
+    tables = layout_bytes(arena -> round_layout(arena, job, length(order)))
     return Round(order, slice(groups, 1:count), tables + most_device, most_host)
 end

@@ -69,7 +69,8 @@ end
 function passes_self_check(caller::Caller, queue::Queue, options::Options, method::GpuMethod,
     tuning::Tuning)
     dtype = options.dtype
-    probing = Options(probe_operation(options.operation), dtype, AUTO, true, 1)
+    probing = Options(probe_operation(options.operation), dtype, AUTO, true, 1, BOTH_TRIANGLES,
+        false)
     remote = require_on_device(caller, PROBE_BYTES)
     passes = with_allocations() do allocations
         buffer = allocate(allocations, UInt8, PROBE_BYTES; zeroed=true)

@@ -5,7 +5,8 @@ function summarize_on_gpu(job::Job, device::Device, tuning::Tuning)
     gpu, count = find_gpu(device), length(job.inputs)
     truncating = is_truncating(job.options.operation)
     whole = truncating ? untruncated(job) : job
-    attempts, rows, flops, most = Attempts(whole), Span{PlanRow}(), 0.0, 0
+    attempts, rows, flops = Attempts(whole), Span{PlanRow}(), 0.0
+    most = 2allocation_bytes(Transfer, 3count)     # to fill failed blocks, after the last round
     while choose_methods!(attempts, gpu, whole)
         round = with_handles(gpu, device.stream, any(is_vendors, attempts.methods)) do handles
             on_gpu(() -> plan_round(gpu, handles, whole, attempts.methods, GROUP_BYTES,

@@ -23,7 +23,7 @@ stands for zero, for a whole factor or for one block. The gradient by a complex 
 `∂f/∂real(A) + im * ∂f/∂imag(A)`.
 
 Each `1/x` in the formulas is guarded, so equal and vanishing values give finite gradients. With `c`
-the block's largest value, it is 0 where `|x| ≤ ε^(3/4) c`; with `broadening=b` it is
+the block's largest value, it is 0 where `x` is a rounding error of `c`; with `broadening=b` it is
 `y / (y^2 + b) / c`, where `y = x / c`.
 
 ```julia
@@ -32,9 +32,9 @@ gradient = pullback((; S=[2s for s in S]))    # of the sum of all squared values
 ```
 """
 function batched_svd_compact_pullback(blocks; driver=:auto, fix_gauge=true, threads=nothing,
-    broadening=nothing)
+    broadening=nothing, on_error=:raise)
     primal, b = Primal(blocks), checked_broadening(broadening)
-    result = batched_svd_compact(primal.blocks; driver, fix_gauge, threads)
+    result = batched_svd_compact(primal.blocks; driver, fix_gauge, threads, on_error)
     return with_pullback((x, gx) -> svd_gradient(x, gx, Bool(fix_gauge), b), primal, result)
 end
 
@@ -45,9 +45,9 @@ end
 must not depend on the basis of the extra vectors.
 """
 function batched_svd_full_pullback(blocks; driver=:auto, fix_gauge=true, threads=nothing,
-    broadening=nothing)
+    broadening=nothing, on_error=:raise)
     primal, b = Primal(blocks), checked_broadening(broadening)
-    result = batched_svd_full(primal.blocks; driver, fix_gauge, threads)
+    result = batched_svd_full(primal.blocks; driver, fix_gauge, threads, on_error)
     return with_pullback((x, gx) -> full_svd_gradient(x, gx, Bool(fix_gauge), b), primal, result)
 end
 
@@ -56,9 +56,10 @@ end
 
 [`batched_svd_vals`](@ref) with its pullback, which takes one container like `S`.
 """
-function batched_svd_vals_pullback(blocks; driver=:auto, threads=nothing, broadening=nothing)
-    result, pullback =
-        batched_svd_compact_pullback(blocks; driver, fix_gauge=false, threads, broadening)
+function batched_svd_vals_pullback(blocks; driver=:auto, threads=nothing, broadening=nothing,
+    on_error=:raise)
+    result, pullback = batched_svd_compact_pullback(blocks; driver, fix_gauge=false, threads,
+        broadening, on_error)
     return result.S, gS -> pullback((; S=gS))
 end
 
@@ -69,9 +70,9 @@ end
 gradients are Hermitian.
 """
 function batched_eigh_full_pullback(blocks; driver=:auto, fix_gauge=true, threads=nothing,
-    broadening=nothing)
+    broadening=nothing, uplo=nothing, on_error=:raise)
     primal, b = Primal(blocks), checked_broadening(broadening)
-    result = batched_eigh_full(primal.blocks; driver, fix_gauge, threads)
+    result = batched_eigh_full(primal.blocks; driver, fix_gauge, threads, uplo, on_error)
     return with_pullback((x, gx) -> eigh_gradient(x, gx, Bool(fix_gauge), b), primal, result)
 end
 
@@ -80,9 +81,10 @@ end
 
 [`batched_eigh_vals`](@ref) with its pullback, which takes one container like `D`.
 """
-function batched_eigh_vals_pullback(blocks; driver=:auto, threads=nothing, broadening=nothing)
-    result, pullback =
-        batched_eigh_full_pullback(blocks; driver, fix_gauge=false, threads, broadening)
+function batched_eigh_vals_pullback(blocks; driver=:auto, threads=nothing, broadening=nothing,
+    uplo=nothing, on_error=:raise)
+    result, pullback = batched_eigh_full_pullback(blocks; driver, fix_gauge=false, threads,
+        broadening, uplo, on_error)
     return result.D, gD -> pullback((; D=gD))
 end
 
@@ -92,9 +94,10 @@ end
 [`batched_qr_compact`](@ref) with its pullback, as in [`batched_svd_compact_pullback`](@ref). The
 guarded divisions are those by the diagonal of `R`, and `c` is the largest magnitude in `R`.
 """
-function batched_qr_compact_pullback(blocks; driver=:auto, threads=nothing, broadening=nothing)
+function batched_qr_compact_pullback(blocks; driver=:auto, threads=nothing, broadening=nothing,
+    on_error=:raise)
     primal, b = Primal(blocks), checked_broadening(broadening)
-    result = batched_qr_compact(primal.blocks; driver, threads)
+    result = batched_qr_compact(primal.blocks; driver, threads, on_error)
     return with_pullback((x, gx) -> qr_gradient(x, gx, b), primal, result)
 end
 
@@ -103,8 +106,9 @@ end
 
 [`batched_lq_compact`](@ref) with its pullback, as in [`batched_qr_compact_pullback`](@ref).
 """
-function batched_lq_compact_pullback(blocks; driver=:auto, threads=nothing, broadening=nothing)
+function batched_lq_compact_pullback(blocks; driver=:auto, threads=nothing, broadening=nothing,
+    on_error=:raise)
     primal, b = Primal(blocks), checked_broadening(broadening)
-    result = batched_lq_compact(primal.blocks; driver, threads)
+    result = batched_lq_compact(primal.blocks; driver, threads, on_error)
     return with_pullback((x, gx) -> lq_gradient(x, gx, b), primal, result)
 end

@@ -1,29 +1,38 @@
 # The pullbacks for one block.
 
 "Measures a block's values in units of the largest, `c`, and keeps their reciprocals finite."
-struct Guard{R,B<:Union{R,Nothing}}
+struct Guard{R}
     unit::R     # 1/c, or 0 in a zero block
-    broadening::B
+    side::Int
+    broadening::R   # negative for none
 end
 
-function Guard(entries::AbstractArray, broadening)
+function Guard(entries::AbstractArray, side::Int, broadening)
     R = real(eltype(entries))
     largest = maximum(abs, entries; init=zero(R))
-    unit = sign(largest) / max(largest, floatmin(R))
-    return Guard(unit, broadening === nothing ? nothing : max(R(broadening), floatmin(R)))
+    return Guard(sign(largest) / max(largest, floatmin(R)), side, R(something(broadening, -1)))
 end
 
 Base.broadcastable(guard::Guard) = Ref(guard)
 
-"The guarded `c/x`. Cotangents are multiplied by `1/c` first, so that nothing overflows early."
-reciprocal(guard::Guard, x) = scaled_reciprocal(x * guard.unit, guard.broadening)
+"The `gap_limit` of each of the `values`, of which the first have cotangents of these `sizes`."
+function gap_limits(guard::Guard, values::AbstractVector, sizes::AbstractVector)
+    weights = fill!(similar(values), 0)
+    weights[eachindex(sizes)] = sizes
+    return gap_limit.(values .* guard.unit, weights ./ maximum(weights; init=0), guard.side)
+end
 
-scaled_reciprocal(y::R, ::Nothing) where {R} = abs(y) <= eps(R)^R(3 / 4) ? zero(R) : inv(y)
-scaled_reciprocal(y, broadening) = y / (y^2 + broadening)
+column_sizes(X) = vec(maximum(largest_part, X; dims=1, init=zero(real(eltype(X)))))
+
+"The guarded `c/x`. Cotangents are multiplied by `1/c` first, so that nothing overflows early."
+reciprocal(guard::Guard, x, limit) = guarded_reciprocal(x * guard.unit, limit, guard.broadening)
 
 # Halving first keeps sums and differences of values near overflow finite.
-reciprocal_sum(guard::Guard, a, b) =
-    scaled_reciprocal((a / 2 + b / 2) * guard.unit * 2, guard.broadening)
+reciprocal_sum(guard::Guard, a, b, limit) =
+    guarded_reciprocal((a / 2 + b / 2) * guard.unit * 2, limit, guard.broadening)
+
+"For row i and column j of `kept`, the larger of the two limits."
+pair_limits(limits::AbstractVector, kept) = max.(limits, transpose(limits[kept]))
 
 "The derivative of the loss by the phase of each column, as a row."
 torques(U, gU) = imag.(sum(conj.(U) .* gU; dims=1))
@@ -47,23 +56,33 @@ function skew(columns)
     return result
 end
 
+"`columns` with its leading square made skew-Hermitian."
+function half_skew(columns)
+    result = skew(columns)
+    result[axes(columns, 2), :] ./= 2
+    return result
+end
+
 "The pullback of `A = U * Diagonal(S) * Vh`. `gU` and `gVh` may cover only the first vectors."
 function svd_gradient((U, S, Vh), (gU, gS, gVh), fix_gauge::Bool, broadening)
     columns = U .* transpose(gS)
     kept, rest = axes(gU, 2), size(gU, 2)+1:length(S)
     isempty(kept) && return columns * Vh
-    guard, U₁, S₁, V₁ = Guard(S, broadening), U[:, kept], transpose(S[kept]), copy(Vh[kept, :]')
+    guard = Guard(S, max(size(U, 1), size(Vh, 2)), broadening)
+    U₁, S₁, V₁ = U[:, kept], transpose(S[kept]), copy(Vh[kept, :]')
     gU, gV = gU .* guard.unit, gVh' .* guard.unit
     if fix_gauge && eltype(U) <: Complex
         gU = through_gauge(U₁, gU, torques(U₁, gU) .+ torques(V₁, gV))
     end
     P, Q = U' * gU, Vh * gV
-    together = skew(P .+ Q) .* reciprocal_sum.(guard, S₁, .-S) ./ 2
-    against = skew(P .- Q) .* reciprocal_sum.(guard, S₁, S) ./ 2
+    limits = gap_limits(guard, S, max.(column_sizes(gU), column_sizes(gV)))
+    together = skew(P .+ Q) .* reciprocal_sum.(guard, S₁, .-S, pair_limits(limits, kept)) ./ 2
+    against = skew(P .- Q) .* reciprocal_sum.(guard, S₁, S, pair_limits(limits, kept)) ./ 2
+    over_values = reciprocal.(guard, S₁, transpose(limits[kept]))
     columns[:, kept] .+= U * (together .+ against)
-    size(U, 1) > length(S) && (columns[:, kept] .+= (gU .- U * P) .* reciprocal.(guard, S₁))
+    size(U, 1) > length(S) && (columns[:, kept] .+= (gU .- U * P) .* over_values)
     right = Vh[rest, :]' * (together .- against)[rest, :]
-    size(Vh, 2) > length(S) && (right .+= (gV .- Vh' * Q) .* reciprocal.(guard, S₁))
+    size(Vh, 2) > length(S) && (right .+= (gV .- Vh' * Q) .* over_values)
     return columns * Vh .+ U₁ * right'
 end
 
@@ -86,25 +105,37 @@ end
 function eigh_gradient((D, V), (gD, gV), fix_gauge::Bool, broadening)
     columns, kept = V .* transpose(gD), axes(gV, 2)
     if !isempty(kept)
-        guard, V₁ = Guard(D, broadening), V[:, kept]
+        guard, V₁ = Guard(D, length(D), broadening), V[:, kept]
         gV = gV .* guard.unit
         fix_gauge && eltype(V) <: Complex && (gV = through_gauge(V₁, gV, torques(V₁, gV)))
-        columns[:, kept] .+= V * ((V' * gV) .* reciprocal_sum.(guard, transpose(D[kept]), .-D))
+        limits = pair_limits(gap_limits(guard, D, column_sizes(gV)), kept)
+        over_gaps = reciprocal_sum.(guard, transpose(D[kept]), .-D, limits)
+        # Only the skew part turns the vectors. The rest would cancel, but from a far greater size.
+        columns[:, kept] .+= V * (half_skew(V' * gV) .* over_gaps)
     end
     half = columns * V' ./ 2
     return half .+ half'
 end
 
+"What a diagonal entry of `R` divides is as large as its column of `gQ` or the later rows."
+function diagonal_limits(guard::Guard, diagonal, R, gQ)
+    rows, sizes = column_sizes(transpose(R)) .* guard.unit, column_sizes(gQ)
+    later = column_sizes(rows .* (axes(R, 1) .>= axes(R, 1)'))
+    weights = max.(later, sizes ./ max(maximum(sizes; init=0), floatmin(guard.unit)))
+    return gap_limit.(diagonal .* guard.unit, weights, guard.side)
+end
+
 "The pullback of `A = Q * R`."
 function qr_gradient((Q, R), (gQ, gR), broadening)
-    guard, square = Guard(R, broadening), axes(R, 1)
+    guard, square = Guard(R, max(size(Q, 1), size(R, 2)), broadening), axes(R, 1)
     gQ, gR = gQ .* guard.unit, LinearAlgebra.triu(gR)
     inner = Q' * gQ
     gturn = inner .- gR * (R .* guard.unit)'
     gdivided = Q * ((gturn .- gturn') .* ((square .> square') .+ (square .>= square')) ./ 2)
     size(Q, 1) > size(Q, 2) && (gdivided .+= gQ .- Q * inner)
     # Back substitution, in which each division by a diagonal entry is guarded.
-    over_diagonal = reciprocal.(guard, real.(R[LinearAlgebra.diagind(R)]))
+    diagonal = real.(R[LinearAlgebra.diagind(R)])
+    over_diagonal = reciprocal.(guard, diagonal, diagonal_limits(guard, diagonal, R, gQ))
     triangle = LinearAlgebra.UnitUpperTriangular(R[:, square] .* guard.unit .* over_diagonal)
     gradient = Q * gR
     gradient[:, square] .+= LinearAlgebra.rdiv!(gdivided .* transpose(over_diagonal), triangle')

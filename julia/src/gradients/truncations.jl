@@ -10,11 +10,11 @@ struct Cut{S,L,E}
     error::E
 end
 
-function Cut(primal::Primal, values, rule)
+function Cut(primal::Primal, values, on_error, rule)
     (; container, count) = primal
     container isa Stacked && length(container.axes) > 1 &&
         throw(ArgumentError("a truncation takes one batch axis at most; reshape the array"))
-    (; ranks, error) = truncation_ranks(values; rule...)
+    (; ranks, error) = rank_spectra(values, on_error, rule)
     listed(name, default) = get(rule, name, nothing) === nothing ? fill(default, count) :
         per_block(container, count, rule[name], string(name))
     listed_ranks =
@@ -33,8 +33,8 @@ function spectrum_cotangents(cut::Cut, gkept::Vector, gerror)
                "not $(summary(gerror))")
     return map(cut.spectra, gkept, cut.weights, cut.labels) do values, given, weight, label
         error, factor = of_group(cut.error, label), something(of_group(gerror, label), 0)
-        gvalues =
-            iszero(error) ? zero(values) : values ./ error .* eltype(values)(weight * real(factor))
+        gvalues = iszero(error) || iszero(factor) ? zero(values) :
+            values ./ error .* eltype(values)(weight * real(factor))
         gvalues[eachindex(given)] = given
         return gvalues
     end
@@ -70,8 +70,10 @@ function through_absorption!(absorb, (U, s, Vh), (gU, gs, gVh), broadening)
     gleft, gright =
         vec(real.(sum(conj.(U) .* gU; dims=1))), vec(real.(sum(conj.(Vh) .* gVh; dims=2)))
     if absorb === :both
-        guard = Guard(s, broadening)
-        gs .+= (gleft .+ gright) .* (left .* guard.unit) .* reciprocal.(guard, s) ./ 2
+        guard, groots = Guard(s, max(size(U, 1), size(Vh, 2)), broadening), gleft .+ gright
+        # A root's cotangent shrinks with the root, and so its square with the value.
+        limits = gap_limits(guard, s, abs2.(groots ./ maximum(abs, groots; init=0)))
+        gs .+= groots .* (left .* guard.unit) .* reciprocal.(guard, s, limits) ./ 2
     else
         gs .+= absorb === :left ? gleft : gright
     end
@@ -90,13 +92,13 @@ The derivative is exact at fixed ranks: it covers the discarded vectors, `normal
 compact SVD, and the pullback holds it.
 """
 function batched_svd_trunc_pullback(blocks; driver=:auto, fix_gauge=true, threads=nothing,
-    broadening=nothing, absorb=nothing, normalize=false, rule...)
+    broadening=nothing, on_error=:raise, absorb=nothing, normalize=false, rule...)
     primal, b = Primal(blocks), checked_broadening(broadening)
     sides = (nothing, :left, :right, :both)
     side, normalizes =
         sides[choice(:absorb, absorb, sides)], choice(:normalize, normalize, (false, true)) == 2
-    whole = batched_svd_compact(primal.blocks; driver, fix_gauge, threads)
-    cut = Cut(primal, whole.S, rule)
+    whole = batched_svd_compact(primal.blocks; driver, fix_gauge, threads, on_error)
+    cut = Cut(primal, whole.S, on_error, rule)
     Us, Vhs = factor_entries(primal, whole, :U), factor_entries(primal, whole, :Vh)
     norms = normalizes ? kept_norms(cut) : fill(1, primal.count)
     U, Vh = map((X, r) -> X[:, 1:r], Us, cut.ranks), map((X, r) -> X[1:r, :], Vhs, cut.ranks)
@@ -118,6 +120,9 @@ function batched_svd_trunc_pullback(blocks; driver=:auto, fix_gauge=true, thread
     return (U=wrapped(left), S=wrapped(S), Vh=wrapped(right), error=cut.error), pullback
 end
 
+"A factor of a truncation without limits, which lacks its whole size only if its block has failed."
+nan_if_failed(X::AbstractArray, dims::Int...) = size(X) == dims ? X : fill!(similar(X, dims), NaN)
+
 """
     batched_eigh_trunc_pullback(blocks; broadening=nothing, keywords...) -> result, pullback
 
@@ -125,11 +130,15 @@ end
 gradients are Hermitian.
 """
 function batched_eigh_trunc_pullback(blocks; driver=:auto, fix_gauge=true, threads=nothing,
-    broadening=nothing, rule...)
+    broadening=nothing, uplo=nothing, on_error=:raise, rule...)
     primal, b = Primal(blocks), checked_broadening(broadening)
     # Without limits, it only sorts.
-    whole = batched_eigh_trunc(primal.blocks; driver, fix_gauge, threads)
-    cut, Vs = Cut(primal, whole.D, rule), factor_entries(primal, whole, :V)
+    whole = batched_eigh_trunc(primal.blocks; driver, fix_gauge, threads, uplo, on_error,
+        groups=get(rule, :groups, nothing))
+    Ds, Vs = factor_entries(primal, whole, :D), factor_entries(primal, whole, :V)
+    Ds, Vs = map((D, V) -> nan_if_failed(D, size(V, 1)), Ds, Vs),
+        map(V -> nan_if_failed(V, size(V, 1), size(V, 1)), Vs)
+    cut = Cut(primal, wrap(primal.container, Ds), on_error, rule)
     D, V = kept_values(cut), map((X, r) -> X[:, 1:r], Vs, cut.ranks)
     function pullback(given)
         cotangents = named_cotangents(given, (:D, :V, :error))

@@ -17,10 +17,23 @@ struct SectorDict{K,V} <: AbstractDict{K,V}
     entries::Dict{K,V}
 end
 
-Base.length(dict::SectorDict) = length(dict.keys)
+sectors(dict::SectorDict) = dict.keys
+
+Base.length(dict::SectorDict) = length(sectors(dict))
 Base.get(dict::SectorDict, key, default) = get(dict.entries, key, default)
-Base.iterate(dict::SectorDict, i=1) =
-    i > length(dict) ? nothing : (dict.keys[i] => dict.entries[dict.keys[i]], i + 1)
+
+# Zygote gathers a dictionary's gradient by key where it is indexed. Iterating by way of indexing
+# lets both add to the same one.
+function Base.iterate(dict::SectorDict, i=1)
+    i > length(dict) && return nothing
+    key = sectors(dict)[i]
+    return key => dict[key], i + 1
+end
+
+pairs_in_order(dict::SectorDict) = map(key -> key => dict[key], sectors(dict))
+
+# Zygote turns a comprehension into `map`.
+Base.map(f, dict::SectorDict) = map(f, pairs_in_order(dict))
 
 function Base.setindex!(dict::SectorDict, value, key)
     haskey(dict.entries, key) || push!(dict.keys, key)

@@ -41,7 +41,10 @@ function given_outputs(operation::Operation, out)
     names = result_names(operation)
     out isa Union{Tuple,NamedTuple,AbstractVector} && length(out) == length(names) ||
         refuse("the outputs must be a tuple ($(join(names, ", ")))")
-    return out
+    out isa NamedTuple || return out
+    # Outputs under other names take the places that are left, in their order.
+    others = Iterators.Stateful(output for (name, output) in pairs(out) if !(name in names))
+    return [haskey(out, name) ? out[name] : popfirst!(others) for name in names]
 end
 
 stack_dims(operation::Operation, factor::Factor, dims::Dims) =

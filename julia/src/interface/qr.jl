@@ -4,8 +4,9 @@
 Factor each m×n block as `Q * R`, and return `(; Q, R)`. With k = min(m, n), `Q` is m×k with
 orthonormal columns, and `R` is k×n and upper triangular, with a real diagonal ≥ 0.
 """
-function batched_qr_compact(blocks; driver=:auto, threads=nothing, out=nothing, broadening=nothing)
-    return factorize(QR_COMPACT, blocks; driver, threads, broadening, out)
+function batched_qr_compact(blocks; driver=:auto, threads=nothing, out=nothing, broadening=nothing,
+    on_error=:raise)
+    return factorize(QR_COMPACT, blocks; driver, threads, broadening, on_error, out)
 end
 
 """
@@ -14,8 +15,9 @@ end
 Factor each m×n block as `L * Q`, and return `(; L, Q)`. With k = min(m, n), `L` is m×k and lower
 triangular, with a real diagonal ≥ 0, and `Q` is k×n with orthonormal rows.
 """
-function batched_lq_compact(blocks; driver=:auto, threads=nothing, out=nothing, broadening=nothing)
-    return factorize(LQ_COMPACT, blocks; driver, threads, broadening, out)
+function batched_lq_compact(blocks; driver=:auto, threads=nothing, out=nothing, broadening=nothing,
+    on_error=:raise)
+    return factorize(LQ_COMPACT, blocks; driver, threads, broadening, on_error, out)
 end
 
 """

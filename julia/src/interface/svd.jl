@@ -7,15 +7,16 @@ is m×k and `Vh` is k×n, with orthonormal columns and rows; `S` descends.
 `blocks` is a vector of matrices, an iterable of `sector => matrix` pairs, or an m×n×batch array.
 Each factor comes back in the same kind of container. With `fix_gauge`, the first entry of largest
 magnitude in each column of `U` is real and positive. All functions also take `broadening`, which
-acts on gradients only.
+acts on gradients only, and `on_error`: with `:nan`, a block that fails gets NaN in all its outputs,
+in place of an exception.
 
 ```julia
 U, S, Vh = batched_svd_compact([randn(4, 3), randn(2, 5)])
 ```
 """
 function batched_svd_compact(blocks; driver=:auto, fix_gauge=true, threads=nothing, out=nothing,
-    broadening=nothing)
-    return factorize(SVD_COMPACT, blocks; driver, fix_gauge, threads, broadening, out)
+    broadening=nothing, on_error=:raise)
+    return factorize(SVD_COMPACT, blocks; driver, fix_gauge, threads, broadening, on_error, out)
 end
 
 """
@@ -24,8 +25,8 @@ end
 Like [`batched_svd_compact`](@ref), but `U` is m×m and `Vh` is n×n. `S` has min(m, n) values.
 """
 function batched_svd_full(blocks; driver=:auto, fix_gauge=true, threads=nothing, out=nothing,
-    broadening=nothing)
-    return factorize(SVD_FULL, blocks; driver, fix_gauge, threads, broadening, out)
+    broadening=nothing, on_error=:raise)
+    return factorize(SVD_FULL, blocks; driver, fix_gauge, threads, broadening, on_error, out)
 end
 
 """
@@ -33,8 +34,9 @@ end
 
 The singular values of each block, descending. No vectors are computed.
 """
-function batched_svd_vals(blocks; driver=:auto, threads=nothing, out=nothing, broadening=nothing)
-    return factorize(SVD_VALS, blocks; driver, threads, broadening, out)
+function batched_svd_vals(blocks; driver=:auto, threads=nothing, out=nothing, broadening=nothing,
+    on_error=:raise)
+    return factorize(SVD_VALS, blocks; driver, threads, broadening, on_error, out)
 end
 
 """
@@ -53,8 +55,8 @@ U, S, Vh, error = batched_svd_trunc(blocks; maxrank=64, rtol=1e-12)
 ```
 """
 function batched_svd_trunc(blocks; driver=:auto, fix_gauge=true, threads=nothing,
-    broadening=nothing, rule...)
-    return factorize(SVD_TRUNC, blocks; driver, fix_gauge, threads, broadening, rule)
+    broadening=nothing, on_error=:raise, rule...)
+    return factorize(SVD_TRUNC, blocks; driver, fix_gauge, threads, broadening, on_error, rule)
 end
 
 """

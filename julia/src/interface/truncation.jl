@@ -17,7 +17,9 @@ With `weights`, one per block, each value counts that much against the ranks, an
 `error`. With `groups`, one label per block, each group is cut on its own, `error` is a dictionary
 by label, and `maxrank` may be one too.
 """
-function truncation_ranks(spectra; rule...)
+truncation_ranks(spectra; rule...) = rank_spectra(spectra, :raise, rule)
+
+function rank_spectra(spectra, on_error, rule)
     container, items = unwrap(spectra, 1)
     T, device, arrays = prepare(container, items, 1)
     T <: Real || refuse("spectra must be real; pass their magnitudes")
@@ -26,7 +28,10 @@ function truncation_ranks(spectra; rule...)
     on_host = device.platform == CPU ? arrays : map(Array, arrays)
     return GC.@preserve on_host owned translating_failures(container) do allocations
         views = describe!(allocate(allocations, View, count), on_host, 1)
-        decision = decide(owned.rule, views, dtype_of(T), allocations)
+        status = successes(allocations, count)
+        options = Options(SVD_TRUNC, T, :auto, true, 1; on_error)
+        decision = decide(owned.rule, views, status, options, allocations)
+        options.gives_nan || check_blocks(status, container)
         ranks = wrap(container, collect(decision.ranks))
         (; ranks, error=public_errors(T, owned, decision.errors))
     end

@@ -19,7 +19,7 @@ is_qr(operation::Operation) = operation >= QR_COMPACT
 is_truncating(operation::Operation) = operation == SVD_TRUNC || operation == EIGH_TRUNC
 has_vectors(operation::Operation) = operation != SVD_VALS && operation != EIGH_VALS
 
-@enum Driver::Int32 AUTO GESVDJ GESVDX GESVD GESDD GESVDA GESVDP JACOBI HOST NO_SUCH_DRIVER
+@enum Driver::Int32 AUTO GESVDJ GESVDX GESVD GESDD GESVDA GESVDP JACOBI HOST SYEVD NO_SUCH_DRIVER
 
 @enum Platform::Int32 CPU CUDA ROCM
 
@@ -34,6 +34,7 @@ const HOST_DEVICE = Device(CPU, 0, C_NULL)
 "The drivers that `operation` has on `platform`, as a set of bits."
 function available_drivers(operation::Operation, platform::Platform)
     common = bits(AUTO, HOST)
+    is_eigh(operation) && platform == CPU && return common | bits(SYEVD)
     is_svd(operation) || return common
     common |= bits(GESVDJ, GESVD, JACOBI)
     return common | (platform == CUDA ? bits(GESVDA, GESVDP) : bits(GESVDX, GESDD))
@@ -125,12 +126,31 @@ end
 outputs_bytes(operation::Operation, count::Int) =
     length(returned_factors(operation)) * allocation_bytes(View, count)
 
+"What eigh reads of a block."
+@enum Triangle::Int32 BOTH_TRIANGLES LOWER_TRIANGLE UPPER_TRIANGLE
+
 struct Options
     operation::Operation
     dtype::DType
     driver::Driver
     fix_gauge::Bool
     threads::Int
+    triangle::Triangle
+    "Whether a failed block gets NaN, in place of failing the call."
+    gives_nan::Bool
+end
+
+"The same options, but for those that are named."
+Options(like::Options; operation=like.operation, driver=like.driver) =
+    Options(operation, like.dtype, driver, like.fix_gauge, like.threads, like.triangle,
+        like.gives_nan)
+
+"What a back end learns of a block for `refuse_unhermitian!`, in the block's own scale."
+struct Asymmetry
+    "The largest |A[i, j] - conj(A[j, i])|, or 0 if the block is Hermitian to √ε‖A‖."
+    defect::Float64
+    "ε times the largest |A[i, j]|."
+    rounding::Float64
 end
 
 struct Job
@@ -138,20 +158,30 @@ struct Job
     inputs::Span{View}
     outputs::Outputs
     status::Span{Status}
+    "Empty, unless the blocks have to be Hermitian."
+    asymmetries::Span{Asymmetry}
     allocations::Allocations
 end
 
 function Job(options::Options, inputs::Span{View}, allocations::Allocations)
     count = length(inputs)
-    outputs = Outputs(allocations, options.operation, count)
-    status = fill!(allocate(allocations, Status, count), SUCCESS)
-    return Job(options, inputs, outputs, status, allocations)
+    checks = is_eigh(options.operation) && options.triangle == BOTH_TRIANGLES
+    asymmetries = checks ? allocate(allocations, Asymmetry, count; zeroed=true) : Span{Asymmetry}()
+    return Job(options, inputs, Outputs(allocations, options.operation, count),
+        successes(allocations, count), asymmetries, allocations)
 end
 
-"What a job's tables take, that of its inputs included."
+with_outputs(job::Job, outputs::Outputs) =
+    Job(job.options, job.inputs, outputs, job.status, job.asymmetries, job.allocations)
+
+"What a job's tables take, with that of its inputs and that of `refuse_unhermitian!`."
 job_bytes(operation::Operation, count::Int) =
     allocation_bytes(View, count) + outputs_bytes(operation, count) +
-    allocation_bytes(Status, count)
+    allocation_bytes(Status, count) +
+    is_eigh(operation) * (allocation_bytes(Asymmetry, count) + allocation_bytes(Float64, count + 1))
+
+"Whether the front end will raise an error for a block, so that further work is in vain."
+will_raise(job::Job) = !job.options.gives_nan && first_fault(job.status) != SUCCESS
 
 function output_shape(job::Job, factor::Factor, block::Int, ranks::Span{Int})
     m, n = size(job.inputs[block])
@@ -176,29 +206,36 @@ function oriented_outputs(job::Job, block::Int)
     return is_transposed(job.options.operation, job.inputs[block]) ? (right, left) : (left, right)
 end
 
-"Point the job's outputs into the buffer at `base`, untruncated, and return the bytes they span."
-function stage_outputs!(job::Job, base::Ptr{UInt8})
-    offset = 0
+"""
+Point the job's outputs into the buffer at `base`, untruncated, and return the bytes they span. The
+blocks that are `deferred` get room for their values only.
+"""
+function stage_outputs!(job::Job, base::Ptr{UInt8}, deferred::Span{Bool}=Span{Bool}())
     # All values come first, so that one copy fetches the spectra.
-    for factor in (VALUES, LEFT, RIGHT)
-        offset += aligned(lay_end_to_end!(job, factor, base + offset))
+    offset = aligned(lay_end_to_end!(job, VALUES, base))
+    for factor in (LEFT, RIGHT)
+        offset += aligned(lay_end_to_end!(job, factor, base + offset, deferred))
     end
     return offset
 end
 
 "The same for one factor, in C order and without gaps."
-function lay_end_to_end!(job::Job, factor::Factor, base::Ptr{UInt8})
+function lay_end_to_end!(job::Job, factor::Factor, base::Ptr{UInt8},
+    deferred::Span{Bool}=Span{Bool}())
     (; operation, dtype), offset = job.options, 0
     views, element = job.outputs[factor], element_bytes(factor_dtype(dtype, factor))
     for block in eachindex(views)
-        rows, cols = factor_shape(operation, factor, size(job.inputs[block])...)
+        m, n = size(job.inputs[block])
+        rank = !isempty(deferred) && deferred[block] ? 0 : min(m, n)
+        rows, cols = factor_shape(operation, factor, m, n, rank)
         views[block] = View(base + offset, rows, cols, cols * element, element)
         offset += rows * cols * element
     end
     return offset
 end
 
-staging_bytes(job::Job) = stage_outputs!(job, Ptr{UInt8}(0))
+staging_bytes(job::Job, deferred::Span{Bool}=Span{Bool}()) =
+    stage_outputs!(job, Ptr{UInt8}(0), deferred)
 
 """
 Whoever makes the call, and so owns the arrays and the threads. A caller has methods for

@@ -1,7 +1,7 @@
 # How a block or a call ends. python/batched_linalg/_protocol.py mirrors these codes.
 
 @enum Status::Int32 begin
-    # Per block. A call reports the first block that did not succeed.
+    # Per block. These are entries of a job's status table, which the front ends read.
     SUCCESS
     NONFINITE_INPUT
     OVERFLOW
@@ -20,22 +20,47 @@
     INTERNAL_ERROR
 end
 
+is_block_fault(status::Status) = SUCCESS < status <= NOT_CONVERGED
+
 """
 Ends a call. Each front end turns it into an exception of its own language, because only the
 front end knows what the user calls block number `index` (0: no block in particular).
 """
-struct Failure <: Exception
+mutable struct Failure <: Exception
     status::Status
     index::Int
     detail::Int
     message::String
+    next_spare::Union{Failure,Nothing}
 end
 
-@noinline fail(status::Status; index=0, detail=0, message="") =
-    throw(Failure(status, index, detail, message))
+# Under Python nothing is collected, so a failure that has been reported serves again.
+const SPARE_FAILURES = Ref{Union{Failure,Nothing}}(nothing)
+const SPARE_FAILURES_LOCK = PollingLock()
 
-function check_blocks(status::Span{Status})
-    for index in eachindex(status)
-        status[index] == SUCCESS || fail(status[index]; index)
+@noinline function fail(status::Status; index=0, detail=0, message="")
+    failure = exclusively(SPARE_FAILURES_LOCK) do
+        spare = SPARE_FAILURES[]
+        spare === nothing && return Failure(status, 0, 0, "", nothing)
+        SPARE_FAILURES[] = spare.next_spare
+        return spare
+    end
+    failure.status, failure.index, failure.detail, failure.message = status, index, detail, message
+    throw(failure)
+end
+
+function recycle(failure::Failure)
+    exclusively(SPARE_FAILURES_LOCK) do
+        failure.next_spare, SPARE_FAILURES[] = SPARE_FAILURES[], failure
+        return nothing
     end
 end
+
+"The status of the first block that did not succeed, if there is one."
+function first_fault(status::Span{Status})
+    index = findfirst(!=(SUCCESS), status)
+    return index === nothing ? SUCCESS : status[index]
+end
+
+successes(allocations::Allocations, count::Int) =
+    fill!(allocate(allocations, Status, count), SUCCESS)

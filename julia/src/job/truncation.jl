@@ -72,9 +72,14 @@ decision_bytes(blocks::Int, values::Int) =
     allocation_bytes(Int, blocks) + allocation_bytes(Float64, blocks + 1) +
     allocation_bytes(Norm, blocks + 1)
 
-"Apply `rule` to the magnitudes of `spectra`, which lie on the host, in any order."
-function decide(rule::Rule, spectra::Span{View}, dtype::DType, allocations::Allocations)
-    ranked = ranked_values(rule, spectra, dtype, allocations)
+"""
+Apply `rule` to the magnitudes of `spectra`, which lie on the host, in any order. A block that has
+failed keeps nothing, and makes its group's error NaN. One with NaN or Inf fails here.
+"""
+function decide(rule::Rule, spectra::Span{View}, status::Span{Status}, options::Options,
+    allocations::Allocations)
+    dtype = options.dtype
+    ranked = ranked_values(rule, spectra, status, dtype, allocations)
     groups = length(rule.maxrank)
     ranks = allocate(allocations, Int, length(spectra); zeroed=true)
     errors = allocate(allocations, Float64, groups; zeroed=true)
@@ -87,25 +92,39 @@ function decide(rule::Rule, spectra::Span{View}, dtype::DType, allocations::Allo
             last += 1
         end
         errors[group], kept = cut_group!(ranks, slice(ranked, first:last), rule, group)
-        errors[group] <= largest_error || fail(OVERFLOW; index=block)
+        if errors[group] > largest_error
+            options.gives_nan ? (errors[group] = NaN) : (status[block] = OVERFLOW)
+        end
         rule.normalize && kept.sum > 0 && (divisors[group] = kept)
         first = last + 1
     end
-    return Decision(ranks, errors, divisors)
+    return Decision(ranks, spoil_errors!(errors, rule, status), divisors)
+end
+
+"Make the error of each group with a failed block NaN."
+function spoil_errors!(errors::Span{Float64}, rule::Rule, status::Span{Status})
+    for block in eachindex(status)
+        status[block] == SUCCESS || (errors[group_of(rule, block)] = NaN)
+    end
+    return errors
 end
 
 "All magnitudes by group, descending within each, equal ones in block order."
-function ranked_values(rule::Rule, spectra::Span{View}, dtype::DType, allocations::Allocations)
-    total = sum(spectrum -> spectrum.rows, spectra; init=0)
-    ranked, count = allocate(allocations, RankedValue, total), 0
-    single = real_dtype(dtype) == FLOAT32
-    for (block, spectrum) in enumerate(spectra), i in 1:spectrum.rows
-        value = single ? Float64(unsafe_load(address(Float32, spectrum, i))) :
-            unsafe_load(address(Float64, spectrum, i))
-        isfinite(value) || fail(NONFINITE_INPUT; index=block)
-        ranked[count+=1] = RankedValue(abs(value), block, group_of(rule, block))
+function ranked_values(rule::Rule, spectra::Span{View}, status::Span{Status}, dtype::DType,
+    allocations::Allocations)
+    ranked = allocate(allocations, RankedValue, sum(spectrum -> spectrum.rows, spectra; init=0))
+    single, total = real_dtype(dtype) == FLOAT32, 0
+    for (block, spectrum) in enumerate(spectra)
+        status[block] == SUCCESS || continue
+        for i in 1:spectrum.rows
+            value = single ? Float64(unsafe_load(address(Float32, spectrum, i))) :
+                unsafe_load(address(Float64, spectrum, i))
+            isfinite(value) || (status[block] = NONFINITE_INPUT)
+            ranked[total+i] = RankedValue(abs(value), block, group_of(rule, block))
+        end
+        status[block] == SUCCESS && (total += spectrum.rows)
     end
-    spare = allocate(allocations, RankedValue, total)
+    ranked, spare = slice(ranked, 1:total), allocate(allocations, RankedValue, total)
     total > 64 && sort_roughly!(ranked, spare, length(rule.maxrank), allocations)
     precedes(a, b) = (a.group < b.group) | ((a.group == b.group) & (a.value > b.value))
     return stable_sort!(ranked, spare, precedes)

@@ -47,12 +47,14 @@ function single_kernel(options::Options, tuning::Tuning, m::Int, n::Int)
     (driver == GESVDJ || driver == JACOBI) && return JACOBI_KERNEL
     driver == GESVD && return GESVD_KERNEL
     driver == GESDD && return GESDD_KERNEL
-    bytes = element_bytes(options.dtype) * m * n
-    is_qr(operation) && return bytes <= tuning.panel_qr_bytes ? PANEL_KERNEL : GEQRF_KERNEL
-    bytes <= tuning.panel_bytes && return PANEL_KERNEL
+    driver == SYEVD && return SYEVD_KERNEL
+    most_bytes = min(m, n) < BUNDLE ? tuning.thin_panel_bytes :
+        is_qr(operation) ? tuning.panel_qr_bytes : tuning.panel_bytes
+    element_bytes(options.dtype) * m * n <= most_bytes && return PANEL_KERNEL
+    is_qr(operation) && return GEQRF_KERNEL
     is_eigh(operation) && return SYEVD_KERNEL
     # gesdd takes a QR first, which wins on tall blocks.
-    return driver == GESVDX || m <= 2n ? GEBRD_KERNEL : GESDD_KERNEL
+    return driver == GESVDX || 4m <= 9n ? GEBRD_KERNEL : GESDD_KERNEL
 end
 
 "The most entries that a block may have on lanes."
@@ -166,8 +168,12 @@ costliest_first!(buffer::Span{Group}, count::Int, tuning::Tuning) =
     stable_sort!(slice(buffer, 1:count), slice(buffer, count+1:2count),
         (a, b) -> a.cost > max(b.cost, tuning.unsorted_cost))
 
-"The plan that runs `groups`, costliest first, on as many of the `threads` as pay."
+"The plan that runs `groups`, costliest first, on as many of the `threads` as pay and have a core."
 function shared_out(groups::Span{Group}, threads::Int, tuning::Tuning, scratch::Int, kept::Int)
+    if sum(group -> group.cost, groups; init=0.0) > tuning.work_per_thread
+        may_thread_blas = max(groups[1].rows, groups[1].cols) > tuning.threaded_side
+        threads = min(threads, may_thread_blas ? cores_within_quota() : usable_cores())
+    end
     threaded, shared_cost = give_all_threads!(groups, threads, tuning)
     worthwhile = unsafe_trunc(Int, min(shared_cost / tuning.work_per_thread, threads))
     workers = max(1, min(worthwhile, length(groups) - threaded))

@@ -1,4 +1,4 @@
-# Every number that decides speed but not correctness, for the CPU.
+# Every number that decides speed or memory but not correctness, for the CPU.
 
 "`bytes` is the width of a register; the tests run the other machines' widths through it."
 Base.@kwdef struct Tuning{bytes}
@@ -12,6 +12,8 @@ Base.@kwdef struct Tuning{bytes}
     panel_bytes::Int = 4 * 1024 * 1024
     "The same for QR, all of which LAPACK can block."
     panel_qr_bytes::Int = 1536 * 1024
+    "The same for fewer than four columns, which a panel pads to many times their size."
+    thin_panel_bytes::Int = 128 * 1024
     "A Q of at most so many columns would leave a strip's lanes idle, and is formed in its panel."
     thin_side::Int = 12
     "A QR with more rows than this fills a panel's registers, and gains nothing from lanes."

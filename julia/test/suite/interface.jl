@@ -28,6 +28,7 @@ function test_interface(backend::Backend)
     end
     @testset "containers" test_containers(backend)
     @testset "truncation" test_truncation(backend)
+    @testset "faulty blocks" test_faulty_blocks(backend)
     @testset "errors" test_errors(backend)
 end
 
@@ -120,4 +121,23 @@ function test_errors((; to_device, to_host)::Backend)
     @test_throws "size (2,)" batched_svd_vals!([good], [to_device(zeros(3))])
     @test_throws "Float64" batched_svd_vals!([good], [to_device(zeros(Float32, 2))])
     @test to_host(batched_svd_vals([good])[1]) ≈ [2, 1]
+end
+
+function test_faulty_blocks((; to_device, to_host)::Backend)
+    stack = cat((k * [2.0 1; 1 2] for k in 1:6)...; dims=3)
+    stack[1, 1, 2], stack[2, 2, 5] = NaN, Inf
+    @test thrown(() -> batched_eigh_vals(to_device(stack))).indices == [2, 5]
+    D = to_host(batched_eigh_vals(to_device(stack); on_error=:nan))
+    @test D[:, [1, 3, 4, 6]] ≈ [1, 3] * [1 3 4 6] && all(isnan, D[:, [2, 5]])
+    (; S, error) = batched_svd_trunc(to_device(stack); maxrank=3, on_error=:nan)
+    @test length.(S) == [0, 0, 1, 1, 0, 1] && isnan(error)
+
+    lower = to_device([5.0 0; 4 5])
+    @test_throws "uplo" batched_eigh_vals(lower)
+    @test to_host(batched_eigh_vals(lower; uplo=:L)) ≈ [1, 9]
+    @test to_host(batched_eigh_full(lower; uplo=:U).D) ≈ [5, 5]
+
+    sectors = map(to_device, [[0.5 0.25; 0.25 0.5], [2e-18 1e-17; -4e-18 0]])
+    @test map(to_host, batched_eigh_trunc(sectors; maxrank=2).D) ≈ [[0.75, 0.25], Float64[]]
+    @test thrown(() -> batched_eigh_trunc(sectors; groups=[:a, :b])).indices == [2]
 end

@@ -49,7 +49,10 @@ class CuPy(Library):
         return all(
             isinstance(array, cupy.ndarray) and (array.device.id, array.dtype) == wanted
             for array in arrays
-        )
+        ) and self.own_their_memory(arrays)
+
+    def own_their_memory(self, arrays: list[Any]) -> bool:
+        return all(map(_ADDRESS, arrays)) or all(x.data.ptr or not x.size for x in arrays)
 
     def are_plain(self, items: list[Any], ndim: int) -> bool:
         return (

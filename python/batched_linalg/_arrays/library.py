@@ -75,6 +75,19 @@ class Library(ABC):
         """A quick test that the items are blocks of one dtype, and need no conversion."""
         return False
 
+    def own_their_memory(self, arrays: list[Any]) -> bool:
+        """Whether each array has memory wherever its address and strides reach."""
+        return True
+
+    def materialized(self, array: Any) -> Any:
+        """`array`, or its values in memory, or `UnreadableError` if it has none."""
+        if not self.own_their_memory([array]):
+            raise UnreadableError("has no data, or less than its shape needs; pass a real array")
+        return array
+
+    def refuse_tracing(self) -> None:  # noqa: B027
+        """Raise if the library is recording its operations, and would miss those of the core."""
+
     def layout(self, array: Any) -> Layout:
         return self.address(array), array.itemsize, array.shape, array.strides
 

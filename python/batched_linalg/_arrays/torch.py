@@ -2,8 +2,9 @@
 
 import contextlib
 import functools
-from collections.abc import Sequence
-from operator import attrgetter
+import itertools
+from collections.abc import Iterable, Sequence
+from operator import add, attrgetter, le, mul, sub
 from typing import Any
 
 import torch
@@ -18,6 +19,9 @@ _WORKING = {dtype: DType(number) for number, dtype in enumerate(DTYPES)}
 _STORAGE = attrgetter("device", "dtype", "layout", "is_nested")
 _SHAPE = attrgetter("shape")
 _REQUIRES_GRAD = attrgetter("requires_grad")
+_ITEMSIZE, _NBYTES = attrgetter("itemsize"), attrgetter("nbytes")
+_PLAIN_TYPES = {torch.Tensor, torch.nn.Parameter}
+_PROXY_MODE = torch._C._TorchDispatchModeKey.PROXY
 
 
 def working_dtype(dtype: torch.dtype) -> DType:
@@ -30,6 +34,37 @@ def working_dtype(dtype: torch.dtype) -> DType:
 
 def _addresses(tensors: list[Any]) -> list[int]:
     return list(map(torch.Tensor.data_ptr, tensors))
+
+
+def _spans(tensors: list[Any]) -> Iterable[int]:
+    """For each tensor that is not empty, the entries of storage from its first to its last."""
+    if all(map(torch.Tensor.is_contiguous, tensors)):
+        return map(torch.Tensor.numel, tensors)
+    shapes, strides = map(_SHAPE, tensors), list(map(torch.Tensor.stride, tensors))
+    products = map(sum, map(map, itertools.repeat(mul), shapes, strides))
+    return map(sub, products, map((-1).__add__, map(sum, strides)))
+
+
+def _fit_their_storages(tensors: list[Any]) -> bool:
+    try:
+        storages = list(map(torch.Tensor.untyped_storage, tensors))
+        starts = list(map(torch.UntypedStorage.data_ptr, storages))
+    except RuntimeError:  # a wrapper around other tensors
+        return False
+    # By whole columns, so that the loops over the blocks run in C.
+    room = map(mul, map(bool, starts), map(torch.UntypedStorage.nbytes, storages))
+    ends = map(add, map(torch.Tensor.storage_offset, tensors), _spans(tensors))
+    needed = map(mul, map(mul, ends, map(_ITEMSIZE, tensors)), map(bool, map(_NBYTES, tensors)))
+    return all(map(le, needed, room))
+
+
+def is_tracing() -> bool:
+    pre_dispatch: Any = torch._ops._get_dispatch_mode_pre_dispatch
+    return (
+        torch._C._get_tracing_state() is not None
+        or torch._C._get_dispatch_mode(_PROXY_MODE) is not None
+        or pre_dispatch(_PROXY_MODE) is not None
+    )
 
 
 @functools.cache
@@ -81,6 +116,7 @@ class Torch(Library):
             all(issubclass(kind, torch.Tensor) for kind in set(map(type, arrays)))
             and self._hold_their_values(arrays, DTYPES[dtype])
             and not self.needs_derivatives(arrays)
+            and self.own_their_memory(arrays)
         )
 
     def _hold_their_values(self, tensors: list[Any], dtype: torch.dtype) -> bool:
@@ -90,6 +126,29 @@ class Torch(Library):
             and not any(map(torch.Tensor.is_neg, tensors))
             and not (dtype.is_complex and any(map(torch.Tensor.is_conj, tensors)))
         )
+
+    def own_their_memory(self, arrays: list[Any]) -> bool:
+        if set(map(type, arrays)) <= _PLAIN_TYPES:
+            return _fit_their_storages(arrays)
+        # A subclass may claim a device and an address. Only its storage tells the truth.
+        with torch._C.DisableTorchFunctionSubclass():
+            return all(x.untyped_storage().device.type != "meta" for x in arrays) and (
+                _fit_their_storages(arrays)
+            )
+
+    def materialized(self, array: Any) -> Any:
+        # Autograd stands for some zeros by a flag, without memory.
+        if array._is_zerotensor():
+            return torch.zeros(array.shape, dtype=array.dtype, device=array.device)
+        return super().materialized(array)
+
+    def refuse_tracing(self) -> None:
+        if is_tracing():
+            raise RuntimeError(
+                "batched_linalg cannot be traced by make_fx, torch.export or torch.jit.trace, "
+                "which would record its results as constants; call it outside the trace, or use "
+                "torch.compile, which breaks its graph here"
+            )
 
     def layout(self, array: Any) -> Layout:
         size = array.element_size()

@@ -7,6 +7,7 @@ leave the caller free to change a result in place.
 """
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -19,7 +20,6 @@ from .._call import Call, run
 from .._decision import decide
 from .._outputs import FACTORS, Factor
 from .._protocol import Operation
-from .._rule import parse_rule
 from . import eigh, lq, qr, svd
 from .buckets import Bucket
 from .formula import Formula, Setting, add
@@ -68,8 +68,11 @@ class Batch:
 
     def evaluate(self, blocks: Sequence[Tensor]) -> tuple[Tensor, ...]:
         call, operation = self.call, _WHOLE[self.call.operation][0]
-        keep_all = parse_rule(call.container, {}) if operation == Operation.EIGH_TRUNC else None
+        sorts = call.rule is not None and operation == Operation.EIGH_TRUNC
+        keep_all = call.rule.without_limits() if call.rule and sorts else None
         lists, _ = run(replace(call, operation=operation, rule=keep_all), list(blocks))
+        if sorts and call.gives_nan:
+            lists = [list(map(_nan_if_failed, factor, blocks)) for factor in lists]
         computed = dict(zip(self.whole_factors, lists, strict=True))
         # Forward mode refuses an output that is a view, and detaching hides that.
         whole = [
@@ -79,8 +82,9 @@ class Batch:
         if call.rule is None:
             return _flat((computed[factor] for factor in self.factors), [], whole)
         library = library_of(blocks[0])
-        ranks, errors = decide(call.rule, call.container, library, computed[Factor.VALUES])
-        truncation = Truncation(call.rule, ranks, self.buckets, whole, self._guard(blocks[0]))
+        spectra = computed[Factor.VALUES]
+        ranks, errors = decide(call.rule, call.container, library, spectra, call.gives_nan)
+        truncation = Truncation(call.rule, ranks, self.buckets, whole, self._guards(blocks[0]))
         return _flat(self._unpack_results(truncation.results(), ranks), errors, whole)
 
     def pushforward(
@@ -98,7 +102,7 @@ class Batch:
             moved.append(dict(zip(stacks, pushed, strict=True)))
         if self.call.rule is None:
             return _flat(self._unpack_results(moved, ranks), [], moved)
-        truncation = Truncation(self.call.rule, ranks, self.buckets, whole, self._guard(saved[0]))
+        truncation = Truncation(self.call.rule, ranks, self.buckets, whole, self._guards(saved[0]))
         results, errors = truncation.pushforward(moved)
         return _flat(self._unpack_results(results, ranks), errors.unbind(), moved)
 
@@ -114,7 +118,7 @@ class Batch:
                 {f: packings[f].pack_sparse(bucket.select(gresults[f])) for f in gresults}
             )
         if rule := self.call.rule:
-            truncation = Truncation(rule, ranks, self.buckets, whole, self._guard(saved[0]))
+            truncation = Truncation(rule, ranks, self.buckets, whole, self._guards(saved[0]))
             truncation.pullback(packed, _stacked_scalars(gerrors))
         gradients: list[Tensor | None] = [None] * self.count
         for bucket, stacks, given, direct in zip(self.buckets, whole, packed, gwhole, strict=True):
@@ -140,8 +144,12 @@ class Batch:
                 _distribute(tensors, bucket, packings[factor].unpack(stacks[factor], copy=True))
         return lists.values()
 
-    def _guard(self, like: Tensor) -> Guard:
-        return Guard(torch.finfo(like.dtype).eps, self.call.broadening)
+    def _guard(self, bucket: Bucket, like: Tensor) -> Guard:
+        sides = torch.tensor(bucket.sides, dtype=like.dtype.to_real(), device=like.device)
+        return Guard(torch.finfo(like.dtype).eps, self.call.broadening, sides.unsqueeze(-1))
+
+    def _guards(self, like: Tensor) -> list[Guard]:
+        return [self._guard(bucket, like) for bucket in self.buckets]
 
     def _setting(self, bucket: Bucket, stacks: Stacks) -> Setting:
         like = stacks[Factor.LEFT]
@@ -149,7 +157,15 @@ class Batch:
             torch.tensor(flags, device=like.device).view(-1, 1, 1) if any(flags) else None
             for flags in bucket.overhangs
         )
-        return Setting(self._guard(like), self.call.fix_gauge and like.is_complex(), tall, wide)
+        return Setting(
+            self._guard(bucket, like), self.call.fix_gauge and like.is_complex(), tall, wide
+        )
+
+
+def _nan_if_failed(factor: Tensor, block: Tensor) -> Tensor:
+    """Without limits, eigh keeps less than all only of a block that has failed."""
+    shape = block.shape[: factor.ndim]
+    return factor if factor.shape == shape else factor.new_full(shape, math.nan)
 
 
 def _flat(

@@ -37,6 +37,11 @@ class Bucket:
         return max(1, *map(min, self.shapes))
 
     @functools.cached_property
+    def sides(self) -> list[int]:
+        """The longer side of each block."""
+        return list(map(max, self.shapes))
+
+    @functools.cached_property
     def overhangs(self) -> tuple[list[bool], list[bool]]:
         """Which blocks have more rows than vectors, and which have more columns."""
         if self.operation == Operation.SVD_FULL:

@@ -18,6 +18,7 @@ from torch import Tensor
 from .._arrays import library_of
 from .._arrays.library import Library, Shape
 from .._arrays.numpy import NUMPY
+from .._arrays.torch import is_tracing
 from .._blocks import Stacked
 from .._call import Call, run
 from .._decision import decide
@@ -27,7 +28,7 @@ from .._outputs import FACTORS, Factor, factor_shapes
 from .._protocol import HOST, Operation, core, pack_request
 from .batch import Batch
 from .buckets import sort_into_buckets
-from .node import without_autocast
+from .node import restored, save, without_autocast
 
 _OPERATIONS = (Operation.SVD_COMPACT, Operation.SVD_VALS, Operation.SVD_TRUNC)
 _WHOLE = FACTORS[Operation.SVD_COMPACT]
@@ -58,37 +59,38 @@ class DirectSVD(torch.autograd.Function):
         whole = library.from_core([np.concatenate(factor, axis=None) for factor in (U, S, Vh)])
         ctx.call, ctx.shapes, ctx.ranks, errors = call, [block.shape for block in blocks], [], []
         if call.rule:
-            ctx.ranks, sizes = decide(call.rule, call.container, NUMPY, S)
+            ctx.ranks, sizes = decide(call.rule, call.container, NUMPY, S, call.gives_nan)
             errors = [library.scalar(size, common_dtype(NUMPY, S)) for size in sizes]
             U = [u[:, :rank].copy() for u, rank in zip(U, ctx.ranks, strict=True)]
             S = [s[:rank].copy() for s, rank in zip(S, ctx.ranks, strict=True)]
             Vh = [vh[:rank].copy() for vh, rank in zip(Vh, ctx.ranks, strict=True)]
-        ctx.save_for_backward(*whole)
+        save(ctx, whole)
         ctx.set_materialize_grads(False)
         results = S if call.operation == Operation.SVD_VALS else U + S + Vh
         return *library.from_core(results), *errors, *whole
 
     @staticmethod
     def backward(ctx: Any, *cotangents: Tensor | None) -> tuple[Tensor | None, ...]:
-        whole, count = list(ctx.saved_tensors), len(FACTORS[ctx.call.operation]) * len(ctx.shapes)
+        whole, count = restored(ctx), len(FACTORS[ctx.call.operation]) * len(ctx.shapes)
         library = library_of(whole[0])
         given = [cotangent for cotangent in cotangents if cotangent is not None]
         if (
-            all(cotangent is None for cotangent in cotangents[count:])
+            given
+            and all(cotangent is None for cotangent in cotangents[count:])
             and not library.needs_derivatives(given + whole)
-            and _are_in_memory(given)
+            and not is_tracing()
+            and _are_in_memory(library, given + whole)
         ):
             return None, *_pull_in_core(ctx.call, library, ctx.shapes, whole, cotangents[:count])
         with without_autocast(whole[0].device):
             return None, *_pull_by_formulas(ctx.call, ctx.shapes, ctx.ranks, whole, cotangents)
 
 
-def _are_in_memory(tensors: list[Tensor]) -> bool:
+def _are_in_memory(library: Library, tensors: list[Tensor]) -> bool:
     return (
         set(map(type, tensors)) == {Tensor}
         and {tensor.layout for tensor in tensors} == {torch.strided}
-        and not any(map(Tensor._is_zerotensor, tensors))
-        and not any(map(torch._C._functorch.is_legacy_batchedtensor, tensors))
+        and library.own_their_memory(tensors)
     )
 
 
@@ -100,7 +102,7 @@ def _pull_in_core(
     cotangents: Sequence[Tensor | None],
 ) -> list[Tensor]:
     count, dtype = len(shapes), common_dtype(library, whole)
-    whole = [flat.contiguous() for flat in whole]
+    whole = [flat.resolve_conj().resolve_neg().contiguous() for flat in whole]
     held, operands = [], []
     for factor, flat in zip(_WHOLE, whole, strict=True):
         nothing = flat.new_empty((0,) * factor.ndim)
@@ -114,7 +116,7 @@ def _pull_in_core(
         operands.append(library.operand(tensors, factor.ndim))
     broadening = -1 if call.broadening is None else call.broadening
     saved = _pack_saved(*map(library.address, whole), broadening)
-    request = pack_request(0, dtype, 0, call.fix_gauge, call.threads, count, 0, *HOST)
+    request = pack_request(0, dtype, 0, call.fix_gauge, call.threads, 0, False, count, 0, *HOST)
     gradients, failure = NUMPY.empty(shapes, dtype), list[Any]()
     if status := core().pullback(request, gradients, [saved, *operands], None, failure):
         raise public_error(status, failure, call.container)

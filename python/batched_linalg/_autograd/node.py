@@ -28,13 +28,13 @@ class BatchedFactorization(torch.autograd.Function):
         results, _, whole = batch.split(outputs)
         ctx.ranks = list(map(len, results[Factor.VALUES])) if batch.call.rule else []
         saved = [stack for stacks in whole for stack in stacks.values()]
-        ctx.save_for_backward(*saved)
+        save(ctx, saved)
         ctx.save_for_forward(*saved)
         ctx.set_materialize_grads(False)
 
     @staticmethod
     def backward(ctx: Any, *cotangents: Tensor | None) -> tuple[Tensor | None, ...]:
-        saved = ctx.saved_tensors
+        saved = restored(ctx)
         with without_autocast(saved[0].device):
             return None, *ctx.batch.pullback(saved, ctx.ranks, cotangents)
 
@@ -62,6 +62,24 @@ class BatchedFactorization(torch.autograd.Function):
         container = _Mapped(batch.call.container, len(blocks), info.batch_size)
         mapped = replace(batch, call=replace(batch.call, container=container))
         return apply(mapped, stacks), 0
+
+
+def save(ctx: Any, tensors: Sequence[Tensor]) -> None:
+    ctx.saved_kinds = [(tensor.shape, tensor.dtype, tensor.device) for tensor in tensors]
+    ctx.save_for_backward(*tensors)
+
+
+def restored(ctx: Any) -> list[Tensor]:
+    """The saved tensors as they were. Hooks may hand them back as something else."""
+    tensors = []
+    for tensor, (shape, dtype, device) in zip(ctx.saved_tensors, ctx.saved_kinds, strict=True):
+        if tensor.shape != shape:
+            raise RuntimeError(
+                f"a saved factor of shape {tuple(shape)} came back as {tuple(tensor.shape)}; "
+                "let the saved_tensors_hooks restore the shape"
+            )
+        tensors.append(tensor.to(device, dtype))
+    return tensors
 
 
 def apply(batch: Batch, blocks: Sequence[Tensor]) -> tuple[Tensor, ...]:

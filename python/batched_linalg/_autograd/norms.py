@@ -37,7 +37,9 @@ class GroupNorms:
         if rule.weights:
             self.weights = torch.from_numpy(np.array(rule.weights)[owners]).to(values)
 
-        part = values * torch.from_numpy(chosen).to(values.device)
+        # A block that has failed holds NaN, which must not reach the others of its group.
+        self.ignored = values.isnan() | torch.from_numpy(~chosen).to(values.device)
+        part = values.masked_fill(self.ignored, 0)
         self.unit = unit_for(self.zeros.scatter_reduce(0, self.groups, part.detach().abs(), "amax"))
         part = part * self.spread(self.unit)
         self.vanishes = self.unit == 0
@@ -55,7 +57,7 @@ class GroupNorms:
         return (self.scaled / (self.unit + self.vanishes)).masked_fill(self.vanishes, 0)
 
     def push_norms(self, tangent: Tensor) -> Tensor:
-        return self.sum(self.normalized * self.weights * tangent)
+        return self.sum(self.normalized * self.weights * tangent.masked_fill(self.ignored, 0))
 
     def pull_norms(self, cotangent: Tensor) -> Tensor:
         return self.normalized * self.weights * self.spread(cotangent)
@@ -64,7 +66,8 @@ class GroupNorms:
         return self._over_norms(tangent - self.normalized * self.spread(self.push_norms(tangent)))
 
     def pull_normalized(self, cotangent: Tensor) -> Tensor:
-        return self._over_norms(cotangent - self.pull_norms(self.sum(self.normalized * cotangent)))
+        overlaps = self.normalized * cotangent.masked_fill(self.ignored, 0)
+        return self._over_norms(cotangent - self.pull_norms(self.sum(overlaps)))
 
     def _over_norms(self, per_value: Tensor) -> Tensor:
         # A group of zeros is left as it is.

@@ -9,17 +9,26 @@ import torch
 from torch import Tensor
 
 from .formula import Cotangents, Setting, grown
-from .guard import Guard, unit_for
+from .guard import Guard, column_sizes, unit_for
 
 
-def _triangle(R: Tensor, guard: Guard) -> tuple[Tensor, Tensor, Tensor]:
+def _weights(R: Tensor, gQ: Tensor) -> Tensor:
+    """What a diagonal entry divides is as large as its column of gQ, or the later rows."""
+    later_rows = column_sizes(R.mT).flip(-1).cummax(-1).values.flip(-1)
+    sizes = column_sizes(gQ)
+    return torch.maximum(later_rows, sizes * unit_for(sizes.amax(-1, keepdim=True)))
+
+
+def _triangle(R: Tensor, guard: Guard, gQ: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
     """The unit, and in it a row g and a triangle T with unit diagonal: R₁⁻¹ = T⁻¹ diag(g).
 
     That is back substitution in which each division by a diagonal entry is guarded.
     """
     unit = unit_for(R.detach().abs().amax((-2, -1), keepdim=True))
     square = R[..., : R.shape[-2]] * unit
-    over_diagonal = guard.reciprocal(square.diagonal(dim1=-2, dim2=-1).real).unsqueeze(-2)
+    diagonal = square.diagonal(dim1=-2, dim2=-1).real
+    limits = guard.limits(diagonal, None if gQ is None else _weights(R * unit, gQ))
+    over_diagonal = guard.reciprocal(diagonal, limits).unsqueeze(-2)
     return unit, over_diagonal, (square * over_diagonal.mT).triu(1)
 
 
@@ -53,8 +62,9 @@ def pullback(factors: Sequence[Tensor], cotangents: Cotangents, setting: Setting
     gQ, gR = cotangents
     if gQ is None and gR is None:
         return None
-    unit, over_diagonal, triangle = _triangle(R, setting.guard)
-    gQ = torch.zeros_like(Q) if gQ is None else gQ * unit
+    gQ = torch.zeros_like(Q) if gQ is None else gQ
+    unit, over_diagonal, triangle = _triangle(R, setting.guard, gQ)
+    gQ = gQ * unit
     gR = torch.zeros_like(R) if gR is None else gR.triu()
     inner = Q.mH @ gQ
     gturn = inner - gR @ (R * unit).mH

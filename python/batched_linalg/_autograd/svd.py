@@ -13,22 +13,26 @@ from torch import Tensor
 
 from . import gauge
 from .formula import Cotangents, Setting, add, grown, skew
-from .guard import Guard, unit_for
+from .guard import Guard, as_weights, column_sizes, unit_for
 
 
-def _reciprocals(S: Tensor, width: int, guard: Guard) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """The unit, a row of the first `width` values in it, and half of 1/gap and of 1/sum."""
-    unit = unit_for(S[..., :1])
-    y = S * unit
-    row = y[..., None, :width]
-    over_sums = guard.reciprocal(row + y.unsqueeze(-1))
-    return unit.unsqueeze(-1), row, guard.reciprocal_gaps(y, width) * 0.5, over_sums * 0.5
+def _reciprocals(
+    y: Tensor, width: int, guard: Guard, weights: Tensor | None = None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """For the first `width` of the scaled values: a row of 1/value, and half of 1/gap and 1/sum."""
+    limits, first = guard.limits(y, weights), y[..., :width]
+    return (
+        guard.reciprocal(first, limits[..., :width]).unsqueeze(-2),
+        guard.reciprocal_pairs(first, -y, limits) * 0.5,
+        guard.reciprocal_pairs(first, y, limits) * 0.5,
+    )
 
 
 def pushforward(factors: Sequence[Tensor], tangent: Tensor, setting: Setting) -> Sequence[Tensor]:
     U, S, Vh = factors
     guard = setting.guard
-    unit, row, over_gaps, over_sums = _reciprocals(S, S.shape[-1], guard)
+    unit = unit_for(S[..., None, :1])
+    over_values, over_gaps, over_sums = _reciprocals(S * unit[..., 0], S.shape[-1], guard)
     projected = U.mH @ tangent
     inner = projected @ Vh.mH
     dS = inner.diagonal(dim1=-2, dim2=-1).real
@@ -36,9 +40,9 @@ def pushforward(factors: Sequence[Tensor], tangent: Tensor, setting: Setting) ->
     together, against = (inner + inner.mH) * over_gaps, (inner - inner.mH) * over_sums
     dU, dVh = U @ (together + against), (together - against).mH @ Vh
     if setting.tall is not None:
-        dU = dU + ((tangent * unit) @ Vh.mH - U @ inner) * (guard.reciprocal(row) * setting.tall)
+        dU = dU + ((tangent * unit) @ Vh.mH - U @ inner) * (over_values * setting.tall)
     if setting.wide is not None:
-        dVh = dVh + (projected * unit - inner @ Vh) * (guard.reciprocal(row) * setting.wide).mT
+        dVh = dVh + (projected * unit - inner @ Vh) * (over_values * setting.wide).mT
     if setting.turns_phases:
         turn = 1j * gauge.angles(U, dU, guard.epsilon)
         dU, dVh = dU + U * turn, dVh - Vh * turn.mT
@@ -70,11 +74,13 @@ def _pull_vectors(
     U, S, Vh = factors
     guard, width = setting.guard, gU.shape[-1]
     first_U, first_Vh = U[..., :width], Vh[..., :width, :]
-    unit, row, over_gaps, over_sums = _reciprocals(S, width, guard)
+    unit = unit_for(S[..., None, :1])
     gU, gVh = gU * unit, gVh * unit
     if setting.turns_phases:
         torques = gauge.torque(first_U, gU) - gauge.torque(first_Vh.mT, gVh.mT)
         gU = gauge.with_torque(first_U, gU, torques, guard.epsilon)
+    weights = as_weights(torch.maximum(column_sizes(gU), column_sizes(gVh.mT)), S.shape[-1])
+    over_values, over_gaps, over_sums = _reciprocals(S * unit[..., 0], width, guard, weights)
     P, Q = U.mH @ gU, Vh @ gVh.mH
     together, against = skew(P + Q) * over_gaps, skew(P - Q) * over_sums
 
@@ -85,11 +91,11 @@ def _pull_vectors(
     if setting.tall is None:
         columns = U @ core
     else:
-        over_values = guard.reciprocal(row) * setting.tall
-        columns = U @ (core - P * over_values) + gU * over_values
+        tilt = over_values * setting.tall
+        columns = U @ (core - P * tilt) + gU * tilt
     rows = None
     if width < S.shape[-1]:
         rows = (together - against)[..., width:, :].mH @ Vh[..., width:, :]
     if setting.wide is not None:
-        rows = add(rows, (gVh - Q.mH @ Vh) * (guard.reciprocal(row) * setting.wide).mT)
+        rows = add(rows, (gVh - Q.mH @ Vh) * (over_values * setting.wide).mT)
     return columns @ first_Vh if rows is None else columns @ first_Vh + first_U @ rows

@@ -14,7 +14,7 @@ from .._outputs import Factor
 from .._rule import Rule
 from .buckets import Bucket
 from .formula import add, grown
-from .guard import Guard, unit_for
+from .guard import Guard, as_weights, unit_for
 from .norms import GroupNorms
 
 Stacks = dict[Factor, Tensor]
@@ -39,10 +39,10 @@ class Truncation:
         ranks: Sequence[int],
         buckets: Sequence[Bucket],
         whole: Sequence[Stacks],
-        guard: Guard,
+        guards: Sequence[Guard],
     ) -> None:
         self.rule, self.ranks, self.buckets, self.whole = rule, ranks, buckets, whole
-        self.guard = guard
+        self.guards = guards
         self.widths = [max(bucket.select(ranks)) for bucket in buckets]
         self.absorbing = _ABSORBING[rule.absorb]
 
@@ -62,9 +62,9 @@ class Truncation:
             tangents = _with_values(tangents, self._split(self._kept.push_normalized(flat)))
         results = self._cut(tangents)
         if self.absorbing:
-            for moved, cut in zip(results, self._cut_factors(), strict=True):
+            for moved, cut, guard in zip(results, self._cut_factors(), self.guards, strict=True):
                 share = self._share(cut[Factor.VALUES])
-                dshare = self._through_share(cut[Factor.VALUES], moved[Factor.VALUES])
+                dshare = self._through_share(cut[Factor.VALUES], moved[Factor.VALUES], guard)
                 for factor in self.absorbing:
                     moved[factor] = _scaled(factor, moved[factor], share)
                     moved[factor] = moved[factor] + _scaled(factor, cut[factor], dshare)
@@ -73,8 +73,8 @@ class Truncation:
     def pullback(self, cotangents: list[SparseStacks], gerrors: Tensor | None) -> None:
         """Turn the cotangents of the results into those of the whole factors' first parts."""
         if self.absorbing:
-            for given, cut in zip(cotangents, self._cut_factors(), strict=True):
-                self._pull_absorbed(given, cut)
+            for given, cut, guard in zip(cotangents, self._cut_factors(), self.guards, strict=True):
+                self._pull_absorbed(given, cut, guard)
         values = [given[Factor.VALUES] for given in cotangents]
         if self.rule.normalize and any(gS is not None for gS in values):
             pulled = self._split(self._kept.pull_normalized(self._joined(values)))
@@ -84,14 +84,14 @@ class Truncation:
         for given, gS in zip(cotangents, values, strict=True):
             given[Factor.VALUES] = gS
 
-    def _pull_absorbed(self, given: SparseStacks, cut: Stacks) -> None:
+    def _pull_absorbed(self, given: SparseStacks, cut: Stacks, guard: Guard) -> None:
         share, gshare = self._share(cut[Factor.VALUES]), None
         for factor in self.absorbing:
             if (cotangent := given[factor]) is not None:
                 overlaps = (cut[factor].conj() * cotangent).sum(_VECTOR_AXIS[factor]).real
                 gshare, given[factor] = add(gshare, overlaps), _scaled(factor, cotangent, share)
         if gshare is not None:
-            gS = self._through_share(cut[Factor.VALUES], gshare)
+            gS = self._through_share(cut[Factor.VALUES], gshare, guard, pulls=True)
             given[Factor.VALUES] = add(given[Factor.VALUES], gS)
 
     def _share(self, values: Tensor) -> Tensor:
@@ -101,12 +101,17 @@ class Truncation:
         zero = values == 0
         return (values + zero).sqrt().masked_fill(zero, 0)
 
-    def _through_share(self, values: Tensor, change: Tensor) -> Tensor:
+    def _through_share(
+        self, values: Tensor, change: Tensor, guard: Guard, *, pulls: bool = False
+    ) -> Tensor:
         """`change` times the derivative of `_share`. That of a root is √s / 2s, guarded."""
-        if self.rule.absorb != "both":
+        if self.rule.absorb != "both" or not values.shape[-1]:
             return change
         unit = unit_for(values[..., :1])
-        return change * (self._share(values) * unit) * self.guard.reciprocal(values * unit) * 0.5
+        # A root's cotangent shrinks with the root, and so its square with the value.
+        weights = as_weights(change.abs(), values.shape[-1]).square() if pulls else None
+        over_values = guard.reciprocal(values * unit, guard.limits(values * unit, weights))
+        return change * (self._share(values) * unit) * over_values * 0.5
 
     def _cut_factors(self) -> list[Stacks]:
         """The results before `absorb`."""

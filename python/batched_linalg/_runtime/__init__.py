@@ -5,7 +5,7 @@ import threading
 from functools import partial
 
 from ..errors import SetupError
-from . import core, direct, install, locate, through_juliacall
+from . import core, direct, install, locate, memory_limit, through_juliacall
 from .session import Session
 from .threads import Threads, on_main_thread
 
@@ -58,8 +58,9 @@ def _open_session() -> Session:
         if route:
             raise SetupError(f"No Julia was found. {locate.HOW_TO_GET_JULIA}")
         executable = install.with_juliapkg()
-    # Only the main thread can import juliacall safely, but any can start its Julia.
-    if not on_main_thread() and (julia := locate.inspect(executable)):
+    # Only the main thread can import juliacall safely, but any can start its Julia, in less memory.
+    can_import = on_main_thread() and memory_limit.has_room(memory_limit.juliacall_start())
+    if not can_import and (julia := locate.inspect(executable)):
         return direct.start(julia)
     return through_juliacall.join()
 

@@ -4,7 +4,7 @@ import ctypes
 import os
 
 from ..errors import SetupError
-from . import process_state, shared_libraries, through_juliacall
+from . import memory_limit, process_state, shared_libraries, through_juliacall
 from .locate import HOW_TO_GET_JULIA, Julia
 from .session import Session
 
@@ -27,6 +27,7 @@ _SETTINGS = {
 
 
 def start(julia: Julia) -> Session:
+    memory_limit.require_for_start(memory_limit.DIRECT_START)
     shared_libraries.check(julia)
     with process_state.preserved(_SETTINGS):
         try:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Literal
 
 from ..errors import SetupError
+from . import memory_limit
 
 
 def literal(text: str | os.PathLike[str]) -> str:
@@ -29,6 +30,8 @@ class Session:
 
     def adopt_this_thread(self) -> None:
         if not self.knows_this_thread():
+            if not memory_limit.has_room(memory_limit.ADOPTION):
+                raise MemoryError("no room for a new thread's first call; free memory")
             self.library.jl_adopt_thread()
             self.library.jl_gc_safe_enter()  # else every collection would wait for this thread
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from types import ModuleType
 
 from ..errors import SetupError
-from . import process_state
+from . import memory_limit, process_state
 from .session import Session
 from .threads import on_main_thread
 
@@ -70,6 +70,7 @@ def _import_juliacall() -> None:
             "juliacall hangs at exit unless the main thread imports it. Import it there before "
             "this call, or unset BATCHED_LINALG_RUNTIME."
         )
+    memory_limit.require_for_start(memory_limit.juliacall_start())
     try:
         with process_state.preserved({}), warnings.catch_warnings(), redirect_stdout(sys.stderr):
             warnings.filterwarnings("ignore", "torch was imported before juliacall")

@@ -6,7 +6,6 @@ are cut out of their batch, where it lies. Every task prefers a worker but may r
 Dask can recompute what dies with one.
 """
 
-import math
 from typing import Any, Unpack
 
 try:
@@ -16,7 +15,11 @@ except ModuleNotFoundError as absent:
     raise
 
 from .. import eigh, svd
+from .._arrays.numpy import NUMPY
+from .._decision import decide
+from .._keywords import triangle_number
 from .._rule import Absorb, Rule, RuleKeywords, parse_rule
+from .._types import OnError, Triangle
 from ..eigh import TruncatedEighResult
 from ..svd import SVDResult, TruncatedSVDResult
 from ..truncation import truncation_ranks
@@ -33,6 +36,7 @@ def batched_svd_compact(
     driver: str = "auto",
     fix_gauge: bool = True,
     threads: int | None = None,
+    on_error: OnError = "raise",
 ) -> SVDResult[Any]:
     """`batched_linalg.batched_svd_compact` on a cluster. Each factor is a future.
 
@@ -41,7 +45,7 @@ def batched_svd_compact(
             lies; arrays go to the workers with the least to do.
         threads: Threads per worker; by default, as many as Dask gave it.
     """
-    call = Call(client, svd.batched_svd_compact, blocks, driver, fix_gauge, threads)
+    call = Call(client, svd.batched_svd_compact, blocks, driver, fix_gauge, threads, on_error)
     call.factor()
     return SVDResult._make(call.hand_out(factor) for factor in (LEFT, VALUES, RIGHT))
 
@@ -53,6 +57,7 @@ def batched_svd_trunc(
     driver: str = "auto",
     fix_gauge: bool = True,
     threads: int | None = None,
+    on_error: OnError = "raise",
     absorb: Absorb = None,
     normalize: bool = False,
     **rule: Unpack[RuleKeywords],
@@ -61,10 +66,10 @@ def batched_svd_trunc(
 
     One cut covers the blocks of all workers. `error` is a number, or a dict of them by group.
     """
-    call = Call(client, svd.batched_svd_compact, blocks, driver, fix_gauge, threads)
+    call = Call(client, svd.batched_svd_compact, blocks, driver, fix_gauge, threads, on_error)
     parsed = parse_rule(call.container, rule, absorb, normalize)
     spectra = call.factor()
-    ranks, error = _decide(spectra, rule, parsed)
+    ranks, error = _decide(call, spectra, parsed)
     norms = _kept_norms(spectra, ranks, parsed) if normalize else [1.0] * len(ranks)
     left, right = {None: (0, 0), "left": (1, 0), "right": (0, 1), "both": (0.5, 0.5)}[absorb]
     U, S, Vh = (
@@ -81,26 +86,23 @@ def batched_eigh_trunc(
     driver: str = "auto",
     fix_gauge: bool = True,
     threads: int | None = None,
+    on_error: OnError = "raise",
+    UPLO: Triangle = None,
     **rule: Unpack[RuleKeywords],
 ) -> TruncatedEighResult[Any]:
     """`batched_linalg.batched_eigh_trunc` on a cluster, as in this module's `batched_svd_trunc`."""
-    call = Call(client, eigh.batched_eigh_trunc, blocks, driver, fix_gauge, threads)
+    call = Call(client, eigh.batched_eigh_trunc, blocks, driver, fix_gauge, threads, on_error)
     parsed = parse_rule(call.container, rule)
-    ranks, error = _decide(call.factor(), rule, parsed)
+    triangle_number(UPLO)
+    spectra = call.factor(parsed.groups or [0] * call.container.count, UPLO=UPLO)
+    ranks, error = _decide(call, spectra, parsed)
     cuts = list(map(Cut, ranks))
     return TruncatedEighResult(call.hand_out(VALUES, cuts), call.hand_out(LEFT, cuts), error)
 
 
-def _decide(spectra: list[Any], keywords: RuleKeywords, rule: Rule) -> tuple[list[int], Any]:
-    """The ranks and the error. What is given per block comes from `rule`, where it is a list."""
-    labels = rule.labels
-    listed: RuleKeywords = {
-        "groups": None if labels is None else [labels[group] for group in rule.groups],
-        "weights": rule.weights or None,
-        "block_maxrank": [None if cap == math.inf else int(cap) for cap in rule.block_maxrank]
-        or None,
-    }
-    return truncation_ranks(spectra, **(keywords | listed))
+def _decide(call: Call, spectra: list[Any], rule: Rule) -> tuple[list[int], Any]:
+    ranks, errors = decide(rule, call.container, NUMPY, spectra, call.gives_nan)
+    return ranks, rule.public_error(errors)
 
 
 def _kept_norms(spectra: list[Any], ranks: list[int], rule: Rule) -> list[float]:

@@ -17,7 +17,7 @@ from distributed import Client, Future, wait
 
 from .._arrays.library import Shape
 from .._blocks import Container, Stacked, unwrap
-from .._keywords import flag, thread_count
+from .._keywords import flag, gives_nan, thread_count
 from .._protocol import DType
 from ..errors import ConvergenceError, NonFiniteError, NotHermitianError
 from ..planning import plan
@@ -25,6 +25,7 @@ from ._worker import (
     Cut,
     Description,
     Task,
+    beside_peaks,
     cut_out,
     describe_batch,
     describe_block,
@@ -60,6 +61,7 @@ class Call:
         driver: str,
         fix_gauge: bool,
         threads: int | None,
+        on_error: str,
     ) -> None:
         if not isinstance(client, Client) or client.asynchronous:
             raise TypeError(f"client must be a synchronous distributed.Client, not {client!r}")
@@ -70,23 +72,35 @@ class Call:
             self.container, self.blocks = Container(self.container.count), list(self.blocks[0])
         self.names = list(map(self.container.name, range(len(self.blocks))))
         self.client, self.function = client, function
-        self.keywords = {"driver": driver, "fix_gauge": flag("fix_gauge", fix_gauge)}
+        self.gives_nan, fix_gauge = gives_nan(on_error), flag("fix_gauge", fix_gauge)
+        self.keywords = {"driver": driver, "fix_gauge": fix_gauge, "on_error": on_error}
         self.threads = None if threads is None else thread_count(threads)
         plan(function, [], np.float64, driver=driver)  # refuses an unknown driver
         self.batches: list[_Batch] = []
 
-    def factor(self) -> list[Any]:
-        """Factor one batch on each worker, and return each block's spectrum."""
+    def factor(self, groups: Sequence[int] = (), **keywords: Any) -> list[Any]:
+        """Factor one batch on each worker, and return each block's spectrum.
+
+        eigh judges a block by the largest entry of its group, so it has to be given the `groups`.
+        """
         if not self.blocks:
             return []
         batches = self._locate_futures()
-        descriptions = self._describe(batches)
+        descriptions = self._describe(batches, measures=bool(groups))
         dtype = DType(functools.reduce(operator.or_, (each.dtype for each in descriptions)))
         self._share_out_arrays(batches, descriptions, dtype)
         self.batches = [batch for batch in batches if batch.positions]
+        peaks: dict[int, float] = {}
+        for group, each in zip(groups, descriptions, strict=False):
+            peaks[group] = max(peaks.get(group, 0.0), each.largest)
         for batch in self.batches:
             threads = self.threads or batch.threads
-            function = functools.partial(self.function, **self.keywords, threads=threads)
+            function = functools.partial(
+                self.function, **self.keywords, **keywords, threads=threads
+            )
+            if groups:
+                own = [groups[position] for position in batch.positions]
+                function = functools.partial(beside_peaks, function, own, peaks)
             batch.result = self._submit(batch, factor_batch, function, dtype)
         spectra = [
             self.client.submit(spectra_of, batch.result, pure=False, **batch.placement())
@@ -133,11 +147,11 @@ class Call:
             batch.positions.append(position)
         return list(batches.values())
 
-    def _describe(self, batches: list[_Batch]) -> list[Description]:
+    def _describe(self, batches: list[_Batch], *, measures: bool) -> list[Description]:
         holders = [batch for batch in batches if batch.positions]
-        remote = [self._submit(batch, describe_batch) for batch in holders]
+        remote = [self._submit(batch, describe_batch, measures) for batch in holders]
         descriptions = [
-            described or describe_block(name, block)
+            described or describe_block(name, block, measures)
             for name, block, described in zip(
                 self.names, self.blocks, self._in_block_order(holders, remote), strict=True
             )
@@ -156,7 +170,7 @@ class Call:
     ) -> None:
         """Give each array, the dearest first, to the worker that would finish it soonest."""
         costs: dict[Shape, float] = {}
-        for name, (shape, _, _) in zip(self.names, descriptions, strict=True):
+        for name, (shape, *_) in zip(self.names, descriptions, strict=True):
             if shape not in costs:
                 costs[shape] = plan(self.function, {name: shape}, dtype.name.lower()).flops
         flops = [costs[each.shape] for each in descriptions]
@@ -197,8 +211,16 @@ class Call:
             for position, entry in zip(batch.positions, gathered, strict=True):
                 entries[position] = entry
         if errors:
-            raise min(errors, key=lambda error: self.names.index(error.index))
+            raise self._joined(errors)
         return entries
+
+    def _joined(self, errors: list[Any]) -> Exception:
+        """The error of the earliest block, with the `indices` of all workers."""
+        position = {name: place for place, name in enumerate(self.names)}.__getitem__
+        first = min(errors, key=lambda error: position(error.index))
+        alike = (name for error in errors if type(error) is type(first) for name in error.indices)
+        joined: Exception = type(first)(str(first), first.index, sorted(alike, key=position))
+        return joined
 
     def _wait(self, futures: list[Any]) -> None:
         """Wait until each future is done, has failed or is cancelled."""

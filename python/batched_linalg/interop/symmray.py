@@ -20,7 +20,6 @@ from .. import (
     batched_svd_trunc,
 )
 from ._hooks import Release, replaced
-from ._triangle import eigh_of_triangle
 
 __all__ = ["enabled"]
 
@@ -115,7 +114,7 @@ def _method(options: _Options, absorb: int | None) -> str | None:
 
 def _factor(method: str, blocks: Any, options: _Options, threads: int | None) -> tuple[Any, ...]:
     if method in ("eigh", "positive eigh"):
-        return tuple(eigh_of_triangle(batched_eigh_full, blocks, threads=threads))
+        return tuple(batched_eigh_full(blocks, UPLO="L", threads=threads))
     if method == "svd" and isinstance(blocks, list) and _may_cut_early(options):
         return _svd_cut_early(blocks, options["max_bond"], threads)
     functions: dict[str, Callable[..., tuple[Any, ...]]] = {

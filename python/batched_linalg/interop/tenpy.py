@@ -9,7 +9,6 @@ import numpy as np
 
 from .. import batched_eigh_full, batched_svd_compact, batched_svd_full, batched_svd_vals
 from ._hooks import Release, replaced
-from ._triangle import eigh_of_triangle
 
 __all__ = ["enabled"]
 
@@ -60,7 +59,7 @@ def enabled(*, threads: int | None = None) -> Iterator[None]:
         # TeNPy's own worker also raises its own errors.
         square = a.rank == 2 and a.shape[0] == a.shape[1] and not np.any(a.qtotal)
         if hermitian and square and _is_ours(a) and UPLO.upper() in ("L", "U"):
-            return _eigh(npc, a, sort, UPLO.upper() == "L", threads)
+            return _eigh(npc, a, sort, UPLO, threads)
         return own_eig(hermitian, a, sort, UPLO)
 
     with replaced(npc, "_svd_worker", svd_worker), replaced(npc, "_eig_worker", eig_worker):
@@ -117,11 +116,11 @@ def _svd_full(npc: Any, a: Any, qtotals: Any, threads: int | None) -> Any:
     )
 
 
-def _eigh(npc: Any, a: Any, sort: str | None, lower: bool, threads: int | None) -> Any:
+def _eigh(npc: Any, a: Any, sort: str | None, uplo: Any, threads: int | None) -> Any:
     a.legs[0].test_contractible(a.legs[1])
     piped, a = a.as_completely_blocked()
     leg = a.legs[0]
-    D, V = eigh_of_triangle(batched_eigh_full, a._data, lower=lower, threads=threads)
+    D, V = batched_eigh_full(a._data, UPLO=uplo, threads=threads)
     # A sector without a block has the eigenvalue 0, and any basis.
     values = np.zeros(leg.ind_len)
     vectors = npc.diag(1.0, leg, dtype=np.promote_types(a.dtype, np.float64))

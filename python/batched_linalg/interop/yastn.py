@@ -15,7 +15,6 @@ import numpy as np
 
 from .. import batched_eigh_full, batched_qr_compact, batched_svd_compact, batched_svd_vals
 from ._hooks import Release
-from ._triangle import eigh_of_triangle
 
 __all__ = ["backend"]
 
@@ -59,7 +58,7 @@ def _extended(own: ModuleType, base: str, threads: int | None) -> ModuleType:
     def eigh(data: Any, meta: Any = None, sizes: Any = (1, 1), **options: Any) -> Any:
         if meta is None or options:  # One dense matrix, or an order of YASTN's own.
             return own.eigh(data, meta, sizes, **options)
-        function = partial(eigh_of_triangle, batched_eigh_full, xp=xp)
+        function = partial(batched_eigh_full, UPLO="L")
         return factor(function, data, meta, 5, [(4, None), (2, 3)], sizes)
 
     def qr(data: Any, meta: Any, sizes: Any) -> Any:

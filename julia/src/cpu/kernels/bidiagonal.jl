@@ -9,11 +9,13 @@ struct Bidiagonal
     order::Span{Int}        # the values whose vectors come first, second, …
     side::Span{Int}
     shift::Span{Float64}    # see `factor_shifted!`
+    zero_level::Span{Float64}   # values up to this stand for zeros
 end
 
 @inline carve_bidiagonal(arena::Arena, n::Int) =
     Bidiagonal(carve(arena, Float64, n), carve(arena, Float64, n), carve(arena, Float64, n),
-        carve(arena, Int, n), carve(arena, Int, 1), carve(arena, Float64, 1))
+        carve(arena, Int, n), carve(arena, Int, 1), carve(arena, Float64, 1),
+        carve(arena, Float64, 1))
 
 side(B::Bidiagonal) = B.side[1]
 
@@ -25,26 +27,38 @@ function set_side!(B::Bidiagonal, n::Int)
     B.side[1] = n
 end
 
-# Diagonal entries are raised to between one and two times this, far below rounding, so that
-# values are positive and those that stand for zeros differ.
-const LEAST_DIAGONAL = 2.0^-120
+# Twisted factorizations need positive values. So zeros on the diagonal are raised to between one
+# and two times the first, which also makes the values that stand for them differ. That is done only
+# if all other entries exceed the second, so that it shows in no other value.
+const RAISED_ZERO, FAR_ABOVE_RAISED_ZERO = 2.0^-240, 2.0^-120
 
 "The `j`th value as the caller sees it."
 singular_value(B::Bidiagonal, j::Int) =
-    j <= side(B) && B.values[j] > 2LEAST_DIAGONAL ? B.values[j] : 0.0
+    j <= side(B) && B.values[j] > B.zero_level[1] ? B.values[j] : 0.0
 
 @inline values_scratch(arena::Arena, n::Int) = carve(arena, Float64, 4n + 4)
 
+function raise_zeros!(B::Bidiagonal)
+    (; d, e), n = B, side(B)
+    is_deep(x) = 0 < abs(x) < FAR_ABOVE_RAISED_ZERO
+    raises = any(j -> d[j] == 0, 1:n) && !any(j -> is_deep(d[j]) || is_deep(e[j]), 1:n)
+    raises && foreach(j -> d[j] == 0 && (d[j] = RAISED_ZERO * (1 + (j - 1) / n)), 1:n)
+    B.zero_level[1] = raises ? 2RAISED_ZERO : 0.0
+end
+
+"dqds works on squares. This brings them as near to overflow as LAPACK's own driver does."
+const DQDS_HEADROOM = 2.0^470
+
 function find_values!(B::Bidiagonal, scratch::Ptr{UInt8})
     (; d, e, values, order), n = B, side(B)
-    squares, headroom = values_scratch(Arena(scratch), n), 2.0^200
+    squares = values_scratch(Arena(scratch), n)
+    raise_zeros!(B)
     for j in 1:n
-        abs(d[j]) < LEAST_DIAGONAL && (d[j] = LEAST_DIAGONAL * (1 + (j - 1) / n))
-        squares[2j-1], squares[2j] = (headroom * d[j])^2, (headroom * e[j])^2
+        squares[2j-1], squares[2j] = (DQDS_HEADROOM * d[j])^2, (DQDS_HEADROOM * e[j])^2
     end
     lapack(Val(:lasq2), Float64, n, squares) == 0 || return false
     for j in 1:n
-        values[j], order[j] = sqrt(squares[j]) / headroom, j
+        values[j], order[j] = sqrt(squares[j]) / DQDS_HEADROOM, j
     end
     all_finite(slice(values, 1:n)) || return false
     refine_clusters!(B)
@@ -53,7 +67,7 @@ end
 
 """
 dqds neglects couplings of 100 ε, and so errs by hundreds of ε on values that nearly agree. Find
-those again by bisection, one per lane.
+those again by bisection, one per lane, which counts the values of B itself below each trial.
 """
 function refine_clusters!(B::Bidiagonal)
     F, values = Lanes{8,Float64}, slice(B.values, 1:side(B))
@@ -99,23 +113,33 @@ function bisected(B::Bidiagonal, ::Type{F}, first::Int, last::Int) where {F}
     return s
 end
 
+"A shift may exceed the least row of T by this times the side. Gaussian blocks need about as much."
+const SHIFT_PER_ROW = 8
+
 """
 `B` holds a symmetric tridiagonal T. Replace it by the factor in T + shift = Bᵀ B, whose W are the
 eigenvectors, and return the shift. It is tiny for a density matrix, whose small values thus stay
-relatively far apart. A shift that would drown most values is not made, nor one that would round
-those of a diagonal T: then `B` keeps T, for LAPACK, and the shift is `Inf`.
+relatively far apart.
+
+Each value errs by ε times the shift. So a shift that would drown the small rows of a graded T is
+not made, nor one that would round a diagonal T: then `B` keeps T, for LAPACK, and the shift is
+`Inf`.
 """
 function factor_shifted!(B::Bidiagonal, scratch::Ptr{UInt8})
     (; d, e), n = B, side(B)
     all(j -> e[j] == 0, 1:n) && return Inf
-    pivots, shift, ample = values_scratch(Arena(scratch), n), 0.0, 0.0
+    pivots, shift, ample, least_row = values_scratch(Arena(scratch), n), 0.0, 0.0, Inf
     for j in 1:n
-        ample = max(ample, abs(e[j]) + (j > 1 ? abs(e[j-1]) : 0.0) - d[j])
+        radius = abs(e[j]) + (j > 1 ? abs(e[j-1]) : 0.0)
+        ample, least_row = max(ample, radius - d[j]), min(least_row, radius + abs(d[j]))
     end
+    first_shift = max(min(eps(), least_row), floatmin())
     while !is_semidefinite!(pivots, d, e, n, shift)
-        raised = max(4shift, eps())
-        shift = shift < ample ? min(raised, ample) : shift + max(shift / 64, eps())
+        raised = max(4shift, first_shift)
+        shift = shift < ample ? min(raised, ample) : shift + max(shift / 64, first_shift)
+        shift > SHIFT_PER_ROW * n * least_row && return Inf
     end
+    # Nor is it made if it would push most values into one cluster.
     n * shift^2 > 16sum(j -> d[j]^2 + 2e[j]^2, 1:n; init=0.0) && return Inf
     for j in 1:n
         d[j] = sqrt(pivots[j])

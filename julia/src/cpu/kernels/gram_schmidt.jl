@@ -4,9 +4,17 @@ const NEAR = 1.25
 
 @inline are_near(a::F, b::F) where {F} = below(a, b * F(NEAR)) & below(b, a * F(NEAR))
 
-"Orthonormalize the first `count` vectors. Return whether each kept most of its norm."
+"Vectors of values that are relatively further apart than this overlap by rounding errors only."
+const CLUSTER_GAP = 2.0^-34
+
+"""
+Orthonormalize the first `count` unit vectors, and return whether they were far from dependent. The
+product of the squared norms that a cluster's vectors keep is their Gram determinant. Holding it
+above 1/4 bounds their condition number, and so the growth of their errors, at any size of cluster.
+"""
 function orthogonalize_near!(X::Tile{F}, values::Span{F}, count::Int) where {F}
     value(j) = F(unsafe_load(Ptr{Float64}(values.data), j))
+    determinant, previous = 1.0, Inf
     for p in 1:register_of(F, count)
         y, before = column(X, p), (p - 1) * lane_count(F)
         for j in 1:BUNDLE:before
@@ -19,7 +27,12 @@ function orthogonalize_near!(X::Tile{F}, values::Span{F}, count::Int) where {F}
             any_lane(near) && project_out_lane!(y, lane_of(F, j), near)
         end
         squares = column_abs2(X, p)
-        any_lane(not(below(F(0.25), squares))) && return false
+        for l in 1:min(lane_count(F), count - before)
+            own = lane(values[p], l)
+            abs(own - previous) > CLUSTER_GAP * own && (determinant = 1.0)
+            determinant, previous = determinant * lane(squares, l), own
+            determinant > 0.25 || return false
+        end
         scale_column!(X, p, one(F) / sqrt(squares))
     end
     return true

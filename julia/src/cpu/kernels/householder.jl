@@ -3,20 +3,32 @@
 # A reflector is zero wherever its column was, and a zero column gives τ = 0. So the zeros that
 # pad a lane's matrix to its group's shape stay exact zeros, and never mix with the matrix.
 
+"""
+A column whose squares underflow is multiplied by this first. That brings even the least subnormal
+number into range, so only a column of zeros is left without a reflector.
+"""
+lift(::Type{V}) where {V} = real(V)(float_type(V) === Float32 ? 2.0^100 : 2.0^960)
+
 "For x with x[1] = α and ‖x‖² = `squares`: the real β of Hᴴ x = β e₁, τ, and v[i] / x[i]."
 @inline function reflector(α::V, squares) where {V}
-    negligible = below(squares, safe_square(V))
-    β = select(negligible, one(real(V)), -copysign(sqrt(squares), real(α)))
+    vanishes = same(squares, zero(squares))
+    β = select(vanishes, one(real(V)), -copysign(sqrt(squares), real(α)))
     gap = α - embed(V, β)
-    return select(negligible, real(α), β), select(negligible, zero(V), -gap / β),
-        select(negligible, zero(V), reciprocal(gap))
+    return select(vanishes, zero(β), β), select(vanishes, zero(V), -gap / β),
+        select(vanishes, zero(V), reciprocal(gap))
 end
 
 "Turn column 1 of `X` into its reflector's v. Return β and τ."
-@inline function make_reflector!(X::Tile)
-    β, τ, factor = reflector(X[1, 1], column_abs2(X, 1))
+@inline function make_reflector!(X::Tile{V}) where {V}
+    squares, unlift = column_abs2(X, 1), one(real(V))
+    faint = below(squares, safe_square(V))
+    if any_lane(faint)
+        scale_column!(X, 1, select(faint, lift(V), unlift))
+        squares, unlift = column_abs2(X, 1), select(faint, unlift / lift(V), unlift)
+    end
+    β, τ, factor = reflector(X[1, 1], squares)
     scale_column!(trailing(X, 2, 1), 1, factor)
-    return β, τ
+    return β * unlift, τ
 end
 
 @inline reciprocal(x::Real) = one(x) / x

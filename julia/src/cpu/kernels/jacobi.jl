@@ -84,6 +84,10 @@ function pivoted_qr!(A::Tile{T}, τ, X::Tile{T}, exponents, row_exponents, pivot
     return n
 end
 
+"""
+Return whether a whole sweep found every pair orthogonal, relative to their own norms. The inner
+products are formed afresh from the columns, and only rotations have changed these.
+"""
 function orthogonalize_columns!(X::Tile{T}, exponents::Span{Int}, J::Tile{T}, limit::Int) where {T}
     tolerance = sqrt(real(T)(X.rows)) * eps(real(T))
     for _ in 1:limit

@@ -12,13 +12,14 @@
         real_U=carve(arena, R, height, n), real_W=carve(arena, R, height, n))
 end
 
-function lanes_svd!(A::Tile{V}, values::Span, U::Tile{V}, W::Tile{V}, scratch, limit::Int) where {V}
+function lanes_svd!(A::Tile{V}, values::Span, U::Tile{V}, W::Tile{V}, scratch, limit::Int,
+    noise) where {V}
     n, vectors = A.cols, U.cols > 0
     (; e, τq, τp, real_U, real_W) = lanes_scratch(Arena(scratch), V, n, vectors)
     bidiagonalize!(A, values, e, τq, τp)
     set_identity!(real_U)
     set_identity!(real_W)
-    converged = diagonalize_bidiagonal!(values, e, real_U, real_W, limit)
+    converged = diagonalize_bidiagonal!(values, e, real_U, real_W, limit, noise)
     if vectors
         set_extended!(U, real_U)
         apply_reflectors!(U, A, τq)
@@ -28,12 +29,12 @@ function lanes_svd!(A::Tile{V}, values::Span, U::Tile{V}, W::Tile{V}, scratch, l
     return converged
 end
 
-function lanes_eigh!(A::Tile{V}, values::Span, U::Tile{V}, scratch, limit::Int) where {V}
+function lanes_eigh!(A::Tile{V}, values::Span, U::Tile{V}, scratch, limit::Int, noise) where {V}
     n, vectors = A.cols, U.cols > 0
     (; e, τq, τp, real_U) = lanes_scratch(Arena(scratch), V, n, vectors)
     tridiagonalize!(A, values, e, τq, τp)
     set_identity!(real_U)
-    converged = diagonalize_tridiagonal!(values, e, real_U, limit)
+    converged = diagonalize_tridiagonal!(values, e, real_U, limit, noise)
     if vectors
         set_extended!(U, real_U)
         apply_reflectors!(trailing(U, 2, 1), trailing(A, 2, 1), slice(τq, 1:n-1))

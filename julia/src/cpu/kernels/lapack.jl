@@ -17,13 +17,16 @@ function lapack_gesdd!(A::Tile{T}, values::Span, U::Tile{T}, W::Tile{T}, scratch
         U, leading_dimension(U), W, leading_dimension(W), work, length(work),
         if_complex(T, rwork), iwork)
     transpose_in_place!(W)
-    return info == 0 && all_finite(values, U, W)
+    return info == 0 && all_finite(values, U, W) && stays_orthonormal(work, U, W)
 end
 
-# gesdd's workspace is ample for gesvd, so either can stand in when the other fails.
+@inline gesvd_scratch(arena::Arena, ::Type{T}, m::Int, n::Int, vectors::Bool) where {T} =
+    (work=carve(arena, T, (vectors ? n * n : 0) + 10n + blocking_work(m, n)),
+        rwork=carve(arena, real(T), T <: Real ? 0 : 5n))
+
 function lapack_gesvd!(A::Tile{T}, values::Span, U::Tile{T}, W::Tile{T}, scratch) where {T}
     m, n = size(A)
-    (; work, rwork) = gesdd_scratch(Arena(scratch), T, m, n, U.cols > 0)
+    (; work, rwork) = gesvd_scratch(Arena(scratch), T, m, n, U.cols > 0)
     job = vector_job(U, n)
     info = lapack(Val(:gesvd), T, job, job, m, n, A, leading_dimension(A), values,
         U, leading_dimension(U), W, leading_dimension(W), work, length(work), if_complex(T, rwork))
@@ -33,28 +36,51 @@ end
 
 @inline function syevd_scratch(arena::Arena, ::Type{T}, n::Int, vectors::Bool) where {T}
     square = vectors ? n * n : 0
-    work = (T <: Real ? 2square : square) + 6n + blocking_work(n, 0)
+    work = (T <: Real ? 2square : square) + 6n + blocking_work(n, n)
     return (work=carve(arena, T, work),
-        rwork=carve(arena, real(T), T <: Real ? 0 : 2square + 5n + 1),
-        iwork=carve(arena, BlasInt, 5n + 3))
+        rwork=carve(arena, real(T), (T <: Real ? 0 : 2square) + 5n + 1),
+        iwork=carve(arena, BlasInt, 5n + 3), τ=carve(arena, T, n), wide=carve(arena, Float64, n),
+        tridiagonal=eigenvalue_scratch(arena, n))
 end
 
 "Divide and conquer, or else QR iteration."
 function lapack_eigh!(A::Tile{T}, values::Span, U::Tile{T}, scratch, divide::Bool) where {T}
-    n, vectors = A.cols, U.cols > 0
-    (; work, rwork, iwork) = syevd_scratch(Arena(scratch), T, n, vectors)
-    X = vectors ? copy_leading!(U, A) : A
-    common = (vectors ? 'V' : 'N', 'L', n, X, leading_dimension(X), values, work, length(work),
+    U.cols > 0 || return lapack_eigenvalues!(A, values, scratch)
+    shifted_eigh!(A, values, U, scratch, divide, zero(real(T))) && return true
+    # Underflow can stall steqr. A shift that outweighs all small entries prevents that.
+    norm = sqrt(sum(j -> column_abs2(A, j), 1:A.cols))
+    return shifted_eigh!(A, values, U, scratch, divide, 2norm)
+end
+
+function shifted_eigh!(A::Tile{T}, values::Span, U::Tile{T}, scratch, divide::Bool, shift) where {T}
+    n, headroom = A.cols, real(T)(STEQR_HEADROOM)
+    (; work, rwork, iwork) = syevd_scratch(Arena(scratch), T, n, true)
+    copy_leading!(U, A)
+    foreach(j -> (U[j, j] += shift; scale_column!(U, j, headroom)), 1:n)
+    common = ('V', 'L', n, U, leading_dimension(U), values, work, length(work),
         if_complex(T, rwork))
     info = divide ?
         lapack(Val(:syevd), Val(:heevd), T, common..., if_complex(T, length(rwork)), iwork,
             length(iwork)) :
         lapack(Val(:syev), Val(:heev), T, common...)
-    return info == 0 && all_finite(values, U)
+    foreach(j -> values[j] = values[j] / headroom - shift, 1:n)
+    return info == 0 && all_finite(values, U) && (!divide || stays_orthonormal(work, U))
+end
+
+"The steps that either driver takes without vectors, with the check of tridiagonal.jl."
+function lapack_eigenvalues!(A::Tile{T}, values::Span, scratch) where {T}
+    n = A.cols
+    (; work, rwork, τ, wide, tridiagonal) = syevd_scratch(Arena(scratch), T, n, false)
+    lapack(Val(:sytrd), Val(:hetrd), T, 'L', n, A, leading_dimension(A), values, rwork, τ, work,
+        length(work))
+    foreach(j -> (tridiagonal.d[j] = values[j]; tridiagonal.e[j] = j < n ? rwork[j] : 0), 1:n)
+    found = tridiagonal_eigenvalues!(wide, tridiagonal)
+    foreach(j -> values[j] = wide[j], 1:n)
+    return found
 end
 
 @inline geqrf_scratch(arena::Arena, ::Type{T}, m::Int, n::Int) where {T} =
-    (τ=carve(arena, T, min(m, n)), work=carve(arena, T, blocking_work(0, n)))
+    (τ=carve(arena, T, min(m, n)), work=carve(arena, T, blocking_work(min(m, n), n)))
 
 function lapack_qr!(A::Tile{T}, Q::Tile{T}, scratch) where {T}
     (m, n), k = size(A), Q.cols
@@ -78,7 +104,39 @@ function transpose_in_place!(X::Tile)
     end
 end
 
-# gesdd has been seen to report success and return NaN.
+"Up to this side LAPACK's divide and conquer does not divide, and is QR iteration."
+const UNDIVIDED_SIDE = 25
+
+"""
+On tight clusters, divide and conquer can report success with vectors that are far from orthogonal.
+This holds XᴴX x against x for one fixed, irregular x. That misses a defect only if x happens to lie
+in its null space, and costs two passes over `X`. `y` is scratch for a column.
+"""
+function stays_orthonormal(y::Span{T}, X::Tile{T}) where {T}
+    X.cols <= UNDIVIDED_SIDE && return true
+    R, defect = real(T), 0.0
+    # Fibonacci hashing gives magnitudes from 1/2 to 1, of either sign.
+    x(j) = (u = (j * 0x9e3779b97f4a7c15) % Int / 2.0^64; R(u + copysign(0.5, u)))
+    fill!(slice(y, 1:X.rows), zero(T))
+    for j in 1:X.cols
+        own, factor = column(X, j), x(j)
+        @simd ivdep for i in eachindex(own)
+            y[i] += factor * own[i]
+        end
+    end
+    for j in 1:X.cols
+        own, product = column(X, j), zero(T)
+        @simd for i in eachindex(own)
+            product += conj(own[i]) * y[i]
+        end
+        defect += abs2(product - x(j))
+    end
+    return sqrt(defect) <= 12 * X.rows * eps(R)
+end
+
+stays_orthonormal(y::Span, U::Tile, W::Tile) = stays_orthonormal(y, U) && stays_orthonormal(y, W)
+
+# gesdd has also been seen to report success and return NaN.
 function all_finite(span::Span)
     finite = true
     @simd for i in eachindex(span)

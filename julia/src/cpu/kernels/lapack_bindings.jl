@@ -49,5 +49,8 @@ end
 if_complex(::Type{<:Real}, argument) = nothing
 if_complex(::Type{<:Complex}, argument) = argument
 
-"Workspace, beyond a routine's minimum, that lets it run blocked on an m×n matrix."
-blocking_work(m::Int, n::Int) = 64(m + n) + 65 * 64
+"""
+Workspace that lets a routine run on an m×n matrix, and blocked if that is wide enough to gain. A
+thin matrix has no use for a panel of more columns than its own.
+"""
+blocking_work(m::Int, n::Int) = clamp(min(m, n) ÷ 4, 1, 64) * (m + n) + 65 * 64

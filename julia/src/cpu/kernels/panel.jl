@@ -89,10 +89,21 @@ end
     return sum_lanes(sum)
 end
 
-"Turn `x[first:last]` into its reflector's v, with its 1 and zeros above. Return as `reflector`."
+"""
+Turn `x[first:last]` into its reflector's v, with its 1 and zeros above. Return β and τ, and with
+the `factor` v[i] / x[i], which may overflow, τ factor / `lift` and τ factor β, which cannot.
+"""
 @inline function make_reflector!(x::Column{V}, first::Int, last::Int) where {V}
-    β, τ, factor = reflector(x[first], sum_abs2(x, first, last))
-    top, scale = register_of(V, first), splat(V, factor)
+    T, top, squares = scalar_type(V), register_of(V, first), sum_abs2(x, first, last)
+    faint = squares < safe_square(T)
+    if faint
+        @plain for p in covering(V, first, last)
+            x[p] = from_row(x, p, first) * lift(V)
+        end
+        squares = sum_abs2(x, first, last)
+    end
+    β, τ, factor = reflector(x[first], squares)
+    scale = splat(V, factor)
     @plain for p in 1:top-1
         x[p] = zero(V)
     end
@@ -101,5 +112,5 @@ end
     @plain for p in top+1:register_of(V, last)
         x[p] = register(x, p) * scale
     end
-    return β, τ, factor
+    return faint ? β / lift(T) : β, τ, faint ? τ * factor : τ * factor / lift(T), τ * factor * β
 end

@@ -5,7 +5,8 @@
 # (Howell, Demmel, Fulton, Hammarling and Marmol's fusion).
 #
 # Like a pivoted QR, the two-sided reductions take the large directions first. They stop once the
-# trailing matrix is below `noise`, so a block of numerical rank r costs O(m n r).
+# trailing matrix is below `noise`, so a block of numerical rank r costs O(m n r). With a `noise` of
+# zero they go on to the end.
 
 "The update A -= u yᵀ + w zᵀ."
 struct Pending{V}
@@ -72,7 +73,8 @@ end
 
 """
 Clear column `j` below the diagonal, and return β and τ. What that does to the later columns is
-left pending in `y`. Their new row `j` goes to `row`, and A conj(row) is added to `image` if wanted.
+left pending in `y`. Their new row `j` goes to `row`. If wanted, A conj(row) is added to `image`,
+times `lift`, so that products of small entries do not underflow.
 """
 function eliminate_column!(A::Panel{T,V}, j::Int, pending::Pending{V}, row::Column{V},
     image::Column{V}, wants_image::Bool) where {T,V}
@@ -87,7 +89,7 @@ function eliminate_column!(A::Panel{T,V}, j::Int, pending::Pending{V}, row::Colu
                 @inline
                 pending.y[first+c-1] = y = conj(τ) * products[c]
                 row[first+c-1] = entry = a[c][j] - y
-                conj(entry)
+                conj(entry) * lift(T)
             end
         end
         wants_image && accumulate!(image, a, entries, range)
@@ -96,9 +98,12 @@ function eliminate_column!(A::Panel{T,V}, j::Int, pending::Pending{V}, row::Colu
     return β, τ
 end
 
-"Whether to stop after step `j`, which gave the off-diagonal `e` and left the rows from `top` on."
+"""
+Whether to stop after step `j`, which gave the off-diagonal `e` and left the rows from `top` on.
+What is dropped has a norm of √2 `noise` at most, and `noise` stems from the block as it came.
+"""
 function only_noise_remains(A::Panel, j::Int, top::Int, e, noise)
-    j % BUNDLE == 0 && abs(e) <= noise || return false
+    j % BUNDLE == 0 && abs(e) < noise || return false
     squares = zero(noise)
     for c in j+1:A.cols
         (squares += sum_abs2(column(A, c), top, A.rows)) <= noise^2 || return false
@@ -143,13 +148,12 @@ function bidiagonalize!(A::Panel{T,V}, P::Panel{T,V}, d::Span, e::Span, τq::Spa
         u, v = column(A, j), column(P, j)
         d[j], τq[j] = eliminate_column!(A, j, pending, v, image, true)
         j == n && break
-        β, τ, factor = make_reflector!(v, j + 1, n)
+        β, τ, of_row, of_first = make_reflector!(v, j + 1, n)
         e[j], τp[j] = β, τ
         only_noise_remains(A, j, j, β, noise) && return j
         # w = conj(τ) (A - u yᵀ) conj(v), where v = factor (row - β e₁).
         weights = map(x -> splat(V, x),
-            (conj(τ * factor), -β * conj(τ * factor),
-                -conj(τ) * inner(v, y, covering(V, j + 1, n))))
+            (conj(of_row), -conj(of_first), -conj(τ) * inner(v, y, covering(V, j + 1, n))))
         @plain for p in covering(V, j, m)
             terms = (register(image, p), register(column(A, j + 1), p), register(u, p))
             w[p], image[p] = chain(terms, weights, zero(V)), zero(V)

@@ -6,14 +6,18 @@
 # Parlett). Its rounding errors amount to relative changes of d and e, so a residual that is small
 # relative to s makes u and w orthogonal to those of all values but the relatively near ones;
 # Gram–Schmidt sees to these. The residuals and what Gram–Schmidt leaves are checked on every call.
-# Values that agree to the last digits fail that check, and divide and conquer takes over.
+# Values that agree to the last digits fail those checks, and divide and conquer takes over.
 
-"`U` and `W` hold one vector per lane of `F`. The rest serves either method."
-@inline function vectors_scratch(arena::Arena, ::Type{F}, n::Int, count::Int) where {F}
+"`W`, and `U` if `both` are wanted, hold one vector per lane of `F`."
+@inline function twisted_results(arena::Arena, ::Type{F}, n::Int, count::Int, both::Bool) where {F}
     width = register_of(F, count) + 1
-    return (U=carve(arena, F, n, width), W=carve(arena, F, n, width), shifts=carve(arena, F, width),
-        b=carve(arena, Float64, 2n), down=carve(arena, F, 2n), up=carve(arena, F, 2n),
-        z=carve(arena, F, 2n), rest=remainder(arena))
+    return (U=carve(arena, F, n, both ? width : 0), W=carve(arena, F, n, width))
+end
+
+@inline function twisted_scratch(arena::Arena, ::Type{F}, n::Int, count::Int, both::Bool) where {F}
+    (; U, W) = twisted_results(arena, F, n, count, both)
+    return (; U, W, shifts=carve(arena, F, W.cols), b=carve(arena, Float64, 2n),
+        down=carve(arena, F, 2n), up=carve(arena, F, 2n), z=carve(arena, F, 2n))
 end
 
 @inline entry_pointer(X::Tile{F}, i::Int, j::Int) where {F} =
@@ -46,25 +50,32 @@ function twisted_vectors!(B::Bidiagonal, count::Int, both::Bool, buffers)
     for p in 1:register_of(F, count)
         s = from_lanes(i -> value(min((p - 1) * lane_count(F) + i, count)), F)
         any_lane(below(s, F(LEAST_SHIFT))) && return false
-        shifts[p] = s
-        s = polished(B, s)
-        γ, odd, even = twisted_solve!(buffers, s)
-        if any_lane(below(F(RESIDUAL_LIMIT / 4 * sqrt(n)) * s * sqrt(odd + even), abs(γ)))
-            γ, odd, even = twisted_solve!(buffers, s + γ / (odd + even))    # Rayleigh's quotient
+        shifts[p], limit = s, F(RESIDUAL_LIMIT * sqrt(n)) * s
+        shift = polished(B, s)
+        γ, odd, even = twisted_solve!(buffers, shift)
+        if any_lane(below(F(0.25) * limit * sqrt(odd + even), abs(γ)))
+            shift += γ / (odd + even)   # Rayleigh's quotient
+            γ, odd, even = twisted_solve!(buffers, shift)
         end
-        limit = F(RESIDUAL_LIMIT * sqrt(n)) * s
-        any_lane(not(at_most(abs(γ), limit * sqrt(odd + even)))) && return false
+        # ‖(G - s) z‖ ≤ |γ| + |shift - s| ‖z‖, so these two bound the residual at `s`, the value
+        # that the caller gets. The first alone would pass a shift that has run to another value.
+        passes = at_most(abs(γ), limit * sqrt(odd + even)) & at_most(abs(shift - s), limit)
+        # In an eigenvector, w and u have equal norms. This also refuses an overflow.
+        passes &= below(abs(odd - even), F(0.25) * odd)
+        any_lane(not(passes)) && return false
         w_scale, u_scale = one(F) / sqrt(odd), one(F) / sqrt(even)
         @plain for i in 1:n
-            W[i, p], U[i, p] = z[2i-1] * w_scale, z[2i] * u_scale
+            W[i, p] = z[2i-1] * w_scale
+            both && (U[i, p] = z[2i] * u_scale)
         end
     end
     return orthogonalize_near!(W, shifts, count) && (!both || orthogonalize_near!(U, shifts, count))
 end
 
+"Relative to the value, and per root of the side."
 const RESIDUAL_LIMIT = 8eps()
-# With shifts above the first, no pivot overflows, and entries below the second, which would soon
-# be subnormal and slow, add nothing to a residual.
+# With shifts above the first, no pivot overflows. Entries below the second would soon be subnormal
+# and slow, and are dropped unless the largest pivot, 1 / (ε² s), could make a residual of them.
 const LEAST_SHIFT, LEAST_ENTRY = 2.0^-300, 2.0^-420
 
 "dqds errs by several ε. Correct that by a Newton step on det(BᵀB - s²), in differential form."
@@ -91,7 +102,8 @@ function twisted_solve!(buffers, s::F) where {F}
     (; b, down, up, z) = buffers
     last, tiny = length(b), s * F(eps()^2)
     nonzero(pivot) = select(below(abs(pivot), tiny), tiny, pivot)
-    flushed(x) = select(below(abs(x), F(LEAST_ENTRY)), zero(F), x)
+    least_entry = smaller(F(LEAST_ENTRY), s * s * F(eps()^4))
+    flushed(x) = select(below(abs(x), least_entry), zero(F), x)
     # Eliminate from both ends at once: z[k] = down[k] z[k+1] above r, z[k+1] = up[k] z[k] below.
     top = bottom = s
     @plain for k in 1:last-1

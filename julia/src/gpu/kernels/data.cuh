@@ -2,6 +2,7 @@
 
 enum Status { SUCCESS, NONFINITE_INPUT, OVERFLOWED, NOT_HERMITIAN, NOT_CONVERGED };
 enum Family { SVD, EIGH, QR };
+enum Triangle { BOTH_TRIANGLES, LOWER_TRIANGLE, UPPER_TRIANGLE };
 
 // A caller's matrix. Strides count bytes.
 struct View {
@@ -27,11 +28,17 @@ struct Item {
     Long is_transposed;
 };
 
+// How far a block is from Hermitian. ../../job/job.jl defines it, and the host judges it.
+struct Asymmetry {
+    double defect, rounding;
+};
+
 // The blocks of one launch, one per thread block.
 struct Batch {
     const Item* items;
     int* status;
-    Long family, fixes_gauge;
+    Asymmetry* asymmetries;  // only for eigh on both triangles
+    Long family, fixes_gauge, triangle;
 };
 
 // A matrix in shared memory or workspace. Steps count elements.
@@ -88,7 +95,9 @@ DEVICE void report(const Batch& batch, int status) {
     if (threadIdx.x == 0) batch.status[blockIdx.x] = status;
 }
 
-// The answer is the same for all threads, even while another thread block reports.
+// The answer is the same for all threads, even while another thread block reports. NOT_HERMITIAN
+// only asks the host to judge the block's asymmetry.
 DEVICE bool has_failed(const Batch& batch) {
-    return __syncthreads_or(batch.status[blockIdx.x] != SUCCESS);
+    const int status = batch.status[blockIdx.x];
+    return __syncthreads_or(status != SUCCESS && status != NOT_HERMITIAN);
 }

@@ -86,7 +86,10 @@ DEVICE bool rotate_pair(const Matrix& Z, const Matrix& Q, int p, int q, bool is_
 }
 
 // A sweep is a round-robin tournament: in each round the pairs are disjoint. The last player sits
-// still, and is a bye if the number of columns is odd.
+// still, and is a bye if the number of columns is odd. A sweep without a rotation proves every pair
+// orthogonal relative to its own norms, from inner products that are formed afresh. It exempts
+// columns that are `negligible`, a bound that stems from the block as it came, and those become
+// zero.
 DEVICE bool orthogonalize_columns(const Matrix& Z, const Matrix& Q, Real negligible, int sweeps) {
     const int pairs = (Z.cols + 1) / 2, rounds = 2 * pairs - 1;
     for (int sweep = 0; sweep < sweeps; ++sweep) {

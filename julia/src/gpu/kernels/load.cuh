@@ -5,12 +5,20 @@ struct Survey {
     int exponent;  // of the largest entry; dividing by it keeps all squares in range
 };
 
-DEVICE Survey survey(const View& A) {
+// An entry of the block that the caller means: one triangle stands for its mirror image too.
+DEVICE Scalar given_entry(const View& A, Long triangle, int i, int j) {
+    if (triangle == BOTH_TRIANGLES) return A(i, j);
+    if (i == j) return from_real(real_part(A(i, i)));
+    return (i > j) == (triangle == LOWER_TRIANGLE) ? A(i, j) : conjugate(A(j, i));
+}
+
+DEVICE Survey survey(const View& A, Long triangle = BOTH_TRIANGLES) {
     Real largest = 0;
     bool is_tainted = false;
     A.each([&](int i, int j) {
-        is_tainted |= !is_finite(A(i, j));
-        largest = fmax(largest, largest_part(A(i, j)));
+        const Scalar x = given_entry(A, triangle, i, j);
+        is_tainted |= !is_finite(x);
+        largest = fmax(largest, largest_part(x));
     });
     if (__syncthreads_or(is_tainted)) return {false, 0};
     largest = over_block<Largest>(largest);
@@ -23,9 +31,10 @@ DEVICE void load_scaled(const Matrix& target, const View& A, Scale scale) {
 }
 
 // An entry of what is factored: eigh takes the Hermitian part.
-DEVICE Scalar problem_entry(const View& A, Long family, Scale scale, int i, int j) {
-    const Scalar x = scale(A(i, j));
-    return family == EIGH ? (x + conjugate(scale(A(j, i)))) * Real(0.5) : x;
+DEVICE Scalar problem_entry(const View& A, const Batch& batch, Scale scale, int i, int j) {
+    const Scalar x = scale(given_entry(A, batch.triangle, i, j));
+    if (batch.family != EIGH || batch.triangle != BOTH_TRIANGLES) return x;
+    return (x + conjugate(scale(A(j, i)))) * Real(0.5);
 }
 
 template <class Entry> DEVICE Real one_norm(int rows, int cols, Entry entry) {

@@ -1,7 +1,10 @@
 // Copies between strided matrices on the device: to and from the buffer that travels to the host,
-// and from a truncation's staged factors to what it keeps of them.
+// and from a truncation's staged factors to what it keeps of them. It also fills the outputs of
+// a failed block with NaN.
 
-enum Content { VECTORS, VECTORS_TIMES_VALUES, VECTORS_TIMES_ROOTS, VALUES };
+enum Content {
+    VECTORS, VECTORS_TIMES_VALUES, VECTORS_TIMES_ROOTS, VALUES, NAN_VECTORS, NAN_VALUES
+};
 
 // Fills `target` from the leading columns of `source`, or of VALUES from its leading entries.
 struct Transfer {
@@ -28,6 +31,12 @@ DEVICE int by_magnitude(const Real* values, int count, int j) {
 extern "C" __global__ void __launch_bounds__(MAX_THREADS, 1) transfer(const Transfer* transfers) {
     const Transfer& own = transfers[blockIdx.x];
     own.target.each([&](int i, int j) {
+        if (own.content >= NAN_VECTORS) {
+            const Real not_a_number = sqrt(Real(-1));
+            if (own.content == NAN_VALUES) *own.target.address(i) = not_a_number;
+            else own.target.set(i, j, from_real(1) * not_a_number);
+            return;
+        }
         const int kept = own.content == VALUES ? i : j;
         const int from =
             own.ascending_count ? by_magnitude(own.values, own.ascending_count, kept) : kept;

@@ -22,7 +22,8 @@ unpack(Batch batch, Tiles tiles, Long returns_V, Long always_repairs) {
     if (__syncthreads_or(is_broken)) return report(batch, NOT_CONVERGED);
     sort_columns(notes, N, width, batch.family == SVD);
     const Scale unscale = measures.squares > 0 ? power_of_two(measures.exponent) : Scale{0, 0};
-    report(batch, store_values(item.values, notes, unscale));
+    const Status stored = store_values(item.values, notes, unscale);
+    if (stored != SUCCESS) report(batch, stored);
     if (item.X.cols == 0) return;
 
     Scalar* U = batch.family == SVD ? tiles.tile(tiles.U, tiles.rows, tiles.left_cols).data

@@ -17,7 +17,9 @@ DEVICE bool is_orthonormal(const View& X, int j, Real bound) {
     });
 }
 
-DEVICE bool reconstructs(const Item& item, Long family, Scale scale, int j, Real bound) {
+// Against the caller's block, which no driver has seen, and with the norm that `pack` took from it.
+DEVICE bool reconstructs(const Item& item, const Batch& batch, Scale scale, int j, Real bound) {
+    const Long family = batch.family;
     const View X = item.X, Y = family == EIGH ? item.X : item.Y;
     const int count = min(item.A.rows, item.A.cols);
     return is_within(bound, j < item.A.cols ? item.A.rows : 0, [&](int i) {
@@ -27,7 +29,7 @@ DEVICE bool reconstructs(const Item& item, Long family, Scale scale, int j, Real
             const Scalar weighted = family == QR ? scale(y) : y * scale(*item.values.address(c));
             sum = multiply_add(X(i, c), weighted, sum);
         }
-        return sum - problem_entry(item.A, family, scale, i, j);
+        return sum - problem_entry(item.A, batch, scale, i, j);
     });
 }
 
@@ -50,7 +52,7 @@ verify(Batch batch, Tiles tiles, double tolerance) {
         passes = has_norm(item.values, scale, measures.squares, bound);
     } else {
         const int j = blockIdx.y * team_count() + team();
-        passes = reconstructs(item, batch.family, scale, j, bound * measures.one_norm);
+        passes = reconstructs(item, batch, scale, j, bound * measures.one_norm);
         passes &= is_orthonormal(item.X, j, bound);
         if (batch.family == SVD) passes &= is_orthonormal(item.Y, j, bound);
     }

@@ -1,0 +1,13 @@
+# A short run of what fuzz.jl runs at length.
+
+using Random, Test
+using Main.Suite
+
+include("HostileMatrices.jl")
+
+@testset "$f $T on $route" for (f, operation) in FUNCTIONS, T in TYPES,
+    (route, keywords) in HostileMatrices.cpu_routes(operation)
+
+    _, failed = HostileMatrices.try_batch(Xoshiro(1), operation, T, 400; keywords...)
+    @test failed == []
+end

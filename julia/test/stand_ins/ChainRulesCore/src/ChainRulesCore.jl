@@ -1,0 +1,35 @@
+"Stands in for the package where there is no registry: only the names that our extension uses."
+module ChainRulesCore
+
+function rrule end
+function rrule_via_ad end
+
+abstract type RuleConfig{Capabilities} end
+struct HasReverseMode end
+
+abstract type AbstractZero end
+struct NoTangent <: AbstractZero end
+struct ZeroTangent <: AbstractZero end
+
+abstract type AbstractThunk end
+
+struct Thunk <: AbstractThunk
+    compute::Function
+end
+
+unthunk(thunk::Thunk) = thunk.compute()
+
+"The tangent of a `Primal`: a tuple, named tuple or dictionary of its parts' tangents."
+struct Tangent{Primal,Parts}
+    parts::Parts
+end
+
+with_parts(::Type{Primal}, parts) where {Primal} = Tangent{Primal,typeof(parts)}(parts)
+
+Tangent{Primal}(parts...; named...) where {Primal} =
+    with_parts(Primal, isempty(parts) ? NamedTuple(named) : parts)
+Tangent{Primal}(parts::Dict) where {Primal<:Dict} = with_parts(Primal, parts)
+
+backing(tangent::Tangent) = tangent.parts
+
+end

@@ -1,0 +1,44 @@
+"""Let a fork wait until no thread of the core is in BLAS.
+
+OpenBLAS ends its threads at a fork, in the parent too, and a call that needs them never returns. A
+child could also inherit one of its locks. julia/src/cpu/blas_threads.jl is the other side.
+"""
+
+import ctypes
+import os
+import time
+
+
+class _Barrier(ctypes.Structure):
+    """Only Python writes `forks`, with the GIL, and only the core counts threads `inside`."""
+
+    _fields_ = (("forks", ctypes.c_ssize_t), ("inside", ctypes.c_ssize_t))
+
+
+_barrier = _Barrier()
+
+
+def hold_back_at(address: int) -> None:
+    global _barrier
+    _barrier = _Barrier.from_address(address)
+
+
+def _before() -> None:
+    _barrier.forks += 1
+    time.sleep(0)  # a system call, which keeps the write above and the read below in order
+    while _barrier.inside:
+        time.sleep(0.001)
+
+
+def _after_in_parent() -> None:
+    _barrier.forks = max(_barrier.forks - 1, 0)
+
+
+def _after_in_child() -> None:
+    _barrier.forks = _barrier.inside = 0
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before, after_in_parent=_after_in_parent, after_in_child=_after_in_child
+    )
