@@ -19,6 +19,7 @@ def test_a_large_stack_needs_little_beyond_its_outputs(rng):
     distinct = rng.standard_normal((100, 32, 32))
     # A copy of the input would count as growth, so it need not exist in full.
     stack = np.broadcast_to(distinct, (500, 100, 32, 32))
+    SVD(distinct[0])  # starts Julia
     growth, result = peak_growth(lambda: SVD(stack, threads=2))
     assert growth - sum(factor.nbytes for factor in result) <= 64 * MEGABYTE
     check(SVD, distinct[-3:], tuple(factor[-1, -3:] for factor in result))

@@ -103,3 +103,11 @@ CLUSTERED = """
 def test_clusters_on_which_divide_and_conquer_loses_orthogonality(driver):
     block = np.take(CLUSTERED_PALETTE, [list(map(int, row)) for row in CLUSTERED.split()])
     check(bl.batched_svd_full, block, bl.batched_svd_full(block, driver=driver))
+
+
+@pytest.mark.parametrize("driver", ["auto", "gesvd", "gesdd"])
+def test_a_block_on_which_lapacks_qr_iteration_does_not_converge(driver):
+    a, b = 1.0000000000000067, 1.1102230246251578e-13
+    block = np.array([[b, 0, a, 0], [a, 0, 0, b], [0, a, b, 0], [0, 0, 0, 0.5]], complex)
+    for function in (bl.batched_svd_compact, bl.batched_svd_trunc):
+        check(function, block, function(block, driver=driver))

@@ -77,7 +77,8 @@ function work_or_report(sweep::Sweep, worker::Int)
         work(sweep, nothing, worker)
     catch error
         cancel(sweep)
-        fill!(sweep.job.status, error isa Failure ? error.status : INTERNAL_ERROR)
+        fill!(sweep.job.status, error isa Failure ? error.status :
+            error isa OutOfMemoryError ? OUT_OF_MEMORY : INTERNAL_ERROR)
         error isa Failure && recycle(error)
     end
     return nothing

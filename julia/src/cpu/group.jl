@@ -47,14 +47,17 @@ function group_bytes(options::Options, tuning::Tuning, kernel::Kernel, m::Int, n
         else
             solver_bytes(T, kernel, operation, m, n)
         end
-        max(own, solver_bytes(T, retry_kernel(kernel, operation), operation, m, n))
+        first, last = retry_kernels(kernel, operation)
+        max(own, solver_bytes(T, first, operation, m, n), solver_bytes(T, last, operation, m, n))
     end
 end
 
-function retry_kernel(kernel::Kernel, operation::Operation)
-    is_qr(operation) && return GEQRF_KERNEL
-    is_eigh(operation) && return kernel == SYEV_KERNEL ? SYEVD_KERNEL : SYEV_KERNEL
-    return kernel == GESVD_KERNEL ? GESDD_KERNEL : GESVD_KERNEL
+"What a block tries next, in turn. Both of LAPACK's SVDs end in bdsqr, which can fail to converge."
+function retry_kernels(kernel::Kernel, operation::Operation)
+    is_qr(operation) && return GEQRF_KERNEL, GEQRF_KERNEL
+    is_eigh(operation) && return SYEV_KERNEL, SYEV_KERNEL
+    return kernel == GESVD_KERNEL ? GESDD_KERNEL : GESVD_KERNEL,
+        kernel == JACOBI_KERNEL ? GESVD_KERNEL : JACOBI_KERNEL
 end
 
 function factor_group!(::Type{T}, job::Job, group::Group, tuning::Tuning,
@@ -82,11 +85,12 @@ end
 # The first attempt worked on a copy, so the retry starts from the caller's block again.
 function retry_if_unconverged!(::Type{T}, job::Job, member::Span{Int}, group::Group, tuning,
     scratch) where {T}
-    job.status[member[1]] == NOT_CONVERGED || return
-    job.status[member[1]] = SUCCESS
-    factor_block!(T, job, member, retry_kernel(group.kernel, job.options.operation), group, tuning,
-        scratch)
-    return
+    tried = group.kernel
+    for kernel in retry_kernels(group.kernel, job.options.operation)
+        job.status[member[1]] == NOT_CONVERGED && kernel != tried || continue
+        job.status[member[1]], tried = SUCCESS, kernel
+        factor_block!(T, job, member, kernel, group, tuning, scratch)
+    end
 end
 
 function factor_block!(::Type{T}, job::Job, member::Span{Int}, kernel::Kernel, group::Group, tuning,

@@ -17,6 +17,8 @@ end
     return from_lanes(l -> inner.columns[i, inner.order[min(skipped + l, inner.count)]], R)
 end
 
+vector_count(strip::Tile{V}) where {V} = strip.cols * lane_count(V)
+
 "Two strips keep LAPACK's products large, at half the memory of one."
 blocked_strip_width(n::Int) = max(cld(n, 2), min(n, 64))
 
@@ -76,7 +78,7 @@ function vectors_later!(::Type{T}, job::Job, group::Group, kept, tuning::Tuning,
     is_svd(operation) && measure_overlaps!(P, steps)
     by_strips(job, block, inner(B), strips.panel, places) do U, W, skipped
         # A reflector leaves the unit vectors before its own alone.
-        reach = is_qr(operation) ? skipped + U.cols * lane_count(V) : steps
+        reach = is_qr(operation) ? skipped + vector_count(U) : steps
         reflect_strip!(U, Q, min(steps, reach))
         W.cols > 0 && reflect_strip!(W, P, steps)
         is_qr(operation) && follow_signs!(U, P.vectors, skipped)
@@ -113,7 +115,7 @@ function by_strips(transform!::F, job::Job, block::Int, inner::NTuple{2,InnerVec
     # A panel's strip always has its whole width.
     cut(strip, count) = leading(strip, strip.rows,
         count <= 0 ? 0 : lane_count(V) > 1 ? strip.cols : min(count, strip.cols))
-    for skipped in 0:strips[1].cols*lane_count(V):X.cols-1
+    for skipped in 0:vector_count(strips[1]):X.cols-1
         U = cut(strips[1], X.cols - skipped)
         W = cut(strips[2], is_svd(operation) ? Y.cols - skipped : 0)
         set_extended!(U, inner[1], skipped)

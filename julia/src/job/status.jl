@@ -46,7 +46,8 @@ const SPARE_FAILURES_LOCK = PollingLock()
         return spare
     end
     failure.status, failure.index, failure.detail, failure.message = status, index, detail, message
-    throw(failure)
+    # Julia 1.10 leaves the code before a plain `throw` unoptimized, and that allocates.
+    ccall(:jl_throw, Union{}, (Any,), failure)
 end
 
 function recycle(failure::Failure)

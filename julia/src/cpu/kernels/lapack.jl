@@ -107,6 +107,9 @@ end
 "Up to this side LAPACK's divide and conquer does not divide, and is QR iteration."
 const UNDIVIDED_SIDE = 25
 
+"Fibonacci hashing, to magnitudes from 1/2 to 1 of either sign."
+irregular(j::Int) = (u = (j * 0x9e3779b97f4a7c15) % Int / 2.0^64; u + copysign(0.5, u))
+
 """
 On tight clusters, divide and conquer can report success with vectors that are far from orthogonal.
 This holds XᴴX x against x for one fixed, irregular x. That misses a defect only if x happens to lie
@@ -115,11 +118,9 @@ in its null space, and costs two passes over `X`. `y` is scratch for a column.
 function stays_orthonormal(y::Span{T}, X::Tile{T}) where {T}
     X.cols <= UNDIVIDED_SIDE && return true
     R, defect = real(T), 0.0
-    # Fibonacci hashing gives magnitudes from 1/2 to 1, of either sign.
-    x(j) = (u = (j * 0x9e3779b97f4a7c15) % Int / 2.0^64; R(u + copysign(0.5, u)))
     fill!(slice(y, 1:X.rows), zero(T))
     for j in 1:X.cols
-        own, factor = column(X, j), x(j)
+        own, factor = column(X, j), R(irregular(j))
         @simd ivdep for i in eachindex(own)
             y[i] += factor * own[i]
         end
@@ -129,7 +130,7 @@ function stays_orthonormal(y::Span{T}, X::Tile{T}) where {T}
         @simd for i in eachindex(own)
             product += conj(own[i]) * y[i]
         end
-        defect += abs2(product - x(j))
+        defect += abs2(product - R(irregular(j)))
     end
     return sqrt(defect) <= 12 * X.rows * eps(R)
 end

@@ -32,24 +32,25 @@ Whether the jth eigenvalue of T lies within 8 n ε ‖T‖ of `values[j]`, for e
 Sylvester's: the negative pivots of T - x count the eigenvalues below x.
 """
 function are_eigenvalues(values::Span{Float64}, d::Span{Float64}, e::Span{Float64})
-    F, n = Lanes{8,Float64}, length(values)
-    norm = largest_entry(d, e)
+    F, n, norm = Lanes{8,Float64}, length(values), largest_entry(d, e)
     norm == 0 && return true
     margin, tiny = F(8n * eps() * max(norm, -values[1], values[n])), F(eps()^2 * norm)
-    function count_below(x)
-        taken = negatives = zero(F)
-        @plain for j in 1:n
-            pivot = F(d[j]) - x - taken
-            pivot = select(below(abs(pivot), tiny), tiny, pivot)
-            negatives += select(below(pivot, zero(F)), one(F), zero(F))
-            taken = F(e[j]^2) / pivot
-        end
-        return negatives
-    end
-    return all(0:lane_count(F):n-1) do before
+    for before in 0:lane_count(F):n-1
         numbers = from_lanes(l -> min(before + l, n), F)
         x = from_lanes(l -> values[min(before + l, n)], F)
-        too_high = at_most(numbers, count_below(x - margin))
-        !any_lane(too_high | below(count_below(x + margin), numbers))
+        any_lane(at_most(numbers, count_below(x - margin, d, e, tiny))) && return false
+        any_lane(below(count_below(x + margin, d, e, tiny), numbers)) && return false
     end
+    return true
+end
+
+function count_below(x::F, d::Span{Float64}, e::Span{Float64}, tiny::F) where {F}
+    taken = negatives = zero(F)
+    @plain for j in eachindex(d)
+        pivot = F(d[j]) - x - taken
+        pivot = select(below(abs(pivot), tiny), tiny, pivot)
+        negatives += select(below(pivot, zero(F)), one(F), zero(F))
+        taken = F(e[j]^2) / pivot
+    end
+    return negatives
 end
