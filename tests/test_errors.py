@@ -106,38 +106,47 @@ def test_eigh_refuses_complex_diagonals_and_rectangles(backend, function):
 
 
 @contextlib.contextmanager
-def failing(*routines):
-    """Make these routines of Julia's LAPACK report no convergence, and count their calls."""
+def failing(**routines):
+    """Make routines of Julia's LAPACK report no convergence, and count their calls.
+
+    Each keyword names one, and gives the number of its arguments before `info`.
+    """
     path = re.search(r"/\S*/libblastrampoline\S*", Path("/proc/self/maps").read_text())[0]
     library, calls = ctypes.CDLL(path), []
     get, put = library.lbt_get_forward, library.lbt_set_forward
     get.restype, put.argtypes = ctypes.c_void_p, [ctypes.c_char_p, ctypes.c_void_p]
 
-    @ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 13, ctypes.POINTER(ctypes.c_int64))
     def stand_in(*arguments):
         calls.append(1)
         arguments[-1][0] = 1
 
-    originals = [get(name, 64, 0) for name in routines]
+    info = ctypes.POINTER(ctypes.c_int64)
+    stand_ins = {
+        f"{name}_".encode(): ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * count, info)(stand_in)
+        for name, count in routines.items()
+    }
+    originals = {name: get(name, 64, 0) for name in stand_ins}
     try:
-        for name in routines:
-            put(name, stand_in, 64, 0, 0, 0)
+        for name, routine in stand_ins.items():
+            put(name, routine, 64, 0, 0, 0)
         yield calls
     finally:
-        for name, original in zip(routines, originals, strict=True):
+        for name, original in originals.items():
             put(name, original, 64, 0, 0, 0)
 
 
 @pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="finds LAPACK through /proc")
-def test_a_failure_is_retried_and_a_second_one_reported(rng):
-    blocks = {"empty": np.zeros((0, 2)), "full": gaussian(rng, 5, 4)}
-    with failing(b"dgesdd_") as calls:
-        check(SVD, blocks, SVD(blocks, driver="gesdd", threads=1))
-    assert calls
-    with failing(b"dgesdd_", b"dgesvd_"), pytest.raises(bl.ConvergenceError) as caught:
-        SVD(blocks, driver="gesdd", threads=1)
+def test_a_failure_is_retried_and_the_last_one_reported(rng):
+    blocks = {"empty": np.zeros((0, 0)), "full": gaussian(rng, 5, 5)}
+    for routines in ({"dgesdd": 13}, {"dgesdd": 13, "dgesvd": 13}):
+        with failing(**routines) as calls:
+            check(SVD, blocks, SVD(blocks, driver="gesdd", threads=1))
+        assert len(calls) == len(routines)
+    eigh, blocks = bl.batched_eigh_full, {key: A + A.T for key, A in blocks.items()}
+    with failing(dsyevd=10, dsyev=8), pytest.raises(bl.ConvergenceError) as caught:
+        eigh(blocks, driver="syevd", threads=1)
     assert caught.value.index == "full"
-    check(SVD, blocks, SVD(blocks, driver="gesdd"))
+    check(eigh, blocks, eigh(blocks, driver="syevd"))
 
 
 @pytest.mark.parametrize("shape", [(), (3,), (2, 2, 2)], ids=str)
