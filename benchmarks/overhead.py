@@ -9,7 +9,7 @@ from unittest import mock
 
 import batched_linalg as bl
 import numpy as np
-from batched_linalg import _call
+from batched_linalg._call import run
 
 from benchmarks import markdown, timing, workloads
 
@@ -18,11 +18,11 @@ SECONDS_PER_FIGURE = 0.2
 
 def python_share(call: Callable[[], Any], seconds: float = SECONDS_PER_FIGURE) -> float:
     """The time of `call` when the core's entry point only hands back a recorded answer."""
-    core = _call.core()
+    core = run.core()
     recorded: list[Any] = []
 
     def record(*arguments: Any) -> int:
-        status = core.factorize(*arguments)
+        status = core.call(*arguments)
         recorded[:] = arguments[-1]
         return status
 
@@ -30,10 +30,10 @@ def python_share(call: Callable[[], Any], seconds: float = SECONDS_PER_FIGURE) -
         arguments[-1].extend(recorded)
         return 0
 
-    recording, replaying = core._replace(factorize=record), core._replace(factorize=replay)
-    with mock.patch.object(_call, "core", lambda: recording):
+    recording, replaying = core._replace(call=record), core._replace(call=replay)
+    with mock.patch.object(run, "core", lambda: recording):
         call()
-    with mock.patch.object(_call, "core", lambda: replaying):
+    with mock.patch.object(run, "core", lambda: replaying):
         return timing.best_time(call, seconds)
 
 

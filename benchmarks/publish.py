@@ -52,39 +52,19 @@ def headline(rows: Sequence[Row]) -> str:
     return markdown.table(["Function", "Input", "Speed-up over the fastest peer"], lines)
 
 
-def losses(rebuilt: Sequence[Row], originals: Sequence[Row]) -> str:
-    """Every row that is slower than its peer or short of its target, and every such mean."""
-    lines = []
-    for rows, suffix in ((rebuilt, ""), (originals, " (original)")):
-        results = [(r.case.function, r.case.workload, r.speedup, r.case.target) for r in rows]
-        results += [
-            (function, "geometric mean", mean, cases.MEAN_TARGETS.get(function))
-            for function, mean in tables.geometric_means(rows).items()
-        ]
-        lines += [
-            [function, name + suffix, markdown.ratio(speedup), f"{target:g}×" if target else ""]
-            for function, name, speedup, target in results
-            if speedup < (target or 1.0)
-        ]
-    if not lines:
-        return "No row above is slower than its peer or short of its target."
-    return markdown.table(["Function", "Input", "Speed-up", "Target"], lines)
-
-
 def _comparison(chosen: argparse.Namespace) -> dict[str, str]:
-    rebuilt = measure(list(cases.all_cases()), chosen.threads, chosen.effort)
-    figures = {name: tables.side_by_side(tables.in_table(rebuilt, name)) for name in cases.TABLES}
-    originals: list[Row] = []
-    if chosen.data:
-        originals = measure(cases.select(["lists"]), chosen.threads, chosen.effort, chosen.data)
-        figures["originals"] = tables.side_by_side(originals)
-    else:
-        figures["originals"] = "The last measurement ran without `--data`."
-    plot.draw(tables.in_table(rebuilt, "sizes"), PLOT)
-    return figures | {
-        "headline": headline(rebuilt),
+    rows = measure(list(cases.all_cases()), chosen.threads, chosen.effort)
+    plot.draw(tables.in_table(rows, "sizes"), PLOT)
+
+    def grid(*names: str) -> str:
+        return tables.grid([row for row in rows if row.case.table in names])
+
+    return {
+        "headline": headline(rows),
+        "lists": grid("lists", "crossed"),
+        "small": grid("small", "family"),
+        "large": grid("large"),
         "plot": f"![Speed-up against the side of the blocks]({PLOT.name})",
-        "losses": losses(rebuilt, originals),
         "machine": tables.facts(machine.describe(chosen.threads)),
     }
 
@@ -113,7 +93,7 @@ def main() -> None:
             figures = {part: report(*_REPORTS[part](chosen))}
         for page in PAGES:
             page.write_text(fill(page.read_text(encoding="utf-8"), figures), encoding="utf-8")
-        print(figures.get("losses") or figures[part])
+        print(figures.get("headline") or figures[part])
 
 
 if __name__ == "__main__":

@@ -31,6 +31,18 @@ def side_by_side(rows: Sequence[Row]) -> str:
     return markdown.table(header, lines)
 
 
+def grid(rows: Sequence[Row]) -> str:
+    """Speed-ups alone, with a line for each input and a column for each function."""
+    cells = {(row.case.workload, row.case.function): row.speedup for row in rows}
+    cells |= {("geometric mean", name): mean for name, mean in geometric_means(rows).items()}
+    functions = [name for name in cases.FUNCTIONS if any(name == key[1] for key in cells)]
+    lines = [
+        [name, *(markdown.ratio(cells[name, f]) if (name, f) in cells else "" for f in functions)]
+        for name in dict.fromkeys(name for name, _ in cells)
+    ]
+    return markdown.table(["Input", *functions], lines)
+
+
 def geometric_means(rows: Sequence[Row]) -> dict[str, float]:
     """The mean speed-up of each function that was measured on every SVD list."""
     on_lists = [row for row in rows if row.case.workload in workloads.SVD_LISTS]

@@ -156,15 +156,15 @@ def test_the_comparison_prints_and_stores_its_rows(tmp_path, capsys, monkeypatch
     assert capsys.readouterr().out.count(TINY_LIST) == 2
 
 
-def test_means_and_losses_follow_from_the_rows():
+def test_means_and_grids_follow_from_the_rows():
     chosen = cases.select(["lists"], ["svd_compact"])
     rows = [measure.Row(case, 1.0, {"slow": 9.0, "fast": 2.0}, 0.0) for case in chosen]
     rows[0] = dataclasses.replace(rows[0], seconds=2.0)
     assert tables.geometric_means(rows) == {"svd_compact": pytest.approx(2 ** (8 / 9))}
     assert tables.geometric_means(rows[1:]) == {}
     assert tables.side_by_side(rows).count("MISSED") == 2
-    losers = [line.split("|")[2].strip() for line in publish.losses(rows, []).splitlines()[2:]]
-    assert losers == [chosen[0].workload, "geometric mean"]
+    cells = [line.split("|")[2].strip() for line in tables.grid(rows).splitlines()[2:]]
+    assert cells == ["1.00×", *["2.00×"] * 8, "1.85×"]
 
 
 def test_publishing_replaces_only_marked_regions():

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import batched_linalg as bl
 import numpy as np
 import pytest
-from batched_linalg import _call
+from batched_linalg import _dispatch
 from support.family import FUNCTIONS, blocks_for, check, over
 from support.kinds import DTYPES, gaussian
 from support.layouts import LAYOUTS
@@ -43,8 +43,8 @@ def test_zero_strides_and_repeated_blocks(backend, rng):
 def test_the_core_gets_the_callers_own_arrays(backend, rng, monkeypatch):
     given = backend.send([lay_out(gaussian(rng, 4, 3)) for lay_out in LAYOUTS.values()])
     promoted = backend.to_device(np.ones((2, 2), np.float32))
-    seen, run = [], _call.run
-    monkeypatch.setattr(_call, "run", lambda *call: seen.extend(call[1]) or run(*call))
+    seen, run = [], _dispatch.run
+    monkeypatch.setattr(_dispatch, "run", lambda *call: seen.extend(call[1]) or run(*call))
     bl.batched_svd_vals([promoted, *given])
     assert list(map(id, seen[1:])) == list(map(id, given))
 

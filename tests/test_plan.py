@@ -5,7 +5,7 @@ import pickle
 import batched_linalg as bl
 import numpy as np
 import pytest
-from batched_linalg._outputs import OutputHooks
+from batched_linalg._call.outputs import OutputHooks
 from support.family import EIGH, FUNCTIONS, TRUNCATING, blocks_for, factors, kernels, over
 from support.memory import MEGABYTE, peak_growth
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import batched_linalg as bl
 import pytest
-from batched_linalg._keywords import thread_count
+from batched_linalg._call.thread_count import thread_count
 from support.family import FUNCTIONS, TRUNCATING, assert_same_bits, blocks_for, over
 from support.kinds import gaussian
 

@@ -8,7 +8,7 @@ import batched_linalg as bl
 import numpy as np
 import pytest
 from batched_linalg import _runtime
-from support.family import EIGH, FUNCTIONS, blocks_for, check, over
+from support.family import EIGH, FUNCTIONS, WITH_SQUARE_FACTOR, blocks_for, check, over
 from support.kinds import DTYPES
 from support.memory import MEGABYTE, peak_growth, resident
 
@@ -94,8 +94,8 @@ def test_the_workspace_is_within_six_times_a_block_at_any_aspect(function, dtype
         short_sides = {1, 2, 3, 4, 5, 8, 14, 30, 100, root // 3, root * 2 // 3, root * 3 // 4, root}
         for n in [root] if function in EIGH else short_sides:
             for shape in [(n, n)] if function in EIGH else [(entries // n, n), (n, entries // n)]:
-                # The full SVD's block counts as padded to a square, which its U or Vh is.
-                size = max(shape) ** 2 if function is bl.batched_svd_full else math.prod(shape)
+                # Where a factor is square, the block counts as padded to a square.
+                size = max(shape) ** 2 if function in WITH_SQUARE_FACTOR else math.prod(shape)
                 bound = 6 * size * np.dtype(dtype).itemsize + 8 * MEGABYTE
                 assert bl.plan(function, [shape], dtype).workspace_bytes <= bound, shape
 

@@ -6,9 +6,11 @@ import random
 import batched_linalg as bl
 import numpy as np
 import pytest
-from support.family import EIGH, TRUNCATING, check, over
+from support.family import EIGH, TRUNCATING, blocks_for, check, over
 from support.kinds import DTYPES, epsilon, with_eigenvalues, with_spectrum
 from support.rule import reference_ranks
+
+PER_GROUP = ("maxrank", "atol", "rtol", "maxerror", "maxrelerror", "minrank", "multiplet_tol")
 
 
 def random_case(seed):
@@ -31,7 +33,8 @@ def random_case(seed):
     }
     rule = {name: draw.choice(values) for name, values in options.items() if draw.random() < 0.4}
     if "groups" in rule and draw.random() < 0.5:
-        rule["maxrank"] = {"a": draw.randrange(6), "b": draw.choice([None, 2])}
+        for name in draw.sample(PER_GROUP, 3):
+            rule[name] = {label: draw.choice([None, *options[name]]) for label in "ab"}
     return spectra, rule
 
 
@@ -46,10 +49,15 @@ def test_the_rule_equals_the_reference():
 
 @pytest.mark.parametrize("scale", [2.0**-1060, 2.0**-600, 2.0**1015])
 def test_the_rule_works_on_any_scale(scale):
+    def scaled_limit(limit):
+        if isinstance(limit, dict):
+            return {label: scaled_limit(own) for label, own in limit.items()}
+        return None if limit is None else scale * limit
+
     for seed in range(150):
         spectra, rule = random_case(seed)
         ranks, _ = bl.truncation_ranks(spectra, **rule)
-        rule |= {name: scale * rule[name] for name in rule.keys() & {"atol", "maxerror"}}
+        rule |= {name: scaled_limit(rule[name]) for name in rule.keys() & {"atol", "maxerror"}}
         scaled = [scale * np.array(values) for values in spectra]
         assert bl.truncation_ranks(scaled, **rule).ranks == ranks, (spectra, rule)
 
@@ -222,3 +230,64 @@ def test_bad_spectra():
         bl.truncation_ranks([[1j]])
     with pytest.raises(ValueError, match="block 0"):
         bl.truncation_ranks([np.eye(2)])
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_inverse_roots_make_a_pseudoinverse(backend, rng, dtype):
+    shapes = [(5, 3), (3, 7), (backend.side(90), 33)]
+    blocks = [with_spectrum(rng, m, n, np.linspace(2, 1, min(m, n)), dtype) for m, n in shapes]
+    blocks.append(np.zeros((2, 2), dtype))
+    U, S, Vh, _ = backend.call(bl.batched_svd_trunc, blocks, absorb="inverse")
+    for block, u, vh in zip(blocks, U, Vh, strict=True):
+        assert np.allclose((u @ vh).conj().T, np.linalg.pinv(block), 0, 500 * epsilon(dtype))
+    assert S[-1].tolist() == [0, 0]
+    assert U[-1].tolist() == Vh[-1].tolist() == [[0, 0], [0, 0]]
+
+
+@over(TRUNCATING)
+@pytest.mark.parametrize(
+    ("rule", "widths"),
+    [
+        ({"rtol": 0.5}, [4, 2, 0, 33]),
+        ({"maxrank": 3}, [3, 2, 0, 3]),
+        ({"maxrank": 7, "weights": [2, 1, 1, 1.5], "block_maxrank": [9, 1, 1, 9]}, [3, 1, 0, 4]),
+        ({"maxrank": {"a": 1, "b": 5}, "groups": ["a", "b", "a", "b"]}, [1, 2, 0, 5]),
+        ({"maxrank": 3, "multiplet_tol": 0.01, "multiplet": "grow"}, [4, 2, 0, 33]),
+    ],
+)
+def test_padded_results_are_the_plain_ones_with_zeros(backend, rng, function, rule, widths):
+    shapes = [(6, 4), (2, 3), (0, 2), (40, 33)]
+    blocks = blocks_for(function, rng, shapes, "complex128")
+    plain = backend.call(function, blocks, **rule)
+    padded = backend.call(function, blocks, padded=True, **rule)
+    planned = bl.plan(function, [x.shape for x in blocks], "complex128", padded=True, **rule)
+    assert padded.error == plain.error
+    assert [len(values) for values in padded[function not in EIGH]] == widths
+    for wide, narrow, expected in zip(padded[:-1], plain[:-1], planned.shapes, strict=False):
+        assert [x.shape for x in wide] == expected
+        for x, y in zip(wide, narrow, strict=True):
+            missing = [(0, new - old) for new, old in zip(x.shape, y.shape, strict=True)]
+            assert np.array_equal(x, np.pad(y, missing))
+
+
+def test_a_padded_stack_stays_a_stack(backend):
+    stack = np.arange(1.0, 7).reshape(2, 3, 1, 1) * np.diag([1.0, 0.1, 0.01])
+    stack[0, 0, 0, 0] = np.nan
+    U, S, Vh, error = backend.call(
+        bl.batched_svd_trunc, stack, maxrank=2, padded=True, on_error="nan"
+    )
+    assert (U.shape, Vh.shape) == ((2, 3, 3, 2), (2, 3, 2, 3))
+    assert np.allclose(S, [[[0, 0]] * 3, [[0, 0], [5, 0], [6, 0]]])
+    assert np.array_equal(U.any(-2), S > 0)
+    assert np.array_equal(Vh.any(-1), S > 0)
+    assert np.isnan(error)
+
+
+def test_limits_by_label_need_groups_and_every_label():
+    spectra = [np.array([3.0, 2, 1])] * 3
+    kept = bl.truncation_ranks(spectra, groups=list("aba"), block_maxrank={"a": 1, "b": 2})
+    assert kept.ranks == [1, 2, 1]
+    with pytest.raises(ValueError, match="rtol has no entry for group 'b'"):
+        bl.truncation_ranks(spectra, groups=list("aba"), rtol={"a": 0.1})
+    with pytest.raises(ValueError, match="only with groups"):
+        bl.truncation_ranks(spectra, atol={"a": 0.1})

@@ -11,7 +11,7 @@ function BatchedLinalg.device_of(A::AMDGPU.ROCArray)
     stream = AMDGPU.device!(AMDGPU.stream, device)
     handle = Base.unsafe_convert(AMDGPU.HIP.hipStream_t, stream)
     # HIP counts devices from 0, AMDGPU.jl from 1.
-    return BatchedLinalg.Device(BatchedLinalg.ROCM, AMDGPU.device_id(device) - 1, handle)
+    return BatchedLinalg.Device(BatchedLinalg.Jobs.ROCM, AMDGPU.device_id(device) - 1, handle)
 end
 
 # Base's `pointer` serves as it is. It also waits for any other stream that has used the array.

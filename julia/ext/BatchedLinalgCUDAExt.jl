@@ -11,7 +11,7 @@ function BatchedLinalg.device_of(A::CUDA.CuArray)
     device = CUDA.device(A)
     # A task has a stream for each device, and tells only that of its current one.
     stream = CUDA.device!(CUDA.stream, device)
-    return BatchedLinalg.Device(BatchedLinalg.CUDA, CUDA.deviceid(device), stream.handle)
+    return BatchedLinalg.Device(BatchedLinalg.Jobs.CUDA, CUDA.deviceid(device), stream.handle)
 end
 
 # Taking the pointer also waits for any other stream that has used the array.

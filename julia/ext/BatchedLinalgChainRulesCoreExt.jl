@@ -1,29 +1,16 @@
 "Forwards ChainRules' `rrule` to the package's pullbacks, and translates between their tangents."
 module BatchedLinalgChainRulesCoreExt
 
-using BatchedLinalg
-using BatchedLinalg: SectorDict, pairs_in_order, sectors
+using BatchedLinalg: FUNCTIONS, SectorDict, pairs_in_order, sectors, with_pullback
 using ChainRulesCore: ChainRulesCore, AbstractThunk, AbstractZero, HasReverseMode, NoTangent,
     RuleConfig, Tangent, backing, rrule_via_ad, unthunk
 
-const PULLBACKS = (
-    batched_svd_compact => batched_svd_compact_pullback,
-    batched_svd_full => batched_svd_full_pullback,
-    batched_svd_vals => batched_svd_vals_pullback,
-    batched_svd_trunc => batched_svd_trunc_pullback,
-    batched_eigh_full => batched_eigh_full_pullback,
-    batched_eigh_vals => batched_eigh_vals_pullback,
-    batched_eigh_trunc => batched_eigh_trunc_pullback,
-    batched_qr_compact => batched_qr_compact_pullback,
-    batched_lq_compact => batched_lq_compact_pullback,
-)
-const Factorization = Union{map(typeof ∘ first, PULLBACKS)...}
+const Factorization = Union{map(typeof, collect(keys(FUNCTIONS)))...}
 
 function ChainRulesCore.rrule(f::Factorization, blocks; keywords...)
     blocks isa Union{AbstractArray,AbstractDict,Tuple} || throw(ArgumentError(
         "cannot differentiate by a $(typeof(blocks)); `collect` the blocks first"))
-    with_pullback = last(PULLBACKS[findfirst(pair -> first(pair) === f, PULLBACKS)])
-    result, pullback = with_pullback(blocks; keywords...)
+    result, pullback = with_pullback(FUNCTIONS[f], blocks; keywords...)
     return result, cotangent -> (NoTangent(), tangent_of(blocks, pullback(plain(cotangent))))
 end
 

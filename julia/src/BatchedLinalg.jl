@@ -1,47 +1,51 @@
 """
-Batched SVD, eigh, QR and LQ for many small blocks of differing sizes. Start at
+Batched factorizations of many small blocks of differing sizes. Start at
 [`batched_svd_compact`](@ref) and [`batched_svd_trunc`](@ref).
 """
 module BatchedLinalg
 
-import Libdl
 import LinearAlgebra
 
-export batched_svd_compact, batched_svd_full, batched_svd_vals, batched_svd_trunc,
-    batched_eigh_full, batched_eigh_vals, batched_eigh_trunc,
-    batched_qr_compact, batched_lq_compact,
-    batched_svd_compact!, batched_svd_full!, batched_svd_vals!,
-    batched_eigh_full!, batched_eigh_vals!, batched_qr_compact!, batched_lq_compact!,
-    truncation_ranks, plan, Plan, BatchedAlgorithm,
-    NonFiniteError, ConvergenceError, NotHermitianError, DeviceError, SetupError
+# Each submodule imports by name, and only from those above it.
+include("core/Jobs.jl")
+include("kernels/Kernels.jl")
+include("runtime/cpu/CpuRuntime.jl")
+include("runtime/gpu/GpuRuntime.jl")
+include("operations/Operations.jl")
+include("capi/CApi.jl")
+include("bindings/python/PythonBinding.jl")
 
-include("job/lock.jl")
-include("job/limits.jl")
-include("job/memory.jl")
-include("job/sorting.jl")
-include("job/status.jl")
-include("job/job.jl")
-include("job/overlap.jl")
-include("job/truncation.jl")
-include("job/hermitian.jl")
+# The Julia binding is this module itself, where the public names belong.
+using .Jobs: Caller, DType, Description, Failure, Job, Operand, Operation, Option, PlanRow,
+    Platform, Results, Service, Settings, Slot, Span, Status, Table, View, ALLOCATE, CHOICE, CPU,
+    DECIDED_SIDE, FREE, GROUPS, INTEGERS, JOIN_WORKERS, MESSAGES, NUMBER, OUTPUT_OVERLAPS_INPUT,
+    PER_BLOCK, PER_GROUP, PROVIDE_OUTPUTS, START_WORKERS, SUCCESS, UNKNOWN_DRIVER, UNSET, WARN,
+    WEIGHTS, allocate, bits, block_count, decides_ranks, fail, new_operands, plan_job, run_job,
+    set_record!, side_length, summarize_job, views, with_allocations
+using .CpuRuntime: Team, work_in
+using .Operations.Factorizations: Guard, gap_limits, over, pull_back, whole
+using .Operations.Truncations: Truncated, ABSORB, POWERS, TRUNCATION_RANKS, share
+using .Operations: OPERATIONS
 
-include("cpu/cpu.jl")
-include("gpu/gpu.jl")
-include("dispatch.jl")
+foreach(name -> include("bindings/julia/$name.jl"), ["errors", "arrays", "containers", "keywords",
+    "call", "outputs", "planning", "truncation", "pullbacks", "truncated_pullbacks"])
+include("bindings/julia/svd.jl")
+include("bindings/julia/eigh.jl")
+include("bindings/julia/qr.jl")
 
-include("interface/errors.jl")
-include("interface/arrays.jl")
-include("interface/containers.jl")
-include("interface/rule.jl")
-include("interface/call.jl")
-include("interface/outputs.jl")
-include("interface/svd.jl")
-include("interface/eigh.jl")
-include("interface/qr.jl")
-include("interface/truncation.jl")
-include("interface/planning.jl")
+"The operation behind each public factorization."
+const FUNCTIONS = Dict{Function,Operation}(
+    getfield(@__MODULE__, Symbol(:batched_, own.description.name)) => own for own in OPERATIONS
+    if isdefined(@__MODULE__, Symbol(:batched_, own.description.name, :_pullback)))
 
-include("gpu/julia_caller.jl")
+for f in keys(FUNCTIONS), (suffix, text) in (
+        "!" => "[`$f`](@ref) into given strided arrays: `$(f)!(blocks, out; keywords...)`.",
+        "_pullback" => "[`$f`](@ref) with a pullback; see [`batched_svd_compact_pullback`](@ref).")
+    name = Symbol(f, suffix)
+    isdefined(@__MODULE__, name) && name !== :batched_svd_compact_pullback && @eval @doc $text $name
+end
+
+export BatchedAlgorithm
 
 """
     BatchedAlgorithm(; driver=:auto, fixgauge=true, threads=nothing)
@@ -51,14 +55,6 @@ With TensorKit loaded, an algorithm that factors all blocks of a `TensorMap` in 
 `svd_vals`, `eigh_full`, `eigh_trunc`, `eigh_vals`, `qr_compact` and `lq_compact`.
 """
 function BatchedAlgorithm end
-
-include("gradients/gradients.jl")
-
-include("abi/python.jl")
-include("abi/operands.jl")
-include("abi/pool.jl")
-include("abi/caller.jl")
-include("abi/entry_points.jl")
 
 include("precompile.jl")
 

@@ -1,13 +1,15 @@
-# The code behind the entry points has no dynamic dispatch, so naming them compiles all of it.
-for entry in (factorize_entry, ranks_entry, plan_entry, pullback_entry)
-    precompile(entry, ntuple(Returns(PyObject), 5))
+# The code behind the entry points has no dynamic dispatch, so naming them compiles all of it. What
+# is reached through a C function has to be named too.
+let P = PythonBinding
+    precompile(P.call, ntuple(Returns(P.PyObject), 5))
+    precompile(P.serve, (Ptr{P.Context}, Service, Int))
+    precompile(P.connect, (Int, P.PyObject, P.PyObject))
+    precompile(P.publish_entry_points, (UInt,))
+    foreach(f -> precompile(f, ()), (P.abandon_calls, P.describe, CApi.describe))
+    precompile(CpuRuntime.serve, (CpuRuntime.PoolPointer,))
 end
-precompile(serve, (PoolPointer,))
-precompile(connect, (Ptr{Ptr{Cvoid}}, Int, PyObject, PyObject))
-precompile(publish_connect, (UInt,))
-precompile(abandon_calls, ())
 
-# The Julia front end is dynamic, so it has to be run. A trimmed build has no use for it.
+# The Julia binding is dynamic, so it has to be run. A trimmed build has no use for it.
 if ccall(:jl_generating_output, Cint, ()) == 1 && Base.JLOptions().incremental == 1
     for T in (Float64, ComplexF64)
         batched_svd_compact([ones(T, 2, 2)]; threads=1)

@@ -6,7 +6,7 @@ so the judge is written for speed, and checks only what would make an answer wro
 module HostileMatrices
 
 using BatchedLinalg, LinearAlgebra, Random
-using BatchedLinalg: HostTuning, has_vectors, is_eigh, is_qr, is_svd, is_truncating
+using Main.Families
 
 const THRESHOLD = 50
 
@@ -64,7 +64,7 @@ function worst_error(operation, block::Matrix{T}, factors::Tuple, error) where {
     norm = max(norm1(A), 1.0)
     if is_qr(operation)
         first, second = factors
-        Q, product = operation == BatchedLinalg.QR_COMPACT ?
+        Q, product = startswith(name_of(operation), "qr") ?
             (Matrix{Wide}(first), first * scaled(second)) :
             (Matrix{Wide}(second'), scaled(first) * second)
         return max(norm1(A - product) / norm, orthogonality(Q)) / unit
@@ -89,14 +89,13 @@ function worst_error(operation, block::Matrix{T}, factors::Tuple, error) where {
     return max(max(worst, residual) / norm, orthogonality(U), orthogonality(V)) / unit
 end
 
-"The keywords of `factorize` that lead small blocks to each kernel on the CPU."
+"The keywords of `try_batch` that lead small blocks to each kernel on the CPU."
 function cpu_routes(operation)
     routes = [
         "lanes" => (; tuning=HostTuning(lanes_penalty=0)),
         "panel" => (; tuning=HostTuning(lanes_side=0)),
         "panel, in strips" => (; tuning=HostTuning(lanes_side=0, thin_side=0)),
-        "large blocks" => (; tuning=HostTuning(lanes_side=0, panel_bytes=0, panel_qr_bytes=0,
-            thin_panel_bytes=0))]
+        "large blocks" => (; tuning=LARGE_BLOCKS)]
     is_svd(operation) || return routes
     return [routes; [string(driver) => (; driver) for driver in (:gesvdj, :gesdd, :gesvd)]]
 end
@@ -105,11 +104,13 @@ end
 Factor `count` hostile blocks in one call, each cut on its own if the operation truncates. Return
 the worst error, and the blocks that break the contract.
 """
-function try_batch(rng, operation, ::Type{T}, count::Int; keywords...) where {T}
+function try_batch(rng, operation, ::Type{T}, count::Int; tuning=HostTuning(),
+    keywords...) where {T}
     hermitian = is_eigh(operation)
     blocks = [hostile_matrix(rng, T, draw_shape(rng, hermitian)..., hermitian) for _ in 1:count]
     rule = (groups=1:count, block_maxrank=[rand(rng, 1:minimum(size(A))) for A in blocks])
-    result = BatchedLinalg.factorize(operation, blocks; rule, on_error=:nan, keywords...)
+    result = BatchedLinalg.factorize(tuned(operation, tuning), blocks; on_error=:nan, keywords...,
+        (is_truncating(operation) ? rule : (;))...)
     lists = result isa NamedTuple ? Tuple(result)[1:end-is_truncating(operation)] : (result,)
     errors = is_truncating(operation) ? [Float64(result.error[i]) for i in 1:count] : zeros(count)
     measured = judge_all(operation, blocks, lists, errors)

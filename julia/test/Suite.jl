@@ -1,12 +1,15 @@
+include("Families.jl")
+
 """
 The tests that any kind of array can run: `test_accuracy(backend)` and `test_interface(backend)`.
 """
 module Suite
 
 using BatchedLinalg, LinearAlgebra, Random, Test
+using Main.Families
 
-export Backend, HOST_BACKEND, TYPES, FUNCTIONS, test_accuracy, test_interface, test_contract,
-    sample_blocks, thrown
+export Backend, HOST_BACKEND, TYPES, test_accuracy, test_interface, test_contract, sample_blocks,
+    thrown
 
 # Compiling the tests would take longer than running them.
 Base.Experimental.@optlevel 0
@@ -22,9 +25,6 @@ end
 const HOST_BACKEND = Backend()
 
 const TYPES = (Float32, Float64, ComplexF32, ComplexF64)
-
-"The operation behind each public function."
-const FUNCTIONS = sort!(collect(BatchedLinalg.OPERATIONS); by=last)
 
 include("suite/kinds.jl")
 include("suite/residuals.jl")

@@ -2,45 +2,43 @@
 # Julia's heap. What it takes from malloc instead stays within the plan.
 
 using BatchedLinalg, Test
-using BatchedLinalg: Allocations, Caller, HOST_DEVICE, HostTuning, Job, Listed, Options, OwnedRule,
-    Span, View
-using Main.Suite
+using BatchedLinalg: HOST_DEVICE, Keywords, Listed, describe!, with_job
+using BatchedLinalg.Jobs: Allocations, Caller, Job, Service, Span, PROVIDE_OUTPUTS, bits,
+    block_count, plan_job, run_job, set_shapes!, set_start!, sides, steps
+using Main.Families, Main.Suite
 
-"Takes its outputs from malloc, and works alone."
-struct BareCaller <: Caller
-    outputs::Allocations
-end
+const ROOM, JOB = zeros(UInt8, 1 << 23), Ref{Job}()
 
-function BatchedLinalg.provide_outputs!(caller::BareCaller, job::Job, ranks::Span{Int})
-    BatchedLinalg.stage_outputs!(job,
-        BatchedLinalg.allocate(caller.outputs, UInt8, BatchedLinalg.staging_bytes(job)).data)
-    for factor in BatchedLinalg.returned_factors(job.options.operation)
-        views = job.outputs[factor]
-        for block in eachindex(views)
-            (; data, row_stride, col_stride) = views[block]
-            rows, cols = BatchedLinalg.output_shape(job, factor, block, ranks)
-            views[block] = View(data, rows, cols, row_stride, col_stride)
+"Lays the outputs into `ROOM`."
+function serve(::Ptr{Cvoid}, ::Service, widths::Int)
+    job, next = JOB[], pointer(ROOM)
+    for (slot, output) in zip(job.description.outputs, job.results.outputs)
+        set_shapes!(output, slot, job.settings.dtype, job.inputs,
+            Span{Int}(Ptr{Int}(widths), block_count(job)))
+        for block in 1:output.count
+            set_start!(output[block], next)
+            next += sides(output[block])[1] * steps(output[block])[1]
         end
     end
+    return 0
 end
 
-BatchedLinalg.run_workers(caller::BareCaller, sweep, ::Int) = BatchedLinalg.work(sweep, caller, 1)
+const CALLER = Caller(@cfunction(serve, Int, (Ptr{Cvoid}, Service, Int)), C_NULL,
+    bits(PROVIDE_OUTPUTS), 0, C_NULL)
 
 "What a call takes from Julia's heap, and from malloc for anything but its outputs."
-function bytes_used(options::Options, blocks::Vector, owned::OwnedRule)
-    return GC.@preserve blocks owned BatchedLinalg.with_allocations() do allocations
-        views = BatchedLinalg.allocate(allocations, View, length(blocks))
-        BatchedLinalg.describe!(views, blocks, 2)
-        heap = BatchedLinalg.with_allocations() do outputs
-            heap_bytes(BareCaller(outputs), options, views, owned.rule, allocations)
-        end
-        (; heap, workspace=chain_bytes(allocations))
+function bytes_used(operation, blocks::Vector, given::Dict)
+    own, count = operation.description, length(blocks)
+    keywords = Keywords(own, Listed(), count, given)
+    return with_job(own, Listed(), count, eltype(blocks[1]), HOST_DEVICE, keywords) do job
+        describe!(job.inputs[1], blocks, 2)
+        JOB[] = job
+        (; heap=heap_bytes(operation, job), workspace=chain_bytes(job.allocations))
     end
 end
 
-@noinline heap_bytes(caller::BareCaller, options::Options, views::Span{View}, rule, allocations) =
-    @allocated BatchedLinalg.execute(
-        caller, Job(options, views, allocations), rule, HOST_DEVICE, HostTuning())
+@noinline heap_bytes(operation, job::Job) =
+    @allocated run_job(operation, CALLER, job, plan_job(operation, job))
 
 "The sizes that were asked for, at least: malloc rounds up, large ones to whole pages."
 function chain_bytes(allocations::Allocations)
@@ -59,14 +57,13 @@ const SHAPES = [fill((5, 4), 9); (0, 2); (30, 35); (200, 10); (90, 90)]
 @testset "$f $T" for (f, operation) in FUNCTIONS, T in TYPES
     blocks = sample_blocks(operation, T, SHAPES)
     push!(blocks, ones(T, 80, 80))
-    owned = OwnedRule(Listed(), length(blocks); maxrank=40, maxrelerror=1e-3, normalize=true)
-    drivers = BatchedLinalg.is_svd(operation) ? (:auto, :gesvdj, :gesvdx, :gesvd, :gesdd) :
-        BatchedLinalg.is_eigh(operation) ? (:auto, :syevd) : (:auto,)
-    for driver in drivers
-        options = Options(operation, T, driver, true, 3)
-        bytes_used(options, blocks, owned)    # binds LAPACK's symbols
-        used = bytes_used(options, blocks, owned)
+    rule = is_truncating(operation) ? (maxrank=40, maxrelerror=1e-3) : (;)
+    for (driver, platforms) in operation.description.drivers
+        BatchedLinalg.CPU in platforms || continue
+        given = Dict{Symbol,Any}(pairs((; driver, threads=1, rule...)))
+        bytes_used(operation, blocks, given)    # binds LAPACK's symbols
+        used = bytes_used(operation, blocks, given)
         @test used.heap == 0
-        @test 0 < used.workspace <= plan(f, size.(blocks), T; driver, threads=3).workspace_bytes
+        @test 0 < used.workspace <= plan(f, size.(blocks), T; given...).workspace_bytes
     end
 end

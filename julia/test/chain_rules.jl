@@ -4,7 +4,7 @@ push!(LOAD_PATH, joinpath(@__DIR__, "stand_ins"))
 
 using BatchedLinalg, LinearAlgebra, Random, Test
 using ChainRulesCore: NoTangent, Tangent, Thunk, ZeroTangent, backing, rrule
-using Main.Suite
+using Main.Families, Main.Suite
 
 const rng = Xoshiro(3)
 const A, B = (X + X' for X in (randn(rng, 3, 3), randn(rng, 2, 2)))

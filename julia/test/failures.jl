@@ -2,9 +2,8 @@
 # iterations, in LAPACK by putting a failing routine in the place of the real one.
 
 using BatchedLinalg, LinearAlgebra, Test
-using BatchedLinalg: EIGH_FULL, EIGH_VALS, HostTuning, factorize, is_eigh, is_qr, is_svd,
-    is_truncating
-using Main.Suite
+using BatchedLinalg: EIGH_FULL, EIGH_VALS, factorize
+using Main.Families, Main.Suite
 
 const SHAPES = [fill((6, 5), 8); (3, 7); (30, 34); (100, 90)]
 const NO_ITERATIONS = HostTuning(sweeps_per_value=0, jacobi_sweeps=0)
@@ -45,10 +44,11 @@ function with_failing(f, names...)
     @test SABOTAGED_CALLS[] > 0
 end
 
-function test_recovery(operation, T=Float64; shapes=SHAPES, keywords...)
+function test_recovery(operation, T=Float64; shapes=SHAPES, tuning=HostTuning(), keywords...)
     blocks = sample_blocks(operation, T, shapes)
     original = deepcopy(blocks)
-    result = factorize(operation, blocks; rule=(maxrank=120,), keywords...)
+    rule = is_truncating(operation) ? (; maxrank=120) : (;)
+    result = factorize(tuned(operation, tuning), blocks; rule..., keywords...)
     test_contract(operation, original, result)
     @test blocks == original
 end
@@ -77,10 +77,10 @@ end
     is_svd(operation) || (is_eigh(operation) && driver == :auto) || continue
     blocks = string.(0:8) .=> sample_blocks(operation, Float64, [(0, 0); SHAPES[1:8]])
     with_failing(keys(FAILING)...) do
-        error = thrown(() -> factorize(operation, blocks; driver, tuning=NO_ITERATIONS))
+        error = thrown(() -> factorize(tuned(operation, NO_ITERATIONS), blocks; driver))
         @test error isa ConvergenceError && error.index == "1"
         @test error.indices == string.(1:8)
-        result = factorize(operation, blocks; driver, tuning=NO_ITERATIONS, on_error=:nan)
+        result = factorize(tuned(operation, NO_ITERATIONS), blocks; driver, on_error=:nan)
         if is_truncating(operation)
             @test isnan(result.error) && all(isempty, values(result[1]))
         else

@@ -3,6 +3,7 @@
 # Runs hostile matrices through every function, kernel and element type, and prints each one that
 # breaks the accuracy contract. A round's seed alone decides its matrices.
 
+include("Families.jl")
 include("HostileMatrices.jl")
 
 using BatchedLinalg, LinearAlgebra, Random
@@ -12,7 +13,7 @@ const BATCH = 2000
 function fuzz(wanted::Int, seed::Int)
     BLAS.set_num_threads(1)
     cases = [(f, operation, T, route, keywords)
-             for (f, operation) in sort!(collect(BatchedLinalg.OPERATIONS); by=last)
+             for (f, operation) in Families.FUNCTIONS
              for T in BatchedLinalg.WORKING_TYPES
              for (route, keywords) in HostileMatrices.cpu_routes(operation)]
     done, wrong, worst = 0, 0, 0.0

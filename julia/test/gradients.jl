@@ -67,7 +67,7 @@ end
                 direction; maxrank=4)
     end
 
-    @testset "truncated SVD, absorb=$absorb" for absorb in (nothing, :left, :right, :both),
+    @testset "svd_trunc, absorb=$absorb" for absorb in (nothing, :left, :right, :both, :inverse),
         normalize in (false, true)
         check_linear_loss(rng, batched_svd_trunc, batched_svd_trunc_pullback,
             gaussians(rng, ComplexF64),
@@ -84,6 +84,26 @@ end
         gradient = pullback((U=[2W * U[1] * extra, nothing], Vh=[nothing, 2extra * Vh[2] * W]))
         @test inner(gradient, direction) ≈
               slope(loss ∘ batched_svd_full, blocks, direction) rtol = 1e-6
+    end
+
+    @testset "padded truncations" begin
+        blocks, direction = gaussians(rng, ComplexF64), gaussians(rng, ComplexF64)
+        check_linear_loss(rng, batched_svd_trunc, batched_svd_trunc_pullback, blocks, direction;
+            maxrank=3, padded=true, normalize=true, absorb=:inverse)
+        stack, direction = (cat(gaussians(rng, Float64, fill((3, 3), 4))...; dims=3) for _ in 1:2)
+        check_linear_loss(rng, batched_svd_trunc, batched_svd_trunc_pullback, stack, direction;
+            maxrank=2, padded=true)
+    end
+
+    @testset "full QR and LQ: the projector on the extra vectors" begin
+        A, direction, G = (randn(rng, ComplexF64, 5, 2) for _ in 1:3)
+        W, extra = Hermitian(randn(rng, ComplexF64, 5, 5)), Diagonal([0, 0, 1, 1, 1])
+        loss((; Q, R)) = real(tr(extra * Q' * W * Q) + dot(G, Q[:, 1:2] + R))
+        (; Q), pullback = batched_qr_full_pullback(A)
+        gQ = 2W * Q * extra + [G zeros(5, 3)]
+        gradient = pullback((Q=gQ, R=G))
+        @test inner(gradient, direction) ≈ slope(loss ∘ batched_qr_full, A, direction) rtol = 1e-6
+        @test batched_lq_full_pullback(transpose(A))[2](transpose.((G, gQ))) ≈ transpose(gradient)
     end
 
     @testset "containers" begin

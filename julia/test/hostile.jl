@@ -1,7 +1,7 @@
 # A short run of what fuzz.jl runs at length.
 
 using Random, Test
-using Main.Suite
+using Main.Families, Main.Suite
 
 include("HostileMatrices.jl")
 

@@ -2,7 +2,8 @@
 
 using BatchedLinalg, LinearAlgebra, Random, SparseArrays, Test
 using BatchedLinalg: SVD_COMPACT
-using Main.Suite
+using BatchedLinalg.CpuRuntime: with_blas_threads
+using Main.Families, Main.Suite
 
 Base.Experimental.@optlevel 0
 
@@ -94,8 +95,8 @@ end
 end
 
 @testset "every way out releases BLAS" begin
-    @test_throws "inside" BatchedLinalg.with_blas_threads(() -> error("inside"), 2)
-    @test_throws InexactError BatchedLinalg.with_blas_threads(Returns(nothing), 2^40)
+    @test_throws "inside" with_blas_threads(() -> error("inside"), 2)
+    @test_throws InexactError with_blas_threads(Returns(nothing), 2^40)
     @test batched_svd_vals(ones(2, 2); driver=:gesvd) ≈ [2, 0]
 end
 

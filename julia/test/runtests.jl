@@ -8,8 +8,8 @@ using Test
 include("Suite.jl")
 using .Suite
 
-const PARTS = ["accuracy", "hostile", "interface", "failures", "allocations", "docs", "gradients",
-    "chain_rules", "lane_widths"]
+const PARTS = ["structure", "new_operation", "accuracy", "hostile", "interface", "failures",
+    "allocations", "docs", "gradients", "chain_rules", "lane_widths"]
 
 @testset "BatchedLinalg" begin
     @testset "$part" for part in (isempty(ARGS) ? PARTS : ARGS)

@@ -7,7 +7,7 @@ first call starts Julia.
 from .eigh import batched_eigh_full, batched_eigh_trunc, batched_eigh_vals
 from .errors import ConvergenceError, DeviceError, NonFiniteError, NotHermitianError, SetupError
 from .planning import Plan, plan
-from .qr import batched_lq_compact, batched_qr_compact
+from .qr import batched_lq_compact, batched_lq_full, batched_qr_compact, batched_qr_full
 from .svd import batched_svd_compact, batched_svd_full, batched_svd_trunc, batched_svd_vals
 from .truncation import truncation_ranks
 
@@ -24,7 +24,9 @@ __all__ = [
     "batched_eigh_trunc",
     "batched_eigh_vals",
     "batched_lq_compact",
+    "batched_lq_full",
     "batched_qr_compact",
+    "batched_qr_full",
     "batched_svd_compact",
     "batched_svd_full",
     "batched_svd_trunc",

@@ -4,7 +4,8 @@ import argparse
 import os
 import sys
 
-from ._runtime import current_session, doctor, install, start
+from . import _doctor
+from ._runtime import current_session, install, start
 from .errors import SetupError
 
 
@@ -27,15 +28,11 @@ def _setup(juliacall: bool) -> int:
 def _main() -> int:
     parser = argparse.ArgumentParser(prog="python -m batched_linalg")
     commands = parser.add_subparsers(dest="command", required=True)
-    commands.add_parser(
-        "doctor", help="report what is in use and check each device; exit with 1 on a problem"
-    )
-    setup = commands.add_parser(
-        "setup", help="install Julia if there is none, compile the core, and print Julia's path"
-    )
+    commands.add_parser("doctor", help="check the setup and each device; exit with 1 on a fault")
+    setup = commands.add_parser("setup", help="install Julia, compile the core, print Julia's path")
     setup.add_argument("--juliacall", action="store_true", help="prepare the juliacall route")
     arguments = parser.parse_args()
-    return doctor.run() if arguments.command == "doctor" else _setup(arguments.juliacall)
+    return _doctor.run() if arguments.command == "doctor" else _setup(arguments.juliacall)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,7 @@
 """What the signatures of the public functions share."""
 
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, Literal, Protocol, TypeAlias, TypedDict, TypeVar
-
-from ._rule import Absorb, RuleKeywords
 
 
 class Shaped(Protocol):
@@ -15,16 +14,33 @@ Key = TypeVar("Key")
 Factors = TypeVar("Factors")
 OnError: TypeAlias = Literal["raise", "nan"]
 Triangle: TypeAlias = Literal["L", "U"] | None
+Absorb: TypeAlias = Literal["left", "right", "both", "inverse"] | None
+Limit: TypeAlias = float | Mapping[Any, float | None] | None
 
 
-class _CommonKeywords(TypedDict, total=False):
+# The keywords that go with each kind of function.
+class Rule(TypedDict, total=False):
+    maxrank: Limit
+    atol: Limit
+    rtol: Limit
+    maxerror: Limit
+    maxrelerror: Limit
+    minrank: Limit
+    multiplet_tol: Limit
+    block_maxrank: int | Iterable[int | None] | Mapping[Any, int | None] | None
+    weights: Iterable[float] | Mapping[Any, float] | None
+    multiplet: Literal["shrink", "grow"]
+    groups: Iterable[Hashable] | Mapping[Any, Hashable] | None
+
+
+class _Common(TypedDict, total=False):
     driver: str
     threads: int | None
     broadening: float | None
     on_error: OnError
 
 
-class Keywords(_CommonKeywords, total=False):
+class Keywords(_Common, total=False):
     out: Any
 
 
@@ -32,22 +48,21 @@ class GaugeKeywords(Keywords, total=False):
     fix_gauge: bool
 
 
-class TruncKeywords(_CommonKeywords, RuleKeywords, total=False):
+class Hermitian(Keywords, total=False):
+    UPLO: Triangle
+
+
+class HermitianGauge(Hermitian, GaugeKeywords): ...
+
+
+class SVDCut(_Common, Rule, total=False):
     fix_gauge: bool
-
-
-class SVDTruncKeywords(TruncKeywords, total=False):
+    padded: bool
     absorb: Absorb
     normalize: bool
 
 
-class EighKeywords(GaugeKeywords, total=False):
-    UPLO: Triangle
-
-
-class EighValsKeywords(Keywords, total=False):
-    UPLO: Triangle
-
-
-class EighTruncKeywords(TruncKeywords, total=False):
+class EighCut(_Common, Rule, total=False):
+    fix_gauge: bool
+    padded: bool
     UPLO: Triangle

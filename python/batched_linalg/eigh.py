@@ -3,19 +3,10 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, Generic, NamedTuple, Unpack, overload
 
-from ._call import factorize
-from ._protocol import Operation
-from ._rule import RuleKeywords
-from ._types import (
-    Array,
-    EighKeywords,
-    EighTruncKeywords,
-    EighValsKeywords,
-    Factors,
-    Key,
-    OnError,
-    Triangle,
-)
+from ._derivatives import eigh
+from ._derivatives.formula import Derivative
+from ._dispatch import Operation, factorize
+from ._types import Array, EighCut, Factors, Hermitian, HermitianGauge, Key, OnError, Rule, Triangle
 
 
 class EighResult(NamedTuple, Generic[Factors]):
@@ -33,18 +24,23 @@ class TruncatedEighResult(NamedTuple, Generic[Factors]):
     error: Any
 
 
+EIGH_FULL = Operation("eigh_full", EighResult, Derivative("eigh_full", eigh))
+EIGH_VALS = Operation[Any]("eigh_vals", None, EIGH_FULL.derivative)
+EIGH_TRUNC = Operation("eigh_trunc", TruncatedEighResult, Derivative("eigh_by_magnitude", eigh))
+
+
 @overload
-def batched_eigh_full(blocks: Array, **keywords: Unpack[EighKeywords]) -> EighResult[Array]: ...
+def batched_eigh_full(blocks: Array, **keywords: Unpack[HermitianGauge]) -> EighResult[Array]: ...
 @overload
 def batched_eigh_full(
-    blocks: Mapping[Key, Array], **keywords: Unpack[EighKeywords]
+    blocks: Mapping[Key, Array], **keywords: Unpack[HermitianGauge]
 ) -> EighResult[dict[Key, Array]]: ...
 @overload
 def batched_eigh_full(
-    blocks: Iterable[Array], **keywords: Unpack[EighKeywords]
+    blocks: Iterable[Array], **keywords: Unpack[HermitianGauge]
 ) -> EighResult[list[Array]]: ...
 @overload
-def batched_eigh_full(blocks: object, **keywords: Unpack[EighKeywords]) -> EighResult[Any]: ...
+def batched_eigh_full(blocks: object, **keywords: Unpack[HermitianGauge]) -> EighResult[Any]: ...
 def batched_eigh_full(
     blocks: Any,
     *,
@@ -62,25 +58,20 @@ def batched_eigh_full(
     its Hermitian part; any other raises `NotHermitianError`. With `UPLO="L"` or `"U"`, only that
     triangle is read, as in NumPy. Containers and other keywords are as in `batched_svd_compact`.
     """
-    return EighResult._make(
-        factorize(
-            Operation.EIGH_FULL, blocks, driver, threads, broadening, on_error, fix_gauge, out, UPLO
-        )
-    )
+    own = {"fix_gauge": fix_gauge, "UPLO": UPLO}
+    return factorize(EIGH_FULL, blocks, threads, out, driver, broadening, on_error, **own)
 
 
 @overload
-def batched_eigh_vals(blocks: Array, **keywords: Unpack[EighValsKeywords]) -> Array: ...
+def batched_eigh_vals(blocks: Array, **keywords: Unpack[Hermitian]) -> Array: ...
 @overload
 def batched_eigh_vals(
-    blocks: Mapping[Key, Array], **keywords: Unpack[EighValsKeywords]
+    blocks: Mapping[Key, Array], **keywords: Unpack[Hermitian]
 ) -> dict[Key, Array]: ...
 @overload
-def batched_eigh_vals(
-    blocks: Iterable[Array], **keywords: Unpack[EighValsKeywords]
-) -> list[Array]: ...
+def batched_eigh_vals(blocks: Iterable[Array], **keywords: Unpack[Hermitian]) -> list[Array]: ...
 @overload
-def batched_eigh_vals(blocks: object, **keywords: Unpack[EighValsKeywords]) -> Any: ...
+def batched_eigh_vals(blocks: object, **keywords: Unpack[Hermitian]) -> Any: ...
 def batched_eigh_vals(
     blocks: Any,
     *,
@@ -92,27 +83,21 @@ def batched_eigh_vals(
     UPLO: Triangle = None,
 ) -> Any:
     """The eigenvalues of each Hermitian block, ascending. No vectors are computed."""
-    return factorize(
-        Operation.EIGH_VALS, blocks, driver, threads, broadening, on_error, out=out, uplo=UPLO
-    )[0]
+    return factorize(EIGH_VALS, blocks, threads, out, driver, broadening, on_error, UPLO=UPLO)
 
 
 @overload
-def batched_eigh_trunc(
-    blocks: Array, **keywords: Unpack[EighTruncKeywords]
-) -> TruncatedEighResult[Any]: ...
+def batched_eigh_trunc(blocks: Array, **keywords: Unpack[EighCut]) -> TruncatedEighResult[Any]: ...
 @overload
 def batched_eigh_trunc(
-    blocks: Mapping[Key, Array], **keywords: Unpack[EighTruncKeywords]
+    blocks: Mapping[Key, Array], **keywords: Unpack[EighCut]
 ) -> TruncatedEighResult[dict[Key, Array]]: ...
 @overload
 def batched_eigh_trunc(
-    blocks: Iterable[Array], **keywords: Unpack[EighTruncKeywords]
+    blocks: Iterable[Array], **keywords: Unpack[EighCut]
 ) -> TruncatedEighResult[list[Array]]: ...
 @overload
-def batched_eigh_trunc(
-    blocks: object, **keywords: Unpack[EighTruncKeywords]
-) -> TruncatedEighResult[Any]: ...
+def batched_eigh_trunc(blocks: object, **keywords: Unpack[EighCut]) -> TruncatedEighResult[Any]: ...
 def batched_eigh_trunc(
     blocks: Any,
     *,
@@ -122,23 +107,13 @@ def batched_eigh_trunc(
     broadening: float | None = None,
     on_error: OnError = "raise",
     UPLO: Triangle = None,
-    **rule: Unpack[RuleKeywords],
+    padded: bool = False,
+    **rule: Unpack[Rule],
 ) -> TruncatedEighResult[Any]:
     """Keep the eigenvalues of largest magnitude of all blocks together, and their vectors.
 
     `D` comes by descending magnitude, signs kept. `truncation_ranks` lists the keywords of the
     `rule`, and `batched_svd_compact` the others.
     """
-    return TruncatedEighResult._make(
-        factorize(
-            Operation.EIGH_TRUNC,
-            blocks,
-            driver,
-            threads,
-            broadening,
-            on_error,
-            fix_gauge,
-            uplo=UPLO,
-            rule=rule,
-        )
-    )
+    own = {"fix_gauge": fix_gauge, "UPLO": UPLO, "padded": padded}
+    return factorize(EIGH_TRUNC, blocks, threads, None, driver, broadening, on_error, **own, **rule)

@@ -1,7 +1,6 @@
 """What a call would do, without doing it."""
 
 import operator
-import struct
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
@@ -10,23 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from . import eigh, qr, svd
 from ._arrays import numpy
-from ._arrays.library import Shape, UnreadableError
-from ._blocks import Container, Stacked, check_one_batch_axis, unwrap
-from ._failures import public_error
-from ._keywords import driver_number, thread_count
-from ._outputs import FACTORS, TRUNCATING, factor_shapes
-from ._protocol import HOST, Device, DType, Operation, Platform, Strided, core, pack_request
-
-# By operation. The functions that return values alone have no tuple.
-_RESULTS: tuple[Any, ...] = (
-    svd.SVDResult, svd.SVDResult, None, svd.TruncatedSVDResult,
-    eigh.EighResult, None, eigh.TruncatedEighResult,
-    qr.QRResult, qr.LQResult,
-)  # fmt: skip
-
-_ROW = struct.Struct("24s3q")  # kernel, blocks, rows, columns
+from ._arrays.library import HOST, Device, DType, Platform, Shape, UnreadableError
+from ._call.containers import Container, Stacked, unwrap
+from ._call.keywords import parse
+from ._call.outputs import output_shapes
+from ._call.protocol import PLAN_ROW, SUMMARY
+from ._call.run import Call, summarize
+from ._call.thread_count import thread_count
+from ._dispatch import OPERATIONS
 
 
 @dataclass(frozen=True)
@@ -45,7 +36,7 @@ class Plan:
     def __str__(self) -> str:
         groups: Counter[tuple[str, str]] = Counter()
         blocks: Counter[tuple[str, str]] = Counter()
-        for name, count, rows, cols in _ROW.iter_unpack(self._rows):
+        for name, count, rows, cols in PLAN_ROW.iter_unpack(self._rows):
             key = (name.rstrip(b"\0").decode(), f"{rows}x{cols}")
             groups[key] += 1
             blocks[key] += count
@@ -67,6 +58,7 @@ def plan(
     driver: str = "auto",
     threads: int | None = None,
     device: Any = "cpu",
+    **options: Any,
 ) -> Plan:
     """The `Plan` for a call, made by the code that plans the real one. Nothing is factored.
 
@@ -76,27 +68,22 @@ def plan(
         dtype: The blocks' dtype, of NumPy or torch.
         device: "cpu", "cuda", "rocm", "cuda:1" and so on, or a device of torch or CuPy. A GPU has
             to be present, because its memory and libraries decide the plan.
+        options: Other keywords of the function, such as `maxrank` and `padded`.
     """
-    operation = _operation(function)
-    container, items = _unwrap_shapes(shapes)
-    if operation in TRUNCATING:
-        check_one_batch_axis(container)
-    request = pack_request(
-        operation, _dtype(dtype), driver_number(driver), True, thread_count(threads), 0, False,
-        container.count, 0, *_device(device),
-    )  # fmt: skip
-    results: list[Any] = []
-    if status := core().plan(request, Strided(0, [0] * len(items), items, []), [], None, results):
-        raise public_error(status, results, container)
-    return Plan(_result_shapes(operation, container, items), *results)
-
-
-def _operation(function: Callable[..., Any] | str) -> Operation:
     name = function if isinstance(function, str) else getattr(function, "__name__", "")
-    try:
-        return Operation[name.removeprefix("batched_").upper()]
-    except KeyError:
-        raise ValueError(f"function must be a batched_ function, not {function!r}") from None
+    if not (operation := OPERATIONS.get(name.removeprefix("batched_").lower())):
+        raise ValueError(f"function must be a batched_ function, not {function!r}")
+    container, items = _unwrap_shapes(shapes)
+    common = (driver, options.pop("broadening", None), options.pop("on_error", "raise"))
+    keywords = parse(operation.name, container, options, *common)
+    call = Call(keywords, thread_count(threads), container)
+    description, stacks = keywords.description, call.gives_stacks()
+    summary, rows, widths = summarize(call, items, _dtype(dtype), _device(device))
+    outputs = output_shapes(description, items, widths, stacks)
+    fields = [own[0] if stacks else container.wrap(own) for own in outputs]
+    result = operation.as_result(fields + [()] * description.decides_ranks)
+    workspace_bytes, flops = SUMMARY.unpack(summary)
+    return Plan(result, workspace_bytes, flops, rows)
 
 
 def _unwrap_shapes(shapes: Any) -> tuple[Container, list[Shape]]:
@@ -139,14 +126,3 @@ def _device(device: Any) -> Device:
     torch, cupy = None if of_cupy else sys.modules.get("torch"), sys.modules.get("cupy")
     is_rocm = kind == "rocm" or (torch and torch.version.hip) or (cupy and cupy.cuda.runtime.is_hip)
     return Device(Platform.ROCM if is_rocm else Platform.CUDA, int(ordinal or 0), 0)
-
-
-def _result_shapes(operation: Operation, container: Container, items: list[Shape]) -> Any:
-    truncating = operation in TRUNCATING
-    keeps_stack = isinstance(container, Stacked) and not truncating
-    if isinstance(container, Stacked) and truncating:
-        items = [items[0][-2:]] * container.count
-    per_factor = (factor_shapes(operation, factor, items, None) for factor in FACTORS[operation])
-    fields = [shapes[0] if keeps_stack else container.wrap(shapes) for shapes in per_factor]
-    result = _RESULTS[operation]
-    return result._make([*fields, ()] if truncating else fields) if result else fields[0]

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, Generic, NamedTuple, Unpack, overload
 
-from ._call import factorize
-from ._protocol import Operation
+from ._derivatives import qr
+from ._derivatives.formula import Derivative, Transposed
+from ._dispatch import Operation, factorize
 from ._types import Array, Factors, Key, Keywords, OnError
 
 
@@ -20,6 +21,12 @@ class LQResult(NamedTuple, Generic[Factors]):
 
     L: Factors
     Q: Factors
+
+
+QR_COMPACT = Operation("qr_compact", QRResult, Derivative("qr_compact", qr))
+LQ_COMPACT = Operation("lq_compact", LQResult, Derivative("lq_compact", Transposed(qr)))
+QR_FULL = Operation("qr_full", QRResult, Derivative("qr_full", qr))
+LQ_FULL = Operation("lq_full", LQResult, Derivative("lq_full", Transposed(qr)))
 
 
 @overload
@@ -48,9 +55,7 @@ def batched_qr_compact(
     With k = min(m, n), `Q` is m×k with orthonormal columns, and `R` is k×n and upper triangular,
     with a real diagonal ≥ 0. Containers and keywords are as in `batched_svd_compact`.
     """
-    return QRResult._make(
-        factorize(Operation.QR_COMPACT, blocks, driver, threads, broadening, on_error, out=out)
-    )
+    return factorize(QR_COMPACT, blocks, threads, out, driver, broadening, on_error)
 
 
 @overload
@@ -79,6 +84,54 @@ def batched_lq_compact(
     With k = min(m, n), `L` is m×k and lower triangular, with a real diagonal ≥ 0, and `Q` is k×n
     with orthonormal rows. Containers and keywords are as in `batched_svd_compact`.
     """
-    return LQResult._make(
-        factorize(Operation.LQ_COMPACT, blocks, driver, threads, broadening, on_error, out=out)
-    )
+    return factorize(LQ_COMPACT, blocks, threads, out, driver, broadening, on_error)
+
+
+@overload
+def batched_qr_full(blocks: Array, **keywords: Unpack[Keywords]) -> QRResult[Array]: ...
+@overload
+def batched_qr_full(
+    blocks: Mapping[Key, Array], **keywords: Unpack[Keywords]
+) -> QRResult[dict[Key, Array]]: ...
+@overload
+def batched_qr_full(
+    blocks: Iterable[Array], **keywords: Unpack[Keywords]
+) -> QRResult[list[Array]]: ...
+@overload
+def batched_qr_full(blocks: object, **keywords: Unpack[Keywords]) -> QRResult[Any]: ...
+def batched_qr_full(
+    blocks: Any,
+    *,
+    driver: str = "auto",
+    threads: int | None = None,
+    out: Any = None,
+    broadening: float | None = None,
+    on_error: OnError = "raise",
+) -> QRResult[Any]:
+    """Like `batched_qr_compact`, but `Q` is m×m and `R` is m×n."""
+    return factorize(QR_FULL, blocks, threads, out, driver, broadening, on_error)
+
+
+@overload
+def batched_lq_full(blocks: Array, **keywords: Unpack[Keywords]) -> LQResult[Array]: ...
+@overload
+def batched_lq_full(
+    blocks: Mapping[Key, Array], **keywords: Unpack[Keywords]
+) -> LQResult[dict[Key, Array]]: ...
+@overload
+def batched_lq_full(
+    blocks: Iterable[Array], **keywords: Unpack[Keywords]
+) -> LQResult[list[Array]]: ...
+@overload
+def batched_lq_full(blocks: object, **keywords: Unpack[Keywords]) -> LQResult[Any]: ...
+def batched_lq_full(
+    blocks: Any,
+    *,
+    driver: str = "auto",
+    threads: int | None = None,
+    out: Any = None,
+    broadening: float | None = None,
+    on_error: OnError = "raise",
+) -> LQResult[Any]:
+    """Like `batched_lq_compact`, but `L` is m×n and `Q` is n×n."""
+    return factorize(LQ_FULL, blocks, threads, out, driver, broadening, on_error)

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, Generic, NamedTuple, Unpack, overload
 
-from ._call import factorize
-from ._protocol import Operation
-from ._rule import Absorb, RuleKeywords
-from ._types import Array, Factors, GaugeKeywords, Key, Keywords, OnError, SVDTruncKeywords
+from ._derivatives import svd
+from ._derivatives.formula import Derivative
+from ._dispatch import Operation, factorize
+from ._types import Absorb, Array, Factors, GaugeKeywords, Key, Keywords, OnError, Rule, SVDCut
 
 
 class SVDResult(NamedTuple, Generic[Factors]):
@@ -24,6 +24,12 @@ class TruncatedSVDResult(NamedTuple, Generic[Factors]):
     S: Factors
     Vh: Factors
     error: Any
+
+
+SVD_COMPACT = Operation("svd_compact", SVDResult, Derivative("svd_compact", svd))
+SVD_FULL = Operation("svd_full", SVDResult, Derivative("svd_full", svd))
+SVD_VALS = Operation[Any]("svd_vals", None, SVD_COMPACT.derivative)
+SVD_TRUNC = Operation("svd_trunc", TruncatedSVDResult, SVD_COMPACT.derivative)
 
 
 @overload
@@ -68,11 +74,8 @@ def batched_svd_compact(
         NonFiniteError: A block holds NaN or Inf, or its result overflows.
         ConvergenceError: Neither the driver nor its fallback converged.
     """
-    return SVDResult._make(
-        factorize(
-            Operation.SVD_COMPACT, blocks, driver, threads, broadening, on_error, fix_gauge, out
-        )
-    )
+    own = {"fix_gauge": fix_gauge}
+    return factorize(SVD_COMPACT, blocks, threads, out, driver, broadening, on_error, **own)
 
 
 @overload
@@ -98,9 +101,8 @@ def batched_svd_full(
     on_error: OnError = "raise",
 ) -> SVDResult[Any]:
     """Like `batched_svd_compact`, but `U` is m×m and `Vh` is n×n. `S` has min(m, n) values."""
-    return SVDResult._make(
-        factorize(Operation.SVD_FULL, blocks, driver, threads, broadening, on_error, fix_gauge, out)
-    )
+    own = {"fix_gauge": fix_gauge}
+    return factorize(SVD_FULL, blocks, threads, out, driver, broadening, on_error, **own)
 
 
 @overload
@@ -123,25 +125,21 @@ def batched_svd_vals(
     on_error: OnError = "raise",
 ) -> Any:
     """The singular values of each block, descending. No vectors are computed."""
-    return factorize(Operation.SVD_VALS, blocks, driver, threads, broadening, on_error, out=out)[0]
+    return factorize(SVD_VALS, blocks, threads, out, driver, broadening, on_error)
 
 
 @overload
-def batched_svd_trunc(
-    blocks: Array, **keywords: Unpack[SVDTruncKeywords]
-) -> TruncatedSVDResult[Any]: ...
+def batched_svd_trunc(blocks: Array, **keywords: Unpack[SVDCut]) -> TruncatedSVDResult[Any]: ...
 @overload
 def batched_svd_trunc(
-    blocks: Mapping[Key, Array], **keywords: Unpack[SVDTruncKeywords]
+    blocks: Mapping[Key, Array], **keywords: Unpack[SVDCut]
 ) -> TruncatedSVDResult[dict[Key, Array]]: ...
 @overload
 def batched_svd_trunc(
-    blocks: Iterable[Array], **keywords: Unpack[SVDTruncKeywords]
+    blocks: Iterable[Array], **keywords: Unpack[SVDCut]
 ) -> TruncatedSVDResult[list[Array]]: ...
 @overload
-def batched_svd_trunc(
-    blocks: object, **keywords: Unpack[SVDTruncKeywords]
-) -> TruncatedSVDResult[Any]: ...
+def batched_svd_trunc(blocks: object, **keywords: Unpack[SVDCut]) -> TruncatedSVDResult[Any]: ...
 def batched_svd_trunc(
     blocks: Any,
     *,
@@ -152,7 +150,8 @@ def batched_svd_trunc(
     on_error: OnError = "raise",
     absorb: Absorb = None,
     normalize: bool = False,
-    **rule: Unpack[RuleKeywords],
+    padded: bool = False,
+    **rule: Unpack[Rule],
 ) -> TruncatedSVDResult[Any]:
     """Keep the largest singular values of all blocks together, and their vectors.
 
@@ -162,19 +161,9 @@ def batched_svd_trunc(
     Args:
         normalize: Scale each group's kept values to a 2-norm of 1. `error` stays as it was.
         absorb: Then multiply them into `U` ("left"), into `Vh` ("right"), or their roots into
-            each ("both").
+            each ("both"). "inverse" divides each by the roots, and gives zeros for a zero value.
+        padded: Give each block the most columns that the rule could keep of it, with zeros for the
+            discarded ones. Shapes then do not depend on the data, and a stack stays a stack.
     """
-    return TruncatedSVDResult._make(
-        factorize(
-            Operation.SVD_TRUNC,
-            blocks,
-            driver,
-            threads,
-            broadening,
-            on_error,
-            fix_gauge,
-            rule=rule,
-            absorb=absorb,
-            normalize=normalize,
-        )
-    )
+    own = {"fix_gauge": fix_gauge, "absorb": absorb, "normalize": normalize, "padded": padded}
+    return factorize(SVD_TRUNC, blocks, threads, None, driver, broadening, on_error, **own, **rule)

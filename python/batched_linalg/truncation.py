@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Generic, NamedTuple, Unpack, overload
 
 from ._arrays import library_of
-from ._blocks import unwrap
-from ._compiler import hidden_from_compiler
-from ._decision import decide
-from ._inputs import common_dtype, prepare
-from ._rule import RuleKeywords, parse_rule
-from ._types import Factors, Key, Shaped
+from ._call.containers import unwrap
+from ._call.inputs import common_dtype, prepare
+from ._call.keywords import parse
+from ._call.run import Call, decide
+from ._dispatch import hidden_from_compiler
+from ._types import Factors, Key, Rule, Shaped
 
 
 class RanksResult(NamedTuple, Generic[Factors]):
@@ -20,16 +20,14 @@ class RanksResult(NamedTuple, Generic[Factors]):
 
 
 @overload
-def truncation_ranks(spectra: Shaped, **rule: Unpack[RuleKeywords]) -> RanksResult[Any]: ...
+def truncation_ranks(spectra: Shaped, **rule: Unpack[Rule]) -> RanksResult[Any]: ...
 @overload
 def truncation_ranks(
-    spectra: Mapping[Key, Any], **rule: Unpack[RuleKeywords]
+    spectra: Mapping[Key, Any], **rule: Unpack[Rule]
 ) -> RanksResult[dict[Key, int]]: ...
 @overload
-def truncation_ranks(
-    spectra: Iterable[Any], **rule: Unpack[RuleKeywords]
-) -> RanksResult[list[int]]: ...
-def truncation_ranks(spectra: Any, **rule: Unpack[RuleKeywords]) -> RanksResult[Any]:
+def truncation_ranks(spectra: Iterable[Any], **rule: Unpack[Rule]) -> RanksResult[list[int]]: ...
+def truncation_ranks(spectra: Any, **rule: Unpack[Rule]) -> RanksResult[Any]:
     """Decide how many values each block keeps.
 
     `spectra` is a container of real vectors, ranked by magnitude over all blocks together; equal
@@ -45,15 +43,17 @@ def truncation_ranks(spectra: Any, **rule: Unpack[RuleKeywords]) -> RanksResult[
 
     With `weights`, one per block, each value counts that much against the ranks, and its square in
     `error`. With `groups`, one label per block, each group is cut on its own, `error` is a dict by
-    label, and `maxrank` may be one too.
+    label, and each limit may be one too.
     """
     return RanksResult._make(_rank(spectra, rule))
 
 
 @hidden_from_compiler
-def _rank(spectra: Any, keywords: RuleKeywords) -> tuple[Any, Any]:
+def _rank(spectra: Any, rule: Rule) -> tuple[Any, Any]:
     container, items = unwrap(spectra, 1)
-    rule = parse_rule(container, keywords)
+    keywords = parse("truncation_ranks", container, dict(rule), "auto", None, "raise")
+    call = Call(keywords, 1, container)
+    call.gives_stacks()  # refuses several batch axes
     library = library_of(items[0] if items else None)
     library.refuse_tracing()
     with library.in_use():
@@ -62,9 +62,9 @@ def _rank(spectra: Any, keywords: RuleKeywords) -> tuple[Any, Any]:
         if dtype != dtype.real_type:
             raise TypeError("spectra must be real; pass their magnitudes")
         if library.needs_derivatives(arrays):
-            from . import _autograd
+            from . import _torch
 
-            ranks, errors = _autograd.decide(rule, container, arrays)
+            ranks, errors = _torch.decide(call, arrays)
         else:
-            ranks, errors = decide(rule, container, library, arrays)
-    return container.wrap(ranks), rule.public_error(errors)
+            ranks, errors = decide(call, library, arrays)
+    return container.wrap(ranks), call.keywords.public_error(errors)

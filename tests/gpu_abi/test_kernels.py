@@ -8,7 +8,8 @@ import pytest
 
 from gpu_abi.toolkits import REAL_LIBRARIES, ROOT
 
-KERNELS = ROOT / "julia/src/gpu/kernels"
+SOURCES = ROOT / "julia/src"
+FIRST = ("arithmetic.cuh", "cooperation.cuh")
 # These ask for shared memory up to the device's limit, and the others for less than 1 KiB.
 FILL_SHARED_MEMORY = ("jacobi_svd", "householder_qr")
 ELEMENT_TYPES = [(real, is_complex) for real in ("float", "double") for is_complex in (0, 1)]
@@ -16,10 +17,11 @@ ELEMENT_TYPES = [(real, is_complex) for real in ("float", "double") for is_compl
 
 def compile_kernels(prefix, library, real, is_complex, *options):
     """The kernels' names, and the compiler's log."""
-    paths = [*sorted(KERNELS.glob("*.cuh")), *sorted(KERNELS.glob("*.cu"))]
+    headers = sorted(SOURCES.rglob("*.cuh"), key=lambda path: (path.name not in FIRST, path.name))
+    paths = [*headers, *sorted(SOURCES.rglob("*.cu"))]
     source = "".join(path.read_text() for path in paths)
-    names = re.findall(r"__global__ void __launch_bounds__\(.*?\)\s+(\w+)", source)
-    assert len(names) == source.count("__global__") > 0
+    names = re.findall(r"\bKERNEL (\w+)\(", source)
+    assert names and source.count("__global__") == 1
 
     compiler, program, size = ctypes.CDLL(library), c_void_p(), c_size_t()
     compiler[f"{prefix}CreateProgram"](byref(program), source.encode(), b"all.cu", 0, None, None)

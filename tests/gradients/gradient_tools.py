@@ -46,6 +46,10 @@ def as_vector_function(function, **keywords):
         result = function(blocks, **keywords)
         if function is bl.batched_svd_full:
             result = list(map(_with_projectors, *result))
+        elif function is bl.batched_qr_full:
+            result = list(map(_with_projector, *result))
+        elif function is bl.batched_lq_full:
+            result = [_with_projector(Q.mT, L.mT) for L, Q in zip(*result, strict=True)]
         return joined(result)
 
     return mapped
@@ -55,6 +59,11 @@ def _with_projectors(U, S, Vh):
     k = S.shape[-1]
     left, right = U[..., k:], Vh[..., k:, :]
     return U[..., :k], S, Vh[..., :k, :], left @ left.mH, right.mH @ right
+
+
+def _with_projector(Q, R):
+    k = min(R.shape[-2:])
+    return Q[..., :k], R, Q[..., k:] @ Q[..., k:].mH
 
 
 def as_loss(vector_function):

@@ -3,7 +3,7 @@
 import batched_linalg as bl
 import numpy as np
 import pytest
-from batched_linalg._autograd import direct
+from batched_linalg._torch import direct
 from support.kinds import DTYPES, epsilon, gaussian, matrix_of_kind
 
 torch = pytest.importorskip("torch")
@@ -39,7 +39,7 @@ def test_the_core_agrees_with_the_formulas(rng, monkeypatch, call, broadening, d
     expected = torch.autograd.grad(
         outputs, blocks, cotangents, create_graph=True, allow_unused=True
     )
-    monkeypatch.setattr(direct, "_pull_by_formulas", None)
+    monkeypatch.setattr(direct, "_as_stacks", None)
     for found, wanted in zip(
         torch.autograd.grad(outputs, blocks, cotangents), expected, strict=True
     ):

@@ -4,8 +4,9 @@ import warnings
 
 import numpy as np
 import pytest
+from batched_linalg import _doctor as doctor
 from batched_linalg import _runtime
-from batched_linalg._runtime import doctor, self_check
+from batched_linalg._doctor import self_check
 
 
 def test_a_healthy_machine(capsys, monkeypatch):

@@ -49,7 +49,7 @@ def test_the_first_call_is_on_a_thread_that_ends(direct):
 def test_late_threads_delegate_and_leave_nothing_in_julia(route):
     code = """
     import gc, weakref
-    from batched_linalg._outputs import OutputHooks
+    from batched_linalg._call.outputs import OutputHooks
 
     work()
     bl._runtime.threads.ADOPTION_LIMIT = 0

@@ -1,4 +1,6 @@
-"""The nine factorizations as one table, so that a test can run over all of them."""
+"""The factorizations as one table, so that a test can run over all of them."""
+
+from functools import partial
 
 import batched_linalg as bl
 import numpy as np
@@ -17,11 +19,14 @@ FIELDS = {
     bl.batched_eigh_trunc: ("D", "V", "error"),
     bl.batched_qr_compact: ("Q", "R"),
     bl.batched_lq_compact: ("L", "Q"),
+    bl.batched_qr_full: ("Q", "R"),
+    bl.batched_lq_full: ("L", "Q"),
 }
 FUNCTIONS = tuple(FIELDS)
 TRUNCATING = (bl.batched_svd_trunc, bl.batched_eigh_trunc)
 WITH_OUT = tuple(function for function in FUNCTIONS if function not in TRUNCATING)
 EIGH = (bl.batched_eigh_full, bl.batched_eigh_vals, bl.batched_eigh_trunc)
+WITH_SQUARE_FACTOR = (bl.batched_svd_full, bl.batched_qr_full, bl.batched_lq_full)
 GAUGED = {
     bl.batched_svd_compact: "U",
     bl.batched_svd_full: "U",
@@ -32,7 +37,7 @@ GAUGED = {
 
 _CHECKS = {
     bl.batched_svd_compact: residuals.check_svd,
-    bl.batched_svd_full: lambda *arrays, **more: residuals.check_svd(*arrays, full=True, **more),
+    bl.batched_svd_full: partial(residuals.check_svd, full=True),
     bl.batched_svd_vals: residuals.check_singular_values,
     bl.batched_svd_trunc: residuals.check_truncated_svd,
     bl.batched_eigh_full: residuals.check_eigh,
@@ -40,6 +45,8 @@ _CHECKS = {
     bl.batched_eigh_trunc: residuals.check_truncated_eigh,
     bl.batched_qr_compact: residuals.check_qr,
     bl.batched_lq_compact: residuals.check_lq,
+    bl.batched_qr_full: partial(residuals.check_qr, full=True),
+    bl.batched_lq_full: partial(residuals.check_lq, full=True),
 }
 
 

@@ -142,16 +142,17 @@ def check_truncated_eigh(block, D, V, *, error=None):
     )
 
 
-def check_qr(block, Q, R):
-    return _check_triangular(block, Q, R, lambda matrix: matrix)
+def check_qr(block, Q, R, *, full=False):
+    return _check_triangular(block, Q, R, lambda matrix: matrix, full)
 
 
-def check_lq(block, L, Q):
-    return _check_triangular(block, Q.T, L.T, np.transpose)
+def check_lq(block, L, Q, *, full=False):
+    return _check_triangular(block, Q.T, L.T, np.transpose, full)
 
 
-def _check_triangular(block, Q, R, orient):
-    stick, (m, n), k = Yardstick(block), orient(block).shape, min(block.shape)
+def _check_triangular(block, Q, R, orient, full):
+    stick, (m, n) = Yardstick(block), orient(block).shape
+    k = m if full else min(m, n)
     stick.expect(Q, (m, k))
     stick.expect(R, (k, n))
     assert not np.tril(R, -1).any(), "the factor is not triangular"

@@ -4,7 +4,7 @@ import math
 from fractions import Fraction
 
 
-def reference_ranks(spectra, *, groups=None, maxrank=None, **rule):
+def reference_ranks(spectra, *, groups=None, **rule):
     """Each block's rank, and the error: a number, or with `groups` a dict."""
     labels = groups or [None] * len(spectra)
     ranks, errors = [0] * len(spectra), {None: 0.0} if groups is None else {}
@@ -16,8 +16,8 @@ def reference_ranks(spectra, *, groups=None, maxrank=None, **rule):
             if labels[block] == label
         ]
         values.sort(key=lambda entry: (-entry[0], entry[1]))
-        own_maxrank = maxrank[label] if isinstance(maxrank, dict) else maxrank
-        kept, errors[label] = _cut(values, len(spectra), own_maxrank, **rule)
+        own = {name: x[label] if isinstance(x, dict) else x for name, x in rule.items()}
+        kept, errors[label] = _cut(values, len(spectra), **own)
         for _, block in kept:
             ranks[block] += 1
     return ranks, errors[None] if groups is None else errors
@@ -26,7 +26,7 @@ def reference_ranks(spectra, *, groups=None, maxrank=None, **rule):
 def _cut(
     values,
     count,
-    maxrank,
+    maxrank=None,
     atol=None,
     rtol=None,
     maxerror=None,

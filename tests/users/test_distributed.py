@@ -191,7 +191,7 @@ def test_a_killed_worker_costs_only_what_cannot_be_recomputed(client, blocks):
         def die(*_, **__):
             os.kill(os.getpid(), signal.SIGKILL)
 
-        bl.svd.factorize = die
+        bl.distributed._worker.run = die
 
     victim = min(client.nthreads())
     given = spread(client, blocks[:4]) + blocks[4:] + blocks
@@ -232,3 +232,18 @@ def test_eigh_judges_noise_by_blocks_on_other_workers(client):
     assert error["a"] == 0 and np.isnan(error["b"])
     D, _, _ = remote.batched_eigh_trunc([lower], client=client, UPLO="L")
     assert_allclose(D[0].result(), [9, 1])
+
+
+@pytest.mark.parametrize("name", [x for x in remote.__all__ if "svd" not in x and "eigh" not in x])
+def test_the_other_factorizations(client, blocks, name):
+    result = getattr(remote, name)(spread(client, blocks[:4]) + blocks[4:], client=client)
+    assert_same_result(result, getattr(bl, name)(blocks))
+
+
+@pytest.mark.parametrize("padded", [False, True])
+def test_inverse_roots_and_limits_per_group(client, blocks, padded):
+    blocks[4][:] = 0
+    rule = {"maxrank": {"a": 5, "b": None}, "rtol": {"a": 0.1, "b": None}}
+    rule |= {"groups": list("ababbab"), "absorb": "inverse", "padded": padded}
+    result = remote.batched_svd_trunc(spread(client, blocks), client=client, **rule)
+    assert_same_result(result, bl.batched_svd_trunc(blocks, **rule))

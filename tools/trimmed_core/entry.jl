@@ -2,4 +2,5 @@
 
 include("../../julia/src/BatchedLinalg.jl")
 
-Base.@ccallable batched_linalg_connect()::Ptr{Cvoid} = BatchedLinalg.connect_pointer()
+Base.@ccallable batched_linalg_entry_points()::Ptr{Cvoid} =
+    BatchedLinalg.PythonBinding.entry_points()

@@ -5,7 +5,7 @@ import functools
 import os
 from types import SimpleNamespace
 
-from batched_linalg import _protocol
+from batched_linalg._call import protocol
 from batched_linalg._runtime import process_state
 
 
@@ -16,13 +16,13 @@ def start() -> int:
         julia = ctypes.PyDLL(os.path.join(folder, "libjulia.so"), ctypes.RTLD_GLOBAL)
         options = ctypes.pointer((ctypes.c_char_p * 3)(b"julia", b"--handle-signals=no"))
         julia.jl_parse_opts(ctypes.byref(ctypes.c_int(2)), ctypes.byref(options))
-        connect = ctypes.PyDLL(os.path.join(folder, "core.so")).batched_linalg_connect
-        connect.restype = ctypes.c_void_p
-        address = int(connect())
+        entry_points = ctypes.PyDLL(os.path.join(folder, "core.so")).batched_linalg_entry_points
+        entry_points.restype = ctypes.c_void_p
+        address = int(entry_points())
         julia.jl_gc_enable(0)
     return address
 
 
-_protocol.start = start
+protocol.start = start
 # The trimmed runtime adopts each calling thread by itself.
-_protocol.calling_threads = lambda: SimpleNamespace(admit=lambda: True, run=lambda call: call())
+protocol.calling_threads = lambda: SimpleNamespace(admit=lambda: True, run=lambda call: call())

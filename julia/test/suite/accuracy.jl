@@ -27,21 +27,21 @@ end
     test_accuracy(backend; types=TYPES, drivers=all of the platform's, tuning=the host's)
 """
 function test_accuracy(backend::Backend; types=TYPES, drivers=SVD_DRIVERS[backend.platform],
-    tuning=BatchedLinalg.HostTuning())
+    tuning=HostTuning())
     @testset "$T" for T in types
         tables = [kind_table(T, hermitian, backend.scale) for hermitian in (false, true)]
         @testset "$f $driver" for (f, operation) in FUNCTIONS,
-            driver in (BatchedLinalg.is_svd(operation) ? drivers : drivers ∩ (:auto, :host))
+            driver in (is_svd(operation) ? drivers : drivers ∩ (:auto, :host))
 
-            labels, blocks = tables[1+BatchedLinalg.is_eigh(operation)]
+            labels, blocks = tables[1+is_eigh(operation)]
             # Each block is cut on its own scale.
             halves = Int[cld(minimum(size(A)), 2) for A in blocks]
-            rule = (groups=1:length(blocks), block_maxrank=halves)
-            result = BatchedLinalg.factorize(operation, map(backend.to_device, blocks);
-                driver, rule, tuning)
+            rule = is_truncating(operation) ? (groups=1:length(blocks), block_maxrank=halves) : (;)
+            result = BatchedLinalg.factorize(tuned(operation, tuning),
+                map(backend.to_device, blocks); driver, rule...)
             lossy = driver in LOSSY_DRIVERS[backend.platform]
             test_contract(operation, blocks, result; backend.to_host, lossy, labels)
-            BatchedLinalg.is_truncating(operation) &&
+            is_truncating(operation) &&
                 @test length.(haskey(result, :S) ? result.S : result.D) == halves
         end
     end

@@ -1,13 +1,6 @@
 # Containers, given outputs, truncation and errors, as far as they are the same on every device.
 
-const IN_PLACE = Dict{Function,Function}(
-    batched_svd_compact => batched_svd_compact!,
-    batched_svd_full => batched_svd_full!,
-    batched_svd_vals => batched_svd_vals!,
-    batched_eigh_full => batched_eigh_full!,
-    batched_eigh_vals => batched_eigh_vals!,
-    batched_qr_compact => batched_qr_compact!,
-    batched_lq_compact => batched_lq_compact!)
+in_place(f) = getfield(BatchedLinalg, Symbol(f, :!))
 
 "The exception that `f()` throws, or `nothing`."
 function thrown(@nospecialize(f))
@@ -45,7 +38,7 @@ function test_function(backend::Backend, @nospecialize(f), operation)
 
     layers = sample_blocks(operation, ComplexF64, fill((3, 4), 5))
     stacked = f(to_device(stack(layers)))
-    if BatchedLinalg.is_truncating(operation)
+    if is_truncating(operation)
         test_contract(operation, layers, stacked; to_host)
         return
     end
@@ -55,7 +48,7 @@ function test_function(backend::Backend, @nospecialize(f), operation)
 
     blank(list) = [to_device(fill(eltype(X)(NaN), size(X))) for X in list]
     out = result isa NamedTuple ? map(blank, result) : blank(result)
-    @test all(containers(IN_PLACE[f](given, out)) .=== containers(out))
+    @test all(containers(in_place(f)(given, out)) .=== containers(out))
     test_contract(operation, blocks, out; to_host)
 end
 
@@ -89,12 +82,23 @@ function test_truncation((; to_device, to_host)::Backend)
     kept = batched_svd_trunc(blocks; groups=[:a, :b], maxrank=Dict(:a => 0, :b => 1))
     @test size.(kept.U) == [(2, 0), (2, 1)]
     @test kept.error[:a] ≈ √0.37 && kept.error[:b] ≈ 0.2
-    for (absorb, power...) in ((nothing, 0, 0), (:left, 1, 0), (:right, 0, 1), (:both, 0.5, 0.5))
+    for (absorb, power...) in ((nothing, 0, 0), (:left, 1, 0), (:right, 0, 1), (:both, 0.5, 0.5),
+        (:inverse, -0.5, -0.5))
+
         (; U, S, Vh, error) = batched_svd_trunc(blocks; maxrank=2, normalize=true, absorb)
         value = 0.5 / √0.61
         @test to_host(S[2]) ≈ [value] && error ≈ √0.05
         @test to_host(U[2]) ≈ [0; value^power[1];;] && to_host(Vh[2]) ≈ [0 -value^power[2]]
     end
+    kept = batched_svd_trunc(blocks; groups=[:a, :b], atol=Dict(:a => 0.3, :b => 0.1))
+    @test map(to_host, kept.S) ≈ [[0.6], [0.5, 0.2]]
+    kept = batched_svd_trunc(to_device(diagm([4.0, 0])); absorb=:inverse)
+    @test to_host(kept.U) ≈ to_host(kept.Vh) ≈ diagm([0.5, 0])
+    layers = to_device(cat(diagm([6.0, 5, 1]), diagm([2.0, 4, 3]); dims=3))
+    kept = batched_svd_trunc(layers; maxrank=2, padded=true)
+    @test to_host(kept.S) ≈ [6 0; 5 0] && kept.error ≈ √30
+    @test to_host(kept.U) ≈ cat([1 0; 0 1; 0 0], zeros(3, 2); dims=3)
+    @test plan(batched_eigh_trunc, (3, 3, 2), Float64; maxrank=2, padded=true).shapes.V == (3, 2, 2)
     spectra = [:a => to_device([0.6, 0.1]), :b => to_device([0.5, 0.2])]
     ranks, error = truncation_ranks(spectra; block_maxrank=Dict(:b => 0, :a => 5))
     @test collect(ranks) == [:a => 2, :b => 0] && error ≈ √0.29

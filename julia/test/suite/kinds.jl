@@ -48,6 +48,6 @@ end
 
 "Gaussian blocks that `operation` takes."
 function sample_blocks(operation, @nospecialize(T::Type), shapes; rng=Xoshiro(1))
-    hermitian = BatchedLinalg.is_eigh(operation)
+    hermitian = is_eigh(operation)
     return Matrix{T}[matrix_of_kind("gaussian", rng, T, m, n, hermitian) for (m, n) in shapes]
 end

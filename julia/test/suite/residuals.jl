@@ -31,14 +31,14 @@ function worst_residual(operation, @nospecialize(block::Matrix), factors::Dict; 
     for name in intersect(keys(wide), (:S, :D, :R, :L))
         wide[name] = wide[name] * half * half
     end
-    measure = BatchedLinalg.is_svd(operation) ? svd_errors :
-        BatchedLinalg.is_eigh(operation) ? eigh_errors : triangular_errors
+    measure = is_svd(operation) ? svd_errors :
+        is_eigh(operation) ? eigh_errors : triangular_errors
     errors = measure(operation, unscaled * half * half, wide, ε)::Vector{Float64}
     return maximum(errors) / max(size(block)..., 1) / (lossy ? sqrt(ε) : ε)
 end
 
 function value_errors(operation, A::Wide, values::Vector{Float64}, exact::Vector{Float64})
-    count = BatchedLinalg.is_truncating(operation) ? length(values) : length(exact)
+    count = is_truncating(operation) ? length(values) : length(exact)
     return relative(Wide(transpose(values - exact[1:count])), A)
 end
 
@@ -47,15 +47,15 @@ function svd_errors(operation, A::Wide, factors::Dict{Symbol,Wide}, ε::Float64)
     errors = [unless(issorted([S; 0]; rev=true)), value_errors(operation, A, S, svdvals(A))]
     haskey(factors, :U) || return errors
     U, V, k = factors[:U], Wide(factors[:Vh]'), length(S)
-    widths = operation == BatchedLinalg.SVD_FULL ? size(A) : (k, k)
+    widths = is_full(operation) ? size(A) : (k, k)
     left = U[:, 1:k] * Diagonal(S)
-    product = BatchedLinalg.is_truncating(operation) ? A * V - left : A - left * V[:, 1:k]'
+    product = is_truncating(operation) ? A * V - left : A - left * V[:, 1:k]'
     return [errors; unless((size(U, 2), size(V, 2)) == widths && has_gauge(U, ε));
         relative(product, A); orthogonality(U); orthogonality(V)]
 end
 
 function eigh_errors(operation, A::Wide, factors::Dict{Symbol,Wide}, ε::Float64)
-    D, truncated = real(vec(factors[:D])), BatchedLinalg.is_truncating(operation)
+    D, truncated = real(vec(factors[:D])), is_truncating(operation)
     values, exact = truncated ? (-abs.(D), -svdvals(A)) : (D, eigvals(Hermitian(A)))
     errors = [unless(issorted(values)), value_errors(operation, A, values, exact)]
     haskey(factors, :V) || return errors
@@ -65,17 +65,18 @@ function eigh_errors(operation, A::Wide, factors::Dict{Symbol,Wide}, ε::Float64
 end
 
 function triangular_errors(operation, A::Wide, factors::Dict{Symbol,Wide}, ::Float64)
-    is_qr = operation == BatchedLinalg.QR_COMPACT
-    Q, R = is_qr ? (factors[:Q], factors[:R]) : (Wide(factors[:Q]'), Wide(factors[:L]'))
-    in_form = size(R, 1) == minimum(size(A)) && istriu(R) && diag(R) == abs.(diag(R))
-    product = is_qr ? A - Q * R : A - Wide((Q * R)')
+    on_left = haskey(factors, :R)
+    Q, R = on_left ? (factors[:Q], factors[:R]) : (Wide(factors[:Q]'), Wide(factors[:L]'))
+    width = is_full(operation) ? size(Q, 1) : minimum(size(A))
+    in_form = size(R, 1) == width && istriu(R) && diag(R) == abs.(diag(R))
+    product = on_left ? A - Q * R : A - Wide((Q * R)')
     return [unless(in_form), relative(product, A), orthogonality(Q)]
 end
 
 "Each block's factors as `worst_residual` takes them, from a result of vectors."
 function factors_per_block(operation, @nospecialize(result), @nospecialize(to_host))
     named = result isa NamedTuple ? pairs(result) :
-        [(BatchedLinalg.is_svd(operation) ? :S : :D) => result]
+        [(is_svd(operation) ? :S : :D) => result]
     lists = Pair{Symbol,Any}[pair for pair in named if pair.first != :error]
     return [Dict{Symbol,Any}(name => to_host(list[i]) for (name, list) in lists)
             for i in eachindex(lists[1].second)]

@@ -26,9 +26,7 @@ def library_of(item: Any) -> Library:
         return NUMPY
     if _is_instance(item, "torch", "Tensor"):
         return _torch_on(item.device)
-    if _is_instance(item, "cupy", "ndarray"):
-        return _cupy_on(item.device.id)
-    return NUMPY
+    return _cupy_on(item.device.id) if _is_instance(item, "cupy", "ndarray") else NUMPY
 
 
 @functools.cache

@@ -10,9 +10,8 @@ from typing import Any
 
 import cupy
 
-from .._protocol import Device, DType, Operand, Platform, Strided
 from ..errors import DeviceError
-from .library import Library, Shape, UnreadableError
+from .library import Device, DType, Library, Operand, Platform, Shape, Strided, UnreadableError
 from .numpy import DTYPES, working_dtype
 
 _KIND = attrgetter("dtype", "ndim", "data.device_id")
@@ -62,11 +61,8 @@ class CuPy(Library):
         )
 
     def operand(self, arrays: list[Any], ndim: int) -> Operand:
-        addresses, shapes = list(map(_ADDRESS, arrays)), list(map(_SHAPE, arrays))
-        return Strided(1, addresses, shapes, list(map(_STRIDES, arrays)))
-
-    def new_operand(self, arrays: list[Any], shapes: list[Shape]) -> Operand:
-        return Strided(0, list(map(_ADDRESS, arrays)), shapes, [])
+        shapes, strides = list(map(_SHAPE, arrays)), list(map(_STRIDES, arrays))
+        return Strided(1, self.addresses(arrays), shapes, strides)
 
     def empty(self, shapes: Sequence[Shape], dtype: DType) -> list[Any]:
         """The arrays share one allocation, which halves the time per array."""
@@ -82,8 +78,8 @@ class CuPy(Library):
     def scalar(self, value: float, dtype: DType) -> Any:
         return cupy.full((), value, DTYPES[dtype])
 
-    def address(self, array: Any) -> int:
-        return int(array.data.ptr)
+    def addresses(self, arrays: list[Any]) -> list[int]:
+        return list(map(_ADDRESS, arrays))
 
     def to_numpy(self, array: Any) -> Any:
         return array.get()

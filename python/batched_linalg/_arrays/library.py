@@ -3,15 +3,56 @@
 import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, TypeAlias
-
-from .._protocol import HOST, Device, DType, Operand, Strided
+from enum import IntEnum
+from typing import Any, NamedTuple, TypeAlias
 
 Shape: TypeAlias = tuple[int, ...]
 # Address, bytes per element, shape, and strides in bytes.
 Layout: TypeAlias = tuple[int, int, Shape, tuple[int, ...]]
 
 _NOTHING_TO_DO = contextlib.nullcontext()
+
+
+class DType(IntEnum):
+    """Bit 0 says double and bit 1 complex, so `|` promotes."""
+
+    FLOAT32 = 0
+    FLOAT64 = 1
+    COMPLEX64 = 2
+    COMPLEX128 = 3
+
+    @property
+    def real_type(self) -> "DType":
+        return DType(self & 1)
+
+
+class Platform(IntEnum):
+    CPU = 0
+    CUDA = 1
+    ROCM = 2
+
+
+class Device(NamedTuple):
+    platform: Platform
+    ordinal: int
+    stream: int
+
+
+HOST = Device(Platform.CPU, 0, 0)
+
+
+class Strided(NamedTuple):
+    """Any library's arrays, an entry each. Axes before a block's own count blocks."""
+
+    unit: int  # of the strides, in bytes
+    addresses: list[int]
+    shapes: list[tuple[int, ...]]
+    strides: list[tuple[int, ...]]  # none at all for C order
+
+
+# A list holds NumPy arrays, one per block. A pair is an address, and the bytes of a table with each
+# block's offset, sides and strides.
+Operand: TypeAlias = list[Any] | Strided | tuple[int, bytes]
 
 
 class UnreadableError(Exception):
@@ -21,11 +62,9 @@ class UnreadableError(Exception):
         super().__init__(message)
         self.kind = kind
 
-
-def refuse_dtype(dtype: object) -> UnreadableError:
-    return UnreadableError(
-        f"has dtype {dtype}; convert it to float32, float64, complex64 or complex128"
-    )
+    @classmethod
+    def of_dtype(cls, dtype: object) -> "UnreadableError":
+        return cls(f"has dtype {dtype}; convert it to float32, float64, complex64 or complex128")
 
 
 class Library(ABC):
@@ -62,14 +101,10 @@ class Library(ABC):
     def scalar(self, value: float, dtype: DType) -> Any: ...
 
     @abstractmethod
-    def address(self, array: Any) -> int: ...
+    def addresses(self, arrays: list[Any]) -> list[int]: ...
 
     @abstractmethod
     def to_numpy(self, array: Any) -> Any: ...
-
-    def new_operand(self, arrays: list[Any], shapes: list[Shape]) -> Operand:
-        """`operand` for the arrays that `empty` made of `shapes`."""
-        return Strided(0, list(map(self.address, arrays)), shapes, [])
 
     def are_plain(self, items: list[Any], ndim: int) -> bool:
         """A quick test that the items are blocks of one dtype, and need no conversion."""
@@ -89,7 +124,7 @@ class Library(ABC):
         """Raise if the library is recording its operations, and would miss those of the core."""
 
     def layout(self, array: Any) -> Layout:
-        return self.address(array), array.itemsize, array.shape, array.strides
+        return self.addresses([array])[0], array.itemsize, array.shape, array.strides
 
     def from_core(self, arrays: list[Any]) -> list[Any]:
         return arrays

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._protocol import DType, Operand, Strided
-from .library import Library, Shape, UnreadableError, refuse_dtype
+from .library import DType, Library, Operand, Shape, Strided, UnreadableError
 
 DTYPES = tuple(np.dtype(dtype.name.lower()) for dtype in DType)
 _BY_CODE = {dtype.char: DType(number) for number, dtype in enumerate(DTYPES)}
@@ -21,7 +20,7 @@ def working_dtype(dtype: np.dtype[Any]) -> DType:
     if dtype.kind in "biu":
         return DType.FLOAT64
     if dtype.char not in _BY_CODE:
-        raise refuse_dtype(dtype)
+        raise UnreadableError.of_dtype(dtype)
     return _BY_CODE[dtype.char]
 
 
@@ -70,7 +69,7 @@ class NumPy(Library):
     def operand(self, arrays: list[Any], ndim: int) -> Operand:
         if len(arrays) == 1 and arrays[0].ndim > ndim:
             (stack,) = arrays
-            return Strided(1, [self.address(stack)], [stack.shape], [stack.strides])
+            return Strided(1, self.addresses(arrays), [stack.shape], [stack.strides])
         return list(map(np.asarray, arrays))
 
     def empty(self, shapes: Sequence[Shape], dtype: DType) -> list[Any]:
@@ -79,8 +78,8 @@ class NumPy(Library):
     def scalar(self, value: float, dtype: DType) -> Any:
         return value
 
-    def address(self, array: Any) -> int:
-        return int(array.ctypes.data)
+    def addresses(self, arrays: list[Any]) -> list[int]:
+        return [array.ctypes.data for array in arrays]
 
     def to_numpy(self, array: Any) -> Any:
         return array

@@ -9,9 +9,8 @@ from typing import Any
 
 import torch
 
-from .._protocol import HOST, Device, DType, Operand, Platform, Strided
 from ..errors import DeviceError, SetupError
-from .library import Layout, Library, Shape, UnreadableError, refuse_dtype
+from .library import HOST, Device, DType, Library, Platform, Shape, Strided, UnreadableError
 from .numpy import NUMPY
 
 DTYPES = (torch.float32, torch.float64, torch.complex64, torch.complex128)
@@ -28,12 +27,8 @@ def working_dtype(dtype: torch.dtype) -> DType:
     if dtype in _WORKING:
         return _WORKING[dtype]
     if dtype.is_floating_point or dtype.is_complex or str(dtype).startswith("torch.q"):
-        raise refuse_dtype(dtype)
+        raise UnreadableError.of_dtype(dtype)
     return DType.FLOAT64
-
-
-def _addresses(tensors: list[Any]) -> list[int]:
-    return list(map(torch.Tensor.data_ptr, tensors))
 
 
 def _spans(tensors: list[Any]) -> Iterable[int]:
@@ -132,9 +127,8 @@ class Torch(Library):
             return _fit_their_storages(arrays)
         # A subclass may claim a device and an address. Only its storage tells the truth.
         with torch._C.DisableTorchFunctionSubclass():
-            return all(x.untyped_storage().device.type != "meta" for x in arrays) and (
-                _fit_their_storages(arrays)
-            )
+            are_real = all(x.untyped_storage().device.type != "meta" for x in arrays)
+            return are_real and _fit_their_storages(arrays)
 
     def materialized(self, array: Any) -> Any:
         # Autograd stands for some zeros by a flag, without memory.
@@ -150,18 +144,15 @@ class Torch(Library):
                 "torch.compile, which breaks its graph here"
             )
 
-    def layout(self, array: Any) -> Layout:
+    def layout(self, array: Any) -> tuple[int, int, Shape, Shape]:
         size = array.element_size()
         strides = tuple(size * stride for stride in array.stride())
         return array.data_ptr(), size, tuple(array.shape), strides
 
-    def operand(self, arrays: list[Any], ndim: int) -> Operand:
+    def operand(self, arrays: list[Any], ndim: int) -> Strided:
         unit = arrays[0].element_size() if arrays else 0
         strides = list(map(torch.Tensor.stride, arrays))
-        return Strided(unit, _addresses(arrays), list(map(_SHAPE, arrays)), strides)
-
-    def new_operand(self, arrays: list[Any], shapes: list[Shape]) -> Operand:
-        return Strided(0, _addresses(arrays), shapes, [])
+        return Strided(unit, self.addresses(arrays), list(map(_SHAPE, arrays)), strides)
 
     def empty(self, shapes: Sequence[Shape], dtype: DType) -> list[Any]:
         if self.on_cpu:
@@ -173,8 +164,8 @@ class Torch(Library):
     def scalar(self, value: float, dtype: DType) -> Any:
         return torch.full((), value, dtype=DTYPES[dtype], device=self.place)
 
-    def address(self, array: Any) -> int:
-        return int(array.data_ptr())
+    def addresses(self, arrays: list[Any]) -> list[int]:
+        return list(map(torch.Tensor.data_ptr, arrays))
 
     def to_numpy(self, array: Any) -> Any:
         return array.detach().cpu().numpy()
@@ -204,9 +195,8 @@ class Torch(Library):
             raise DeviceError(f"{error}; restart the process if it persists") from error
 
     def is_out_of_memory(self, error: Exception) -> bool:
-        return isinstance(error, MemoryError | torch.cuda.OutOfMemoryError) or (
-            "can't allocate memory" in str(error)
-        )
+        is_typed = isinstance(error, MemoryError | torch.cuda.OutOfMemoryError)
+        return is_typed or "can't allocate memory" in str(error)
 
     def needs_derivatives(self, arrays: list[Any]) -> bool:
         if torch._C._are_functorch_transforms_active():

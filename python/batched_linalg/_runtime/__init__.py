@@ -12,16 +12,16 @@ from .threads import Threads, on_main_thread
 _lock = threading.RLock()
 _session: Session | None = None
 _threads: Threads | None = None
-_connect_address: int | None = None
+_entry_points: int | None = None
 
 
 def start() -> int:
-    """Return the address of the core's C function `connect`. After a failure, call again."""
-    global _connect_address
+    """Return the address of the core's table of C functions. After a failure, call again."""
+    global _entry_points
     with _lock:
-        if _connect_address is None:
-            _connect_address = calling_threads().run(partial(core.load, current_session()))
-        return _connect_address
+        if _entry_points is None:
+            _entry_points = calling_threads().run(partial(core.load, current_session()))
+        return _entry_points
 
 
 def calling_threads() -> Threads:

@@ -9,6 +9,7 @@ from . import first_thread, one_time
 from .session import Session, literal
 
 _PACKAGE = 'Base.PkgId(Base.UUID("8d3cb407-515f-4f22-9a96-75b867ee09aa"), "BatchedLinalg")'
+_BINDING = f"Base.loaded_modules[{_PACKAGE}].PythonBinding"
 
 
 def source_directory() -> Path:
@@ -18,7 +19,7 @@ def source_directory() -> Path:
 
 
 def load(session: Session) -> int:
-    """Return the address of the core's C function `connect`."""
+    """Return the address of the core's table of C functions."""
     session.evaluate(_expose_sources() + '; ""')
     attempts = 0
     while not _is_precompiled(session):
@@ -37,15 +38,13 @@ def load(session: Session) -> int:
             "Call batched_linalg once before `using BatchedLinalg`."
         )
     address = ctypes.c_size_t()
-    session.evaluate(
-        f'Base.require({_PACKAGE}).publish_connect(UInt({ctypes.addressof(address)})); ""'
-    )
+    session.evaluate(f'{_BINDING}.publish_entry_points(UInt({ctypes.addressof(address)})); ""')
     return address.value
 
 
 def abandon_calls(session: Session) -> None:
     """Make the calls that other threads are in return soon."""
-    session.evaluate(f'Base.loaded_modules[{_PACKAGE}].abandon_calls(); ""')
+    session.evaluate(f'{_BINDING}.abandon_calls(); ""')
 
 
 def _is_precompiled(session: Session) -> bool:

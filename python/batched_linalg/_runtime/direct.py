@@ -8,15 +8,7 @@ from . import memory_limit, process_state, shared_libraries, through_juliacall
 from .locate import HOW_TO_GET_JULIA, Julia
 from .session import Session
 
-_OPTIONS = (
-    b"julia",
-    b"--threads=1",
-    b"--gcthreads=1",
-    b"--handle-signals=no",
-    b"--startup-file=no",
-)
-
-
+_OPTIONS = b"julia --threads=1 --gcthreads=1 --handle-signals=no --startup-file=no".split()
 _SETTINGS = {
     # The core asks for BLAS threads when it has a use for them. Julia would start one for every
     # other core of the node, in each rank of a job.

@@ -122,35 +122,26 @@ class Threads:
             self._session.adopt_this_thread()
         return True
 
-    def delegate(
-        self,
-        entry_point: Callable[..., int],
-        request: bytes,
-        inputs: object,
-        rule: object,
-        hooks: object,
-        results: object,
-    ) -> int:
+    def delegate(self, entry_point: Callable[..., int], *arguments: object) -> int:
         """Call `entry_point` for a thread that was not admitted."""
+        *job, hooks, results = arguments
         self._in_call.add(threading.get_ident())
         try:
             if not self._exiting:
                 with self._helper() as helper:
-                    hooks = _ClientHooks(helper, hooks)
-                    status: int = helper.call(entry_point, request, inputs, rule, hooks, results)
+                    status = helper.call(entry_point, *job, _ClientHooks(helper, hooks), results)
         finally:
             self._in_call.discard(threading.get_ident())
         if self._exiting:
             raise SystemExit  # which ends a daemon thread in silence
-        return status
+        return int(status)
 
-    def run(self, function: Callable[[], int]) -> int:
+    def run(self, function: Callable[[], Any]) -> Any:
         """Call `function` on a thread that Julia knows."""
         if self.admit():
             return function()
         with self._helper() as helper:
-            value: int = helper.call(function)
-        return value
+            return helper.call(function)
 
     @contextmanager
     def _helper(self) -> Iterator[_Helper]:

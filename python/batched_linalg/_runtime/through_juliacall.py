@@ -48,9 +48,8 @@ def juliapkg_project() -> str:
     spec = importlib.util.find_spec("juliapkg")
     if spec is None or spec.origin is None:
         raise ModuleNotFoundError("juliapkg is not installed")
-    return str(
-        runpy.run_path(os.fspath(Path(spec.origin).with_name("state.py")))["STATE"]["project"]
-    )
+    state = runpy.run_path(os.fspath(Path(spec.origin).with_name("state.py")))["STATE"]
+    return str(state["project"])
 
 
 def _has_pythoncall(project: str) -> bool:

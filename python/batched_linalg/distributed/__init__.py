@@ -6,7 +6,8 @@ are cut out of their batch, where it lies. Every task prefers a worker but may r
 Dask can recompute what dies with one.
 """
 
-from typing import Any, Unpack
+from collections.abc import Callable
+from typing import Any, TypeVar, Unpack
 
 try:
     from distributed import Client
@@ -14,19 +15,24 @@ except ModuleNotFoundError as absent:
     absent.add_note("Run `pip install 'batched-linalg[distributed]'`.")
     raise
 
-from .. import eigh, svd
-from .._arrays.numpy import NUMPY
-from .._decision import decide
-from .._keywords import triangle_number
-from .._rule import Absorb, Rule, RuleKeywords, parse_rule
-from .._types import OnError, Triangle
-from ..eigh import TruncatedEighResult
-from ..svd import SVDResult, TruncatedSVDResult
-from ..truncation import truncation_ranks
-from ._client import Call
-from ._worker import LEFT, RIGHT, VALUES, Cut
+from .. import qr
+from .._dispatch import Operation
+from .._types import Absorb, OnError, Rule, Triangle
+from ..eigh import EIGH_TRUNC, TruncatedEighResult
+from ..svd import SVD_COMPACT, SVD_TRUNC, SVDResult, TruncatedSVDResult
+from ._client import spread
 
-__all__ = ["batched_eigh_trunc", "batched_svd_compact", "batched_svd_trunc"]
+__all__ = [
+    "batched_eigh_trunc",
+    "batched_lq_compact",
+    "batched_lq_full",
+    "batched_qr_compact",
+    "batched_qr_full",
+    "batched_svd_compact",
+    "batched_svd_trunc",
+]
+
+_Result = TypeVar("_Result")
 
 
 def batched_svd_compact(
@@ -45,9 +51,7 @@ def batched_svd_compact(
             lies; arrays go to the workers with the least to do.
         threads: Threads per worker; by default, as many as Dask gave it.
     """
-    call = Call(client, svd.batched_svd_compact, blocks, driver, fix_gauge, threads, on_error)
-    call.factor()
-    return SVDResult._make(call.hand_out(factor) for factor in (LEFT, VALUES, RIGHT))
+    return spread(client, SVD_COMPACT, blocks, threads, driver, on_error, fix_gauge=fix_gauge)
 
 
 def batched_svd_trunc(
@@ -60,23 +64,15 @@ def batched_svd_trunc(
     on_error: OnError = "raise",
     absorb: Absorb = None,
     normalize: bool = False,
-    **rule: Unpack[RuleKeywords],
+    padded: bool = False,
+    **rule: Unpack[Rule],
 ) -> TruncatedSVDResult[Any]:
     """`batched_linalg.batched_svd_trunc` on a cluster, as in this module's `batched_svd_compact`.
 
     One cut covers the blocks of all workers. `error` is a number, or a dict of them by group.
     """
-    call = Call(client, svd.batched_svd_compact, blocks, driver, fix_gauge, threads, on_error)
-    parsed = parse_rule(call.container, rule, absorb, normalize)
-    spectra = call.factor()
-    ranks, error = _decide(call, spectra, parsed)
-    norms = _kept_norms(spectra, ranks, parsed) if normalize else [1.0] * len(ranks)
-    left, right = {None: (0, 0), "left": (1, 0), "right": (0, 1), "both": (0.5, 0.5)}[absorb]
-    U, S, Vh = (
-        call.hand_out(factor, [Cut(*cut, power) for cut in zip(ranks, norms, strict=True)])
-        for factor, power in ((LEFT, left), (VALUES, 0), (RIGHT, right))
-    )
-    return TruncatedSVDResult(U, S, Vh, error)
+    options = {"fix_gauge": fix_gauge, "absorb": absorb, "normalize": normalize, "padded": padded}
+    return spread(client, SVD_TRUNC, blocks, threads, driver, on_error, **options, **rule)
 
 
 def batched_eigh_trunc(
@@ -88,26 +84,31 @@ def batched_eigh_trunc(
     threads: int | None = None,
     on_error: OnError = "raise",
     UPLO: Triangle = None,
-    **rule: Unpack[RuleKeywords],
+    padded: bool = False,
+    **rule: Unpack[Rule],
 ) -> TruncatedEighResult[Any]:
     """`batched_linalg.batched_eigh_trunc` on a cluster, as in this module's `batched_svd_trunc`."""
-    call = Call(client, eigh.batched_eigh_trunc, blocks, driver, fix_gauge, threads, on_error)
-    parsed = parse_rule(call.container, rule)
-    triangle_number(UPLO)
-    spectra = call.factor(parsed.groups or [0] * call.container.count, UPLO=UPLO)
-    ranks, error = _decide(call, spectra, parsed)
-    cuts = list(map(Cut, ranks))
-    return TruncatedEighResult(call.hand_out(VALUES, cuts), call.hand_out(LEFT, cuts), error)
+    options = {"fix_gauge": fix_gauge, "UPLO": UPLO, "padded": padded}
+    return spread(client, EIGH_TRUNC, blocks, threads, driver, on_error, **options, **rule)
 
 
-def _decide(call: Call, spectra: list[Any], rule: Rule) -> tuple[list[int], Any]:
-    ranks, errors = decide(rule, call.container, NUMPY, spectra, call.gives_nan)
-    return ranks, rule.public_error(errors)
+def _on_cluster(operation: Operation[_Result]) -> Callable[..., _Result]:
+    """The function for an operation that has no keywords of its own."""
+
+    def function(
+        blocks: Any,
+        *,
+        client: Client,
+        driver: str = "auto",
+        threads: int | None = None,
+        on_error: OnError = "raise",
+    ) -> _Result:
+        return spread(client, operation, blocks, threads, driver, on_error)
+
+    name = function.__name__ = function.__qualname__ = f"batched_{operation.name}"
+    function.__doc__ = f"`batched_linalg.{name}` on a cluster, as in `batched_svd_compact` here."
+    return function
 
 
-def _kept_norms(spectra: list[Any], ranks: list[int], rule: Rule) -> list[float]:
-    """What `normalize` divides each block by: the error of dropping all that its group keeps."""
-    kept = [values[:rank] for values, rank in zip(spectra, ranks, strict=True)]
-    groups = rule.groups or [0] * len(kept)
-    norms = truncation_ranks(kept, maxrank=0, weights=rule.weights or None, groups=groups).error
-    return [norms[group] or 1.0 for group in groups]
+batched_qr_compact, batched_qr_full = _on_cluster(qr.QR_COMPACT), _on_cluster(qr.QR_FULL)
+batched_lq_compact, batched_lq_full = _on_cluster(qr.LQ_COMPACT), _on_cluster(qr.LQ_FULL)

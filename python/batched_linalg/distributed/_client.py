@@ -15,23 +15,19 @@ import dask.utils
 import numpy as np
 from distributed import Client, Future, wait
 
-from .._arrays.library import Shape
-from .._blocks import Container, Stacked, unwrap
-from .._keywords import flag, gives_nan, thread_count
-from .._protocol import DType
+from .._arrays.library import DType, Shape
+from .._arrays.numpy import NUMPY
+from .._call import run
+from .._call.containers import Container, Stacked, unwrap
+from .._call.keywords import Keywords, parse
+from .._call.thread_count import thread_count
+from .._derivatives.truncation import POWERS
+from .._dispatch import Operation
 from ..errors import ConvergenceError, NonFiniteError, NotHermitianError
 from ..planning import plan
-from ._worker import (
-    Cut,
-    Description,
-    Task,
-    beside_peaks,
-    cut_out,
-    describe_batch,
-    describe_block,
-    factor_batch,
-    spectra_of,
-)
+from ..truncation import truncation_ranks
+from . import _worker
+from ._worker import Description
 
 _Result = TypeVar("_Result")
 
@@ -52,17 +48,53 @@ class _Batch:
         return {"workers": [self.worker], "allow_other_workers": True}
 
 
-class Call:
-    def __init__(
-        self,
-        client: Client,
-        function: Callable[..., Any],
-        blocks: Any,
-        driver: str,
-        fix_gauge: bool,
-        threads: int | None,
-        on_error: str,
-    ) -> None:
+def spread(
+    client: Client,
+    operation: Operation[_Result],
+    blocks: Any,
+    threads: int | None,
+    driver: str,
+    on_error: str,
+    /,
+    **options: Any,
+) -> _Result:
+    """The result of `operation`, with a future for each block of each output."""
+    cluster = _Cluster(client, operation.name, blocks, threads)
+    keywords = parse(operation.name, cluster.container, options, driver, None, on_error)
+    plan(operation.name, [], np.float64, driver=driver)  # refuses an unknown driver
+    slots = keywords.description.outputs
+    if not keywords.description.decides_ranks:
+        cluster.factor(keywords, None)
+        return operation.as_result([cluster.hand_out(output) for output in range(len(slots))])
+    values = [slot.is_real for slot in slots].index(True)
+    spectra = cluster.factor(keywords.for_operation(operation.derivative.whole), values)
+    call = run.Call(keywords, 1, cluster.container)
+    ranks, errors = run.decide(call, NUMPY, spectra)
+    normalizes = keywords.chosen("normalize")
+    norms = _kept_norms(spectra, ranks, keywords) if normalizes else [1.0] * len(ranks)
+    sizes = list(zip(ranks, run.kept_widths(call, cluster.shapes, ranks), norms, strict=True))
+    fields = []
+    for output, (_, letters, _) in enumerate(slots):
+        axis = letters.index("r") - len(letters)
+        power = POWERS[keywords.chosen("absorb")][-1 - axis]
+        fields.append(
+            cluster.hand_out(output, [_worker.Cut(*own, values, axis, power) for own in sizes])
+        )
+    return operation.as_result([*fields, keywords.public_error(errors)])
+
+
+def _kept_norms(spectra: list[Any], ranks: list[int], keywords: Keywords) -> list[float]:
+    """What `normalize` divides each block by: the error of dropping all that its group keeps."""
+    kept = [values[:rank] for values, rank in zip(spectra, ranks, strict=True)]
+    groups, weights = keywords.tables.get("groups", [1] * len(kept)), keywords.tables.get("weights")
+    norms = truncation_ranks(kept, maxrank=0, weights=weights, groups=groups).error
+    return [norms[group] or 1.0 for group in groups]
+
+
+class _Cluster:
+    """The blocks of one call, on the workers."""
+
+    def __init__(self, client: Client, function: str, blocks: Any, threads: int | None) -> None:
         if not isinstance(client, Client) or client.asynchronous:
             raise TypeError(f"client must be a synchronous distributed.Client, not {client!r}")
         self.container, self.blocks = unwrap(blocks, 2)
@@ -72,52 +104,43 @@ class Call:
             self.container, self.blocks = Container(self.container.count), list(self.blocks[0])
         self.names = list(map(self.container.name, range(len(self.blocks))))
         self.client, self.function = client, function
-        self.gives_nan, fix_gauge = gives_nan(on_error), flag("fix_gauge", fix_gauge)
-        self.keywords = {"driver": driver, "fix_gauge": fix_gauge, "on_error": on_error}
         self.threads = None if threads is None else thread_count(threads)
-        plan(function, [], np.float64, driver=driver)  # refuses an unknown driver
         self.batches: list[_Batch] = []
+        self.shapes: list[Shape] = []
 
-    def factor(self, groups: Sequence[int] = (), **keywords: Any) -> list[Any]:
-        """Factor one batch on each worker, and return each block's spectrum.
-
-        eigh judges a block by the largest entry of its group, so it has to be given the `groups`.
-        """
+    def factor(self, keywords: Keywords, values: int | None) -> list[Any]:
+        """Factor one batch on each worker, and return each block's output number `values`."""
         if not self.blocks:
             return []
+        # An operation that takes groups judges a block by the largest entry of its group.
+        takes_groups = "groups" in keywords.description.options
+        groups = keywords.tables.get("groups", [1] * len(self.blocks)) if takes_groups else []
         batches = self._locate_futures()
-        descriptions = self._describe(batches, measures=bool(groups))
+        descriptions = self._describe(batches, measures=takes_groups)
         dtype = DType(functools.reduce(operator.or_, (each.dtype for each in descriptions)))
         self._share_out_arrays(batches, descriptions, dtype)
         self.batches = [batch for batch in batches if batch.positions]
-        peaks: dict[int, float] = {}
+        self.shapes, peaks = [each.shape for each in descriptions], dict[int, float]()
         for group, each in zip(groups, descriptions, strict=False):
             peaks[group] = max(peaks.get(group, 0.0), each.largest)
         for batch in self.batches:
-            threads = self.threads or batch.threads
-            function = functools.partial(
-                self.function, **self.keywords, **keywords, threads=threads
-            )
-            if groups:
-                own = [groups[position] for position in batch.positions]
-                function = functools.partial(beside_peaks, function, own, peaks)
-            batch.result = self._submit(batch, factor_batch, function, dtype)
-        spectra = [
-            self.client.submit(spectra_of, batch.result, pure=False, **batch.placement())
-            for batch in self.batches
-        ]
+            own = [groups[position] for position in batch.positions if groups]
+            arguments = (keywords, self.threads or batch.threads, dtype, own, peaks)
+            batch.result = self._submit(batch, _worker.factor_batch, *arguments)
+        fetch = functools.partial(self.client.submit, _worker.spectra_of, pure=False)
+        spectra = [fetch(batch.result, values, **batch.placement()) for batch in self.batches]
         return self._in_block_order(self.batches, spectra)
 
-    def hand_out(self, factor: int, cuts: Sequence[Cut] | None = None) -> Any:
-        """One future for each block's `factor`, in the caller's container."""
+    def hand_out(self, output: int, cuts: Sequence[_worker.Cut] | None = None) -> Any:
+        """One future for each block of an output, in the caller's container."""
         futures: list[Any] = [None] * len(self.blocks)
         for batch in self.batches:
             pieces = self.client.map(
-                cut_out,
+                _worker.cut_out,
                 [batch.result] * len(batch.positions),
                 range(len(batch.positions)),
                 [None if cuts is None else tuple(cuts[i]) for i in batch.positions],
-                factor=factor,
+                output=output,
                 # The scheduler knows this name as a task too brief to steal. A thief would fetch
                 # the whole batch.
                 key=[f"split-stage-{uuid.uuid4().hex}" for _ in batch.positions],
@@ -149,9 +172,9 @@ class Call:
 
     def _describe(self, batches: list[_Batch], *, measures: bool) -> list[Description]:
         holders = [batch for batch in batches if batch.positions]
-        remote = [self._submit(batch, describe_batch, measures) for batch in holders]
+        remote = [self._submit(batch, _worker.describe_batch, measures) for batch in holders]
         descriptions = [
-            described or describe_block(name, block, measures)
+            described or _worker.describe_block(name, block, measures)
             for name, block, described in zip(
                 self.names, self.blocks, self._in_block_order(holders, remote), strict=True
             )
@@ -191,9 +214,8 @@ class Call:
         futures = {name: block for name, block in blocks.items() if isinstance(block, Future)}
         # Names and arrays travel inside the function, where Dask takes none of them for a key.
         # Unlike scattered data they then outlive a worker, which is worth a large graph.
-        bound = Task(
-            functools.partial(task, *arguments), blocks | dict.fromkeys(futures), list(futures)
-        )
+        function = functools.partial(task, *arguments)
+        bound = _worker.Task(function, blocks | dict.fromkeys(futures), list(futures))
         key = f"{task.__name__.strip('_')}-{uuid.uuid4().hex}"
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": 2**62}):
             return self.client.submit(bound, *futures.values(), key=key, **batch.placement())

@@ -1,21 +1,23 @@
 """What runs on the workers."""
 
 import math
+from array import array
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._arrays import library_of
-from .._arrays.library import Shape
-from .._blocks import Keyed
-from .._inputs import common_dtype, in_memory, prepare
-from .._protocol import DType
+from .._arrays.library import DType, Shape
+from .._call.containers import Keyed
+from .._call.inputs import common_dtype, in_memory, prepare
+from .._call.keywords import Keywords
+from .._call.run import Call, run
+from .._derivatives.truncation import along, share
 
-# A factored batch has a list of blocks for each of its factors. eigh has no right one.
+# A factored batch has a list of blocks for each of its outputs.
 Factors = list[list[Any]]
-LEFT, VALUES, RIGHT = range(3)
 
 
 class Description(NamedTuple):
@@ -26,11 +28,17 @@ class Description(NamedTuple):
 
 
 class Cut(NamedTuple):
-    """Keep `rank` values, divide them by `norm`, and absorb this `power` of them into vectors."""
+    """Keep `rank` of the output number `values`, divided by `norm`, and pad them to `width`.
+
+    Vectors, which are counted along `axis`, take up this `power` of them.
+    """
 
     rank: int
-    norm: float = 1.0
-    power: float = 0
+    width: int
+    norm: float
+    values: int
+    axis: int
+    power: float
 
 
 @dataclass(repr=False)
@@ -48,59 +56,55 @@ def describe_block(name: Hashable, block: Any, measures: bool) -> Description:
     arrays = prepare(library, Keyed([name]), [block], 2)
     if library.needs_derivatives(arrays):
         raise ValueError(f"block {name!r} has a gradient, which Dask cannot carry; detach it")
-    (array,) = in_memory(library, Keyed([name]), arrays)
-    largest = float(abs(array).max()) if measures and all(array.shape) else 0.0
+    (block,) = in_memory(library, Keyed([name]), arrays)
+    largest = float(abs(block).max()) if measures and all(block.shape) else 0.0
     largest = largest if math.isfinite(largest) else 0.0
-    return Description(tuple(array.shape), common_dtype(library, arrays), library.name, largest)
+    return Description(tuple(block.shape), common_dtype(library, arrays), library.name, largest)
 
 
 def describe_batch(measures: bool, blocks: dict[Hashable, Any]) -> list[Description]:
     return [describe_block(name, block, measures) for name, block in blocks.items()]
 
 
-def beside_peaks(
-    eigh: Callable[..., Any],
+def factor_batch(
+    keywords: Keywords,
+    threads: int,
+    dtype: DType,
     groups: list[int],
     peaks: dict[int, float],
     blocks: dict[Hashable, Any],
-) -> Any:
-    """`eigh` of a part of the batch, with a 1×1 block for the largest entry of each whole group."""
-    like = next(iter(blocks.values()))
-    library, present = library_of(like), list(dict.fromkeys(groups))
-    stand_ins = library.empty([(1, 1)] * len(present), library.working_dtype(like))
-    for stand_in, group in zip(stand_ins, present, strict=True):
-        stand_in[...] = peaks[group]
-    result = eigh(blocks | {object(): block for block in stand_ins}, groups=groups + present)
-    D, V = ({name: factor[name] for name in blocks} for factor in result[:2])
-    return result._replace(D=D, V=V)
-
-
-def factor_batch(
-    function: Callable[..., Any], dtype: DType, blocks: dict[Hashable, Any]
 ) -> Factors:
+    """With `groups`, a 1×1 block joins each, for the largest entry that it has on any worker."""
     library = library_of(next(iter(blocks.values())))
-    promoted = {name: library.readable(library.adopt(A), dtype) for name, A in blocks.items()}
-    result = function(promoted)
-    factors = (result.U, result.S, result.Vh) if hasattr(result, "U") else (result.V, result.D)
-    return [list(factor.values()) for factor in factors]
+    arrays = [library.readable(library.adopt(block), dtype) for block in blocks.values()]
+    numbers = {group: number for number, group in enumerate(dict.fromkeys(groups), start=1)}
+    for stand_in, group in zip(library.empty([(1, 1)] * len(numbers), dtype), numbers, strict=True):
+        stand_in[...] = peaks[group]
+        arrays.append(stand_in)
+    tables = keywords.tables | {"groups": array("q", map(numbers.__getitem__, [*groups, *numbers]))}
+    keywords = replace(keywords, tables=tables, labels=list(numbers) or None)
+    lists, _ = run(Call(keywords, threads, Keyed([*blocks, *numbers])), arrays)
+    return [own[: len(blocks)] for own in lists]
 
 
-def spectra_of(factors: Factors) -> list[Any]:
-    """A block that has failed in a truncation keeps no values, and stands here as one NaN."""
-    spectra = map(library_of(factors[VALUES][0]).to_numpy, factors[VALUES])
-    truncated = len(factors) <= RIGHT
-    return [
-        np.full(1, np.nan, values.dtype) if truncated and len(values) < len(vectors) else values
-        for values, vectors in zip(spectra, factors[LEFT], strict=True)
-    ]
+def spectra_of(factors: Factors, values: int | None) -> list[Any]:
+    if values is None:
+        return [None] * len(factors[0])
+    return list(map(library_of(factors[0][0]).to_numpy, factors[values]))
 
 
-def cut_out(factors: Factors, block: int, cut: tuple[int, float, float] | None, factor: int) -> Any:
-    """One factor of one block, in memory of its own, so that the batch can be freed."""
-    whole = factors[factor][block]
-    rank, norm, power = cut or Cut(len(factors[VALUES][block]))
-    values = factors[VALUES][block][:rank] / norm
-    if factor == VALUES:
-        return values
-    scales = values**power
-    return whole[:, :rank] * scales if factor == LEFT else whole[:rank] * scales[:, None]
+def cut_out(factors: Factors, block: int, cut: tuple[Any, ...] | None, output: int) -> Any:
+    """One output of one block, in memory of its own, so that the batch can be freed."""
+    whole = factors[output][block]
+    if cut is None:
+        return whole * 1
+    rank, width, norm, values, axis, power = cut
+    kept = factors[values][block][:rank] / norm
+    library, shape = library_of(whole), list(whole.shape)
+    shape[axis], leading = width, np.s_[..., :rank] if axis == -1 else np.s_[:rank]
+    (result,) = library.empty([tuple(shape)], library.working_dtype(whole))
+    result[...] = 0
+    if output != values:
+        kept = whole[leading] * along(axis, share(kept, power)) if power else whole[leading]
+    result[leading] = kept
+    return result

@@ -90,18 +90,12 @@ string build_shared_object(const string& source, const string& defines, string& 
     return built && rename(own.c_str(), target.c_str()) == 0 ? target : "";
 }
 
-bool apply_substitutions(string& source, string& log) {
-    for (auto& [from, to] : ledger().substitutions) {
-        size_t at = source.find(from);
-        if (at == string::npos) {
-            log = "substitution: text not found in the kernel source: " + from;
-            record_violation(log);
-            return false;
-        }
-        for (; at != string::npos; at = source.find(from, at + to.size()))
+// A text that this program lacks may be in another. A test notices if it is in none, since its
+// mistake then has no effect.
+void apply_substitutions(string& source) {
+    for (auto& [from, to] : ledger().substitutions)
+        for (size_t at = 0; (at = source.find(from, at)) != string::npos; at += to.size())
             source.replace(at, from.size(), to);
-    }
-    return true;
 }
 
 }  // namespace
@@ -111,13 +105,11 @@ CompileStatus compile(Vendor vendor, Program& program, int option_count,
     string source = program.source, architecture;
     string defines = vendor == cuda ? " -D__CUDACC_RTC__" : " -D__HIPCC_RTC__";
     program.log = program.image = "";
-    bool substituted = false;
     enter("compiler", [&] {
         count("compilations");
-        substituted = apply_substitutions(source, program.log);
+        apply_substitutions(source);
         if (vendor == rocm) architecture = current_device(rocm).architecture();
     });
-    if (!substituted) return compile_error;
 
     for (int i = 0; i < option_count; ++i) {
         string option = options[i];

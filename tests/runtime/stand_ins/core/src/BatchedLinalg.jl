@@ -6,7 +6,9 @@ if haskey(ENV, "STALL_AND_WRITE_PID_TO")
     sleep(600)
 end
 
-publish_connect(address::UInt) = unsafe_store!(Ptr{UInt}(address), 42)
-precompile(publish_connect, (UInt,))
+module PythonBinding
+publish_entry_points(address::UInt) = unsafe_store!(Ptr{UInt}(address), 42)
+precompile(publish_entry_points, (UInt,))
+end
 
 end

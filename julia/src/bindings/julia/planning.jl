@@ -1,0 +1,76 @@
+export plan, Plan
+
+"""
+What a call would do. `shapes` mirrors its result with sizes in place of arrays. `shapes`,
+`workspace_bytes` and `flops` are upper bounds where the data decides. It shows as a table.
+"""
+struct Plan
+    shapes::Any
+    workspace_bytes::Int
+    flops::Float64
+    rows::Vector{PlanRow}
+end
+
+"""
+    plan(f, shapes, T; device=:cpu, keywords...)
+
+The [`Plan`](@ref) for calling `f`, one of the `batched_` functions, with these `keywords` on blocks
+of element type `T`. `shapes` is a container of `(m, n)`, or the size of a stack. `device` is
+`:cpu`, or any array that lies on the GPU in question. Nothing is factored.
+"""
+function plan(f, shapes, T::Type; device=:cpu, keywords...)
+    operation = get(() -> refuse("$f is not one of the batched_ functions"), FUNCTIONS, f)
+    working_type(T) === nothing && refuse("blocks cannot have element type $T")
+    device isa AbstractArray || choice(:device, device, (:cpu,))
+    like = device isa AbstractArray ? device : Float64[]
+    return on_device_of(like) do
+        plan_call(operation, shapes, working_type(T), device_of(like), Dict{Symbol,Any}(keywords))
+    end
+end
+
+function plan_call(@nospecialize(operation), shapes, T::Type, device::Device, given::Dict)
+    description, (container, sizes) = operation.description, unwrap_shapes(shapes)
+    keywords = Keywords(description, container, length(sizes), given)
+    stacks = gives_stacks(description, container, keywords.padded)
+    return with_job(description, container, length(sizes), T, device, keywords) do job
+        map!(size -> View(C_NULL, size..., 0, 0), views(job.inputs[1]), sizes)
+        (; workspace_bytes, flops, rows, widths) =
+            summarize_job(operation, job, plan_job(operation, job))
+        outputs = Any[stacks ? stack_size(slot, Dims(shapes), widths) :
+                      wrap(container, block_sizes(job, slot, widths, Val(length(slot.sides))))
+                      for slot in description.outputs]
+        decides_ranks(description) && push!(outputs, ())
+        Plan(public_result(description, outputs), workspace_bytes, flops, collect(rows))
+    end
+end
+
+"The kind of container that `shapes` stands for, and each block's size."
+function unwrap_shapes(shapes::Tuple{Integer,Integer,Vararg{Integer}})
+    all(>=(0), shapes) || refuse("a stack cannot have size $shapes")
+    m, n, axes... = Dims(shapes)
+    return Stacked(axes), fill((m, n), prod(axes))
+end
+
+function unwrap_shapes(shapes)
+    container, sizes = unwrap(shapes, 2)
+    for (i, size) in enumerate(sizes)
+        size isa Tuple{Integer,Integer} && all(>=(0), size) ||
+            refuse(block_label(container, i), " has shape $(repr(size)); pass (rows, columns)")
+    end
+    return container, convert(Vector{Dims{2}}, sizes)
+end
+
+function Base.show(io::IO, ::MIME"text/plain", plan::Plan)
+    line(kernel, shape, groups, blocks) =
+        println(io, rpad(kernel, 22), lpad(shape, 12), lpad(groups, 8), lpad(blocks, 8))
+    key(row) = (String(filter(!iszero, collect(row.kernel))), "$(row.rows)x$(row.cols)")
+    totals = Dict{Tuple{String,String},Tuple{Int,Int}}()
+    for row in plan.rows
+        totals[key(row)] = get(totals, key(row), (0, 0)) .+ (1, row.blocks)
+    end
+    line("kernel", "shape", "groups", "blocks")
+    foreach(name -> line(name..., totals[name]...), unique(map(key, plan.rows)))
+    print(io, "workspace: $(plan.workspace_bytes) bytes, flops: ", round(plan.flops; sigdigits=3))
+end
+
+Base.show(io::IO, plan::Plan) = show(io, MIME"text/plain"(), plan)

@@ -1,0 +1,29 @@
+export truncation_ranks
+
+"""
+    truncation_ranks(spectra; rule...)
+
+Decide how many values each block keeps, and return `(; ranks, error)`. `spectra` is a container of
+real vectors, ranked by magnitude over all blocks together; equal ones are kept in block order.
+`error` is the 2-norm of what is discarded. The limits apply in this order:
+
+- `block_maxrank`: at most so many per block; one number, or one per block.
+- `atol`, `rtol`: keep values above `max(atol, rtol * largest)`.
+- `maxerror`, `maxrelerror`: keep no more than it takes to bring `error` down to
+  `max(maxerror, maxrelerror * norm)`.
+- `minrank`, then `maxrank`: keep at least, and at most, so many.
+- `multiplet_tol`, `multiplet=:shrink`: never cut where `s₁ - s₂ ≤ multiplet_tol * s₁`; keep fewer,
+  or with `:grow` more.
+
+With `weights`, one per block, each value counts that much against the ranks, and its square in
+`error`. With `groups`, one label per block, each group is cut on its own, `error` is a dictionary
+by label, and each limit may be one too.
+"""
+function truncation_ranks(spectra; rule...)
+    container, items = unwrap(spectra, 1)
+    T, device, arrays = prepare(container, items, 1)
+    T <: Real || refuse("spectra must be real; pass their magnitudes")
+    on_host = device.platform == CPU ? arrays : map(Array, arrays)
+    return factorize(TRUNCATION_RANKS, container isa Stacked ? only(on_host) :
+        container isa Keyed ? wrap(container, on_host) : on_host; rule...)
+end

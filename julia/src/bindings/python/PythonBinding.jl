@@ -1,0 +1,153 @@
+"""
+The fast way from Python to the C boundary: it reads lists of arrays and creates NumPy's through
+their C interfaces. It is the only Julia that touches Python objects, and
+python/batched_linalg/_call/protocol.py is the other side.
+"""
+module PythonBinding
+
+import ..CApi
+using ..Jobs: Allocations, Caller, DType, Operand, Results, Service, Settings, Slot, Span, Status,
+    Summary, Table, ALLOCATE, CALLER_RAISED, CHECK_INTERRUPT, FINISH_OUTPUTS, FLOAT64, FREE,
+    NEEDS_CONVERSION, NOT_CONVERGED, PROVIDE_OUTPUTS, SUCCESS, WARN, aligned, allocate, bits,
+    bytecount, c_function, decides_ranks, element_bytes, fail, keep, new_operands, require,
+    set_record!, set_shapes!, set_start!, sides, slice, slot_dtype, start_of, steps,
+    with_allocations, words
+using ..CpuRuntime: FORK_BARRIER
+using ..Operations: DESCRIPTIONS
+using ..CApi: Report, description_at, json, layout, reporting
+
+include("cpython.jl")
+include("operands.jl")
+include("caller.jl")
+
+"Who makes the outputs. With `NO_OUTPUTS` the job is only planned."
+@enum OutputSource::Int FROM_CORE FROM_HOOKS FROM_USER NO_OUTPUTS
+
+struct Request
+    operation::Int
+    blocks::Int
+    source::OutputSource
+    settings::Settings  # a negative dtype stands for that of the first NumPy array
+    stream::Ptr{Cvoid}
+end
+
+function with_dtype(settings::Settings, given::PyObject)
+    Int(settings.dtype) >= 0 && return settings
+    first = list_length(given) > 0 ? list_item(given, 1) : C_NULL
+    found = findfirst(own -> first != C_NULL && is_ndarray(first) && has_dtype(first, own),
+        instances(DType))
+    (; platform, ordinal, driver, threads, gives_nan, is_stack, groups) = settings
+    return Settings(found === nothing ? FLOAT64 : DType(found - 1), platform, ordinal, driver,
+        threads, gives_nan, is_stack, groups)
+end
+
+"The tables of so many options, from words in which each follows its length."
+function read_options(packed::Span{Int}, count::Int, allocations::Allocations)
+    tables, used = allocate(allocations, Table, count), 0
+    for position in 1:count
+        require(used < length(packed) && 0 <= packed[used+1] < length(packed) - used,
+            "the options are cut short")
+        tables[position] = slice(packed, used+2:used+1+packed[used+1])
+        used += 1 + packed[used+1]
+    end
+    return tables
+end
+
+"""
+Plan, execute and free, entered with the GIL. It takes the bytes of a `Request`, a list of inputs,
+the bytes of the options, the hooks, and a list to append to:
+
+- after a run, the outputs unless hooks provide them, and then any ranks and errors as bytes;
+- after planning alone, the bytes of the `Summary`, of its rows and of its widths;
+- after a fault of blocks, the bytes of their status, and after any other those of the `Report`.
+"""
+function call(request::PyObject, inputs::PyObject, options::PyObject, hooks::PyObject,
+    results::PyObject)
+    room = Ref{Report}()
+    GC.@preserve room begin
+        report = Ptr{Report}(pointer_from_objref(room))
+        # This turns the collector off under the GIL, while no Julia code of the user's collects.
+        status = reporting(report) do
+            with_allocations() do allocations
+                call(bytes_span(Request, request)[1], inputs, options, hooks, results, report,
+                    allocations)
+            end
+        end
+        if status > NOT_CONVERGED && status != NEEDS_CONVERSION && status != CALLER_RAISED
+            item = new_bytes(Span{Report}(report, 1))
+            item == C_NULL || ccall(:PyList_Append, Cint, (PyObject, PyObject), results, item)
+            release(item)
+        end
+        return status
+    end
+end
+
+function call(request::Request, given::PyObject, options::PyObject, hooks::PyObject,
+    appended::PyObject, report::Ptr{Report}, allocations::Allocations)
+    (; operation, blocks, source), description = request, description_at(request.operation)
+    settings = with_dtype(request.settings, list_item(given, 1))
+    inputs = new_operands(allocations, description.inputs, blocks)
+    for (position, (slot, input)) in enumerate(zip(description.inputs, inputs))
+        # Routine, so not an exception.
+        read_operand!(input, list_item(given, position), slot, settings.dtype) ||
+            return NEEDS_CONVERSION
+    end
+    tables = read_options(bytes_span(Int, options), length(description.options), allocations)
+    results = Results(allocations, description, blocks, settings.groups)
+    summary = source == NO_OUTPUTS ? allocate(allocations, Summary, 1) : Span{Summary}()
+    state = allocate(allocations, UInt64, 2)
+    state[1], state[2] = time_ns() + SIGNAL_CHECK_NANOSECONDS, 0
+    handle, context = keep(allocations, Ptr{CApi.Plan}(0)), allocate(allocations, Context, 1)
+    caller = keep(allocations, Caller(c_function(serve, Int, Tuple{Ptr{Context},Service,Int}),
+        context.data, SERVICES, source == FROM_USER, request.stream))
+    kept_settings, kept_results = keep(allocations, settings), keep(allocations, results)
+
+    thread_state = ccall(:PyEval_SaveThread, Ptr{Cvoid}, ())
+    context[1] = Context(thread_state, appended, source == FROM_CORE ? C_NULL : hooks, operation,
+        settings.dtype, inputs, results.outputs, state)
+    status =
+        CApi.plan(operation, kept_settings, tables.data, inputs.data, summary.data, handle, report)
+    if status == SUCCESS && source != NO_OUTPUTS
+        status = CApi.execute(unsafe_load(handle), inputs.data, kept_results, caller, report)
+    end
+    ccall(:PyEval_RestoreThread, Cvoid, (Ptr{Cvoid},), thread_state)
+
+    try
+        append(spans...) = foreach(span -> list_push!(appended, new_bytes(span)), spans)
+        if status == SUCCESS && source == NO_OUTPUTS
+            append(summary, summary[1].rows, summary[1].widths)
+        elseif status == SUCCESS
+            decides_ranks(description) && append(results.ranks, results.errors)
+        elseif status <= NOT_CONVERGED
+            append(results.status)
+        end
+    finally
+        CApi.free(unsafe_load(handle))
+    end
+    return status
+end
+
+"Learn the interpreter's layout. Python calls this once, with the GIL, and gets the fork barrier."
+function connect(header_bytes::Int, list_type::PyObject, numpy_capsule::PyObject)
+    INTERPRETER[] = Interpreter(header_bytes, list_type, numpy_capsule)
+    return pointer_from_objref(FORK_BARRIER)
+end
+
+const DESCRIPTION = json((; layouts=(layout(OutputSource), layout(Request))))
+
+describe() = pointer(DESCRIPTION)
+
+const ENTRY_POINTS = Ref(ntuple(Returns(C_NULL), 7))
+
+"The address of a table with the C boundary's four functions, and then this module's three."
+function entry_points()
+    ENTRY_POINTS[] = (CApi.entry_points()..., c_function(describe, Ptr{UInt8}, Tuple{}),
+        c_function(connect, Ptr{Cvoid}, Tuple{Int,PyObject,PyObject}),
+        c_function(call, Status, NTuple{5,PyObject}))
+    return pointer_from_objref(ENTRY_POINTS)
+end
+
+publish_entry_points(address::UInt) =
+    (unsafe_store!(Ptr{Ptr{Cvoid}}(address), entry_points()); nothing)
+
+end

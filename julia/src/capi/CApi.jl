@@ -1,0 +1,160 @@
+"""
+The C boundary. It needs no Python object and no lock of the caller's, and any thread may call it.
+
+    const char* describe(void);
+    Status plan(int64 operation, Settings*, Table* options, Operand*, Summary*, Plan**, Report*);
+    Status execute(Plan*, Operand*, Results*, Caller*, Report*);
+    void free(Plan*);
+
+`describe` gives, as JSON, the operations and the layout of each struct. `plan` reads the inputs'
+shapes, and copies what it needs; its `Summary` may be null. A plan serves any number of calls on
+blocks of those shapes, also at once. `Caller` is null if the outputs are given and on the CPU.
+"""
+module CApi
+
+using ..Jobs: Allocations, Caller, DType, Failure, Job, Operand, PlanRow, Platform, Results,
+    Service, Settings, Span, Status, Summary, Table, View, C_FUNCTIONS_LOCK, INTERNAL_ERROR,
+    MESSAGES, NOBODY, NO_RESULTS, OUT_OF_MEMORY, SPARE_FAILURES_LOCK, SUCCESS, UNSET, block_count,
+    c_function, decides_ranks, free_all, keep, plan_job, recycle, require, reset!, run_job, sides,
+    summarize_job, with_allocations, words
+using ..Kernels: REGISTER_BYTES
+using ..CpuRuntime: ForkBarrier, forget_pool
+using ..GpuRuntime: release_gpus
+using ..Operations: DESCRIPTIONS, with_operation
+
+include("describe.jl")
+
+const MESSAGE_BYTES = 2048
+
+"What goes with a status that is not a block's. `index` counts from 1, and 0 is no block."
+struct Report
+    index::Int
+    detail::Int
+    message::NTuple{MESSAGE_BYTES,UInt8}
+end
+
+function fill_report!(report::Ptr{Report}, status::Status, text::Ptr{UInt8}, index=0, detail=0)
+    message = report + fieldoffset(Report, 3)
+    unsafe_store!(Ptr{NTuple{2,Int}}(report), (index, detail))
+    @ccall snprintf(message::Ptr{Cvoid}, MESSAGE_BYTES::Csize_t, "%s"::Cstring; text::Cstring)::Cint
+    return status
+end
+
+"The process that the threads and locks belong to, or minus one that is taking them over."
+const PROCESS = Threads.Atomic{Int}(0)
+
+"Start afresh after a fork, where no other thread of the parent's exists."
+function adopt_process()
+    own = Int(getpid())
+    while (seen = PROCESS[]) != own
+        seen != -own && Threads.atomic_cas!(PROCESS, seen, -own) == seen || continue
+        forget_pool()
+        release_gpus()
+        reset!(SPARE_FAILURES_LOCK)
+        reset!(C_FUNCTIONS_LOCK)
+        PROCESS[] = own
+    end
+end
+
+"Return the status of `f()`, which runs with the collector off, and let no exception out."
+@inline function reporting(f::F, report::Ptr{Report}) where {F}
+    collecting = GC.enable(false)
+    try
+        adopt_process()
+        return f()::Status
+    catch error
+        error isa OutOfMemoryError && return fill_report!(report, OUT_OF_MEMORY, pointer(""))
+        error isa Failure || return fill_report!(report, INTERNAL_ERROR,
+            ccall(:jl_typeof_str, Ptr{UInt8}, (Any,), error))
+        (; status, message, index, detail) = error
+        recycle(error)
+        return fill_report!(report, status, pointer(message), index, detail)
+    finally
+        GC.enable(collecting)
+    end
+end
+
+struct Plan
+    operation::Int
+    settings::Settings
+    options::Span{Table}
+    inputs::Span{Operand}
+    planned::Ptr{Cvoid}
+    allocations::Allocations
+end
+
+function description_at(operation::Int)
+    require(operation in eachindex(DESCRIPTIONS), "there is no such operation")
+    return DESCRIPTIONS[operation]
+end
+
+function plan(operation::Int, settings::Ptr{Settings}, options::Ptr{Table}, inputs::Ptr{Operand},
+    summary::Ptr{Summary}, result::Ptr{Ptr{Plan}}, report::Ptr{Report})
+    unsafe_store!(result, C_NULL)
+    status = reporting(report) do
+        description, allocations = description_at(operation), Allocations()
+        made(tables, shapes, planned) =
+            Plan(operation, unsafe_load(settings), tables, shapes, planned, allocations)
+        unsafe_store!(result, keep(allocations, made(Span{Table}(), Span{Operand}(), C_NULL)))
+        tables = keep(allocations, Span{Table}(options, length(description.options)))
+        map!(table -> isempty(table) ? table : keep(allocations, table), tables, tables)
+        shapes = keep(allocations, Span{Operand}(inputs, length(description.inputs)))
+        map!(x -> Operand(keep(allocations, words(x)).data, x.count, x.ndim), shapes, shapes)
+        job = Job(description, unsafe_load(settings), tables, shapes, NO_RESULTS, allocations)
+        with_operation(operation) do own
+            planned = plan_job(own, job)
+            unsafe_store!(unsafe_load(result), made(tables, shapes, planned))
+            summary == C_NULL || unsafe_store!(summary, summarize_job(own, job, planned))
+            SUCCESS
+        end
+    end
+    status == SUCCESS || (free(unsafe_load(result)); unsafe_store!(result, C_NULL))
+    return status
+end
+
+function execute(handle::Ptr{Plan}, inputs::Ptr{Operand}, results::Ptr{Results},
+    caller::Ptr{Caller}, report::Ptr{Report})
+    return reporting(report) do
+        own = unsafe_load(handle)
+        with_allocations() do allocations
+            job = Job(DESCRIPTIONS[own.operation], own.settings, own.options,
+                Span{Operand}(inputs, length(own.inputs)), unsafe_load(results), allocations)
+            check_against(own, job)
+            asking = caller == C_NULL ? NOBODY : unsafe_load(caller)
+            with_operation(operation -> run_job(operation, asking, job, own.planned), own.operation)
+        end
+    end
+end
+
+function check_against(planned::Plan, job::Job)
+    for (given, known) in zip(job.inputs, planned.inputs)
+        require((given.count, given.ndim) == (known.count, known.ndim) &&
+            all(block -> sides(given[block]) == sides(known[block]), 1:given.count),
+            "an input has other shapes than were planned")
+    end
+    (; outputs, status, ranks, errors), blocks = job.results, block_count(job)
+    has_room = length(ranks) == blocks && length(errors) == job.settings.groups
+    require(length(outputs) == length(job.description.outputs) && length(status) == blocks &&
+        (has_room || !decides_ranks(job.description)), "the results do not fit the plan")
+end
+
+free(handle::Ptr{Plan}) = handle == C_NULL ? nothing : free_all(unsafe_load(handle).allocations)
+
+"It counts the changes that the layouts do not show, here and in the bindings."
+const INTERFACE_VERSION = 1
+
+const DESCRIPTION = json((; version=INTERFACE_VERSION, operations=DESCRIPTIONS, messages=MESSAGES,
+    unset=UNSET, register_bytes=REGISTER_BYTES, layouts=map(layout, (DType, Platform, Status,
+        Service, Settings, Table, View, Operand, Results, Caller, Summary, PlanRow, Report,
+        ForkBarrier))))
+
+describe() = pointer(DESCRIPTION)
+
+"The addresses of the four functions. That of `describe` stays the first in every version."
+entry_points() = (c_function(describe, Ptr{UInt8}, Tuple{}),
+    c_function(plan, Status, Tuple{Int,Ptr{Settings},Ptr{Table},Ptr{Operand},Ptr{Summary},
+        Ptr{Ptr{Plan}},Ptr{Report}}),
+    c_function(execute, Status, Tuple{Ptr{Plan},Ptr{Operand},Ptr{Results},Ptr{Caller},Ptr{Report}}),
+    c_function(free, Cvoid, Tuple{Ptr{Plan}}))
+
+end

@@ -1,0 +1,15 @@
+"Plain data that all layers share: memory, operands, descriptions of operations, jobs and callers."
+module Jobs
+
+include("lock.jl")
+include("limits.jl")
+include("memory.jl")
+include("status.jl")
+include("sorting.jl")
+include("operands.jl")
+include("description.jl")
+include("job.jl")
+include("overlap.jl")
+include("caller.jl")
+
+end

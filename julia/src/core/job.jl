@@ -1,0 +1,192 @@
+# A job is one call as plain data. Every binding builds the same job, so all below is written once.
+
+"""
+What the core can do. An operation has a field `description`, and methods for `plan_on_cpu`,
+`run_on_cpu` and `summarize_on_cpu`, and unless it stays on the host for those that end in `gpu`.
+"""
+abstract type Operation end
+
+"What all operations take. Each field is a word, so this is a struct of the C boundary too."
+struct Settings
+    dtype::DType
+    platform::Platform
+    ordinal::Int
+    driver::Int  # a position among the description's
+    threads::Int
+    gives_nan::Int  # whether a failed block gets NaN, in place of failing the call
+    is_stack::Int  # whether all blocks have to get outputs of one shape
+    groups::Int
+end
+
+"The value of an option. See `OptionKind`."
+const Table = Span{Int}
+
+"Where a job's results go: an operand per output, and on the host what the caller has to read."
+struct Results
+    outputs::Span{Operand}
+    status::Span{Status}    # per block
+    ranks::Span{Int}        # per block, and like `errors` only if the operation `decides_ranks`
+    errors::Span{Float64}   # per group
+end
+
+struct Job
+    description::Description
+    settings::Settings
+    options::Span{Table}
+    inputs::Span{Operand}
+    results::Results
+    allocations::Allocations  # whatever is taken from these lives as long as the job
+end
+
+const NO_RESULTS = Results(Span{Operand}(), Span{Status}(), Span{Int}(), Span{Float64}())
+
+"Tables for so many blocks in each of the `slots`, which are still to be filled."
+function new_operands(allocations::Allocations, slots::Vector{Slot}, blocks::Int)
+    operands = allocate(allocations, Operand, length(slots))
+    return map!(slot -> Operand(allocations, blocks, length(slot.sides)), operands, slots)
+end
+
+function Results(allocations::Allocations, description::Description, blocks::Int, groups::Int)
+    cuts = decides_ranks(description)
+    return Results(new_operands(allocations, description.outputs, blocks),
+        allocate(allocations, Status, blocks), cuts ? allocate(allocations, Int, blocks) : Table(),
+        cuts ? allocate(allocations, Float64, groups) : Span{Float64}())
+end
+
+"Room for a job's small records and for what malloc adds to each of its tables."
+const BOOKKEEPING_BYTES = 5FIRST_LINK_BYTES
+
+"A bound on the tables of a job. A plan keeps its own copy of the inputs' and the options'."
+function job_bytes(job::Job)
+    record_words(slots) = sum(slot -> 1 + 2max(length(slot.sides), 2), slots; init=0)
+    (; inputs, outputs), options = job.description, sum(length, job.options; init=0)
+    per_block = 2record_words(inputs) + record_words(outputs) + 2
+    return 8 * (block_count(job) * per_block + options + job.settings.groups) + BOOKKEEPING_BYTES
+end
+
+block_count(job::Job) = job.inputs[1].count
+
+"The table of an option, which is empty too if the operation has no such option."
+function option(job::Job, name::Symbol)
+    position = findfirst(own -> own.name === name, job.description.options)
+    return position === nothing ? Table() : job.options[position]
+end
+
+numbers(job::Job, name::Symbol) = (own = option(job, name); Span{Float64}(own.data, own.length))
+chosen(job::Job, name::Symbol) = entry(option(job, name), 1, 0)
+
+"Entry `i` of a table with one entry for each, one for all, or none."
+@inline entry(table::Span, i::Int, absent) = isempty(table) ? absent : table[min(i, length(table))]
+
+"Refuse whatever could lead an operation astray. The addresses of the inputs are not read."
+function check_job(job::Job)
+    (; description, settings, inputs), blocks = job, block_count(job)
+    (; dtype, platform, driver, groups) = settings
+    require(FLOAT32 <= dtype <= COMPLEX128 && CPU <= platform <= ROCM && settings.threads > 0 &&
+        0 <= groups <= max(blocks, 1) && (groups > 0 || blocks == 0), "a setting is out of range")
+    driver in eachindex(description.drivers) && platform in description.drivers[driver].second ||
+        fail(UNKNOWN_DRIVER)
+    for (own, table) in zip(description.options, job.options)
+        require(isempty(table) || fits(own, table, blocks, groups), "an option does not fit")
+    end
+    for (slot, input) in zip(description.inputs, inputs)
+        require(input.count == blocks >= 0 && input.ndim == max(length(slot.sides), 2),
+            "an input does not fit the job")
+        index = first_misfit(input, slot, inputs, Table())
+        index == 0 || fail(length(inputs) == 1 ? NOT_SQUARE : BAD_REQUEST; index)
+    end
+    # Zero strides make huge shapes cheap to ask for, and their sizes would overflow.
+    for slots in (description.inputs, description.outputs), slot in slots
+        bound(side, block) = side_length(side === DECIDED_SIDE ? SHORTER_SIDE : side, inputs,
+            Table(), block)
+        entries(block) = prod(side -> Float64(bound(side, block)), slot.sides)
+        sum(entries, 1:blocks; init=0.0) < 2.0^52 || fail(OUT_OF_MEMORY)
+    end
+end
+
+function fits((; kind, choices)::Option, table::Table, blocks::Int, groups::Int)
+    kind == CHOICE && return length(table) == 1 && 0 <= table[1] < length(choices)
+    kind == GROUPS && return length(table) == blocks && all(in(1:groups), table)
+    kind == INTEGERS && return true
+    each = kind == NUMBER ? 1 : kind == PER_GROUP ? groups : blocks
+    is_valid(x) = kind == WEIGHTS ? 0 < x < Inf : x >= 0 || x == UNSET
+    return length(table) in (1, each) && all(word -> is_valid(reinterpret(Float64, word)), table)
+end
+
+"A name as plain data, padded with zeros."
+const Name = NTuple{24,UInt8}
+
+as_name(text::String) = ntuple(i -> i <= ncodeunits(text) ? codeunit(text, i) : 0x00, Val(24))
+
+"Blocks that one kernel takes together, and the shape to which they are padded."
+struct PlanRow
+    kernel::Name
+    blocks::Int
+    rows::Int
+    cols::Int
+end
+
+"What the public `plan` shows. `widths` bounds each block's `DECIDED_SIDE`, if it has one."
+struct Summary
+    workspace_bytes::Int
+    flops::Float64
+    rows::Span{PlanRow}
+    widths::Span{Int}
+end
+
+"The `summary` with more to it."
+extended(summary::Summary, bytes::Int, flops=0.0; widths=summary.widths) =
+    Summary(summary.workspace_bytes + bytes, summary.flops + flops, summary.rows, widths)
+
+"""
+    plan_on_cpu(operation, job) -> Ptr
+    run_on_cpu(operation, caller, job, planned::Ptr)
+    summarize_on_cpu(operation, job, planned::Ptr) -> Summary
+
+The first works out what shapes and options decide, and `keep`s it. That serves any number of runs,
+also at once, which must not change it. A run calls `provide_outputs!` before it writes.
+"""
+function plan_on_cpu end
+function run_on_cpu end
+function summarize_on_cpu end
+
+"""
+    run_on_gpu(operation, caller, job)
+    summarize_on_gpu(operation, job) -> Summary
+
+A GPU's plan depends on the drivers that have failed so far, so each run makes its own.
+"""
+run_on_gpu(::Operation, _, ::Job) = fail(BAD_REQUEST; message="this operation stays on the host")
+summarize_on_gpu(operation::Operation, job::Job) = run_on_gpu(operation, nothing, job)
+
+@noinline function plan_job(operation::Operation, job::Job)
+    check_job(job)
+    return job.settings.platform == CPU ? Ptr{Cvoid}(plan_on_cpu(operation, job)) : C_NULL
+end
+
+"Carry out a job. Return the fault of the first failed block, unless those get NaN."
+@noinline function run_job(operation::Operation, caller, job::Job, planned::Ptr{Cvoid})
+    fill!(job.results.status, SUCCESS)
+    check_alignment(job, job.inputs)
+    job.settings.platform == CPU ? run_on_cpu(operation, caller, job, planned) :
+        run_on_gpu(operation, caller, job)
+    return will_raise(job) ? first_fault(job.results.status) : SUCCESS
+end
+
+@noinline summarize_job(operation::Operation, job::Job, planned::Ptr{Cvoid}) = extended(
+    job.settings.platform == CPU ? summarize_on_cpu(operation, job, planned) :
+        summarize_on_gpu(operation, job), job_bytes(job))
+
+"Whether the binding will raise an error for a block, so that further work is in vain."
+will_raise(job::Job) = job.settings.gives_nan == 0 && first_fault(job.results.status) != SUCCESS
+
+# On a GPU a misaligned access would kill the context, and with it the user's run.
+function check_alignment(job::Job, operands::Span{Operand})
+    job.settings.platform == CPU && return
+    for operand in operands, block in 1:operand.count
+        record = operand[block]
+        all_bits = reduce(|, steps(record); init=Int(start_of(record)))
+        all_bits % real_bytes(job.settings.dtype) == 0 || 0 in sides(record) ||
+            fail(DEVICE_FAULT; message="an array is not aligned to its elements; pass a copy of it")
+    end
+end

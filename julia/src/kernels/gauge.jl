@@ -1,0 +1,62 @@
+# The gauge: a vector is determined only up to a sign or phase. It is fixed by making one entry, the
+# pivot, real and positive. Entries within √ε of the largest count as tied, so that rounding noise
+# does not move the pivot from one step of a simulation to the next.
+
+"The row and the phase of the first entry of column `j` within √ε of the largest magnitude."
+@inline function gauge_entry(X::Tile{V}, j::Int) where {V}
+    R = real(V)
+    largest = zero(R)
+    @plain for i in 1:X.rows
+        largest = larger(largest, abs2(X[i, j]))
+    end
+    tied = largest * abs2(one(R) - sqrt(epsilon(V)))
+    row, entry = one(R), zero(V)
+    @plain for i in X.rows:-1:1
+        hit = at_most(tied, abs2(X[i, j]))
+        row, entry = select(hit, R(i), row), select(hit, X[i, j], entry)
+    end
+    # A strip may have lanes without a vector.
+    return row, select(same(largest, zero(R)), embed(V, one(R)), entry / modulus(entry))
+end
+
+"Multiply column `j` by `phase`, and remove the imaginary rounding error from `row`."
+@inline function turn_column!(X::Tile{V}, j::Int, phase::V, row) where {V}
+    V <: Real && return scale_column!(X, j, phase)
+    @plain for i in 1:X.rows
+        x = X[i, j] * phase
+        X[i, j] = select(same(real(V)(i), row), embed(V, real(x)), x)
+    end
+end
+
+"Fix the gauge on the caller's left factor, which is `W` in the `transposed` lanes."
+function fix_gauge!(U::Tile{V}, W::Tile{V}, transposed) where {V}
+    no_row = zero(real(V))
+    for j in 1:U.cols
+        row, phase = gauge_entry(U, j)
+        if j <= W.cols
+            w_row = no_row
+            if any_lane(transposed)
+                w_row, w_phase = gauge_entry(W, j)
+                row, w_row = select(transposed, no_row, row), select(transposed, w_row, no_row)
+                phase = select(transposed, conj(w_phase), phase)
+            end
+            turn_column!(W, j, phase, w_row)
+        end
+        turn_column!(U, j, conj(phase), row)
+    end
+end
+
+"The derivative of the loss by the phase of column `j`, whose cotangent is in `gX`."
+torque(X::Tile{T}, gX::Tile{T}, j::Int) where {T} =
+    T <: Real ? zero(T) : sum(i -> imag(conj(X[i, j]) * gX[i, j]), 1:X.rows)
+
+"""
+Add to `gU` what reaches column `j` through the turn that keeps its pivot real, by the angle
+-imag(dU[pivot]) / U[pivot]. A partner that turns with it adds its own torque, `other`.
+"""
+function add_torque!(gU::Tile{T}, U::Tile{T}, j::Int, other) where {T}
+    T <: Real && return
+    row = unsafe_trunc(Int, first(gauge_entry(U, j)))
+    gU[row, j] -= im * (torque(U, gU, j) + other) / real(U[row, j])
+    return
+end

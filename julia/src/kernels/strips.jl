@@ -1,0 +1,70 @@
+# Applies a panel's reflectors to a strip: a few vectors, one per lane, which stay in L1 while all
+# reflectors pass. Four reflectors act at once, so each load of the strip feeds four products.
+
+"Registers across a strip: eight real sums hide the latency of the multiply-add."
+strip_width(::Type{V}) where {V} = 2 ÷ planes(V)
+
+@inline carve_strip(arena::Arena, ::Type{V}, rows::Int) where {V} =
+    carve(arena, V, rows, strip_width(V))
+
+"H₁ H₂ ⋯ with Hⱼ = I - τ[j] v vᴴ and v in column j. `τ` is zero from the last to a whole bundle."
+struct Reflectors{T,V}
+    vectors::Panel{T,V}
+    τ::Span{T}
+    overlaps::Tile{T}   # [a, j]: the inner product of the `a`th vector of j's bundle with j's
+end
+
+@inline carve_reflectors(arena::Arena, ::Type{V}, rows::Int, cols::Int) where {V} =
+    Reflectors(carve_panel(arena, V, rows, cols), carve(arena, scalar_type(V), cols + BUNDLE),
+        carve(arena, scalar_type(V), BUNDLE, cols + BUNDLE))
+
+function clear!(Q::Reflectors{T}) where {T}
+    set_zero!(Q.vectors)
+    fill!(Q.τ, zero(T))
+end
+
+"Prepare the first `count` reflectors for `reflect_strip!`."
+function measure_overlaps!(Q::Reflectors{T,V}, count::Int) where {T,V}
+    X = Q.vectors
+    for first in 1:BUNDLE:count, b in 2:BUNDLE, a in 1:b-1
+        Q.overlaps[a, first+b-1] =
+            inner(column(X, first + a - 1), column(X, first + b - 1), covering(V, first, X.rows))
+    end
+end
+
+"`C = H₁ H₂ ⋯ C`, with the first `count` reflectors and any that share a bundle with them."
+function reflect_strip!(C::Tile{V}, Q::Reflectors{T,V}, count::Int) where {T,V}
+    width = Val(strip_width(V))
+    for first in reverse(1:BUNDLE:count)
+        v = columns_from(Q.vectors, first, Val(BUNDLE))
+        entries(i) = (@inline; ntuple(a -> (@inline; splat(V, v[a][i])), Val(BUNDLE)))
+        sums = ntuple(Returns(ntuple(Returns(zero(V)), Val(BUNDLE))), width)
+        @plain for i in first:C.rows
+            sums = let sums = sums, row = entries(i)
+                ntuple(c -> (@inline; add_products(sums[c], row, C[i, c])), width)
+            end
+        end
+        steps = let sums = sums
+            ntuple(c -> (@inline; bundle_steps(Q, first, sums[c])), width)
+        end
+        @plain for i in first:C.rows
+            row = entries(i)
+            ntuple(c -> (@inline; C[i, c] = chain(row, steps[c], C[i, c])), width)
+        end
+    end
+end
+
+@inline add_products(sums::Tuple, row::Tuple, x) =
+    ntuple(a -> (@inline; madd(conj(row[a]), x, sums[a])), Val(BUNDLE))
+
+"The multiples of a bundle's vectors that it adds to x, given their products `sums` with x."
+@inline function bundle_steps(Q::Reflectors{T,V}, first::Int, sums::NTuple{BUNDLE,V}) where {T,V}
+    @inline function step(a, later...)
+        overlaps = ntuple(b -> (@inline; splat(V, Q.overlaps[a, first+a+b-1])), Val(length(later)))
+        return splat(V, -Q.τ[first+a-1]) * chain(overlaps, later, sums[a])
+    end
+    fourth = step(4)
+    third = step(3, fourth)
+    second = step(2, third, fourth)
+    return step(1, second, third, fourth), second, third, fourth
+end

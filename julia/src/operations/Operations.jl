@@ -1,0 +1,22 @@
+"All operations, a folder each. The C boundary knows them by their positions in `OPERATIONS`."
+module Operations
+
+include("factorization/Factorizations.jl")
+include("truncation/Truncations.jl")
+
+const OPERATIONS = (
+    Truncations.TRUNCATION_RANKS,
+    include("svd/Svd.jl").OPERATIONS...,
+    include("eigh/Eigh.jl").OPERATIONS...,
+    include("qr/Qr.jl").OPERATIONS...,
+)
+
+const DESCRIPTIONS = [operation.description for operation in OPERATIONS]
+
+"Call `f` on the operation at `position`, which has to be in range, with no dynamic dispatch."
+@generated function with_operation(f::F, position::Int) where {F}
+    calls = [:(position == $i && return f(OPERATIONS[$i])) for i in eachindex(OPERATIONS)]
+    return Expr(:block, calls[1:end-1]..., :(f(OPERATIONS[end])))
+end
+
+end

@@ -1,0 +1,47 @@
+# The numbers that decide a factorization's speed or memory on the CPU, but not its correctness.
+
+"`bytes` is the width of a register; the tests run the other machines' widths through it."
+Base.@kwdef struct Tuning{bytes}
+    lanes_side::Int = 64  # lanes take blocks whose shorter side is at most this
+    "Lanes take blocks while a group's tile stays within this, so that its work stays in L2."
+    lanes_tile_bytes::Int = 160 * 1024
+    "Multiplies the cost of lanes. With 0 they take every block that they can."
+    lanes_penalty::Float64 = 1
+    "A panel takes a block of at most this size. Beyond it, blocking for the cache pays."
+    panel_bytes::Int = 4 * 1024 * 1024
+    "The same for fewer than four columns, which a panel pads to many times their size."
+    thin_panel_bytes::Int = 128 * 1024
+    "A basis of so few columns would leave a strip's lanes idle, and is formed in its panel."
+    thin_side::Int = 12
+    sorted_blocks::Int = 2048  # so many consecutive blocks are grouped by shape at a time
+    sweeps_per_value::Int = 30  # bounds on the iterations, after which a block is retried on LAPACK
+    jacobi_sweeps::Int = 40
+end
+
+const HostTuning = Tuning{REGISTER_BYTES}
+
+register_type(::Type{T}, ::Tuning{bytes}) where {T,bytes} = lanes_type(T, Val(bytes))
+
+# A recurrence waits for each root and quotient. Two registers at a time overlap those waits.
+lanes_bytes(::Tuning{bytes}) where {bytes} = min(2bytes, 64)
+lanes_type(::Type{T}, tuning::Tuning) where {T} = lanes_type(T, Val(lanes_bytes(tuning)))
+lane_count(dtype::DType, tuning::Tuning) = lanes_bytes(tuning) ÷ real_bytes(dtype)
+
+"""
+Nanoseconds on an m×n block, as a coefficient for each of its `cost_terms`. Only their ratios and
+order of magnitude matter. benchmarks/fit_costs.jl has fitted each family's on an AMD Zen 3 core
+(AVX2), in double precision.
+"""
+const CostModel = NTuple{6,Float64}
+
+"Setting up, vectors, one step per value, copying, iterating on values, and reducing."
+@inline function cost_terms(m::Int, n::Int)
+    k, area = Float64(min(m, n)), Float64(m) * n
+    return (1.0, Float64(m + n), k, area, k * k, area * k)
+end
+
+@inline cost(model::CostModel, m::Int, n::Int) = +(map(*, model, cost_terms(m, n))...)
+
+"From models for real and then complex blocks, with vectors and then without."
+pick_models(models::Vector{NTuple{2,CostModel}}, options::Options) =
+    models[1+is_complex(options.dtype)+2*!options.form.has_vectors]

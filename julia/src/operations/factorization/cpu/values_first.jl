@@ -1,0 +1,78 @@
+# One block in two steps: reduce it and find all its values, then find as many vectors as its
+# outputs have room for. A truncation decides between the steps, so the `kept` memory outlives the
+# worker's scratch. vectors_later.jl has the second step. The result of a step is in the block's
+# status.
+
+struct PanelReduction{T,V}
+    Q::Reflectors{T,V}
+    P::Reflectors{T,V}      # without values, the triangle lies in place of its vectors
+    B::Bidiagonal
+    places::Span{Int}       # the output column of each eigenvector
+    pivots::Pivots
+end
+
+@inline function carve_reduction(arena::Arena, ::Type{V}, form::Form, m::Int, n::Int) where {V}
+    k = min(m, n)
+    return PanelReduction(carve_reflectors(arena, V, m, n),
+        carve_reflectors(arena, V, n, form.is_hermitian ? 0 : k), carve_bidiagonal(arena, k),
+        carve(arena, Int, form.is_hermitian ? k : 0), carve_pivots(arena, k, 1))
+end
+
+"The reduction that lies in `kept`."
+@inline kept_reduction(family::Family, ::Type{T}, batch::Batch, group::Group, kept) where {T} =
+    carve_reduction(Arena(kept), register_type(T, family.tuning), batch.options.form, group.rows,
+        group.cols)
+
+"The bytes of `kept`, and those of the scratch that either step needs."
+two_step_bytes(family::Family, ::Type{T}, ::Kernel, form::Form, m::Int, n::Int) where {T} =
+    panel_bytes(register_type(T, family.tuning), form, m, n, family.tuning)
+
+function panel_bytes(::Type{V}, form::Form, m::Int, n::Int, tuning::Tuning) where {V}
+    strips = layout_bytes(arena -> panel_strips(arena, V, form, m, n))
+    return layout_bytes(arena -> carve_reduction(arena, V, form, m, n)),
+        max(layout_bytes(arena -> reduction_scratch(arena, V, m, n)),
+            layout_bytes(arena -> carve_sizes(arena, float_type(V), m, n)),
+            solving_bytes(scalar_type(V), form, min(m, n), strips, tuning))
+end
+
+"""
+Up to this side an SVD resolves all its values. LAPACK's gesdd does up to 25; beyond that it
+resolves none below ε‖A‖ if it has to find vectors.
+"""
+const RESOLVED_SIDE = 64
+
+"""
+Whether to reduce only down to ε‖A‖, below which LAPACK would resolve nothing either. The values
+there become zeros. In a small block that returns all its vectors they stay apart, even if they are
+noise, since gradients divide by their gaps.
+"""
+function stops_at_noise((; form, is_cut)::Options, A::Panel, sizes::LineSizes)
+    is_large = A.cols > RESOLVED_SIDE
+    is_large && form.has_vectors && has_two_bases(form) && return true
+    return (is_large || !form.has_vectors || (is_cut && has_two_bases(form))) &&
+        noise_share(_ -> size(A), A, sizes) > 0
+end
+
+"Pack the block, and pivot it if it has values. Return the scale that undoes that, and the noise."
+function load_panel!(reduction::PanelReduction{T}, batch::Batch, member::Span{Int},
+    scratch) where {T}
+    (; Q, P, pivots), A, form = reduction, reduction.Q.vectors, batch.options.form
+    clear!(Q)
+    clear!(P)
+    pivots.lanes[1] = 0
+    sizes = carve_sizes(Arena(scratch), real(T), size(A)...)
+    unscale, norm = pack!(A, sizes, batch, member)
+    batch.status[member[1]] == SUCCESS && form.has_values || return unscale, zero(norm)
+    noise = stops_at_noise(batch.options, A, sizes) ? eps(real(T)) * norm : zero(norm)
+    pivot!(_ -> size(A), A, sizes, pivots, form.is_hermitian)
+    return unscale, noise
+end
+
+@inline function store_value!(batch::Batch, block::Int, j::Int, value::Float64,
+    unscale::Scale{R}) where {R}
+    unscaled = unscale(R(value)) + zero(R)     # never -0.0
+    isinf(unscaled) && (batch.status[block] = OVERFLOW)
+    unsafe_store!(address(R, batch.outputs.values[block], j), unscaled)
+end
+
+give_up!(batch::Batch, block::Int) = (batch.status[block] = NOT_CONVERGED; nothing)

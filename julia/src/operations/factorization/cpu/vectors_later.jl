@@ -1,0 +1,118 @@
+# The second step of values_first.jl: the vectors of the real, reduced matrix B, and from those the
+# block's, a strip at a time. The scratch holds B's vectors first, and then serves the strips.
+
+"""
+The first `count` left or right vectors of B. Twisted factorizations leave them in `lanes`. LAPACK
+leaves all of them in `columns`, from which `order` picks.
+"""
+struct InnerVectors{F,R}
+    lanes::Tile{F}
+    columns::Tile{R}
+    order::Span{Int}
+    count::Int
+end
+
+@inline function inner_entries(::Type{R}, inner::InnerVectors, i::Int, skipped::Int) where {R}
+    inner.columns.cols == 0 && return vector_entries(R, inner.lanes, i, skipped)
+    return from_lanes(l -> inner.columns[i, inner.order[min(skipped + l, inner.count)]], R)
+end
+
+vector_count(strip::Tile{V}) where {V} = strip.cols * lane_count(V)
+
+@inline panel_strips(arena::Arena, ::Type{V}, form::Form, m::Int, n::Int) where {V} =
+    (carve_strip(arena, V, m), carve_strip(arena, V, has_two_bases(form) ? n : 0))
+
+"Where the strips start: after B's vectors, over what only served to find those."
+function inner_bytes(::Type{T}, form::Form, n::Int, tuning::Tuning) where {T}
+    form.has_values || return 0
+    F, both = lanes_type(Float64, tuning), has_two_bases(form)
+    return max(layout_bytes(arena -> twisted_results(arena, F, n, n, both)),
+        layout_bytes(arena -> divided_results(arena, real(T), n, both)))
+end
+
+"The scratch for all that follows the reduction to side `n`, with so many bytes of `strips`."
+function solving_bytes(::Type{T}, form::Form, n::Int, strips::Int, tuning::Tuning) where {T}
+    form.has_values || return strips
+    values = max(layout_bytes(arena -> values_scratch(arena, n)),
+        layout_bytes(arena -> eigenvalue_scratch(arena, n)))
+    form.has_vectors || return values
+    F, both = lanes_type(Float64, tuning), has_two_bases(form)
+    return max(values, inner_bytes(T, form, n, tuning) + strips,
+        layout_bytes(arena -> twisted_scratch(arena, F, n, n, both)),
+        layout_bytes(arena -> divided_scratch(arena, real(T), n, both)))
+end
+
+"The second step on a panel, for a family with values."
+function panel_vectors!(reduction::PanelReduction{T,V}, batch::Batch, group::Group, tuning::Tuning,
+    scratch) where {T,V}
+    (; Q, P, B, places, pivots), (; rows, cols), form = reduction, group, batch.options.form
+    strips = panel_strips(Arena(scratch + inner_bytes(T, form, cols, tuning)), V, form, rows, cols)
+    measure_overlaps!(Q, side(B))
+    has_two_bases(form) && measure_overlaps!(P, side(B))
+    inner = inner_vectors!(real(T), batch, group, B, tuning, scratch)
+    by_strips(batch, group.members[1], inner, strips, places) do U, W, _
+        reflect_strip!(U, Q, side(B))
+        W.cols > 0 && reflect_strip!(W, P, side(B))
+        unpivot!(U, W, pivots)
+    end
+end
+
+"B's left and right vectors, as many as the outputs want. A Hermitian block has only one set."
+function inner_vectors!(::Type{R}, batch::Batch, group::Group, B::Bidiagonal, tuning::Tuning,
+    scratch) where {R}
+    block, both = group.members[1], has_two_bases(batch.options.form)
+    F, count = lanes_type(Float64, tuning), min(oriented_outputs(batch, block)[1].cols, side(B))
+    twisted = twisted_scratch(Arena(scratch), F, side(B), count, both)
+    divided = divided_scratch(Arena(scratch), R, side(B), both)
+    left, right = leading(divided.U, side(B), 0), leading(divided.U, side(B), 0)
+    if count > 0 && !((both || isfinite(B.shift[1])) && twisted_vectors!(B, count, both, twisted))
+        with_blas_threads(() -> divided_vectors!(B, both, divided), group.blas_threads) ||
+            give_up!(batch, block)
+        left, right = divided.U, transpose(divided.Wᵀ)
+    end
+    return InnerVectors(both ? twisted.U : twisted.W, left, B.order, count),
+        InnerVectors(twisted.W, right, B.order, count)
+end
+
+"""
+Load B's vectors into the strips `U` and `W`, let `transform!(U, W, skipped)` make the block's of
+them, and store those, until the outputs are full.
+"""
+function by_strips(transform!::F, batch::Batch, block::Int, inner::NTuple{2,InnerVectors},
+    strips::NTuple{2,Tile{V}}, places::Span{Int}) where {F,V}
+    batch.status[block] == SUCCESS || return
+    (; form, fix_gauge), (X, Y) = batch.options, oriented_outputs(batch, block)
+    transposed = uniform_mask(V, is_transposed(batch, block))
+    # A panel's strip always has its whole width.
+    cut(strip, count) = leading(strip, strip.rows,
+        count <= 0 ? 0 : lane_count(V) > 1 ? strip.cols : min(count, strip.cols))
+    for skipped in 0:vector_count(strips[1]):X.cols-1
+        U = cut(strips[1], X.cols - skipped)
+        W = cut(strips[2], has_two_bases(form) ? Y.cols - skipped : 0)
+        load_strip!(U, inner[1], skipped)
+        load_strip!(W, inner[2], skipped)
+        transform!(U, W, skipped)
+        fix_gauge && fix_gauge!(U, W, transposed)
+        store_strip!(X, U, skipped, places)
+        store_strip!(Y, W, skipped, places)
+    end
+end
+
+"""
+Fill `X` with the vectors after the first `skipped`: those of `inner`, padded with zeros, and then
+the unit vectors.
+"""
+function load_strip!(X::Tile{V}, inner::InnerVectors, skipped::Int) where {V}
+    R, count = real(V), inner.count
+    for c in 1:X.cols
+        before = skipped + (c - 1) * lane_count(V)
+        numbers, filled = lane_numbers(V, 1) + R(before), before < count ? inner.lanes.rows : 0
+        @plain for i in 1:X.rows
+            x = select(same(numbers, R(i)), one(R), zero(R))
+            if i <= filled
+                x = select(at_most(numbers, R(count)), inner_entries(R, inner, i, before), x)
+            end
+            X[i, c] = embed(V, x)
+        end
+    end
+end

@@ -1,0 +1,69 @@
+# The ways to factor a block on a GPU, and the order in which a block tries them.
+
+"Our kernels take any mix of shapes in one launch. The host is the CPU between two copies."
+@enum Maker OWN VENDOR THE_HOST
+
+Base.@kwdef struct GpuMethod
+    name::String
+    maker::Maker = VENDOR
+    "The driver that asks for it. If its methods fail on a block, those of `auto` take over."
+    driver::Int = AUTO
+    "Whether it loses small values, mostly by going through AᴴA. Then `auto` does not take it."
+    is_lossy::Bool = false
+    "Whether one call takes a whole group, singular blocks included, so that padding pays."
+    takes_padding::Bool = false
+    "Whether it gives up on singular blocks, which then go to the next method."
+    needs_full_rank::Bool = false
+    squares_U::Bool = false  # whether it writes a square U, wanted or not
+    most_rows::Int = typemax(Int)
+    "If it is younger than the libraries that we accept, a function that shows that it is there."
+    symbol::String = ""
+    sound_from::Int = 0  # the solver's version, as 1000 major + minor, from which `auto` trusts it
+end
+
+const ON_HOST = GpuMethod(; name="host", maker=THE_HOST, driver=HOST)
+
+"A family on one GPU. Its methods go by their positions, and 0 stands for none."
+struct Pipeline{F<:Family}
+    family::F
+    queue::Queue
+    methods::Vector{GpuMethod}
+end
+
+Pipeline(family::Family, caller::Caller, job::Job) =
+    Pipeline(family, Queue(caller, job), gpu_methods(family, job.settings.platform))
+
+"The error that a result may have, over the longer side. The contract allows 50 for the 30."
+function tolerance(method::GpuMethod, dtype::DType)
+    ε = real_dtype(dtype) == FLOAT32 ? Float64(eps(Float32)) : eps(Float64)
+    return 30 * (method.is_lossy ? sqrt(ε) : ε)
+end
+
+"Whether the method has passed its self-check, or `nothing` if that is still to come."
+verdict((; gpu, dtype)::Queue, method::GpuMethod) =
+    exclusively(() -> get(gpu.verdicts, (method.name, dtype), nothing), gpu.lock)
+
+function is_present(gpu::Gpu, method::GpuMethod)
+    method.maker == VENDOR || return true
+    load_solver!(gpu)
+    return isempty(method.symbol) || find_symbol(gpu.solver, method.symbol) != C_NULL
+end
+
+"The first method that suits an oriented block and is not among the bits of `tried`."
+function next_method(methods::Vector{GpuMethod}, gpu::Gpu, options::Options, m::Int, n::Int,
+    tried::Int)
+    for is_named in (true, false), (position, method) in enumerate(methods)
+        fits = method.maker == OWN ? shared_bytes(options, m, n) <= gpu.shared_bytes :
+            method.maker == THE_HOST || (n > 0 && m <= method.most_rows)
+        fits && iseven(tried >> position) || continue
+        if !is_named
+            !method.is_lossy && is_present(gpu, method) &&
+                gpu.solver_version >= method.sound_from && return position
+        elseif method.driver == options.driver != AUTO
+            is_present(gpu, method) && return position
+            fail(MISSING_LIBRARY; message="this version of " * vendor(gpu).solver.base *
+                " has no " * method.name * "; update it or use another driver")
+        end
+    end
+    return 0
+end

@@ -1,0 +1,41 @@
+# What the public `plan` shows for a GPU. The rows and flops are those of the first round. The
+# workspace, on the device and the host together, also covers the rounds that failures would cause.
+
+function summarize_on_gpu((; family, form)::Factorization, job::Job)
+    pipeline, count, allocations = Pipeline(family, NOBODY, job), block_count(job), job.allocations
+    batch = Batch(Options(form, job), views(job.inputs[1]), allocations)
+    # The least is for filling failed blocks, after the last round.
+    summary = Ref(Summary(6count * sizeof(Transfer), 0.0, Span{PlanRow}(), Table()))
+    each_round(pipeline, batch) do chosen
+        round = with_handles(pipeline, chosen) do handles
+            on_gpu(() -> plan_round(pipeline, handles, batch, chosen, GROUP_BYTES, allocations),
+                pipeline.queue.gpu)
+        end
+        own, earlier = summarize_round(pipeline, batch, round), summary[]
+        shown = isempty(earlier.rows) ? own : earlier
+        summary[] = Summary(max(own.workspace_bytes, earlier.workspace_bytes), shown.flops,
+            shown.rows, Table())
+        return true
+    end
+    per_block = 4sizeof(Int) + sizeof(GpuGroup) + sizeof(Item) + sizeof(Status) + sizeof(Bool)
+    return extended(summary[], count * per_block + 2asymmetry_bytes(batch))
+end
+
+function summarize_round((; family, methods)::Pipeline, batch::Batch, round::Round)
+    rows, flops, on_host = allocate(batch.allocations, PlanRow, length(round.groups)), 0.0, 0
+    for (index, group) in enumerate(round.groups)
+        method, members = methods[group.method], slice(round.order, group.members)
+        rows[index] = PlanRow(as_name(method.name), length(members), group.rows, group.cols)
+        for block in members
+            m, n = method.maker == VENDOR ? (group.rows, group.cols) :
+                size(oriented_input(batch, block))
+            flops += group_flops(family, batch.options, 1, m, n, rows[index].kernel)
+        end
+        method.maker == THE_HOST || continue
+        copy = host_batch(batch, members, Ptr{UInt8}(0), batch.allocations)
+        own = summarize_batch(family, copy, plan_batch(family, copy)).workspace_bytes
+        tables = 2length(members) * STAGED_BYTES_PER_BLOCK
+        on_host = max(on_host, host_method_bytes(batch, members) + own + tables)
+    end
+    return Summary(round.device_bytes + round.host_work_bytes + on_host, flops, rows, Table())
+end

@@ -1,0 +1,44 @@
+"A = Q R and A = L Q, with an orthonormal Q and a triangle whose diagonal is real and not negative."
+module Qr
+
+import LinearAlgebra
+using ...Jobs: Arena, Description, Span, View, CUDA, OVERFLOW, SUCCESS, address
+using ...Kernels: Lanes, Panel, Scale, Scratch, Tile, @plain, form_basis!, from_lanes, gap_limit,
+    geqrf_scratch, lane_count, lanes_qr!, lanes_scratch, lapack_qr!, leading, measure_overlaps!,
+    not, reflect_strip!, scale_column!, set_side!, triangularize!
+using ...CpuRuntime: Group, Kernel
+using ...GpuRuntime: Geometry, Queue, Solver, SolverReply, Wide, STRIDED, by_kind, call_rocsolver,
+    launch, typed_cusolver
+using ..Factorizations: Batch, CostModel, DriverCall, Factorization, Family, Form, GpuMethod, Guard,
+    HostTuning, Options, Tiles, Tuning, AS_GIVEN, LANES_KERNEL, ON_HOST, OWN, PANEL_KERNEL,
+    TRANSPOSED, basis_size, by_strips, column_sizes, each_tile, factoring_program, fits_panel,
+    flag!, fold_extra, inner_vectors!, kept_reduction, launch_on_tiles, load_panel!,
+    oriented_outputs, over, pack!, panel_strips, pick_models, register_type, store_columns!, survey,
+    vector_count
+import ..Factorizations: block_flops, cost_models, factor_tiles!, gpu_methods, launch_own,
+    most_lane_rows, pull_back, retry_kernels, run_driver, single_kernel, solver_scratch,
+    values_first!, vectors_later!
+
+struct QrFamily{T<:Tuning} <: Family
+    tuning::T
+end
+
+factorization(name, outputs, orientation; is_full=false) =
+    Factorization(Description(name, "A[m,n] -> $outputs"), QrFamily(HostTuning()),
+        Form(; orientation, has_values=false, is_full))
+
+const QR_COMPACT = factorization(:qr_compact, "Q[m,k], R[k,n]", AS_GIVEN)
+const LQ_COMPACT = factorization(:lq_compact, "L[m,k], Q[k,n]", TRANSPOSED)
+const QR_FULL = factorization(:qr_full, "Q[m,m], R[m,n]", AS_GIVEN; is_full=true)
+const LQ_FULL = factorization(:lq_full, "L[m,n], Q[n,n]", TRANSPOSED; is_full=true)
+
+const OPERATIONS = (QR_COMPACT, LQ_COMPACT, QR_FULL, LQ_FULL)
+
+block_flops(::QrFamily, (; is_full)::Form, m, n, _) =
+    2m * min(m, n) * (n + (is_full ? 2m : min(m, n)))
+
+include("cpu.jl")
+include("gpu.jl")
+include("pullback.jl")
+
+end

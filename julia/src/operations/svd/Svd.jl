@@ -1,0 +1,67 @@
+"A = U S Vh, with orthonormal vectors and values that descend."
+module Svd
+
+using ...Jobs: Arena, Caller, Description, Job, Name, Operand, Operation, Option, Platform, Span,
+    Summary, View, CPU, CUDA, HOST, NUMBER, ROCM, SUCCESS, UNSET, address, allocate, as_name,
+    block_count, carve, chosen, entry, keep, layout_bytes, numbers, provide_outputs!, real_dtype,
+    remainder, views, with_allocations, with_eltype
+import ...Jobs: plan_on_cpu, run_on_cpu, summarize_on_cpu
+using ...Kernels: Lanes, Tile, @plain, bidiagonalize!, carve_blocked, find_values!, gebrd_scratch,
+    jacobi_scratch, jacobi_svd!, lanes_scratch, lanes_svd!, lapack_gebrd!, lapack_ormbr!,
+    lapack_svd!, lapack_svd_scratch, pullback_scratch, set_side!, set_zero!, singular_value,
+    svd_pullback!
+using ...CpuRuntime: Group, Kernel, Schedule, THREADED_SIDE, new_scratch, schedule_each, sweep!,
+    with_blas_threads
+import ...CpuRuntime: run_group!
+using ...GpuRuntime: Geometry, Queue, Wide, ROCSOLVER_SWEEPS, STRIDED, call_rocsolver,
+    generic_cusolver, launch, type_code, typed_cusolver, with_real_zero
+using ..Factorizations: Batch, CostModel, DriverCall, Factorization, Family, Form, GpuMethod,
+    HostTuning, Options, Tiles, Tuning, FIX_GAUGE, LANES_KERNEL, ON_HOST, OWN, PANEL_KERNEL, TALL,
+    by_strips, each_tile, factor_with_values!, factoring_program, fill_view!, fits_panel,
+    fold_extra, give_up!, inner_bytes, inner_vectors!, kept_reduction, load_panel!, pack!,
+    panel_bytes, panel_vectors!, pick_models, register_type, solving_bytes, store_columns!,
+    store_value!, through_gauge, unpack_tiles
+import ..Factorizations: block_flops, cost_models, factor_tiles!, gpu_methods, launch_own,
+    pull_back, retry_kernels, run_driver, single_kernel, solver_scratch, two_step_bytes,
+    values_first!, vectors_later!, whole
+using ..Truncations: Truncated, PADDED, RULE_OPTIONS, SCALING_OPTIONS
+
+struct SvdFamily{T<:Tuning} <: Family
+    tuning::T
+end
+
+const DRIVERS = [:gesvdj => [CPU, CUDA, ROCM], :gesvdx => [CPU, ROCM], :gesvd => [CPU, CUDA, ROCM],
+    :gesdd => [CPU, ROCM], :gesvda => [CUDA], :gesvdp => [CUDA], :jacobi => [CPU, CUDA, ROCM]]
+const GESVDJ, GESVDX, GESVD, GESDD, GESVDA, GESVDP, JACOBI = HOST .+ eachindex(DRIVERS)
+
+described(name, outputs, options...) =
+    Description(name, "A[m,n] -> $outputs"; options=Option[options...], drivers=DRIVERS)
+
+factorization(description; form...) =
+    Factorization(description, SvdFamily(HostTuning()), Form(; orientation=TALL, form...))
+
+const SVD_COMPACT = factorization(described(:svd_compact, "U[m,k], real S[k], Vh[k,n]", FIX_GAUGE))
+const SVD_FULL =
+    factorization(described(:svd_full, "U[m,m], real S[k], Vh[n,n]", FIX_GAUGE); is_full=true)
+const SVD_VALS = factorization(described(:svd_vals, "real S[k]"); has_vectors=false)
+const SVD_TRUNC = Truncated(described(:svd_trunc, "U[m,r], real S[r], Vh[r,n]", FIX_GAUGE, PADDED,
+    RULE_OPTIONS..., SCALING_OPTIONS...), SVD_COMPACT)
+
+const JACOBI_NAMES = map(as_name, ("jacobi", "gesvdj", "gesvdjBatched"))
+
+"Jacobi is counted at its limit of sweeps."
+function block_flops(family::SvdFamily, form::Form, m, n, kernel::Name)
+    vectors, sweeps = form.has_vectors, (kernel in JACOBI_NAMES) * family.tuning.jacobi_sweeps
+    return (vectors ? 14 : 4) * m * n^2 + vectors * 8n^3 + 60n^2 + form.is_full * 4m^2 * n +
+        sweeps * (3n + (vectors ? 4(m + n) : 4n)) * n^2
+end
+
+whole(operation::Factorization{<:SvdFamily}) = operation.form.has_vectors ? operation : SVD_COMPACT
+
+include("cpu.jl")
+include("gpu.jl")
+include("pullback.jl")
+
+const OPERATIONS = (SVD_COMPACT, SVD_FULL, SVD_VALS, SVD_TRUNC, SVD_COMPACT_PULLBACK)
+
+end

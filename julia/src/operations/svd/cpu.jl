@@ -1,0 +1,91 @@
+const JACOBI_KERNEL = Kernel("gesvdj")
+const GESDD_KERNEL, GESVD_KERNEL = Kernel.(("gesdd", "gesvd"); can_thread=true)
+const GEBRD_KERNEL = Kernel("gebrd"; can_thread=true, has_two_steps=true)
+
+const COST_MODELS = NTuple{2,CostModel}[
+    ((620, 3.8, 140, 9, 75, 5.1), (200, 8.6, 270, 2.9, 30, 0.17)),
+    ((510, 0, 280, 25, 65, 11), (230, 12, 260, 4.1, 38, 0.66)),
+    ((180, 0, 360, 6.6, 16, 1.8), (0, 0, 180, 2.7, 23, 0.043)),
+    ((110, 0, 440, 15, 1.7, 4.1), (0, 0.17, 210, 5, 24, 0.22))]
+
+cost_models(::SvdFamily, options::Options) = pick_models(COST_MODELS, options)
+
+"gesdd takes a QR first, which wins on blocks that are taller than this."
+const GESDD_ASPECT = 2.25
+
+function single_kernel(family::SvdFamily, (; driver, dtype)::Options, m::Int, n::Int)
+    (driver == GESVDJ || driver == JACOBI) && return JACOBI_KERNEL
+    (driver == GESVD || driver == GESDD) && return driver == GESVD ? GESVD_KERNEL : GESDD_KERNEL
+    fits_panel(family.tuning, dtype, m, n) && return PANEL_KERNEL
+    return driver == GESVDX || m <= GESDD_ASPECT * n ? GEBRD_KERNEL : GESDD_KERNEL
+end
+
+# Both of LAPACK's drivers end in bdsqr, which can fail to converge. So Jacobi comes last.
+retry_kernels(::SvdFamily, kernel::Kernel) = (kernel == GESVD_KERNEL ? GESDD_KERNEL : GESVD_KERNEL,
+    kernel == JACOBI_KERNEL ? GESVD_KERNEL : JACOBI_KERNEL)
+
+function solver_scratch(::SvdFamily, arena::Arena, ::Type{V}, kernel, form::Form, m, n) where {V}
+    kernel == LANES_KERNEL ? lanes_scratch(arena, V, n, form.has_vectors) :
+    kernel == JACOBI_KERNEL ? jacobi_scratch(arena, V, n, form.has_vectors) :
+        lapack_svd_scratch(arena, V, m, n, form.has_vectors, kernel == GESDD_KERNEL)
+    return nothing
+end
+
+function factor_tiles!((; tuning)::SvdFamily, tiles, kernel::Kernel, batch::Batch, members)
+    (; A, values, U, W, rest) = tiles
+    factor_with_values!(tiles, batch, members; as_given=kernel == JACOBI_KERNEL) do noise
+        noise isa Lanes &&
+            return lanes_svd!(A, values, U, W, rest, tuning.sweeps_per_value * A.cols, noise)
+        kernel == JACOBI_KERNEL && return jacobi_svd!(A, values, U, W, rest, tuning.jacobi_sweeps)
+        return lapack_svd!(A, values, U, W, rest, kernel == GESDD_KERNEL)
+    end
+end
+
+"Two strips keep LAPACK's products large, at half the memory of one."
+@inline function blocked_strips(arena::Arena, ::Type{T}, m::Int, n::Int) where {T}
+    width = max(cld(n, 2), min(n, 64))
+    return (carve(arena, T, m, width), carve(arena, T, n, width))
+end
+
+function two_step_bytes((; tuning)::SvdFamily, ::Type{T}, kernel::Kernel, form::Form, m::Int,
+    n::Int) where {T}
+    kernel == PANEL_KERNEL && return panel_bytes(register_type(T, tuning), form, m, n, tuning)
+    reducing = layout_bytes(arena -> gebrd_scratch(arena, T, m, n))
+    strips = layout_bytes(arena -> blocked_strips(arena, T, m, n)) + reducing
+    return layout_bytes(arena -> carve_blocked(arena, T, m, n)),
+        max(reducing, solving_bytes(T, form, n, strips, tuning))
+end
+
+function values_first!(family::SvdFamily, ::Type{T}, batch::Batch, group::Group, kept,
+    scratch) where {T}
+    block = group.members[1]
+    if group.kernel == PANEL_KERNEL
+        (; Q, P, B) = reduction = kept_reduction(family, T, batch, group, kept)
+        unscale, noise = load_panel!(reduction, batch, group.members, scratch)
+        batch.status[block] == SUCCESS || return
+        set_side!(B, bidiagonalize!(Q.vectors, P.vectors, B.d, B.e, Q.τ, P.τ, noise, scratch))
+    else
+        (; A, B) = blocked = carve_blocked(Arena(kept), T, group.rows, group.cols)
+        unscale = pack!(A, batch, group.members)
+        batch.status[block] == SUCCESS || return
+        with_blas_threads(() -> lapack_gebrd!(blocked, scratch), group.blas_threads)
+    end
+    find_values!(B, scratch) || return give_up!(batch, block)
+    for j in eachindex(B.values)
+        store_value!(batch, block, j, singular_value(B, j), unscale)
+    end
+end
+
+function vectors_later!(family::SvdFamily, ::Type{T}, batch::Batch, group::Group, kept,
+    scratch) where {T}
+    (; kernel, rows, cols), tuning = group, family.tuning
+    kernel == PANEL_KERNEL && return panel_vectors!(kept_reduction(family, T, batch, group, kept),
+        batch, group, tuning, scratch)
+    blocked = carve_blocked(Arena(kept), T, rows, cols)
+    arena = Arena(scratch + inner_bytes(T, batch.options.form, cols, tuning))
+    strips, rest = blocked_strips(arena, T, rows, cols), remainder(arena)
+    inner = inner_vectors!(real(T), batch, group, blocked.B, tuning, scratch)
+    by_strips(batch, group.members[1], inner, strips, Span{Int}()) do U, W, _
+        with_blas_threads(() -> lapack_ormbr!(U, W, blocked, rest), group.blas_threads)
+    end
+end

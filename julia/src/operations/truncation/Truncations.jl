@@ -1,0 +1,67 @@
+"The rule that decides what is kept, and the operations that apply it, alone or to factors."
+module Truncations
+
+using ...Jobs: Allocations, Caller, Description, Job, Operation, Option, PlanRow, Span, Summary,
+    Table, View, FLOAT32, GROUPS, NONFINITE_INPUT, OVERFLOW, PER_BLOCK, PER_GROUP, SUCCESS, UNSET,
+    WEIGHTS, address, aligned, allocate, block_count, chosen, distribute!, entry, extended, keep,
+    numbers, option, provide_outputs!, real_bytes, real_dtype, shifted, slice, stable_sort!, views,
+    will_raise, with_eltype
+import ...Jobs: plan_on_cpu, run_on_cpu, run_on_gpu, summarize_on_cpu, summarize_on_gpu
+using ...Kernels: @plain
+using ...CpuRuntime: Group, Schedule, new_scratch, sweep!
+import ...CpuRuntime: run_group!
+using ...GpuRuntime: Queue, Transfer, download, require_on_device, run_and_wait, transfer
+using ..Factorizations: Batch, Factor, Factorization, Factors, Family, Options, Pipeline, LEFT,
+    RIGHT, STAGED_BYTES_PER_BLOCK, VALUES, factor_dtype, factor_group!, factor_on_gpu!,
+    fill_failed_on_cpu!, fill_view!, give_up!, plan_batch, refuse_unhermitian!,
+    retry_if_unconverged!, stage_outputs!, staged_batch, staging_bytes, summarize_batch,
+    two_step_bytes, values_first!, vectors_later!, wants_vectors, with_outputs
+
+include("rule.jl")
+
+"The rule on spectra at hand, which lie on the host."
+struct Ranks <: Operation
+    description::Description
+end
+
+const TRUNCATION_RANKS = Ranks(Description(:truncation_ranks, "real S[n] ->"; options=RULE_OPTIONS))
+
+plan_on_cpu(::Ranks, ::Job) = C_NULL
+run_on_cpu(::Ranks, ::Caller, job::Job, _) = decide!(job, Rule(job), views(job.inputs[1]))
+summarize_on_cpu(::Ranks, job::Job, _) = Summary(0, 0.0, Span{PlanRow}(), Table())
+
+"The leading part of the `whole` factorization, whose values descend by magnitude."
+struct Truncated{F} <: Operation
+    description::Description
+    whole::Factorization{F}
+end
+
+const PADDED = Option(:padded, (false, true))
+
+"Have the outputs made for what was decided, and return their tables."
+function provide_kept!(caller::Caller, job::Job, rule::Rule)
+    provide_outputs!(caller, job, rule.pads ? most_kept(job, rule) : job.results.ranks)
+    return Factors(job)
+end
+
+"The `summary` of the whole factorization, with the decision and so many `bytes` more."
+function with_decision(summary::Summary, job::Job, bytes::Int)
+    per_block = 2STAGED_BYTES_PER_BLOCK + 3sizeof(Int) + sizeof(Norm)
+    per_value = 2sizeof(RankedValue) + sizeof(Int)
+    return extended(summary, bytes + per_block * block_count(job) + per_value * value_count(job);
+        widths=most_kept(job, Rule(job)))
+end
+
+value_count(job::Job) = sum(input -> min(size(input)...), views(job.inputs[1]); init=0)
+
+"A factor with one column for each value."
+by_columns(view::View, factor::Factor) = factor == RIGHT ? transpose(view) : view
+
+"The part of a factor that belongs to the first `rank` values."
+leading_part((; data, rows, cols, row_stride, col_stride)::View, factor::Factor, rank::Int) =
+    View(data, factor == LEFT ? rows : rank, factor == LEFT ? rank : cols, row_stride, col_stride)
+
+include("cpu.jl")
+include("gpu.jl")
+
+end

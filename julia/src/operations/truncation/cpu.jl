@@ -1,0 +1,134 @@
+# A truncation on the CPU, in two sweeps with the decision between them.
+#
+# The first finds all values. A kernel of one step finds all vectors with them, into staging, and
+# the second sweep copies the kept ones from there. A kernel of two steps keeps its reduction
+# instead, and in the second sweep finds only the kept vectors, in the caller's arrays.
+
+cut_options(truncated::Truncated, job::Job) = Options(truncated.whole.form, job; is_cut=true)
+
+plan_on_cpu(truncated::Truncated, job::Job) = keep(job.allocations,
+    plan_batch(truncated.whole.family, Batch(cut_options(truncated, job), job)))
+
+function summarize_on_cpu(truncated::Truncated, job::Job, planned::Ptr)
+    family, schedule = truncated.whole.family, unsafe_load(Ptr{Schedule}(planned))
+    staged = staged_batch(cut_options(truncated, job), job)
+    return with_decision(summarize_batch(family, staged, schedule), job,
+        staging_bytes(staged, deferred_blocks(staged, schedule)) +
+        sum(group -> kept_bytes(family, staged, group), schedule.groups; init=0))
+end
+
+function run_on_cpu(truncated::Truncated, caller::Caller, job::Job, planned::Ptr)
+    family, schedule = truncated.whole.family, unsafe_load(Ptr{Schedule}(planned))
+    staged, rule = staged_batch(cut_options(truncated, job), job), Rule(job)
+    deferred, scratch = deferred_blocks(staged, schedule), new_scratch(schedule, job.allocations)
+    stage_outputs!(staged, allocate(job.allocations, UInt8, staging_bytes(staged, deferred)).data,
+        deferred)
+    first = FindingValues(family, staged, allocate_reductions(family, staged, schedule))
+    sweep!(first, caller, schedule, job.settings.dtype, scratch)
+    refuse_unhermitian!(staged, job)
+    divisors = decide!(job, rule, staged.outputs.values)
+    will_raise(job) && return
+    outputs = provide_kept!(caller, job, rule)
+    second = Delivering(first, rule.pads ? without_padding(outputs, job) : outputs, rule, divisors)
+    sweep!(second, caller, schedule, job.settings.dtype, scratch)
+    # A block may fail only now, when its outputs have their width.
+    fill_failed_on_cpu!(job, rule.pads ? 0.0 : NaN)
+    spoil_errors!(job, rule)
+end
+
+"For each block, whether its vectors wait for the decision."
+function deferred_blocks(batch::Batch, schedule::Schedule)
+    deferred = allocate(batch.allocations, Bool, length(batch.inputs))
+    for group in schedule.groups, block in group.members
+        deferred[block] = group.kernel.has_two_steps
+    end
+    return deferred
+end
+
+function kept_bytes(family::Family, batch::Batch, (; kernel, rows, cols)::Group)
+    kernel.has_two_steps || return 0
+    (; form, dtype) = batch.options
+    return with_eltype(T -> two_step_bytes(family, T, kernel, form, rows, cols)[1], dtype)
+end
+
+function allocate_reductions(family::Family, batch::Batch, (; groups)::Schedule)
+    reductions = allocate(batch.allocations, Ptr{UInt8}, length(groups))
+    bytes = sum(group -> kept_bytes(family, batch, group), groups; init=0)
+    next = allocate(batch.allocations, UInt8, bytes).data
+    for (index, group) in enumerate(groups)
+        reductions[index], next = next, next + kept_bytes(family, batch, group)
+    end
+    return reductions
+end
+
+"Zero the padded `outputs`, and return their parts that take what is kept."
+function without_padding(outputs::Factors, job::Job)
+    return Factors(map(instances(Factor)) do factor
+        parts = keep(job.allocations, outputs[factor])
+        for (block, view) in enumerate(parts)
+            with_eltype(T -> fill_view!(T, view, 0.0), factor_dtype(job.settings.dtype, factor))
+            parts[block] = leading_part(view, factor, job.results.ranks[block])
+        end
+        parts
+    end...)
+end
+
+struct FindingValues{F}
+    family::F
+    staged::Batch
+    reductions::Span{Ptr{UInt8}}    # per group; null once a first step has failed
+end
+
+function run_group!(task::FindingValues, ::Type{T}, group::Group, index::Int, scratch) where {T}
+    (; family, staged, reductions) = task
+    group.kernel.has_two_steps || return factor_group!(family, T, staged, group, scratch)
+    values_first!(family, T, staged, group, reductions[index], scratch)
+    staged.status[group.members[1]] == SUCCESS || (reductions[index] = C_NULL)
+    retry_if_unconverged!(family, T, staged, group.members, group, scratch)
+end
+
+struct Delivering{F}
+    found::FindingValues{F}
+    outputs::Factors
+    rule::Rule
+    divisors::Span{Norm}
+end
+
+function run_group!(task::Delivering, ::Type{T}, group::Group, index::Int, scratch) where {T}
+    (; family, staged, reductions), (; outputs, rule), (; members) = task.found, task, group
+    source = staged.outputs
+    if group.kernel.has_two_steps
+        source = Factors(outputs.left, source.values, outputs.right)
+        direct = with_outputs(staged, source)
+        if wants_vectors(direct, group)
+            # Without a reduction the values came from a retry, and so do the vectors.
+            reductions[index] == C_NULL ? give_up!(direct, members[1]) :
+                vectors_later!(family, T, direct, group, reductions[index], scratch)
+            retry_if_unconverged!(family, T, direct, members, group, scratch)
+        end
+    end
+    for block in members
+        staged.status[block] == SUCCESS &&
+            copy_kept!(T, outputs, source, block, rule, task.divisors[group_of(rule, block)])
+    end
+end
+
+function copy_kept!(::Type{T}, outputs::Factors, source::Factors, block::Int, rule::Rule,
+    divisor::Norm) where {T}
+    R, values = real(T), outputs.values[block]
+    for j in 1:values.rows
+        value = R(normalized(unsafe_load(address(R, source.values[block], j)), divisor))
+        unsafe_store!(address(R, values, j), value)
+        for factor in (LEFT, RIGHT)
+            isempty(source[factor]) || copy_column!(T, by_columns(outputs[factor][block], factor),
+                by_columns(source[factor][block], factor), j, share(value, power_of(rule, factor)))
+        end
+    end
+end
+
+@inline function copy_column!(::Type{T}, target::View, source::View, j::Int, factor) where {T}
+    target === source && factor == 1 && return
+    @plain for i in 1:target.rows
+        unsafe_store!(address(T, target, i, j), factor * unsafe_load(address(T, source, i, j)))
+    end
+end

@@ -1,0 +1,100 @@
+# Which thread takes which group. An operation forms its groups from shapes and options alone, never
+# from the thread count, which is what makes the bits repeatable.
+
+struct Kernel
+    name::Name
+    can_thread::Bool  # whether it spends its time in BLAS, which can use all threads on one block
+    "Whether it finds the values first, and then only the vectors that are wanted."
+    has_two_steps::Bool
+end
+
+Kernel(name::String; can_thread=false, has_two_steps=false) =
+    Kernel(as_name(name), can_thread, has_two_steps)
+
+"Blocks that one thread takes together, padded to `rows` × `cols`."
+struct Group
+    kernel::Kernel
+    members::Span{Int}
+    rows::Int
+    cols::Int
+    nanoseconds::Float64
+    blas_threads::Int
+end
+
+struct Schedule
+    groups::Span{Group}     # costliest first
+    threaded::Int           # so many leading groups run one by one, with threaded BLAS
+    workers::Int
+    scratch_bytes::Int      # per worker
+end
+
+"Only blocks with a longer side than this may use threaded BLAS, which changes the bits."
+const THREADED_SIDE = 512
+"Threaded BLAS leaves about this, over the shorter side, of a block's work serial."
+const SERIAL_SIDE = 300
+"Waking a thread takes about this much work to pay."
+const NANOSECONDS_PER_THREAD = 40_000
+"Cheaper groups than this keep their order, and with it the cache."
+const UNSORTED_NANOSECONDS = 25_000
+
+total_cost(groups::Span{Group}) = sum(group -> group.nanoseconds, groups; init=0.0)
+
+"Run the first `count` groups of `buffer`, which has twice that room, on as many threads as pay."
+function schedule_groups(buffer::Span{Group}, count::Int, threads::Int, scratch::Int)
+    groups = stable_sort!(slice(buffer, 1:count), slice(buffer, count+1:2count),
+        (a, b) -> a.nanoseconds > max(b.nanoseconds, UNSORTED_NANOSECONDS))
+    if total_cost(groups) > NANOSECONDS_PER_THREAD
+        may_thread_blas = max(groups[1].rows, groups[1].cols) > THREADED_SIDE
+        threads = min(threads, may_thread_blas ? cores_within_quota() : usable_cores())
+    end
+    threaded, shared_cost = give_all_threads!(groups, threads)
+    worthwhile = unsafe_trunc(Int, min(shared_cost / NANOSECONDS_PER_THREAD, threads))
+    return Schedule(groups, threaded, max(1, min(worthwhile, count - threaded)), scratch)
+end
+
+"A schedule with a group for each block, of which `measure(block)` gives rows, columns and cost."
+function schedule_each(measure::F, kernel::Kernel, job::Job, scratch::Int) where {F}
+    count = block_count(job)
+    blocks, buffer = allocate(job.allocations, Int, count), allocate(job.allocations, Group, 2count)
+    for block in 1:count
+        blocks[block] = block
+        buffer[block] = Group(kernel, slice(blocks, block:block), measure(block)..., 1)
+    end
+    return schedule_groups(buffer, count, job.settings.threads, scratch)
+end
+
+"""
+Let so many of the largest blocks run one by one on threaded BLAS that the call ends soonest. After
+each of them, the others would take as long as the next block, or as their share of all the work.
+Return that number, and the cost of the others.
+"""
+function give_all_threads!(groups::Span{Group}, threads::Int)
+    rest = total_cost(groups)
+    cost_of(index) = index > length(groups) ? 0.0 : groups[index].nanoseconds
+    count, shared, soonest, elapsed = 0, rest, max(cost_of(1), rest / threads), 0.0
+    for (index, (; kernel, rows, cols, nanoseconds)) in enumerate(groups)
+        threads > 1 && max(rows, cols) > THREADED_SIDE && kernel.can_thread || break
+        serial = clamp(SERIAL_SIDE / min(rows, cols), 0.1, 0.9)
+        elapsed += nanoseconds * (serial + (1 - serial) / threads)
+        rest -= nanoseconds
+        finish = elapsed + max(cost_of(index + 1), rest / threads)
+        finish < soonest && ((count, shared, soonest) = (index, max(rest, 0.0), finish))
+    end
+    for index in 1:count
+        (; kernel, members, rows, cols, nanoseconds) = groups[index]
+        groups[index] = Group(kernel, members, rows, cols, nanoseconds, threads)
+    end
+    return count, shared
+end
+
+# The counter of a sweep has the first cache line of the scratch to itself.
+sweep_bytes(schedule::Schedule) = ALIGNMENT + schedule.workers * schedule.scratch_bytes
+
+"A row for each group, and what the schedule of so many `blocks` and one sweep over it allocate."
+function Summary(schedule::Schedule, blocks::Int, flops::Float64, allocations::Allocations)
+    rows = allocate(allocations, PlanRow, length(schedule.groups))
+    map!(own -> PlanRow(own.kernel.name, length(own.members), own.rows, own.cols), rows,
+        schedule.groups)
+    bytes = sweep_bytes(schedule) + blocks * (sizeof(Int) + 2sizeof(Group))
+    return Summary(bytes, flops, rows, Span{Int}())
+end

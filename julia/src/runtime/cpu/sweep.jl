@@ -1,0 +1,93 @@
+# A sweep does one task to every group of a schedule. Workers take groups from one counter.
+
+"""
+    run_group!(task, T, group, index, scratch)
+
+Do `task`, any plain data, to group number `index`, whose blocks have element type `T`.
+"""
+function run_group! end
+
+"What the workers of a sweep share, and change."
+struct Progress
+    next::Int
+    fault::Status   # what a worker could not throw
+end
+
+struct Sweep{T}
+    task::T
+    dtype::DType
+    schedule::Schedule
+    last::Int
+    progress::Ptr{Progress}     # followed by the workers' scratch
+end
+
+counter(sweep::Sweep) = Ptr{Int}(sweep.progress)
+
+function claim_group(sweep::Sweep)
+    index = unsafe_load(counter(sweep), :monotonic)
+    while true
+        index, claimed = unsafe_replace!(counter(sweep), index, index + 1, :monotonic, :monotonic)
+        claimed && return index
+    end
+end
+
+"Make the workers stop after their present groups."
+cancel(sweep::Sweep) = unsafe_store!(counter(sweep), sweep.last + 1, :monotonic)
+
+@noinline function work(sweep::Sweep, caller::Caller, worker::Int)
+    (; task, schedule) = sweep
+    scratch = Ptr{UInt8}(sweep.progress) + ALIGNMENT + (worker - 1) * schedule.scratch_bytes
+    ask(caller, FINISH_OUTPUTS)
+    while (index = claim_group(sweep)) <= sweep.last
+        let index = index
+            with_eltype(T -> (run_group!(task, T, schedule.groups[index], index, scratch); nothing),
+                sweep.dtype)
+        end
+        ask(caller, CHECK_INTERRUPT)
+    end
+end
+
+# An exception that left a thread's start routine would hang the process.
+function work_or_report(shared::Ptr{<:Sweep}, worker::Int)
+    sweep = unsafe_load(shared)
+    try
+        work(sweep, NOBODY, worker)
+    catch error
+        cancel(sweep)
+        unsafe_store!(Ptr{Status}(sweep.progress + fieldoffset(Progress, 2)), error isa Failure ?
+            error.status : error isa OutOfMemoryError ? OUT_OF_MEMORY : INTERNAL_ERROR)
+        error isa Failure && recycle(error)
+    end
+    return nothing
+end
+
+function work_together(sweep::S, caller::Caller, allocations::Allocations) where {S<:Sweep}
+    start = c_function(work_or_report, Cvoid, Tuple{Ptr{S},Int})
+    team = keep(allocations, Team(start, keep(allocations, sweep), sweep.schedule.workers - 1))
+    pooled = !offers(caller, START_WORKERS) && take_pool()
+    try
+        pooled ? open_call(team) : ask(caller, START_WORKERS, team)
+        work(sweep, caller, 1)
+    finally
+        cancel(sweep)
+        pooled ? close_call() : ask(caller, JOIN_WORKERS)
+    end
+    fault = unsafe_load(sweep.progress).fault
+    fault == SUCCESS || fail(fault)
+    return nothing
+end
+
+"Room for any number of sweeps over `schedule`, one after another."
+new_scratch(schedule::Schedule, allocations::Allocations) =
+    allocate(allocations, UInt8, sweep_bytes(schedule))
+
+"Do `task` to every group: first to those that take all threads, and then to the others at once."
+function sweep!(task, caller::Caller, schedule::Schedule, dtype::DType, scratch::Span{UInt8})
+    progress = Ptr{Progress}(scratch.data)
+    up_to(last) = Sweep(task, dtype, schedule, last, progress)
+    unsafe_store!(progress, Progress(1, SUCCESS))
+    schedule.workers == 1 && return work(up_to(length(schedule.groups)), caller, 1)
+    schedule.threaded > 0 && work(up_to(schedule.threaded), caller, 1)
+    unsafe_store!(progress, Progress(schedule.threaded + 1, SUCCESS))
+    with_allocations(memory -> work_together(up_to(length(schedule.groups)), caller, memory))
+end

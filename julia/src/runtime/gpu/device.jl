@@ -1,0 +1,117 @@
+# What the process knows and keeps of each GPU. All of it is set up at first use.
+
+"A solver library's handle and parameter objects. Only one call at a time may use them."
+struct SolverHandles
+    main::Ptr{Cvoid}
+    gesvdj::Ptr{Cvoid}
+    syevj::Ptr{Cvoid}
+    general::Ptr{Cvoid}
+end
+
+const NO_HANDLES = SolverHandles(C_NULL, C_NULL, C_NULL, C_NULL)
+
+mutable struct Gpu
+    const platform::Platform
+    const ordinal::Int
+    const runtime::Ptr{Cvoid}
+    const lock::PollingLock
+    context::Ptr{Cvoid}  # CUDA's primary context, which the array libraries use too
+    "The compiler's option. hipRTC needs none: it compiles for the current device."
+    architecture::String
+    shared_bytes::Int
+    "Both by name and dtype: our kernels, and whether a method has passed its self-check."
+    const kernels::Dict{Tuple{String,DType},Ptr{Cvoid}}
+    const verdicts::Dict{Tuple{String,DType},Bool}
+    solver::Ptr{Cvoid}
+    blas::Ptr{Cvoid}
+    solver_version::Int
+    const idle_handles::Vector{SolverHandles}
+end
+
+const GPUS = Gpu[]
+const GPUS_LOCK = PollingLock()
+
+"After a fork, no holder of a lock exists."
+release_gpus() = (reset!(GPUS_LOCK); foreach(gpu -> reset!(gpu.lock), GPUS))
+
+vendor(gpu::Gpu) = vendor(gpu.platform)
+
+@inline function call_runtime(gpu::Gpu, name::String, arguments::Vararg{Any,N}) where {N}
+    code = call_named(gpu.runtime, name, arguments...)
+    code == 0 || fail_in_runtime(gpu, name, code)
+    return nothing
+end
+
+# Both runtimes use this code for exhausted memory.
+const RUNTIME_OUT_OF_MEMORY = 2
+
+@noinline function fail_in_runtime(gpu::Gpu, name::String, code::Cint)
+    code == RUNTIME_OUT_OF_MEMORY && fail(OUT_OF_MEMORY)
+    (; platform, runtime, shared_bytes), text = gpu, Ref{Ptr{UInt8}}(C_NULL)
+    platform == CUDA ? call_c(find_symbol(runtime, "cuGetErrorString"), code, text) :
+        (text[] = ccall(required_symbol(runtime, "hipGetErrorString"), Ptr{UInt8}, (Cint,), code))
+    cause = text[] == C_NULL ? "unknown error" : unsafe_string(text[])
+    fail(shared_bytes == 0 ? MISSING_LIBRARY : DEVICE_FAULT;
+        message=name * " failed: " * cause * " (" * string(code) * ")")
+end
+
+find_gpu((; platform, ordinal)::Settings) = exclusively(GPUS_LOCK) do
+    known = findfirst(gpu -> (gpu.platform, gpu.ordinal) == (platform, ordinal), GPUS)
+    known === nothing || return GPUS[known]
+    runtime = find_library(vendor(platform).runtime, vendor(platform).solver)
+    gpu = Gpu(platform, ordinal, runtime, PollingLock(), C_NULL, "", 0, fieldtype(Gpu, :kernels)(),
+        fieldtype(Gpu, :verdicts)(), C_NULL, C_NULL, 0, SolverHandles[])
+    open!(gpu)
+    return last(push!(GPUS, gpu))
+end
+
+const CUDA_MAJOR, CUDA_MINOR, CUDA_SHARED_MEMORY, HIP_SHARED_MEMORY = 75, 76, 97, 74
+
+function open!(gpu::Gpu)
+    device, context, value = Ref{Cint}(gpu.ordinal), Ref{Ptr{Cvoid}}(C_NULL), Ref{Cint}(0)
+    query(code) = (call_runtime(gpu, vendor(gpu).attribute, value, code, device[]); Int(value[]))
+    if gpu.platform == CUDA
+        call_runtime(gpu, "cuInit", Cuint(0))
+        call_runtime(gpu, "cuDeviceGet", device, gpu.ordinal)
+        call_runtime(gpu, "cuDevicePrimaryCtxRetain", context, device[])
+        gpu.context = context[]
+        gpu.architecture = "-arch=sm_" * string(query(CUDA_MAJOR)) * string(query(CUDA_MINOR))
+    end
+    # hipRTC's __syncthreads_or takes some for itself.
+    gpu.shared_bytes = gpu.platform == CUDA ? query(CUDA_SHARED_MEMORY) :
+        query(HIP_SHARED_MEMORY) - 256
+end
+
+"Run `f()` with the GPU current. That is a property of the thread, so `f` must not yield."
+@inline function on_gpu(f::F, gpu::Gpu) where {F}
+    previous, on_cuda = Ref{Cint}(0), gpu.platform == CUDA
+    on_cuda || call_runtime(gpu, "hipGetDevice", previous)
+    on_cuda ? call_runtime(gpu, "cuCtxPushCurrent_v2", gpu.context) :
+        call_runtime(gpu, "hipSetDevice", gpu.ordinal)
+    ordinal = previous[]
+    try
+        return f()
+    finally
+        on_cuda ? call_named(gpu.runtime, "cuCtxPopCurrent_v2", Ref{Ptr{Cvoid}}(C_NULL)) :
+            call_named(gpu.runtime, "hipSetDevice", ordinal)
+    end
+end
+
+"The GPU has to be current."
+find_kernel(gpu::Gpu, program::Program, name::String, dtype::DType) = exclusively(gpu.lock) do
+    haskey(gpu.kernels, (name, dtype)) || load_program!(gpu, program, dtype)
+    return gpu.kernels[name, dtype]
+end
+
+function load_program!(gpu::Gpu, program::Program, dtype::DType)
+    names, most_dynamic_shared_memory, loaded = vendor(gpu), 8, Ref{Ptr{Cvoid}}(C_NULL)
+    code = compile_kernels(names, program.source, dtype, gpu.architecture)
+    GC.@preserve code call_runtime(gpu, names.load_module, loaded, pointer(code))
+    for name in program.kernels
+        kernel = Ref{Ptr{Cvoid}}(C_NULL)
+        call_runtime(gpu, names.get_kernel, kernel, loaded[], name)
+        gpu.platform == CUDA && call_runtime(
+            gpu, "cuFuncSetAttribute", kernel[], most_dynamic_shared_memory, gpu.shared_bytes)
+        gpu.kernels[name, dtype] = kernel[]
+    end
+end

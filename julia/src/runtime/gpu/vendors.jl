@@ -1,0 +1,30 @@
+# The names by which the vendors differ, NVIDIA's and then AMD's. A pair takes the same arguments.
+
+const VENDOR_NAMES = (
+    runtime=(LibraryName("libcuda", [".1"]), LibraryName("libamdhip64", [".7", ".6", ""])),
+    compiler=(LibraryName("libnvrtc", [".13", ".12", ""]),
+        LibraryName("libhiprtc", [".7", ".6", ""])),
+    solver=(LibraryName("libcusolver", [".12", ".11", ""]),
+        LibraryName("librocsolver", [".0", ""])),
+    load_module=("cuModuleLoadData", "hipModuleLoadData"),
+    get_kernel=("cuModuleGetFunction", "hipModuleGetFunction"),
+    launch=("cuLaunchKernel", "hipModuleLaunchKernel"),
+    upload=("cuMemcpyHtoDAsync_v2", "hipMemcpyHtoDAsync"),
+    download=("cuMemcpyDtoHAsync_v2", "hipMemcpyDtoHAsync"),
+    fill_bytes=("cuMemsetD8Async", "hipMemsetD8Async"),
+    wait=("cuStreamSynchronize", "hipStreamSynchronize"),
+    attribute=("cuDeviceGetAttribute", "hipDeviceGetAttribute"),
+    create_program=("nvrtcCreateProgram", "hiprtcCreateProgram"),
+    compile_program=("nvrtcCompileProgram", "hiprtcCompileProgram"),
+    log_size=("nvrtcGetProgramLogSize", "hiprtcGetProgramLogSize"),
+    log=("nvrtcGetProgramLog", "hiprtcGetProgramLog"),
+    code_size=("nvrtcGetCUBINSize", "hiprtcGetCodeSize"),
+    code=("nvrtcGetCUBIN", "hiprtcGetCode"),
+    destroy_program=("nvrtcDestroyProgram", "hiprtcDestroyProgram"),
+    set_stream=("cusolverDnSetStream", "rocblas_set_stream"),
+    solver_out_of_memory=(2, 5),
+    warp=(32, 64))  # thread blocks are multiples of this; AMD's warps have 64 threads, or 32
+
+const VENDORS = [map(first, VENDOR_NAMES), map(last, VENDOR_NAMES)]
+
+vendor(platform::Platform) = VENDORS[platform == CUDA ? 1 : 2]

@@ -1,0 +1,31 @@
+"The public factorizations with their operations, for tests that run over all of them."
+module Families
+
+using BatchedLinalg
+using BatchedLinalg.Operations.Factorizations: Family, HostTuning, Tuning
+
+export FUNCTIONS, HostTuning, LARGE_BLOCKS, Tuning, has_vectors, is_eigh, is_full, is_qr, is_svd,
+    is_truncating, name_of, tuned
+
+const FUNCTIONS = sort!(collect(BatchedLinalg.FUNCTIONS); by=pair -> nameof(pair.first))
+
+name_of(operation) = string(operation.description.name)
+is_svd(operation) = startswith(name_of(operation), "svd")
+is_eigh(operation) = startswith(name_of(operation), "eigh")
+is_qr(operation) = startswith(name_of(operation), r"qr|lq")
+is_full(operation) = endswith(name_of(operation), "full")
+is_truncating(operation) = endswith(name_of(operation), "trunc")
+has_vectors(operation) = !endswith(name_of(operation), "vals")
+
+"It leads small blocks to the kernels for large ones."
+const LARGE_BLOCKS = HostTuning(lanes_side=0, panel_bytes=0, thin_panel_bytes=0)
+
+"The same operation with another tuning, wherever it holds one."
+tuned(::Tuning, tuning::Tuning) = tuning
+tuned(other, ::Tuning) = other
+function tuned(own::Union{BatchedLinalg.Operation,Family}, tuning::Tuning)
+    fields = (tuned(getfield(own, name), tuning) for name in propertynames(own))
+    return Base.typename(typeof(own)).wrapper(fields...)
+end
+
+end

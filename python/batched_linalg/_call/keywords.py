@@ -1,0 +1,147 @@
+"""Checks a call's keywords against the operation's description, and packs them for the core."""
+
+import functools
+import math
+from array import array
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from .containers import Container, Keyed
+from .description import Description, Option
+from .protocol import core, description_of
+
+_PLAIN_TYPES = frozenset((int, float, bool, str, type(None)))
+
+
+@dataclass(frozen=True)
+class Keywords:
+    description: Description
+    driver: Any
+    gives_nan: bool
+    # By option, as julia/src/core/description.jl lays them down. One that is absent was not given.
+    tables: dict[str, "array[Any]"]
+    labels: list[Hashable] | None  # of the groups
+
+    @functools.cached_property
+    def packed(self) -> bytes:
+        """Each table after its length."""
+        tables = (self.tables.get(name, array("q")) for name in self.description.options)
+        return b"".join(array("q", [len(table)]).tobytes() + table.tobytes() for table in tables)
+
+    @functools.cached_property
+    def driver_number(self) -> int:
+        """The core answers 0 with the drivers that the function has."""
+        drivers = list(self.description.drivers)
+        return drivers.index(self.driver) + 1 if str(self.driver) in drivers else 0
+
+    @functools.cached_property
+    def group_count(self) -> int:
+        return 1 if self.labels is None else len(self.labels)
+
+    def chosen(self, name: str) -> Any:
+        """The value of an option with choices, or None if the operation lacks it."""
+        option = self.description.options.get(name)
+        return option and option.choices[self.tables.get(name, [0])[0]]
+
+    def for_operation(self, name: str, **changes: Any) -> "Keywords":
+        """The same, as far as another operation takes them."""
+        return replace(self, description=description_of(name), **changes)
+
+    def public_error(self, errors: list[Any]) -> Any:
+        return errors[0] if self.labels is None else dict(zip(self.labels, errors, strict=True))
+
+
+def parse(operation: str, container: Container, options: dict[str, Any], *common: Any) -> Keywords:
+    """`common` is what all operations take: driver, broadening and on_error."""
+    values = (*common, *options.values())
+    if _PLAIN_TYPES.issuperset(map(type, values)) and "groups" not in options:
+        return _parse_plain(operation, values, *options)
+    return _parse(description_of(operation), container, dict(options), common)
+
+
+@functools.lru_cache(maxsize=128)
+def _parse_plain(operation: str, values: tuple[Any, ...], *names: str) -> Keywords:
+    """A run repeats a few sets of keywords, and checking one takes longer than a tiny call."""
+    given = dict(zip(names, values[3:], strict=True))
+    return _parse(description_of(operation), Container(0), given, values[:3])
+
+
+def _parse(
+    description: Description, container: Container, given: dict[str, Any], common: Sequence[Any]
+) -> Keywords:
+    driver, broadening, on_error = common
+    options, gives_nan = description.options, choice("on_error", on_error, ("raise", "nan")) == 1
+    for name in given.keys() - options.keys():
+        raise TypeError(f"unexpected keyword argument {name!r}; there are {', '.join(options)}")
+    tables: dict[str, array[Any]] = {}
+    labels, groups = None, given.pop("groups", None)
+    if groups is not None:
+        groups, numbers = container.per_block(groups, "groups"), dict[Hashable, int]()
+        try:
+            tables["groups"] = array("q", [numbers.setdefault(x, len(numbers) + 1) for x in groups])
+        except TypeError as error:
+            raise ValueError(f"groups must hold labels that can be dict keys: {error}") from None
+        labels = list(numbers)
+    if broadening is not None:
+        tables["broadening"] = array("d", [nonnegative("broadening", broadening)])
+    for name, value in given.items():
+        if value is not None or options[name].kind == "CHOICE":
+            tables[name] = _table(name, options[name], value, container, groups)
+    return Keywords(description, driver, gives_nan, tables, labels)
+
+
+def _table(
+    name: str, option: Option, value: Any, container: Container, groups: list[Hashable] | None
+) -> "array[Any]":
+    """`groups` has each block's label."""
+    if option.kind == "CHOICE":
+        # Like NumPy and torch, a capital may be given as a small letter.
+        is_letter = isinstance(value, str) and len(value) == 1
+        return array("q", [choice(name, value.upper() if is_letter else value, option.choices)])
+    if option.kind == "WEIGHTS":
+        weights = [nonnegative(name, entry) for entry in container.per_block(value, name)]
+        for block, weight in enumerate(weights):
+            if not 0 < weight < math.inf:
+                label = container.label(block)
+                raise ValueError(f"{name} must be positive and finite, not {weight} for {label}")
+        return array("d", weights)
+    entries, per_block = [value], option.kind == "PER_BLOCK"
+    if isinstance(value, Mapping):
+        names_blocks = isinstance(container, Keyed) and all(key in value for key in container.keys)
+        if groups is not None and not (per_block and names_blocks):
+            entries = _by_label(name, value, groups if per_block else dict.fromkeys(groups))
+        elif per_block:
+            entries = container.per_block(value, name)
+        else:
+            raise ValueError(f"{name} can be a mapping only with groups; see also block_maxrank")
+    elif per_block and isinstance(value, Iterable) and getattr(value, "ndim", None) != 0:
+        entries = container.per_block(value, name)
+    return array("d", [core().unset if x is None else nonnegative(name, x) for x in entries])
+
+
+def _by_label(name: str, given: Mapping[Any, Any], labels: Iterable[Hashable]) -> list[Any]:
+    for label in labels:
+        if label not in given:
+            raise ValueError(f"{name} has no entry for group {label!r}; give one per group")
+    return [given[label] for label in labels]
+
+
+def nonnegative(keyword: str, value: Any) -> float:
+    try:
+        number = math.nan if isinstance(value, str | bytes | complex) else float(value)
+    except OverflowError:
+        number = math.inf if value > 0 else math.nan
+    except (TypeError, ValueError, RuntimeError):
+        number = math.nan
+    if not number >= 0:
+        raise ValueError(f"{keyword} must be a nonnegative number, not {value!r}")
+    return number
+
+
+def choice(keyword: str, value: Any, choices: Sequence[Any]) -> int:
+    try:
+        return choices.index(value)
+    except (ValueError, RuntimeError):
+        names = ", ".join(map(repr, choices))
+        raise ValueError(f"{keyword} must be one of {names}, not {value!r}") from None

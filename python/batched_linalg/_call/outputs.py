@@ -1,0 +1,102 @@
+"""The arrays that take a call's outputs."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from .._arrays.library import DType, Library, Operand, Shape, Strided
+from .aliasing import first_overlap
+from .containers import Container, Stacked
+from .description import Description
+from .failures import explain
+
+
+def in_result_order(description: Description, out: Any) -> Any:
+    """A named tuple goes by name. Outputs under other names take the places that are left."""
+    names, given = [slot.name for slot in description.outputs], getattr(out, "_fields", ())
+    if len(names) == 1 or len(given) != len(names):
+        return out
+    others = (getattr(out, name) for name in given if name not in names)
+    return tuple(getattr(out, name) if name in given else next(others) for name in names)
+
+
+def output_shapes(
+    description: Description, items: list[Shape], widths: Sequence[int], stacks: bool
+) -> list[list[Shape]]:
+    """For each output, the shapes that go with the `items`. Only a truncation has `widths`."""
+    if description.decides_ranks and not stacks and len(items) == 1:
+        items = [items[0][-2:]] * len(widths)
+    decided = (widths[:1] if stacks else widths) or None
+    return [description.shapes(slot, items, decided) for slot in description.outputs]
+
+
+class OutputHooks:
+    """Serves the core's requests for memory from the caller's library, and holds that memory."""
+
+    def __init__(
+        self, library: Library, of: Description, dtype: DType, arrays: list[Any], stacks: bool
+    ) -> None:
+        self.library, self.description, self.dtype, self.stacks = library, of, dtype, stacks
+        self.shapes: list[Shape] = [array.shape for array in arrays]
+        self.factors: list[list[Any]] = []
+        self.workspace: dict[int, Any] = {}
+
+    def take_given(self, out: Any, container: Container, converted: Sequence[Any]) -> None:
+        """Check the user's `out`. `converted` holds the blocks of which the core sees copies."""
+        slots = self.description.outputs
+        if len(slots) > 1 and not (isinstance(out, tuple | list) and len(out) == len(slots)):
+            raise ValueError(f"out must be a tuple of {len(slots)} containers, like the result")
+        for slot, given in zip(slots, out if len(slots) > 1 else [out], strict=True):
+            items = [given] if isinstance(container, Stacked) else container.per_block(given, "out")
+            dtype, shapes = slot.dtype(self.dtype), self.description.shapes(slot, self.shapes)
+            if not self._can_take(items, dtype, shapes):
+                for position, (item, shape) in enumerate(zip(items, shapes, strict=True)):
+                    if not self._can_take([item], dtype, [shape]):
+                        raise ValueError(
+                            f"out for {container.item_label(position)} must be a writable "
+                            f"{dtype.name.lower()} array of shape {shape} ({self.library.name}, "
+                            f"without gradients or lazy flags), not {_describe(item)}"
+                        )
+            if converted and (position := first_overlap(self.library, converted, items)) >= 0:
+                kind, message = explain("OUTPUT_OVERLAPS_INPUT", container.item_label(position))
+                raise kind(message)
+            self.factors.append(items)
+
+    def _can_take(self, items: list[Any], dtype: DType, shapes: list[Shape]) -> bool:
+        return self.library.are_writable(items, dtype) and [x.shape for x in items] == shapes
+
+    def outputs(self, widths: bytes) -> list[Operand]:
+        """One operand per output. A truncation gives `widths`, an int64 per block."""
+        slots, operands = self.description.outputs, list[Operand]()
+        if self.factors:
+            pairs = zip(self.factors, slots, strict=True)
+            return [self.library.operand(arrays, len(slot.letters)) for arrays, slot in pairs]
+        decided = memoryview(widths).cast("q").tolist()
+        all_shapes = output_shapes(self.description, self.shapes, decided, self.stacks)
+        for slot, shapes in zip(slots, all_shapes, strict=True):
+            self.factors.append(self.library.empty(shapes, slot.dtype(self.dtype)))
+            operands.append(Strided(0, self.library.addresses(self.factors[-1]), shapes, []))
+        return operands
+
+    def allocate(self, size: int) -> int:
+        """The address of so many bytes on the device, or 0 if there is no room."""
+        try:
+            (buffer,) = self.library.empty([(-(-size // 8),)], DType.FLOAT64)
+        except Exception as error:
+            if self.library.is_out_of_memory(error):
+                return 0
+            raise
+        (address,) = self.library.addresses([buffer])
+        self.workspace[address] = buffer
+        return address
+
+    def free(self, address: int) -> None:
+        del self.workspace[address]
+
+    def warn(self, message: bytes) -> None:
+        warnings.warn(message.decode(), RuntimeWarning, stacklevel=6)
+
+
+def _describe(item: Any) -> str:
+    details = (f" of {x} {getattr(item, x)}" for x in ("dtype", "shape") if hasattr(item, x))
+    return f"a {type(item).__name__}{','.join(details)}"

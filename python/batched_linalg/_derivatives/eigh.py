@@ -1,0 +1,44 @@
+"""Derivatives of (A + Aᴴ)/2 = V D Vᴴ.
+
+The diagonal of Vᴴ dA V moves the values; the rest turns the vectors, over the gaps d[j] - d[i].
+"""
+
+from . import gauge
+from .formula import Arrays, Cotangents, Setting, add, adjoint, hermitian_part
+from .guard import Array, Guard, as_weights, column_sizes, unit_for
+
+
+def _over_gaps(y: Array, width: int, guard: Guard, weights: Array | None = None) -> Array:
+    return guard.reciprocal_pairs(y[..., :width], -y, guard.limits(y, weights))
+
+
+def pushforward(factors: Arrays, tangent: Array, setting: Setting) -> Arrays:
+    xp, (D, V) = setting.xp, factors
+    unit = unit_for(xp, xp.amax(abs(D), -1))[..., None, None]
+    over_gaps = _over_gaps(D * unit[..., 0], D.shape[-1], setting.guard)
+    inner = hermitian_part(adjoint(V) @ tangent @ V)
+    dV = V @ (inner * unit * over_gaps)
+    if setting.turns_phases:
+        dV = dV + V * (1j * gauge.angles(V, dV, setting))
+    return inner.diagonal(0, -2, -1).real, dV
+
+
+def pullback(factors: Arrays, cotangents: Cotangents, setting: Setting) -> Array | None:
+    """The cotangents may cover only the first vectors and values, which saves most of the work."""
+    xp, (D, V) = setting.xp, factors
+    gD, gV = cotangents
+    columns = None if gD is None else V[..., : gD.shape[-1]] * gD[..., None, :]
+    if gV is not None and gV.shape[-1]:
+        width, unit = gV.shape[-1], unit_for(xp, xp.amax(abs(D), -1))[..., None, None]
+        first_V, gV = V[..., :width], gV * unit
+        if setting.turns_phases:
+            gV = gauge.with_torque(first_V, gV, gauge.torque(first_V, gV), setting)
+        weights = as_weights(xp, column_sizes(xp, gV), D.shape[-1])
+        over_gaps = _over_gaps(D * unit[..., 0], width, setting.guard, weights)
+        # Only the skew part turns the vectors. The rest would cancel, but from a far greater size.
+        inner = adjoint(V) @ gV
+        turn = inner - xp.grown(hermitian_part(inner[..., :width, :]), inner.shape[-2:])
+        columns = add(xp, columns, V @ (turn * over_gaps))
+    if columns is None:
+        return None
+    return hermitian_part(columns @ adjoint(V[..., : columns.shape[-1]]))

@@ -1,0 +1,88 @@
+"""What the formulas of all factorizations share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol
+
+from .guard import Array, Guard
+
+Arrays = Sequence[Array]
+Cotangents = Sequence[Array | None]  # `None` stands for zero
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a formula needs to know besides the factors."""
+
+    xp: Any
+    guard: Guard
+    turns_phases: bool  # the blocks are complex and their gauge was fixed
+    tall: Array | None  # for each block whether it has more rows than values; None if none has
+    wide: Array | None
+
+
+class Formula(Protocol):
+    """The derivatives of one factorization. The modules svd, eigh and qr are such."""
+
+    def pushforward(self, factors: Arrays, tangent: Array, setting: Setting) -> Arrays:
+        """The tangents of the outputs, from that of the blocks."""
+
+    def pullback(self, factors: Arrays, cotangents: Cotangents, setting: Setting) -> Array | None:
+        """The cotangent of the blocks, from those of the outputs."""
+
+
+class Derivative(NamedTuple):
+    """The operation that gives all the factors that a derivative needs, and their formula.
+
+    An operation's outputs are among those factors, or cut from them. Or else they are `derived`, by
+    a formula that also has `evaluate(factors)`.
+    """
+
+    whole: str
+    formula: Formula
+    derived: Any = None
+
+
+class Transposed(NamedTuple):
+    """The formula of a factorization of the transpose, as LQ is of QR."""
+
+    formula: Any
+
+    def evaluate(self, factors: Arrays) -> Arrays:
+        return _mirrored(self.formula.evaluate(_mirrored(factors)))
+
+    def pushforward(self, factors: Arrays, tangent: Array, setting: Setting) -> Arrays:
+        setting = replace(setting, tall=setting.wide, wide=setting.tall)
+        return _mirrored(self.formula.pushforward(_mirrored(factors), tangent.mT, setting))
+
+    def pullback(self, factors: Arrays, cotangents: Cotangents, setting: Setting) -> Array | None:
+        setting = replace(setting, tall=setting.wide, wide=setting.tall)
+        result = self.formula.pullback(_mirrored(factors), _mirrored(cotangents), setting)
+        return None if result is None else result.mT
+
+
+def _mirrored(factors: Cotangents) -> list[Any]:
+    left, *values, right = factors
+    return [None if right is None else right.mT, *values, None if left is None else left.mT]
+
+
+def adjoint(stack: Array) -> Array:
+    return stack.mT.conj()
+
+
+def hermitian_part(stack: Array) -> Array:
+    half = stack * 0.5
+    return half + adjoint(half)
+
+
+def add(xp: Any, first: Array | None, second: Array | None) -> Array | None:
+    """The sum, where `None` is zero and so is all that lies beyond the smaller term's shape."""
+    if first is None or second is None:
+        return second if first is None else first
+    shape = list(map(max, first.shape, second.shape))
+    return xp.grown(first, shape) + xp.grown(second, shape)
+
+
+def skew(xp: Any, columns: Array) -> Array:
+    """The first columns of X - Xᴴ, where X is square and zero beyond the given `columns`."""
+    return columns - xp.grown(adjoint(columns[..., : columns.shape[-1], :]), columns.shape[-2:])

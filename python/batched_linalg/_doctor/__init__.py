@@ -1,0 +1,119 @@
+"""`python -m batched_linalg doctor`: what is in use, whether it works, and how to mend it."""
+
+import importlib
+import importlib.util
+import os
+import platform
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import __version__
+from .._call.protocol import core
+from .._call.thread_count import thread_count
+from .._runtime import current_session, locate, through_juliacall
+from ..errors import SetupError
+from . import self_check
+
+
+class _Device(NamedTuple):
+    name: str
+    upload: Callable[[Any], Any]
+    download: Callable[[Any], Any]
+
+
+def run() -> int:
+    """Print the report. Return 0 if all is well, and else 1."""
+    _show("package", f"batched-linalg {__version__}, Python {platform.python_version()}")
+    healthy = _attempt("threads", lambda: str(thread_count(None)))
+    has_core = _attempt("Julia", _describe_julia) and _attempt("vector width", _describe_vectors)
+    _show("numpy", np.__version__)
+    devices = [_Device("numpy on the CPU", np.asarray, np.asarray)]
+    for name, list_devices in (("torch", _torch_devices), ("cupy", _cupy_devices)):
+        healthy &= _attempt(name, partial(_survey, name, list_devices, devices))
+    for device in devices if has_core else ():
+        healthy &= _attempt("self-check", partial(_check, device), f"{device.name}: ")
+    return 0 if healthy and has_core else 1
+
+
+def _show(label: str, text: str) -> None:
+    print(f"{label:<14}{text}", flush=True)
+
+
+def _attempt(label: str, describe: Callable[[], str], prefix: str = "") -> bool:
+    try:
+        _show(label, prefix + describe())
+    except Exception as error:
+        _show(label, f"{prefix}PROBLEM: {error}")
+        return False
+    return True
+
+
+def _describe_julia() -> str:
+    # The doctor downloads nothing.
+    if not through_juliacall.ready_executable():
+        if os.environ.get("BATCHED_LINALG_RUNTIME") == "juliacall":
+            raise SetupError(
+                "juliacall is not set up. Run `python -m batched_linalg setup --juliacall`."
+            )
+        if not locate.find_julia():
+            raise SetupError("none of version 1.10 or later. Run `python -m batched_linalg setup`.")
+    session = current_session()
+    version = session.evaluate("string(VERSION)")
+    return f"{version} at {session.executable()}, route {session.route}"
+
+
+def _describe_vectors() -> str:
+    return f"{8 * core().register_bytes} bits, CPU {current_session().evaluate('Sys.CPU_NAME')}"
+
+
+def _survey(
+    name: str, list_devices: Callable[[Any], Iterator[_Device]], devices: list[_Device]
+) -> str:
+    """Describe an array library, and add its devices to `devices`."""
+    if importlib.util.find_spec(name) is None:
+        return "not installed"
+    try:
+        library = importlib.import_module(name)
+    except Exception as error:
+        raise SetupError(f"it cannot be imported ({error}). Reinstall or remove it.") from error
+    found = list(list_devices(library))
+    devices += found
+    gpus = sum("GPU" in device.name for device in found)
+    return f"{library.__version__}, GPUs: {gpus or 'none'}"
+
+
+def _torch_devices(torch: Any) -> Iterator[_Device]:
+    download = partial(torch.Tensor.numpy, force=True)
+    yield _Device("torch on the CPU", torch.tensor, download)
+    for ordinal in range(torch.cuda.device_count()):
+        name = f"torch on GPU {ordinal} ({torch.cuda.get_device_name(ordinal)})"
+        yield _Device(name, partial(torch.tensor, device=f"cuda:{ordinal}"), download)
+
+
+def _cupy_devices(cupy: Any) -> Iterator[_Device]:
+    def upload(ordinal: int, array: Any) -> Any:
+        with cupy.cuda.Device(ordinal):
+            return cupy.asarray(array)
+
+    runtime = cupy.cuda.runtime
+    for ordinal in range(runtime.getDeviceCount() if cupy.cuda.is_available() else 0):
+        name = f"cupy on GPU {ordinal} ({runtime.getDeviceProperties(ordinal)['name'].decode()})"
+        yield _Device(name, partial(upload, ordinal), cupy.asnumpy)
+
+
+def _check(device: _Device) -> str:
+    # The core warns of each GPU driver that fails its own check, and then avoids it.
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", RuntimeWarning)
+        faults = list(self_check.faults(device.upload, device.download))
+    faults += [str(each.message) for each in caught if each.category is RuntimeWarning]
+    if faults:
+        raise SetupError(
+            f"{'; '.join(list(dict.fromkeys(faults))[:5])}. Try another version of Julia or, on a "
+            "GPU, of the array library, and report this output as a bug."
+        )
+    return "passed"
