@@ -3,7 +3,7 @@
 import functools
 import sys
 from collections.abc import Callable
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any, Generic, TypeVar, TypeVarTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from ._call.run import Call, Outcome, pop_decision, run, submit
 from ._call.thread_count import thread_count
 from ._derivatives.formula import Derivative
 
-Arguments = ParamSpec("Arguments")
+Given = TypeVarTuple("Given")
 Result = TypeVar("Result")
 
 # By name, for `plan` and for Dask's workers.
@@ -42,18 +42,18 @@ class Operation(Generic[Result]):
         return self.result._make if self.result else lambda fields: fields[0]
 
 
-def hidden_from_compiler(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def hidden_from_compiler(function: Callable[[*Given], Result]) -> Callable[[*Given], Result]:
     """Like `torch.compiler.disable`, which cannot trace addresses, but it imports nothing."""
-    hidden: Callable[Arguments, Result] | None = None
+    hidden: Callable[[*Given], Result] | None = None
 
     @functools.wraps(function)
-    def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+    def call(*arguments: *Given) -> Result:
         nonlocal hidden
         if "torch._dynamo" not in sys.modules:
-            return function(*arguments, **keywords)
+            return function(*arguments)
         if hidden is None:
             hidden = sys.modules["torch"].compiler.disable(function)
-        return hidden(*arguments, **keywords)
+        return hidden(*arguments)
 
     return call
 
@@ -67,8 +67,7 @@ def factorize(
     driver: str,
     broadening: float | None,
     on_error: str,
-    /,
-    **options: Any,
+    options: dict[str, Any],
 ) -> Result:
     container, items = unwrap(blocks, 2)
     keywords = parse(operation.name, container, options, driver, broadening, on_error)

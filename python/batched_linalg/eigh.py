@@ -59,7 +59,7 @@ def batched_eigh_full(
     triangle is read, as in NumPy. Containers and other keywords are as in `batched_svd_compact`.
     """
     own = {"fix_gauge": fix_gauge, "UPLO": UPLO}
-    return factorize(EIGH_FULL, blocks, threads, out, driver, broadening, on_error, **own)
+    return factorize(EIGH_FULL, blocks, threads, out, driver, broadening, on_error, own)
 
 
 @overload
@@ -83,7 +83,7 @@ def batched_eigh_vals(
     UPLO: Triangle = None,
 ) -> Any:
     """The eigenvalues of each Hermitian block, ascending. No vectors are computed."""
-    return factorize(EIGH_VALS, blocks, threads, out, driver, broadening, on_error, UPLO=UPLO)
+    return factorize(EIGH_VALS, blocks, threads, out, driver, broadening, on_error, {"UPLO": UPLO})
 
 
 @overload
@@ -116,4 +116,4 @@ def batched_eigh_trunc(
     `rule`, and `batched_svd_compact` the others.
     """
     own = {"fix_gauge": fix_gauge, "UPLO": UPLO, "padded": padded}
-    return factorize(EIGH_TRUNC, blocks, threads, None, driver, broadening, on_error, **own, **rule)
+    return factorize(EIGH_TRUNC, blocks, threads, None, driver, broadening, on_error, own | rule)

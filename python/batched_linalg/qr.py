@@ -55,7 +55,7 @@ def batched_qr_compact(
     With k = min(m, n), `Q` is m×k with orthonormal columns, and `R` is k×n and upper triangular,
     with a real diagonal ≥ 0. Containers and keywords are as in `batched_svd_compact`.
     """
-    return factorize(QR_COMPACT, blocks, threads, out, driver, broadening, on_error)
+    return factorize(QR_COMPACT, blocks, threads, out, driver, broadening, on_error, {})
 
 
 @overload
@@ -84,7 +84,7 @@ def batched_lq_compact(
     With k = min(m, n), `L` is m×k and lower triangular, with a real diagonal ≥ 0, and `Q` is k×n
     with orthonormal rows. Containers and keywords are as in `batched_svd_compact`.
     """
-    return factorize(LQ_COMPACT, blocks, threads, out, driver, broadening, on_error)
+    return factorize(LQ_COMPACT, blocks, threads, out, driver, broadening, on_error, {})
 
 
 @overload
@@ -109,7 +109,7 @@ def batched_qr_full(
     on_error: OnError = "raise",
 ) -> QRResult[Any]:
     """Like `batched_qr_compact`, but `Q` is m×m and `R` is m×n."""
-    return factorize(QR_FULL, blocks, threads, out, driver, broadening, on_error)
+    return factorize(QR_FULL, blocks, threads, out, driver, broadening, on_error, {})
 
 
 @overload
@@ -134,4 +134,4 @@ def batched_lq_full(
     on_error: OnError = "raise",
 ) -> LQResult[Any]:
     """Like `batched_lq_compact`, but `L` is m×n and `Q` is n×n."""
-    return factorize(LQ_FULL, blocks, threads, out, driver, broadening, on_error)
+    return factorize(LQ_FULL, blocks, threads, out, driver, broadening, on_error, {})

@@ -56,11 +56,18 @@ function adopt_process()
     end
 end
 
-"Return the status of `f()`, which runs with the collector off, and let no exception out."
-@inline function reporting(f::F, report::Ptr{Report}) where {F}
+"Run `f()` with the collector off, as all work behind the boundary is."
+@inline function entered(f::F) where {F}
     collecting = GC.enable(false)
+    adopt_process()
+    result = f()
+    GC.enable(collecting)
+    return result
+end
+
+"Return the status of `f()`, and let no exception out."
+@inline function reporting(f::F, report::Ptr{Report}) where {F}
     try
-        adopt_process()
         return f()::Status
     catch error
         error isa OutOfMemoryError && return fill_report!(report, OUT_OF_MEMORY, pointer(""))
@@ -69,8 +76,6 @@ end
         (; status, message, index, detail) = error
         recycle(error)
         return fill_report!(report, status, pointer(message), index, detail)
-    finally
-        GC.enable(collecting)
     end
 end
 
@@ -150,11 +155,15 @@ const DESCRIPTION = json((; version=INTERFACE_VERSION, operations=DESCRIPTIONS, 
 
 describe() = pointer(DESCRIPTION)
 
+c_plan(arguments::Vararg{Any,7}) = entered(() -> plan(arguments...))
+c_execute(arguments::Vararg{Any,5}) = entered(() -> execute(arguments...))
+
 "The addresses of the four functions. That of `describe` stays the first in every version."
 entry_points() = (c_function(describe, Ptr{UInt8}, Tuple{}),
-    c_function(plan, Status, Tuple{Int,Ptr{Settings},Ptr{Table},Ptr{Operand},Ptr{Summary},
+    c_function(c_plan, Status, Tuple{Int,Ptr{Settings},Ptr{Table},Ptr{Operand},Ptr{Summary},
         Ptr{Ptr{Plan}},Ptr{Report}}),
-    c_function(execute, Status, Tuple{Ptr{Plan},Ptr{Operand},Ptr{Results},Ptr{Caller},Ptr{Report}}),
+    c_function(c_execute, Status, Tuple{Ptr{Plan},Ptr{Operand},Ptr{Results},Ptr{Caller},
+        Ptr{Report}}),
     c_function(free, Cvoid, Tuple{Ptr{Plan}}))
 
 end

@@ -54,17 +54,19 @@ class Keywords:
 
 def parse(operation: str, container: Container, options: dict[str, Any], *common: Any) -> Keywords:
     """`common` is what all operations take: driver, broadening and on_error."""
-    values = (*common, *options.values())
-    if _PLAIN_TYPES.issuperset(map(type, values)) and "groups" not in options:
-        return _parse_plain(operation, values, *options)
+    try:
+        return _parse_plain(operation, *common, **options)
+    except TypeError:
+        pass  # a value that is not plain, or an error that is raised again here
     return _parse(description_of(operation), container, dict(options), common)
 
 
-@functools.lru_cache(maxsize=128)
-def _parse_plain(operation: str, values: tuple[Any, ...], *names: str) -> Keywords:
+@functools.lru_cache(maxsize=128, typed=True)
+def _parse_plain(operation: str, /, *common: Any, **options: Any) -> Keywords:
     """A run repeats a few sets of keywords, and checking one takes longer than a tiny call."""
-    given = dict(zip(names, values[3:], strict=True))
-    return _parse(description_of(operation), Container(0), given, values[:3])
+    if not _PLAIN_TYPES.issuperset(map(type, (*common, *options.values()))):
+        raise TypeError("only keywords that can neither change nor name blocks are cached")
+    return _parse(description_of(operation), Container(0), options, common)
 
 
 def _parse(

@@ -14,7 +14,7 @@ using ..Jobs: Allocations, Caller, DType, Operand, Results, Service, Settings, S
     with_allocations, words
 using ..CpuRuntime: FORK_BARRIER
 using ..Operations: DESCRIPTIONS
-using ..CApi: Report, description_at, json, layout, reporting
+using ..CApi: Report, description_at, entered, json, layout, reporting
 
 include("cpython.jl")
 include("operands.jl")
@@ -64,9 +64,9 @@ the bytes of the options, the hooks, and a list to append to:
 function call(request::PyObject, inputs::PyObject, options::PyObject, hooks::PyObject,
     results::PyObject)
     room = Ref{Report}()
-    GC.@preserve room begin
-        report = Ptr{Report}(pointer_from_objref(room))
-        # This turns the collector off under the GIL, while no Julia code of the user's collects.
+    report = Ptr{Report}(pointer_from_objref(room))
+    # This turns the collector off under the GIL, while no Julia code of the user's collects.
+    GC.@preserve room entered() do
         status = reporting(report) do
             with_allocations() do allocations
                 call(bytes_span(Request, request)[1], inputs, options, hooks, results, report,
