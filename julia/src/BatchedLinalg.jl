@@ -21,7 +21,7 @@ using .Jobs: Caller, DType, Description, Failure, Job, Operand, Operation, Optio
     DECIDED_SIDE, FREE, GROUPS, INTEGERS, JOIN_WORKERS, MESSAGES, NUMBER, OUTPUT_OVERLAPS_INPUT,
     PER_BLOCK, PER_GROUP, PROVIDE_OUTPUTS, START_WORKERS, SUCCESS, UNKNOWN_DRIVER, UNSET, WARN,
     WEIGHTS, allocate, bits, block_count, decides_ranks, fail, new_operands, plan_job, run_job,
-    set_record!, side_length, summarize_job, views, with_allocations
+    set_record!, set_shapes!, sides, summarize_job, views, with_allocations
 using .CpuRuntime: Team, work_in
 using .Operations.Factorizations: Guard, gap_limits, over, pull_back, whole
 using .Operations.Truncations: Truncated, ABSORB, POWERS, TRUNCATION_RANKS, share

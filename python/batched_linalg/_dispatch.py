@@ -3,6 +3,7 @@
 import functools
 import sys
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Any, Generic, TypeVar, TypeVarTuple
 
 import numpy as np
@@ -39,7 +40,7 @@ class Operation(Generic[Result]):
         fields = [slot.name for slot in description.outputs] + ["error"] * description.decides_ranks
         if fields != (list(self.result._fields) if self.result else fields[:1]):
             raise mismatch(f"the results of {self.name}")
-        return self.result._make if self.result else lambda fields: fields[0]
+        return functools.partial(tuple.__new__, self.result) if self.result else itemgetter(0)
 
 
 def hidden_from_compiler(function: Callable[[*Given], Result]) -> Callable[[*Given], Result]:

@@ -81,31 +81,38 @@ end
 "Whether the operation cuts each group of blocks to ranks, and reports an error for each."
 decides_ranks(description::Description) = any(own -> own.name === :maxrank, description.options)
 
-@inline function side_length(side::Side, inputs::Span{Operand}, widths::Span{Int}, block::Int)
-    side.input > 0 && return sides(inputs[side.input][block])[side.axis]
-    side === DECIDED_SIDE && return widths[block]
-    return min(sides(inputs[1][block])[1], sides(inputs[1][block])[2])
+"Call `f(block, length)` with each block's length of this `side`."
+@inline function each_length(f::F, side::Side, inputs::Span{Operand}, widths::Span{Int}) where {F}
+    source = inputs[max(side.input, 1)]
+    for block in 1:source.count
+        own = sides(source[block])
+        @inline f(block, side.input > 0 ? own[side.axis] :
+            side === DECIDED_SIDE ? widths[block] : min(own[1], own[2]))
+    end
 end
 
 "Give the records of `output` their shapes, and strides in C order. Their addresses stay open."
 function set_shapes!(output::Operand, slot::Slot, dtype::DType, inputs::Span{Operand},
     widths::Span{Int})
-    for block in 1:output.count
-        record, bytes = output[block], element_bytes(slot_dtype(slot, dtype))
-        sides(record)[2], steps(record)[2] = 1, 0
-        for axis in length(slot.sides):-1:1
-            side = side_length(slot.sides[axis], inputs, widths, block)
-            sides(record)[axis], steps(record)[axis], bytes = side, bytes, bytes * side
+    ndim, element = length(slot.sides), element_bytes(slot_dtype(slot, dtype))
+    for axis in ndim:-1:1
+        each_length(slot.sides[axis], inputs, widths) do block, side
+            own, bytes = sides(output[block]), steps(output[block])
+            ndim == 1 && ((own[2], bytes[2]) = (1, 0))
+            own[axis], bytes[axis] = side, axis == ndim ? element : own[axis+1] * bytes[axis+1]
         end
     end
 end
 
 "The first block of `operand` whose shape contradicts its `slot`, or 0."
 function first_misfit(operand::Operand, slot::Slot, inputs::Span{Operand}, widths::Span{Int})
-    for block in 1:operand.count, axis in 1:operand.ndim
-        expected = axis > length(slot.sides) ? 1 :
-            side_length(slot.sides[axis], inputs, widths, block)
-        0 <= sides(operand[block])[axis] == expected || return block
+    first, is_vector = Ref(typemax(Int)), length(slot.sides) == 1
+    for (axis, side) in enumerate(slot.sides)
+        each_length(side, inputs, widths) do block, expected
+            own = sides(operand[block])
+            0 <= own[axis] == expected && (!is_vector || own[2] == 1) ||
+                (first[] = min(first[], block))
+        end
     end
-    return 0
+    return first[] > operand.count ? 0 : first[]
 end

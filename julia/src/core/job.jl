@@ -96,12 +96,25 @@ function check_job(job::Job)
         index == 0 || fail(length(inputs) == 1 ? NOT_SQUARE : BAD_REQUEST; index)
     end
     # Zero strides make huge shapes cheap to ask for, and their sizes would overflow.
+    longest = maximum(side_bound, inputs)
     for slots in (description.inputs, description.outputs), slot in slots
-        bound(side, block) = side_length(side === DECIDED_SIDE ? SHORTER_SIDE : side, inputs,
-            Table(), block)
-        entries(block) = prod(side -> Float64(bound(side, block)), slot.sides)
-        sum(entries, 1:blocks; init=0.0) < 2.0^52 || fail(OUT_OF_MEMORY)
+        blocks * Float64(longest)^length(slot.sides) < MOST_ENTRIES && continue
+        entries = fill!(allocate(job.allocations, Float64, blocks), 1)
+        for side in slot.sides
+            each_length((block, n) -> entries[block] *= n,
+                side === DECIDED_SIDE ? SHORTER_SIDE : side, inputs, Table())
+        end
+        sum(entries) < MOST_ENTRIES || fail(OUT_OF_MEMORY)
     end
+end
+
+const MOST_ENTRIES = 2.0^52
+
+function side_bound(input::Operand, bound::Int=0)
+    for block in 1:input.count, side in sides(input[block])
+        bound |= side
+    end
+    return bound
 end
 
 function fits((; kind, choices)::Option, table::Table, blocks::Int, groups::Int)

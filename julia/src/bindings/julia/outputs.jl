@@ -10,8 +10,9 @@ end
 
 "The size of each block of an output."
 function block_sizes(job::Job, slot::Slot, widths::Span{Int}, ::Val{ndim}) where {ndim}
-    return [ntuple(axis -> side_length(slot.sides[axis], job.inputs, widths, block), Val(ndim))
-            for block in 1:block_count(job)]
+    shaped = Operand(job.allocations, block_count(job), ndim)
+    set_shapes!(shaped, slot, job.settings.dtype, job.inputs, widths)
+    return [ntuple(axis -> sides(shaped[block])[axis], Val(ndim)) for block in 1:shaped.count]
 end
 
 "The size of a stack of them, for a stack of blocks of the size `like`. It may have no block."
