@@ -1,5 +1,6 @@
 """The arrays that take a call's outputs."""
 
+import functools
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -28,6 +29,11 @@ def output_shapes(
         items = [items[0][-2:]] * len(widths)
     decided = (widths[:1] if stacks else widths) or None
     return [description.shapes(slot, items, decided) for slot in description.outputs]
+
+
+@functools.lru_cache(maxsize=256)
+def _stack_shapes(description: Description, stack: Shape, *width: int) -> list[list[Shape]]:
+    return output_shapes(description, [stack], width, True)
 
 
 class OutputHooks:
@@ -72,7 +78,10 @@ class OutputHooks:
             pairs = zip(self.factors, slots, strict=True)
             return [self.library.operand(arrays, len(slot.letters)) for arrays, slot in pairs]
         decided = memoryview(widths).cast("q").tolist()
-        all_shapes = output_shapes(self.description, self.shapes, decided, self.stacks)
+        if self.stacks and len(self.shapes) == 1:
+            all_shapes = _stack_shapes(self.description, self.shapes[0], *decided[:1])
+        else:
+            all_shapes = output_shapes(self.description, self.shapes, decided, self.stacks)
         for slot, shapes in zip(slots, all_shapes, strict=True):
             self.factors.append(self.library.empty(shapes, slot.dtype(self.dtype)))
             operands.append(Strided(0, self.library.addresses(self.factors[-1]), shapes, []))

@@ -35,6 +35,4 @@ def _default_threads() -> int:
         outermost = counts.partition(b",")[0].strip()
         if outermost.isdigit() and int(outermost) > 0:
             return int(outermost)
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return _MOST_THREADS  # of which the core takes as many as it has cores for

@@ -28,7 +28,7 @@ class _Device(NamedTuple):
 def run() -> int:
     """Print the report. Return 0 if all is well, and else 1."""
     _show("package", f"batched-linalg {__version__}, Python {platform.python_version()}")
-    healthy = _attempt("threads", lambda: str(thread_count(None)))
+    healthy = _attempt("threads", lambda: str(min(thread_count(None), _usable_cores())))
     has_core = _attempt("Julia", _describe_julia) and _attempt("vector width", _describe_vectors)
     _show("numpy", np.__version__)
     devices = [_Device("numpy on the CPU", np.asarray, np.asarray)]
@@ -37,6 +37,10 @@ def run() -> int:
     for device in devices if has_core else ():
         healthy &= _attempt("self-check", partial(_check, device), f"{device.name}: ")
     return 0 if healthy and has_core else 1
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _show(label: str, text: str) -> None:

@@ -43,10 +43,8 @@ total_cost(groups::Span{Group}) = sum(group -> group.nanoseconds, groups; init=0
 function schedule_groups(buffer::Span{Group}, count::Int, threads::Int, scratch::Int)
     groups = stable_sort!(slice(buffer, 1:count), slice(buffer, count+1:2count),
         (a, b) -> a.nanoseconds > max(b.nanoseconds, UNSORTED_NANOSECONDS))
-    if total_cost(groups) > NANOSECONDS_PER_THREAD
-        may_thread_blas = max(groups[1].rows, groups[1].cols) > THREADED_SIDE
-        threads = min(threads, may_thread_blas ? cores_within_quota() : usable_cores())
-    end
+    threads = total_cost(groups) <= NANOSECONDS_PER_THREAD ? 1 : min(threads,
+        max(groups[1].rows, groups[1].cols) > THREADED_SIDE ? cores_within_quota() : usable_cores())
     threaded, shared_cost = give_all_threads!(groups, threads)
     worthwhile = unsafe_trunc(Int, min(shared_cost / NANOSECONDS_PER_THREAD, threads))
     return Schedule(groups, threaded, max(1, min(worthwhile, count - threaded)), scratch)
