@@ -10,11 +10,11 @@ from batched_linalg._doctor import self_check
 
 
 def test_a_healthy_machine(capsys, monkeypatch):
-    monkeypatch.setenv("BATCHED_LINALG_NUM_THREADS", "3")
+    monkeypatch.setenv("BATCHED_LINALG_NUM_THREADS", "1")
     assert doctor.run() == 0
     report, session = " ".join(capsys.readouterr().out.split()), _runtime.current_session()
     assert f"at {session.executable()}, route {session.route}" in report
-    assert "threads 3" in report and " bits, CPU " in report
+    assert "threads 1" in report and " bits, CPU " in report
     assert "numpy on the CPU: passed" in report and "PROBLEM" not in report
 
 

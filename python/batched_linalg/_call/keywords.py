@@ -64,7 +64,8 @@ def parse(operation: str, container: Container, options: dict[str, Any], *common
 @functools.lru_cache(maxsize=128, typed=True)
 def _parse_plain(operation: str, /, *common: Any, **options: Any) -> Keywords:
     """A run repeats a few sets of keywords, and checking one takes longer than a tiny call."""
-    if not _PLAIN_TYPES.issuperset(map(type, (*common, *options.values()))):
+    values = (*common, *options.values())
+    if not _PLAIN_TYPES.issuperset(map(type, values)) or options.get("groups") is not None:
         raise TypeError("only keywords that can neither change nor name blocks are cached")
     return _parse(description_of(operation), Container(0), options, common)
 

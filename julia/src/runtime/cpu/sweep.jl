@@ -68,6 +68,8 @@ function work_together(sweep::S, caller::Caller, allocations::Allocations) where
     try
         pooled ? open_call(team) : ask(caller, START_WORKERS, team)
         work(sweep, caller, 1)
+        # No work is left. But Julia binds a C function at its first call, which allocates.
+        work_in(unsafe_load(team), 1)
     finally
         cancel(sweep)
         pooled ? close_call() : ask(caller, JOIN_WORKERS)
