@@ -32,6 +32,7 @@ foreach(name -> include("bindings/julia/$name.jl"), ["errors", "arrays", "contai
 include("bindings/julia/svd.jl")
 include("bindings/julia/eigh.jl")
 include("bindings/julia/qr.jl")
+include("bindings/julia/polar.jl")
 
 "The operation behind each public factorization."
 const FUNCTIONS = Dict{Function,Operation}(

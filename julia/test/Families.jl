@@ -4,8 +4,8 @@ module Families
 using BatchedLinalg
 using BatchedLinalg.Operations.Factorizations: Family, HostTuning, Tuning
 
-export FUNCTIONS, HostTuning, LARGE_BLOCKS, Tuning, has_vectors, is_eigh, is_full, is_qr, is_svd,
-    is_truncating, name_of, tuned
+export FUNCTIONS, HostTuning, LARGE_BLOCKS, Tuning, has_vectors, is_eigh, is_full, is_polar, is_qr,
+    is_svd, is_truncating, name_of, tuned
 
 const FUNCTIONS = sort!(collect(BatchedLinalg.FUNCTIONS); by=pair -> nameof(pair.first))
 
@@ -13,6 +13,7 @@ name_of(operation) = string(operation.description.name)
 is_svd(operation) = startswith(name_of(operation), "svd")
 is_eigh(operation) = startswith(name_of(operation), "eigh")
 is_qr(operation) = startswith(name_of(operation), r"qr|lq")
+is_polar(operation) = endswith(name_of(operation), "polar")
 is_full(operation) = endswith(name_of(operation), "full")
 is_truncating(operation) = endswith(name_of(operation), "trunc")
 has_vectors(operation) = !endswith(name_of(operation), "vals")

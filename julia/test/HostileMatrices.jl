@@ -69,6 +69,13 @@ function worst_error(operation, block::Matrix{T}, factors::Tuple, error) where {
             (Matrix{Wide}(second'), scaled(first) * second)
         return max(norm1(A - product) / norm, orthogonality(Q)) / unit
     end
+    if is_polar(operation)
+        on_left = startswith(name_of(operation), "left")
+        W, P = Matrix{Wide}(factors[2-on_left]), Matrix{Wide}(scaled(factors[1+on_left]))
+        ishermitian(P) && isposdef(Hermitian(P + THRESHOLD * unit * norm * I)) || return Inf
+        return max(norm1(A - (on_left ? W * P : P * W)) / norm,
+            orthogonality(>(Base.size(W)...) ? W : W')) / unit
+    end
     values = scaled(factors[is_svd(operation) && has_vectors(operation) ? 2 : 1])::Vector{Float64}
     k, ascends = length(values), is_eigh(operation) && !is_truncating(operation)
     issorted(ascends ? values : -abs.(values); lt=<) || return Inf

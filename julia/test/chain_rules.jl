@@ -11,11 +11,11 @@ const A, B = (X + X' for X in (randn(rng, 3, 3), randn(rng, 2, 2)))
 
 tangent(primal; parts...) = Tangent{typeof(primal)}(; parts...)
 
-# The squares of the values, or of the triangular factor, add up to ‖A‖², whose gradient is 2A.
+# The squares of the values, or of R, L or P, add up to ‖A‖², whose gradient is 2A.
 @testset "$f" for (f, _) in FUNCTIONS
     result, pullback = rrule(f, [A, B]; threads=1)
     cotangent = if result isa NamedTuple
-        name = only(intersect(keys(result), (:S, :D, :R, :L)))
+        name = only(intersect(keys(result), (:S, :D, :R, :L, :P)))
         tangent(result; name => Thunk(() -> 2result[name]))
     else
         2result

@@ -86,6 +86,15 @@ end
               slope(loss ∘ batched_svd_full, blocks, direction) rtol = 1e-6
     end
 
+    @testset "polar decompositions, also at equal values" begin
+        equal = [Matrix(qr(randn(rng, ComplexF64, 4, 3)).Q), ComplexF64[2 0 0; 0 2im 0]]
+        blocks = [gaussians(rng, ComplexF64); equal]
+        direction = gaussians(rng, ComplexF64, size.(blocks))
+        for f in (:batched_left_polar, :batched_right_polar)
+            check_linear_loss(rng, eval(f), eval(Symbol(f, :_pullback)), blocks, direction)
+        end
+    end
+
     @testset "padded truncations" begin
         blocks, direction = gaussians(rng, ComplexF64), gaussians(rng, ComplexF64)
         check_linear_loss(rng, batched_svd_trunc, batched_svd_trunc_pullback, blocks, direction;

@@ -3,7 +3,7 @@
 import batched_linalg as bl
 import numpy as np
 import pytest
-from support.family import FUNCTIONS, TRUNCATING, blocks_for, over
+from support.family import FUNCTIONS, POLAR, TRUNCATING, blocks_for, over
 from support.kinds import DTYPES, KINDS, matrix_of_kind
 
 from gpu_sim import simulator
@@ -36,7 +36,8 @@ def test_costs_grow_with_groups_not_with_blocks_or_shapes(gpu, rng, function):
     assert after["launches"] <= 10
 
     # A truncation also waits for the spectra, and for the copy of what it keeps.
-    assert after["waits"] == (3 if keywords else 1)
+    # A polar decomposition waits for its products.
+    assert after["waits"] == (3 if keywords else 2 if function in POLAR else 1)
     spectra = sum(8 * min(block.shape) for block in many) if keywords else 0
     assert after["bytes_to_host"] == STATUS_BYTES * len(many) + spectra
     assert after["stand_in_downloads"] == after["library_allocations"] == 0

@@ -171,7 +171,7 @@ def test_each_block_has_its_own_scale(function, dtype, exponents, tolerance, rng
             fields = zip(names, result if names[1:] else [result], strict=True)
             return joined(
                 [
-                    field[i] * (1 / scale if name in ("S", "D", "R", "L", "error") else 1)
+                    field[i] * (1 / scale if name in ("S", "D", "R", "L", "P", "error") else 1)
                     for name, field in fields
                     for i, scale in enumerate(scales)
                 ]

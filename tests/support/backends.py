@@ -31,7 +31,7 @@ class Backend:
     after_test: Callable = lambda: None
 
     def drivers(self, function):
-        if "svd" in function.__name__:
+        if "svd" in function.__name__ or "polar" in function.__name__:
             return SVD_DRIVERS[self.platform]
         has_syevd = "eigh" in function.__name__ and self.platform == "cpu"
         return ("auto", "host", *["syevd"] * has_syevd)

@@ -21,12 +21,15 @@ FIELDS = {
     bl.batched_lq_compact: ("L", "Q"),
     bl.batched_qr_full: ("Q", "R"),
     bl.batched_lq_full: ("L", "Q"),
+    bl.batched_left_polar: ("W", "P"),
+    bl.batched_right_polar: ("P", "Wh"),
 }
 FUNCTIONS = tuple(FIELDS)
 TRUNCATING = (bl.batched_svd_trunc, bl.batched_eigh_trunc)
 WITH_OUT = tuple(function for function in FUNCTIONS if function not in TRUNCATING)
 EIGH = (bl.batched_eigh_full, bl.batched_eigh_vals, bl.batched_eigh_trunc)
-WITH_SQUARE_FACTOR = (bl.batched_svd_full, bl.batched_qr_full, bl.batched_lq_full)
+POLAR = (bl.batched_left_polar, bl.batched_right_polar)
+WITH_SQUARE_FACTOR = (bl.batched_svd_full, bl.batched_qr_full, bl.batched_lq_full, *POLAR)
 GAUGED = {
     bl.batched_svd_compact: "U",
     bl.batched_svd_full: "U",
@@ -47,6 +50,8 @@ _CHECKS = {
     bl.batched_lq_compact: residuals.check_lq,
     bl.batched_qr_full: partial(residuals.check_qr, full=True),
     bl.batched_lq_full: partial(residuals.check_lq, full=True),
+    bl.batched_left_polar: residuals.check_left_polar,
+    bl.batched_right_polar: residuals.check_right_polar,
 }
 
 

@@ -162,3 +162,22 @@ def _check_triangular(block, Q, R, orient, full):
         product=stick.residual(stick.block - orient(Q @ stick.scaled(R))),
         Q=stick.orthogonality(Q),
     )
+
+
+def check_left_polar(block, W, P, *, lossy=False):
+    stick, (m, n) = Yardstick(block, lossy), block.shape
+    stick.expect(W, (m, n))
+    stick.expect(P, (n, n))
+    assert np.array_equal(P, P.conj().T), "P is not Hermitian"
+    # With the product, the first two fix P: it is the root of AᴴA.
+    exact = np.linalg.svd(stick.block, compute_uv=False)
+    values = np.linalg.eigvalsh(stick.scaled(P))[::-1] - np.pad(exact, (0, n - len(exact)))
+    return _hold(
+        values=stick.residual(values[None]),
+        W=stick.orthogonality(W if m >= n else W.conj().T),
+        product=stick.residual(stick.block - W @ stick.scaled(P)),
+    )
+
+
+def check_right_polar(block, P, Wh, *, lossy=False):
+    return check_left_polar(block.T, Wh.T, P.T, lossy=lossy)

@@ -9,6 +9,7 @@ const OPERATIONS = (
     include("svd/Svd.jl").OPERATIONS...,
     include("eigh/Eigh.jl").OPERATIONS...,
     include("qr/Qr.jl").OPERATIONS...,
+    include("polar/Polar.jl").OPERATIONS...,
 )
 
 const DESCRIPTIONS = [operation.description for operation in OPERATIONS]

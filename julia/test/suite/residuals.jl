@@ -28,10 +28,10 @@ function worst_residual(operation, @nospecialize(block::Matrix), factors::Dict; 
     largest = maximum(abs, reinterpret(Float64, vec(unscaled)); init=0.0)
     half = 2.0^(largest == 0 ? 0 : -exponent(largest) ÷ 2)
     wide = Dict{Symbol,Wide}(name => Wide(X[:, :]) for (name, X) in factors)
-    for name in intersect(keys(wide), (:S, :D, :R, :L))
+    for name in intersect(keys(wide), (:S, :D, :R, :L, :P))
         wide[name] = wide[name] * half * half
     end
-    measure = is_svd(operation) ? svd_errors :
+    measure = is_svd(operation) ? svd_errors : is_polar(operation) ? polar_errors :
         is_eigh(operation) ? eigh_errors : triangular_errors
     errors = measure(operation, unscaled * half * half, wide, ε)::Vector{Float64}
     return maximum(errors) / max(size(block)..., 1) / (lossy ? sqrt(ε) : ε)
@@ -71,6 +71,14 @@ function triangular_errors(operation, A::Wide, factors::Dict{Symbol,Wide}, ::Flo
     in_form = size(R, 1) == width && istriu(R) && diag(R) == abs.(diag(R))
     product = on_left ? A - Q * R : A - Wide((Q * R)')
     return [unless(in_form), relative(product, A), orthogonality(Q)]
+end
+
+function polar_errors(_, A::Wide, factors::Dict{Symbol,Wide}, ::Float64)
+    P, on_left = factors[:P], haskey(factors, :W)
+    W = factors[on_left ? :W : :Wh]
+    negative = min.(eigvals(Hermitian(P)), 0)
+    return [unless(ishermitian(P)), relative(Wide(transpose(negative)), A),
+        relative(A - (on_left ? W * P : P * W), A), orthogonality(>(size(W)...) ? W : Wide(W'))]
 end
 
 "Each block's factors as `worst_residual` takes them, from a result of vectors."

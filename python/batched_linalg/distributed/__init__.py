@@ -15,7 +15,7 @@ except ModuleNotFoundError as absent:
     absent.add_note("Run `pip install 'batched-linalg[distributed]'`.")
     raise
 
-from .. import qr
+from .. import polar, qr
 from .._dispatch import Operation
 from .._types import Absorb, OnError, Rule, Triangle
 from ..eigh import EIGH_TRUNC, TruncatedEighResult
@@ -24,10 +24,12 @@ from ._client import spread
 
 __all__ = [
     "batched_eigh_trunc",
+    "batched_left_polar",
     "batched_lq_compact",
     "batched_lq_full",
     "batched_qr_compact",
     "batched_qr_full",
+    "batched_right_polar",
     "batched_svd_compact",
     "batched_svd_trunc",
 ]
@@ -112,3 +114,5 @@ def _on_cluster(operation: Operation[_Result]) -> Callable[..., _Result]:
 
 batched_qr_compact, batched_qr_full = _on_cluster(qr.QR_COMPACT), _on_cluster(qr.QR_FULL)
 batched_lq_compact, batched_lq_full = _on_cluster(qr.LQ_COMPACT), _on_cluster(qr.LQ_FULL)
+batched_left_polar = _on_cluster(polar.LEFT_POLAR)
+batched_right_polar = _on_cluster(polar.RIGHT_POLAR)

@@ -1,0 +1,55 @@
+"""
+A = W P and A = P Wh, from A = U S Vh: W = U Vh, and P = V S Vh or U S Uᴴ. Unlike an iteration, that
+gives an isometry at any rank. The right decomposition is the left one of the transpose.
+"""
+module Polar
+
+using ...Jobs: Arena, Caller, Description, Job, Operand, Operation, Span, Status, View,
+    OUT_OF_MEMORY, SUCCESS, address, aligned, allocate, block_count, carve, extended, fail,
+    is_complex, keep, layout_bytes, provide_outputs!, real_bytes, views, will_raise,
+    with_allocations, with_eltype
+import ...Jobs: plan_on_cpu, run_on_cpu, run_on_gpu, summarize_on_cpu, summarize_on_gpu
+using ...Kernels: Tile, leading, multiply!, scale_column!, trailing
+using ...CpuRuntime: Group, Kernel, Schedule, new_scratch, schedule_each, sweep!, sweep_bytes,
+    with_blas_threads
+import ...CpuRuntime: run_group!
+using ...GpuRuntime: Geometry, Program, MAX_THREADS, REDUCTION_BYTES, TEAM, launch,
+    require_on_device, run_and_wait, upload
+using ..Factorizations: Batch, Factorization, Factors, Guard, Options, Pipeline,
+    STAGED_BYTES_PER_BLOCK, factor_on_cpu!, factor_on_gpu!, fill_failed_on_cpu!,
+    fill_failed_on_gpu!, fill_view!, gap_limits, over, plan_batch, reciprocal_sum, stage_outputs!,
+    staged_batch, staging_bytes, summarize_batch
+import ..Factorizations: pull_back, whole
+using ..Svd: SVD_COMPACT, described, load_padded!
+
+struct PolarDecomposition{F} <: Operation
+    description::Description
+    svd::Factorization{F}
+    is_left::Bool
+end
+
+const LEFT_POLAR = PolarDecomposition(described(:left_polar, "W[m,n], P[n,n]"), SVD_COMPACT, true)
+const RIGHT_POLAR =
+    PolarDecomposition(described(:right_polar, "P[m,m], Wh[m,n]"), SVD_COMPACT, false)
+
+const OPERATIONS = (LEFT_POLAR, RIGHT_POLAR)
+
+whole(polar::PolarDecomposition) = polar.svd
+
+"The pair `(W, P)` or `(U, Vh)` of the left decomposition that `polar` comes down to."
+as_left(polar, first, second) =
+    polar.is_left ? (first, second) : (transpose(second), transpose(first))
+
+"The sides of a block in that left decomposition."
+sides_of(polar::PolarDecomposition, A::View) = size(polar.is_left ? A : transpose(A))
+
+product_flops(polar::PolarDecomposition, job::Job) = sum(views(job.inputs[1]); init=0.0) do A
+    m, n = sides_of(polar, A)
+    (is_complex(job.settings.dtype) ? 8.0 : 2.0) * min(m, n) * n * (m + n)
+end
+
+include("cpu.jl")
+include("gpu.jl")
+include("pullback.jl")
+
+end
