@@ -1,7 +1,8 @@
 "Forwards ChainRules' `rrule` to the package's pullbacks, and translates between their tangents."
 module BatchedLinalgChainRulesCoreExt
 
-using BatchedLinalg: FUNCTIONS, SectorDict, pairs_in_order, sectors, with_pullback
+using BatchedLinalg
+using BatchedLinalg: FUNCTIONS, SectorDict, filled, pairs_in_order, sectors, with_pullback
 using ChainRulesCore: ChainRulesCore, AbstractThunk, AbstractZero, HasReverseMode, NoTangent,
     RuleConfig, Tangent, backing, rrule_via_ad, unthunk
 
@@ -12,6 +13,40 @@ function ChainRulesCore.rrule(f::Factorization, blocks; keywords...)
         "cannot differentiate by a $(typeof(blocks)); `collect` the blocks first"))
     result, pullback = with_pullback(FUNCTIONS[f], blocks; keywords...)
     return result, cotangent -> (NoTangent(), tangent_of(blocks, pullback(plain(cotangent))))
+end
+
+function ChainRulesCore.rrule(::typeof(batched_matmul), A, B; keywords...)
+    C, pullback = batched_matmul_pullback(A, B; keywords...)
+    return C, g -> (NoTangent(), map(tangent_of, (A, B), pullback(plain(g)))...)
+end
+
+function ChainRulesCore.rrule(::typeof(batched_tensordot), A, B, axes; keywords...)
+    C, pullback = batched_tensordot_pullback(A, B, axes; keywords...)
+    return C, g -> (NoTangent(), map(tangent_of, (A, B), pullback(plain(g)))..., NoTangent())
+end
+
+function ChainRulesCore.rrule(::typeof(batched_copy), source, moves::Moves; keywords...)
+    target, pullback = batched_copy_pullback(source, moves; keywords...)
+    return target, g -> (NoTangent(), pullback(filled(plain(g), target)), NoTangent())
+end
+
+function ChainRulesCore.rrule(::typeof(pack), blocks; keywords...)
+    packed = pack(blocks; keywords...)
+    return packed, g -> (NoTangent(), tangent_of(blocks, map(copy, filled(plain(g), packed))))
+end
+
+"The cotangent of the `data` of `packed`."
+data_tangent(g, packed::Packed) = g isa Tangent ? unthunk(g.data) :
+    BatchedLinalg.as_gradient(packed, filled(plain(g), packed)).data
+
+function ChainRulesCore.rrule(::Type{Packed}, data, shapes; keywords...)
+    packed = Packed(data, shapes; keywords...)
+    return packed, g -> (NoTangent(), data_tangent(unthunk(g), packed), NoTangent())
+end
+
+function ChainRulesCore.rrule(::typeof(with_data), A::Packed, data)
+    packed = with_data(A, data)
+    return packed, g -> (NoTangent(), NoTangent(), data_tangent(unthunk(g), packed))
 end
 
 ChainRulesCore.rrule(::typeof(sectors), dict::SectorDict) =
@@ -28,7 +63,7 @@ plain(x::Tangent) = plain(backing(x))
 # That of a `sector => factor` pair, from a comprehension over a dictionary.
 plain(x::NamedTuple{(:first, :second)}) = plain(x.second)
 plain(x::NamedTuple{(:second,)}) = plain(x.second)
-plain(x::AbstractArray{<:Number}) = x
+plain(x::Union{AbstractArray{<:Number},Packed}) = x
 plain(x::Union{Tuple,NamedTuple,AbstractArray}) = map(plain, x)
 plain(x::AbstractDict) = Dict(key => plain(value) for (key, value) in x)
 
@@ -36,6 +71,7 @@ plain(x::AbstractDict) = Dict(key => plain(value) for (key, value) in x)
 tangent_of(::AbstractArray{<:Number}, gradients) = gradients
 tangent_of(blocks::AbstractArray, gradients) =
     reshape(item_tangents(blocks, gradients), size(blocks))
+tangent_of(blocks::Packed, gradients) = Tangent{typeof(blocks)}(; gradients.data)
 tangent_of(blocks::Tuple, gradients) = Tangent{typeof(blocks)}(item_tangents(blocks, gradients)...)
 tangent_of(blocks::Dict, gradients) = Tangent{typeof(blocks)}(gradients)
 tangent_of(::AbstractDict, gradients) = gradients

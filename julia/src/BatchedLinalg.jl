@@ -16,28 +16,34 @@ include("capi/CApi.jl")
 include("bindings/python/PythonBinding.jl")
 
 # The Julia binding is this module itself, where the public names belong.
-using .Jobs: Caller, DType, Description, Failure, Job, Operand, Operation, Option, PlanRow,
-    Platform, Results, Service, Settings, Slot, Span, Status, Table, View, ALLOCATE, CHOICE, CPU,
-    DECIDED_SIDE, FREE, GROUPS, INTEGERS, JOIN_WORKERS, MESSAGES, NUMBER, OUTPUT_OVERLAPS_INPUT,
-    PER_BLOCK, PER_GROUP, PROVIDE_OUTPUTS, START_WORKERS, SUCCESS, UNKNOWN_DRIVER, UNSET, WARN,
-    WEIGHTS, allocate, bits, block_count, decides_ranks, fail, new_operands, plan_job, run_job,
-    set_record!, set_shapes!, sides, summarize_job, views, with_allocations
+using .Jobs: Allocations, Caller, DType, Description, Failure, Job, Operand, Operation, Option,
+    PlanRow, Platform, Results, Service, Settings, Slot, Span, Status, Table, View, ALLOCATE,
+    CHOICE, CPU, DECIDED_SIDE, FREE, GROUPS, INTEGERS, JOIN_WORKERS, MESSAGES, NUMBER,
+    OUTPUT_OVERLAPS_INPUT, PER_BLOCK, PER_GROUP, PROVIDE_OUTPUTS, START_WORKERS, SUCCESS,
+    UNKNOWN_DRIVER, UNSET, WARN, WEIGHTS, allocate, bits, block_count, decides_ranks, fail,
+    free_all, new_operands, plan_job, run_job, set_record!, set_shapes!, sides, summarize_job,
+    views, with_allocations
 using .CpuRuntime: Team, work_in
 using .Operations.Factorizations: Guard, gap_limits, over, pull_back, whole
 using .Operations.Truncations: Truncated, ABSORB, POWERS, TRUNCATION_RANKS, share
 using .Operations: OPERATIONS
 
-foreach(name -> include("bindings/julia/$name.jl"), ["errors", "arrays", "containers", "keywords",
-    "call", "outputs", "planning", "truncation", "pullbacks", "truncated_pullbacks"])
+foreach(name -> include("bindings/julia/$name.jl"), ["errors", "arrays", "packed", "containers",
+    "keywords", "call", "outputs", "planning", "truncation", "pullbacks", "truncated_pullbacks",
+    "tabled", "linear_pullbacks"])
 include("bindings/julia/svd.jl")
 include("bindings/julia/eigh.jl")
 include("bindings/julia/qr.jl")
 include("bindings/julia/polar.jl")
+include("bindings/julia/matmul.jl")
+include("bindings/julia/copy.jl")
+include("bindings/julia/tensordot.jl")
 
 "The operation behind each public factorization."
 const FUNCTIONS = Dict{Function,Operation}(
     getfield(@__MODULE__, Symbol(:batched_, own.description.name)) => own for own in OPERATIONS
-    if isdefined(@__MODULE__, Symbol(:batched_, own.description.name, :_pullback)))
+    if isdefined(@__MODULE__, Symbol(:batched_, own.description.name, :_pullback)) &&
+       !own.description.is_tabled)
 
 for f in keys(FUNCTIONS), (suffix, text) in (
         "!" => "[`$f`](@ref) into given strided arrays: `$(f)!(blocks, out; keywords...)`.",

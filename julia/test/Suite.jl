@@ -30,5 +30,6 @@ include("suite/kinds.jl")
 include("suite/residuals.jl")
 include("suite/accuracy.jl")
 include("suite/interface.jl")
+include("suite/products.jl")
 
 end

@@ -60,5 +60,6 @@ end
     backend = Backend(; to_device=upload, platform, scale=0.05)
     @test_logs test_accuracy(backend)
     test_interface(backend)
+    Suite.test_products(backend)
     test_extension(upload, package, second_device)
 end

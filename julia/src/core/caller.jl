@@ -40,8 +40,10 @@ end
 function provide_outputs!(caller::Caller, job::Job, widths::Span{Int}=Table())
     ask(caller, PROVIDE_OUTPUTS, widths.data)
     for (slot, output) in zip(job.description.outputs, job.results.outputs)
-        require(output.count == block_count(job) && output.ndim == max(length(slot.sides), 2) &&
-            first_misfit(output, slot, job.inputs, widths) == 0, "an output does not fit the job")
+        # A tabled operation judges the shapes itself, so as to name the row of its table.
+        require(output.ndim == max(length(slot.sides), 2) && (job.description.is_tabled ||
+            output.count == block_count(job) &&
+            first_misfit(output, slot, job.inputs, widths) == 0), "an output does not fit the job")
     end
     check_alignment(job, job.results.outputs)
     caller.checks_overlap == 0 || check_overlap(job)

@@ -2,7 +2,7 @@
 
 @enum Platform::Int CPU CUDA ROCM
 
-"Where a side comes from: an `axis` of an `input`, or one of the two below."
+"Where a side comes from: an `axis` of an `input`, one of the two below, or `TABLED`."
 struct Side
     input::Int
     axis::Int
@@ -10,6 +10,9 @@ end
 
 "`k` is the shorter side of the first input, and `r` a width that the operation decides."
 const SHORTER_SIDE, DECIDED_SIDE = Side(0, 1), Side(0, 2)
+
+"In place of an input: the operation gives all sides of each block of this output, as its widths."
+const TABLED = -1
 
 "An input or an output, with a letter and a `Side` for each axis of its blocks."
 struct Slot
@@ -31,7 +34,7 @@ An option's value is a table of 8-byte words, which is empty if the option was n
 | `PER_GROUP`, `PER_BLOCK` | one such number for all, or one for each |
 | `WEIGHTS` | a positive `Float64` per block |
 | `GROUPS` | the group of each block, counted from 1 |
-| `INTEGERS` | any, which the operation checks when it plans |
+| `INTEGERS` | any words, which the operation checks when it plans |
 """
 @enum OptionKind CHOICE NUMBER PER_GROUP PER_BLOCK WEIGHTS GROUPS INTEGERS
 
@@ -55,27 +58,30 @@ struct Description
     outputs::Vector{Slot}
     options::Vector{Option}
     drivers::Vector{Pair{Symbol,Vector{Platform}}}
+    "Whether a table says which blocks meet. Then each operand has its own number of them."
+    is_tabled::Bool
 end
 
 """
     Description(name, "A[m,n] -> U[m,k], real S[k], Vh[k,n]"; options, drivers)
 
 The signature gives each block's shape. Equal letters are equal sides, and see `SHORTER_SIDE`.
+Any other letter that no input has is `TABLED`.
 """
 function Description(name::Symbol, signature::String; options=Option[], drivers=[])
-    bound = Dict{Char,Side}()
+    bound, special = Dict{Char,Side}(), Dict('k' => SHORTER_SIDE, 'r' => DECIDED_SIDE)
     slots(text, is_input) = map(enumerate(eachmatch(r"(real )?(\w+)\[(.*?)]", text))) do (i, found)
         letters = replace(found[3], "," => "")
         sides = map(enumerate(letters)) do (axis, letter)
             is_input ? get!(bound, letter, Side(i, axis)) :
-                get(() -> Dict('k' => SHORTER_SIDE, 'r' => DECIDED_SIDE)[letter], bound, letter)
+                get(merge(special, bound), letter, Side(TABLED, axis))
         end
         Slot(Symbol(found[2]), letters, sides, found[1] !== nothing)
     end
-    inputs, outputs = split(signature, "->")
+    inputs, outputs = map(slots, split(signature, "->"), (true, false))
     everywhere = [driver => [CPU, CUDA, ROCM] for driver in (:auto, :host)]
-    return Description(name, slots(inputs, true), slots(outputs, false), options,
-        [everywhere; drivers])
+    is_tabled = any(side.input == TABLED for slot in outputs for side in slot.sides)
+    return Description(name, inputs, outputs, options, [everywhere; drivers], is_tabled)
 end
 
 "Whether the operation cuts each group of blocks to ranks, and reports an error for each."
@@ -96,13 +102,19 @@ function set_shapes!(output::Operand, slot::Slot, dtype::DType, inputs::Span{Ope
     widths::Span{Int})
     ndim, element = length(slot.sides), element_bytes(slot_dtype(slot, dtype))
     for axis in ndim:-1:1
-        each_length(slot.sides[axis], inputs, widths) do block, side
+        @inline function set!(block, side)
             own, bytes = sides(output[block]), steps(output[block])
             ndim == 1 && ((own[2], bytes[2]) = (1, 0))
             own[axis], bytes[axis] = side, axis == ndim ? element : own[axis+1] * bytes[axis+1]
         end
+        slot.sides[axis].input != TABLED ? each_length(set!, slot.sides[axis], inputs, widths) :
+            foreach(block -> set!(block, widths[(block-1)*ndim+axis]), 1:output.count)
     end
 end
+
+"How many widths go with an operation's first `output`."
+width_count(description::Description, output::Operand) =
+    output.count * (description.is_tabled ? length(description.outputs[1].sides) : 1)
 
 "The first block of `operand` whose shape contradicts its `slot`, or 0."
 function first_misfit(operand::Operand, slot::Slot, inputs::Span{Operand}, widths::Span{Int})

@@ -40,15 +40,17 @@ end
 
 const NO_RESULTS = Results(Span{Operand}(), Span{Status}(), Span{Int}(), Span{Float64}())
 
-"Tables for so many blocks in each of the `slots`, which are still to be filled."
-function new_operands(allocations::Allocations, slots::Vector{Slot}, blocks::Int)
-    operands = allocate(allocations, Operand, length(slots))
-    return map!(slot -> Operand(allocations, blocks, length(slot.sides)), operands, slots)
+"Tables, still to be filled, for so many `blocks` in the first of the `slots`, and in the `others`."
+function new_operands(allocations::Allocations, slots::Vector{Slot}, blocks::Int, others=blocks)
+    return map!(allocate(allocations, Operand, length(slots)), eachindex(slots)) do i
+        Operand(allocations, i == 1 ? blocks : others, length(slots[i].sides))
+    end
 end
 
-function Results(allocations::Allocations, description::Description, blocks::Int, groups::Int)
+function Results(allocations::Allocations, description::Description, blocks::Int, groups::Int,
+    outputs::Int=blocks)
     cuts = decides_ranks(description)
-    return Results(new_operands(allocations, description.outputs, blocks),
+    return Results(new_operands(allocations, description.outputs, outputs),
         allocate(allocations, Status, blocks), cuts ? allocate(allocations, Int, blocks) : Table(),
         cuts ? allocate(allocations, Float64, groups) : Span{Float64}())
 end
@@ -61,7 +63,8 @@ function job_bytes(job::Job)
     record_words(slots) = sum(slot -> 1 + 2max(length(slot.sides), 2), slots; init=0)
     (; inputs, outputs), options = job.description, sum(length, job.options; init=0)
     per_block = 2record_words(inputs) + record_words(outputs) + 2
-    return 8 * (block_count(job) * per_block + options + job.settings.groups) + BOOKKEEPING_BYTES
+    blocks = maximum(input -> input.count, job.inputs)
+    return 8 * (blocks * per_block + options + job.settings.groups) + BOOKKEEPING_BYTES
 end
 
 block_count(job::Job) = job.inputs[1].count
@@ -90,15 +93,17 @@ function check_job(job::Job)
         require(isempty(table) || fits(own, table, blocks, groups), "an option does not fit")
     end
     for (slot, input) in zip(description.inputs, inputs)
-        require(input.count == blocks >= 0 && input.ndim == max(length(slot.sides), 2),
-            "an input does not fit the job")
+        require(input.count >= 0 && (input.count == blocks || description.is_tabled) &&
+            input.ndim == max(length(slot.sides), 2), "an input does not fit the job")
         index = first_misfit(input, slot, inputs, Table())
         index == 0 || fail(length(inputs) == 1 ? NOT_SQUARE : BAD_REQUEST; index)
     end
     # Zero strides make huge shapes cheap to ask for, and their sizes would overflow.
     longest = maximum(side_bound, inputs)
     for slots in (description.inputs, description.outputs), slot in slots
-        blocks * Float64(longest)^length(slot.sides) < MOST_ENTRIES && continue
+        # A tabled operation bounds its own sizes.
+        (description.is_tabled || blocks * Float64(longest)^length(slot.sides) < MOST_ENTRIES) &&
+            continue
         entries = fill!(allocate(job.allocations, Float64, blocks), 1)
         for side in slot.sides
             each_length((block, n) -> entries[block] *= n,
@@ -203,3 +208,13 @@ function check_alignment(job::Job, operands::Span{Operand})
             fail(DEVICE_FAULT; message="an array is not aligned to its elements; pass a copy of it")
     end
 end
+
+"The factor for `row`. The option `scale` has the two parts of none, of one for all, or of each."
+@inline function scale_of(::Type{T}, scales::Span{Float64}, row::Int) where {T}
+    isempty(scales) && return one(T)
+    at = min(2row, length(scales))
+    return T <: Real ? T(scales[at-1]) : T(scales[at-1], scales[at])
+end
+
+check_scales(job::Job, rows::Int) =
+    require(length(option(job, :scale)) in (0, 2, 2rows), "the factors do not fit the table")

@@ -34,14 +34,18 @@ check_overlap(job::Job) = with_allocations(allocations -> check_overlap(job, all
 
 function check_overlap(job::Job, allocations::Allocations)
     (; description, inputs), outputs, count = job, job.results.outputs, 0
-    extents = allocate(allocations, Extent, (length(inputs) + length(outputs)) * block_count(job))
+    blocks(operands) = sum(operand -> operand.count, operands; init=0)
+    extents = allocate(allocations, Extent, blocks(inputs) + blocks(outputs))
+    low, high = typemax(UInt), UInt(0)      # around all outputs; inputs beyond that need no look
     for (slots, operands, is_output) in
-        ((description.inputs, inputs, false), (description.outputs, outputs, true))
+        ((description.outputs, outputs, true), (description.inputs, inputs, false))
 
         for (slot, operand) in zip(slots, operands), block in 1:operand.count
             element = element_bytes(slot_dtype(slot, job.settings.dtype))
-            0 in sides(operand[block]) ||
-                (extents[count+=1] = Extent(operand[block], element, block, is_output))
+            own = Extent(operand[block], element, block, is_output)
+            0 in sides(own.record) && continue
+            is_output && ((low, high) = (min(low, own.start), max(high, own.stop)))
+            own.start < high && own.stop > low && (extents[count+=1] = own)
         end
     end
     spare = allocate(allocations, Extent, count)

@@ -4,7 +4,7 @@ handed to them, and know no job, thread or device. docs/architecture.md has a gl
 """
 module Kernels
 
-using ..Jobs: Arena, Span, ALIGNMENT, CHECK_BOUNDS, aligned, insertion_sort!, slice
+using ..Jobs: Arena, Span, View, ALIGNMENT, CHECK_BOUNDS, address, aligned, insertion_sort!, slice
 import ..Jobs: carve
 
 include("simd.jl")
@@ -29,5 +29,8 @@ include("gebrd.jl")
 include("gauge.jl")
 include("guard.jl")
 include("svd_pullback.jl")
+include("masked.jl")
+include("product.jl")
+include("move.jl")
 
 end

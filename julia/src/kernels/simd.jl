@@ -65,11 +65,12 @@ float_type(::Type{V}) where {V} = real(scalar_type(V))
 llvm_type(N, T) = "<$N x $(T === Float32 ? "float" : "double")>"
 
 "An inlined call of this LLVM `code`, on the registers of the arguments with these names and types."
-function llvm_call(code::String, Result::Type, arguments::Pair...)
-    raw(X) = X === Bool ? X : fieldtype(X, :register)
-    registers = (:($name.register) for (name, _) in arguments)
+function llvm_call(code, Result::Type, arguments::Pair...)
+    raw(X) = X <: Union{Lanes,Mask} ? fieldtype(X, :register) : X
+    registers = (raw(X) === X ? name : :($name.register) for (name, X) in arguments)
     types = Tuple{map(raw ∘ last, arguments)...}
-    return :(@inline; $Result(Base.llvmcall($code, $(raw(Result)), $types, $(registers...))))
+    call = :(Base.llvmcall($code, $(raw(Result)), $types, $(registers...)))
+    return :(@inline; $(raw(Result) === Result ? call : :($Result($call))))
 end
 
 @generated instruction(::Val{name}, a::Lanes{N,T}, b::Lanes{N,T}) where {name,N,T} = llvm_call(

@@ -99,3 +99,10 @@ end
         y[i] += factor * x[i]
     end
 end
+
+"Fill one of the caller's matrices."
+function fill_view!(::Type{T}, target::View, filler::Float64, diagonal::Float64=filler) where {T}
+    @plain for j in 1:target.cols, i in 1:target.rows
+        unsafe_store!(address(T, target, i, j), one(T) * real(T)(i == j ? diagonal : filler))
+    end
+end

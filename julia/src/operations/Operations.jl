@@ -10,6 +10,8 @@ const OPERATIONS = (
     include("eigh/Eigh.jl").OPERATIONS...,
     include("qr/Qr.jl").OPERATIONS...,
     include("polar/Polar.jl").OPERATIONS...,
+    include("matmul/Matmul.jl").OPERATIONS...,
+    include("copy/Copy.jl").OPERATIONS...,
 )
 
 const DESCRIPTIONS = [operation.description for operation in OPERATIONS]

@@ -22,6 +22,7 @@ _DESCRIPTIONS = {
     *("stride", "data_ptr", "element_size", "is_contiguous", "is_conj", "is_neg", "numel"),
 }
 _VIEWS = {"as_strided", "view", "unbind", "detach", "mT", "mH", "conj", "imag"}
+_VIEWS |= {"narrow", "split_with_sizes", "permute"}
 
 
 def _numpy_dtype(dtype):

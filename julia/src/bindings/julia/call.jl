@@ -2,14 +2,14 @@
 
 "Run `f(job)` on a job whose operands are still empty, and name the user's block on failure."
 function with_job(f, description::Description, container, count::Int, T::Type, device::Device,
-    keywords::Keywords)
+    keywords::Keywords, others::Int=count)
     (; driver, threads, gives_nan, tables, labels) = keywords
     settings = Settings(dtype_of(T), device.platform, device.ordinal, driver, threads, gives_nan,
         container isa Stacked, labels === nothing ? 1 : length(labels))
     failure = try
         return GC.@preserve tables with_allocations() do allocations
             options = map!(Span, allocate(allocations, Table, length(tables)), tables)
-            inputs = new_operands(allocations, description.inputs, count)
+            inputs = new_operands(allocations, description.inputs, count, others)
             results = Results(allocations, description, count, settings.groups)
             f(Job(description, settings, options, inputs, results, allocations))
         end
@@ -22,7 +22,7 @@ end
 "Julia as the `Caller` of a job."
 mutable struct Context
     const job::Job
-    const container::Union{Listed,Keyed,Stacked}
+    const container::Any
     const items::Vector         # the blocks as given
     const arrays::Vector        # the same, or copies that the core can read
     const stacks::Bool
@@ -61,6 +61,12 @@ end
 
 const SERVICES = bits(PROVIDE_OUTPUTS, START_WORKERS, JOIN_WORKERS, ALLOCATE, FREE, WARN)
 
+function run_in(context::Context, @nospecialize(operation), planned::Ptr, services, device::Device)
+    caller = Caller(@cfunction(serve, Int, (Ptr{Cvoid}, Service, Int)),
+        pointer_from_objref(context), services, context.out !== nothing, device.stream)
+    return GC.@preserve context run_job(operation, caller, context.job, planned)
+end
+
 factorize(operation::Operation, blocks; out=nothing, keywords...) =
     factorize(operation, blocks, out, Dict{Symbol,Any}(keywords))
 
@@ -76,12 +82,8 @@ function factorize(@nospecialize(operation::Operation), blocks, out, given::Dict
     results = using_device(device, arrays) do
         with_job(description, container, count, T, device, keywords) do job
             context = Context(job, container, items, arrays, stacks, out, [], [], Task[])
-            status = GC.@preserve context begin
-                describe!(job.inputs[1], arrays, ndim)
-                caller = Caller(@cfunction(serve, Int, (Ptr{Cvoid}, Service, Int)),
-                    pointer_from_objref(context), SERVICES, out !== nothing, device.stream)
-                run_job(operation, caller, job, plan_job(operation, job))
-            end
+            describe!(job.inputs[1], arrays, ndim)
+            status = run_in(context, operation, plan_job(operation, job), SERVICES, device)
             status == SUCCESS || throw_block_error(job.results.status, container)
             isempty(description.outputs) &&
                 push!(context.results, wrap(container, collect(job.results.ranks)))

@@ -1,4 +1,4 @@
-# The three kinds of container, in and out. `items` is the blocks, or the one stack that holds them.
+# The kinds of container, in and out. `items` is the blocks, or the one stack or `Packed` of them.
 
 struct Listed end
 
@@ -9,6 +9,15 @@ end
 
 struct Stacked{N}
     axes::Dims{N}
+end
+
+struct Flat
+    order::Symbol
+end
+
+"The rows of a table, which an error calls by this `noun`."
+struct Rows
+    noun::String
 end
 
 "A dictionary that iterates in the order in which its sectors came."
@@ -48,6 +57,11 @@ function unwrap(stack::AbstractArray{<:Number}, ndim::Int)
     return Stacked(size(stack)[ndim+1:end]), [stack]
 end
 
+function unwrap(blocks::Packed{T,N}, ndim::Int) where {T,N}
+    N == ndim || isempty(blocks) || refuse("the blocks have $N axes; pass $ndim-dimensional ones")
+    return Flat(blocks.order), [blocks]
+end
+
 function unwrap(blocks, ::Int)
     items = vec(collect(blocks))
     blocks isa AbstractDict || (!isempty(items) && all(item -> item isa Pair, items)) ||
@@ -57,18 +71,21 @@ function unwrap(blocks, ::Int)
 end
 
 item_blocks(::Union{Listed,Keyed}, items) = length(items)
+item_blocks(::Flat, items) = length(only(items))
 item_blocks(container::Stacked, _) = prod(container.axes)
 
 "What the user calls block number `i`."
-block_name(::Listed, i::Int) = i
+block_name(::Union{Listed,Flat}, i::Int) = i
 block_name(container::Keyed, i::Int) = container.keys[i]
 block_name(::Stacked{1}, i::Int) = i
 block_name(container::Stacked, i::Int) = Tuple(CartesianIndices(container.axes)[i])
 
 block_label(container, i::Int) = "block $(repr(block_name(container, i)))"
+block_label(container::Rows, i::Int) = "$(container.noun) $i"
 
 "What a message calls item number `i`."
-item_label(container, i::Int) = container isa Stacked ? "the array" : block_label(container, i)
+item_label(container, i::Int) =
+    container isa Union{Stacked,Flat} ? "the array" : block_label(container, i)
 
 "Whether the results are stacks too. A truncation's ranks differ, unless it is `padded`."
 function gives_stacks(description::Description, container, padded::Bool)
@@ -80,7 +97,7 @@ function gives_stacks(description::Description, container, padded::Bool)
 end
 
 "Put one item per block into the container's kind. A stack's go into a vector."
-wrap(::Union{Listed,Stacked}, items::Vector) = items
+wrap(::Union{Listed,Stacked,Flat}, items::Vector) = items
 wrap(::Stacked{0}, items::Vector) = only(items)
 
 function wrap(container::Keyed{K}, items::Vector{V}) where {K,V}
@@ -118,6 +135,7 @@ end
 
 "The working type of item number `i`, if that is an array that can be factored."
 function item_type(container, A, i::Int, ndim::Int)
+    A isa Packed && return item_type(container, A.data, i, 1)
     A isa AbstractArray && (container isa Stacked || ndims(A) == ndim) ||
         refuse(item_label(container, i), " is a $(typeof(A)); pass $ndim-dimensional arrays")
     A isa Array || nameof(parentmodule(typeof(A))) !== :SparseArrays ||

@@ -31,9 +31,11 @@ function make_outputs!(context::Context, widths::Span{Int})
         S, ndim = slot.is_real ? real(T) : T, length(slot.sides)
         dims = stacks ? [stack_size(slot, size(like), widths)] :
             block_sizes(job, slot, widths, Val(ndim))
-        items = out === nothing ? new_arrays(like, S, Val(ndim), dims) :
-            checked_outputs(context, given, like, S, dims)
-        out === nothing && (given = stacks ? only(items) : wrap(container, items))
+        items = out !== nothing ? checked_outputs(context, given, like, S, dims) :
+            container isa Flat ? [new_packed(like, S, dims, container.order)] :
+            new_arrays(like, S, Val(ndim), dims)
+        is_one = stacks || container isa Flat
+        out === nothing && (given = is_one ? only(items) : wrap(container, items))
         push!(context.results, given)
         push!(context.held, items)
         describe!(output, items, ndim)
@@ -57,6 +59,9 @@ new_arrays(like, ::Type{S}, ::Val{ndim}, dims::Vector) where {S,ndim} =
 
 function checked_outputs(context::Context, given, like, ::Type{S}, dims::Vector) where {S}
     (; container) = context
+    if given isa Packed{S} && given.shapes == dims && is_strided(given.data)
+        device_of(given) == device_of(like) && return [given]
+    end
     items = container isa Stacked ? [given] : per_block(container, length(dims), given, "an output")
     device, copied = device_of(like), memory_of_copied(context.items, context.arrays)
     for (i, (A, expected)) in enumerate(zip(items, dims))
@@ -72,7 +77,8 @@ end
 function memory_of_copied(items::Vector, arrays::Vector)
     buffers = Set{UInt}()
     for (item, array) in zip(items, arrays)
-        item === array || isempty(item) || union!(buffers, Base.dataids(item))
+        item === array || item isa Packed || isempty(item) ||
+            union!(buffers, Base.dataids(item))
     end
     return buffers
 end

@@ -20,10 +20,11 @@ With `weights`, one per block, each value counts that much against the ranks, an
 by label, and each limit may be one too.
 """
 function truncation_ranks(spectra; rule...)
+    spectra isa Packed && (spectra = collect(with_data(spectra, on_host(spectra.data))))
     container, items = unwrap(spectra, 1)
     T, device, arrays = prepare(container, items, 1)
     T <: Real || refuse("spectra must be real; pass their magnitudes")
-    on_host = device.platform == CPU ? arrays : map(Array, arrays)
-    return factorize(TRUNCATION_RANKS, container isa Stacked ? only(on_host) :
-        container isa Keyed ? wrap(container, on_host) : on_host; rule...)
+    here = device.platform == CPU ? arrays : map(Array, arrays)
+    return factorize(TRUNCATION_RANKS, container isa Stacked ? only(here) :
+        container isa Keyed ? wrap(container, here) : here; rule...)
 end

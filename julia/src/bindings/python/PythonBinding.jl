@@ -10,7 +10,7 @@ using ..Jobs: Allocations, Caller, DType, Operand, Results, Service, Settings, S
     Summary, Table, ALLOCATE, CALLER_RAISED, CHECK_INTERRUPT, FINISH_OUTPUTS, FLOAT64, FREE,
     NEEDS_CONVERSION, NOT_CONVERGED, PROVIDE_OUTPUTS, SUCCESS, WARN, aligned, allocate, bits,
     bytecount, c_function, decides_ranks, element_bytes, fail, keep, new_operands, require,
-    set_record!, set_shapes!, set_start!, sides, slice, slot_dtype, start_of, steps,
+    set_record!, set_shapes!, set_start!, sides, slice, slot_dtype, start_of, steps, width_count,
     with_allocations, words
 using ..CpuRuntime: FORK_BARRIER
 using ..Operations: DESCRIPTIONS
@@ -20,12 +20,15 @@ include("cpython.jl")
 include("operands.jl")
 include("caller.jl")
 
-"Who makes the outputs. With `NO_OUTPUTS` the job is only planned."
-@enum OutputSource::Int FROM_CORE FROM_HOOKS FROM_USER NO_OUTPUTS
+"Who makes the outputs. With the last two the job is only planned, and that plan freed or kept."
+@enum OutputSource::Int FROM_CORE FROM_HOOKS FROM_USER NO_OUTPUTS KEEP_PLAN
 
 struct Request
     operation::Int
     blocks::Int
+    other_blocks::Int   # of each further input, and then of each output; if negative, `blocks`
+    output_blocks::Int
+    plan::Ptr{CApi.Plan}    # one that was kept, or null
     source::OutputSource
     settings::Settings  # a negative dtype stands for that of the first NumPy array
     stream::Ptr{Cvoid}
@@ -54,11 +57,11 @@ function read_options(packed::Span{Int}, count::Int, allocations::Allocations)
 end
 
 """
-Plan, execute and free, entered with the GIL. It takes the bytes of a `Request`, a list of inputs,
-the bytes of the options, the hooks, and a list to append to:
+Plan, execute and free, entered with the GIL. It takes the bytes of a `Request`, a list of the
+inputs and maybe the outputs, the bytes of the options, the hooks, and a list to append to:
 
-- after a run, the outputs unless hooks provide them, and then any ranks and errors as bytes;
-- after planning alone, the bytes of the `Summary`, of its rows and of its widths;
+- after a run, any outputs that the core has made, and then any ranks and errors as bytes;
+- after planning alone, the bytes of the `Summary`, its rows, its widths and the plan's address;
 - after a fault of blocks, the bytes of their status, and after any other those of the `Report`.
 """
 function call(request::PyObject, inputs::PyObject, options::PyObject, hooks::PyObject,
@@ -86,43 +89,47 @@ function call(request::Request, given::PyObject, options::PyObject, hooks::PyObj
     appended::PyObject, report::Ptr{Report}, allocations::Allocations)
     (; operation, blocks, source), description = request, description_at(request.operation)
     settings = with_dtype(request.settings, list_item(given, 1))
-    inputs = new_operands(allocations, description.inputs, blocks)
-    for (position, (slot, input)) in enumerate(zip(description.inputs, inputs))
-        # Routine, so not an exception.
-        read_operand!(input, list_item(given, position), slot, settings.dtype) ||
-            return NEEDS_CONVERSION
-    end
-    tables = read_options(bytes_span(Int, options), length(description.options), allocations)
-    results = Results(allocations, description, blocks, settings.groups)
-    summary = source == NO_OUTPUTS ? allocate(allocations, Summary, 1) : Span{Summary}()
+    counted(own) = own < 0 ? blocks : own
+    inputs = new_operands(allocations, description.inputs, blocks, counted(request.other_blocks))
+    results =
+        Results(allocations, description, blocks, settings.groups, counted(request.output_blocks))
+    has_outputs, only_plans = list_length(given) > length(inputs), source >= NO_OUTPUTS
+    # Routine, so not an exception.
+    read_operands!(inputs, description.inputs, given, 0, settings.dtype) || return NEEDS_CONVERSION
+    require(!has_outputs || read_operands!(results.outputs, description.outputs, given,
+        length(inputs), settings.dtype), "an output does not fit the job")
+    tables = request.plan != C_NULL ? Span{Table}() :
+        read_options(bytes_span(Int, options), length(description.options), allocations)
+    summary = only_plans ? allocate(allocations, Summary, 1) : Span{Summary}()
     state = allocate(allocations, UInt64, 2)
     state[1], state[2] = time_ns() + SIGNAL_CHECK_NANOSECONDS, 0
-    handle, context = keep(allocations, Ptr{CApi.Plan}(0)), allocate(allocations, Context, 1)
+    handle, context = keep(allocations, request.plan), allocate(allocations, Context, 1)
     caller = keep(allocations, Caller(c_function(serve, Int, Tuple{Ptr{Context},Service,Int}),
-        context.data, SERVICES, source == FROM_USER, request.stream))
+        context.data, has_outputs ? SERVICES & ~bits(PROVIDE_OUTPUTS) : SERVICES,
+        source == FROM_USER, request.stream))
     kept_settings, kept_results = keep(allocations, settings), keep(allocations, results)
 
     thread_state = ccall(:PyEval_SaveThread, Ptr{Cvoid}, ())
     context[1] = Context(thread_state, appended, source == FROM_CORE ? C_NULL : hooks, operation,
         settings.dtype, inputs, results.outputs, state)
-    status =
+    status = request.plan != C_NULL ? SUCCESS :
         CApi.plan(operation, kept_settings, tables.data, inputs.data, summary.data, handle, report)
-    if status == SUCCESS && source != NO_OUTPUTS
+    if status == SUCCESS && !only_plans
         status = CApi.execute(unsafe_load(handle), inputs.data, kept_results, caller, report)
     end
     ccall(:PyEval_RestoreThread, Cvoid, (Ptr{Cvoid},), thread_state)
 
     try
         append(spans...) = foreach(span -> list_push!(appended, new_bytes(span)), spans)
-        if status == SUCCESS && source == NO_OUTPUTS
-            append(summary, summary[1].rows, summary[1].widths)
+        if status == SUCCESS && only_plans
+            append(summary, summary[1].rows, summary[1].widths, Span(handle, 1))
         elseif status == SUCCESS
             decides_ranks(description) && append(results.ranks, results.errors)
         elseif status <= NOT_CONVERGED
             append(results.status)
         end
     finally
-        CApi.free(unsafe_load(handle))
+        request.plan != C_NULL || source == KEEP_PLAN || CApi.free(unsafe_load(handle))
     end
     return status
 end

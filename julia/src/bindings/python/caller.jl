@@ -35,12 +35,14 @@ function serve(address::Ptr{Context}, service::Service, argument::Int)
 end
 
 function serve_with_gil(context::Context, service::Service, argument::Int)
-    (; hooks, state), slots = context, DESCRIPTIONS[context.operation].outputs
+    (; hooks, state), description = context, DESCRIPTIONS[context.operation]
+    slots = description.outputs
     if service == CHECK_INTERRUPT
         state[1] = time_ns() + SIGNAL_CHECK_NANOSECONDS
         return Int(ccall(:PyErr_CheckSignals, Cint, ()))
     elseif service == PROVIDE_OUTPUTS
-        widths = Span{Int}(Ptr{Int}(argument), argument == 0 ? 0 : context.inputs[1].count)
+        count = argument == 0 ? 0 : width_count(description, context.outputs[1])
+        widths = Span{Int}(Ptr{Int}(argument), count)
         hooks == C_NULL ? create_ndarrays!(context, slots, widths) :
             request_outputs!(context, slots, widths)
     elseif service == FINISH_OUTPUTS
@@ -108,10 +110,8 @@ end
 function request_outputs!(context::Context, slots::Vector{Slot}, widths::Span{Int})
     given = call_method(context.hooks, "outputs", new_bytes(widths))
     try
-        for (position, (slot, output)) in enumerate(zip(slots, context.outputs))
-            require(read_operand!(output, list_item(given, position), slot, context.dtype),
-                "an output does not fit the job")
-        end
+        require(read_operands!(context.outputs, slots, given, 0, context.dtype),
+            "an output does not fit the job")
     finally
         release(given)
     end

@@ -4,14 +4,21 @@
 #   - a tuple (bytes per stride unit, addresses, shapes, strides) with a list entry per array, for
 #     other libraries' arrays and for stacks. Axes before a block's own count blocks, last axis
 #     fastest. Without strides, the arrays are in C order;
-#   - a tuple (address, bytes of an operand's records), in which each block starts at an offset.
+#   - a tuple (address or NumPy array, bytes of an operand's records), in which each block starts at
+#     an offset from that.
+
+"Fill the `operands` from the list `given`, after its first `skipped` items."
+read_operands!(operands::Span{Operand}, slots::Vector{Slot}, given::PyObject, skipped::Int, dtype) =
+    all(i -> read_operand!(operands[i], list_item(given, skipped + i), slots[i], dtype),
+        eachindex(slots))
 
 "Fill `operand` from `given`, and return whether that held just as many blocks that fit the `slot`."
 function read_operand!(operand::Operand, given::PyObject, slot::Slot, of_blocks::DType)
     dtype, ndim = slot_dtype(slot, of_blocks), length(slot.sides)
     is_list(given) && return read_ndarrays!(operand, given, dtype, ndim)
     tuple_length(given) == 4 && return read_strided!(operand, given, dtype, ndim)
-    base, records = integer_value(tuple_item(given, 1)), bytes_span(Int, tuple_item(given, 2))
+    owner, records = tuple_item(given, 1), bytes_span(Int, tuple_item(given, 2))
+    base = is_ndarray(owner) ? Int(body(ArrayFields, owner).data) : integer_value(owner)
     length(records) == length(words(operand)) || return false
     unsafe_copyto!(operand.records, records.data, length(records))
     foreach(block -> set_start!(operand[block], start_of(operand[block]) + base), 1:operand.count)

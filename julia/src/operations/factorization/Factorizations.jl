@@ -16,11 +16,11 @@ import ...Jobs: plan_on_cpu, run_on_cpu, run_on_gpu, summarize_on_cpu, summarize
 using ...Kernels: Bidiagonal, LineSizes, Panel, Pivots, Reflectors, Scale, Scratch, Tile, BUNDLE,
     REGISTER_BYTES, @plain, add_abs2, add_torque!, any_lane, at_most, below, carve_bidiagonal,
     carve_pivots, carve_reflectors, carve_sizes, carve_strip, clear!, column, divided_results,
-    divided_scratch, divided_vectors!, eigenvalue_scratch, embed, epsilon, fix_gauge!, float_type,
-    from_lanes, gap_limit, guarded_reciprocal, lane, lane_numbers, larger, largest_part, leading,
-    load_lane, measure_lines!, measure_overlaps!, modulus, noise_share, normalizing_scale, not,
-    pivot!, reduce_lanes, reduction_scratch, reflect_strip!, register, register_of, registers, same,
-    scalar_type, select, set_zero!, side, splat, store_lane!, sum_lanes, twisted_results,
+    divided_scratch, divided_vectors!, eigenvalue_scratch, embed, epsilon, fill_view!, fix_gauge!,
+    float_type, from_lanes, gap_limit, guarded_reciprocal, lane, lane_numbers, larger, largest_part,
+    leading, load_lane, measure_lines!, measure_overlaps!, modulus, noise_share, normalizing_scale,
+    not, pivot!, reduce_lanes, reduction_scratch, reflect_strip!, register, register_of, registers,
+    same, scalar_type, select, set_zero!, side, splat, store_lane!, sum_lanes, twisted_results,
     twisted_scratch, twisted_vectors!, uniform_mask, unpivot!, values_scratch, vector_entries
 import ...Kernels: lane_count, lanes_type
 using ...CpuRuntime: Group, Kernel, Schedule, new_scratch, schedule_groups, sweep!,

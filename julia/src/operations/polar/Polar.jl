@@ -4,21 +4,19 @@ gives an isometry at any rank. The right decomposition is the left one of the tr
 """
 module Polar
 
-using ...Jobs: Arena, Caller, Description, Job, Operand, Operation, Span, Status, View,
-    OUT_OF_MEMORY, SUCCESS, address, aligned, allocate, block_count, carve, extended, fail,
-    is_complex, keep, layout_bytes, provide_outputs!, real_bytes, views, will_raise,
-    with_allocations, with_eltype
+using ...Jobs: Arena, Caller, Description, Job, Operand, Operation, Span, Status, View, SUCCESS,
+    address, aligned, allocate, block_count, carve, extended, is_complex, keep, layout_bytes,
+    provide_outputs!, real_bytes, views, will_raise, with_allocations, with_eltype
 import ...Jobs: plan_on_cpu, run_on_cpu, run_on_gpu, summarize_on_cpu, summarize_on_gpu
-using ...Kernels: Tile, leading, multiply!, scale_column!, trailing
+using ...Kernels: Tile, fill_view!, leading, multiply!, scale_column!, trailing
 using ...CpuRuntime: Group, Kernel, Schedule, new_scratch, schedule_each, sweep!, sweep_bytes,
     with_blas_threads
 import ...CpuRuntime: run_group!
-using ...GpuRuntime: Geometry, Program, MAX_THREADS, REDUCTION_BYTES, TEAM, launch,
-    require_on_device, run_and_wait, upload
+using ...GpuRuntime: Program, by_entries, launch, require_on_device, run_and_wait, upload
 using ..Factorizations: Batch, Factorization, Factors, Guard, Options, Pipeline,
     STAGED_BYTES_PER_BLOCK, factor_on_cpu!, factor_on_gpu!, fill_failed_on_cpu!,
-    fill_failed_on_gpu!, fill_view!, gap_limits, over, plan_batch, reciprocal_sum, stage_outputs!,
-    staged_batch, staging_bytes, summarize_batch
+    fill_failed_on_gpu!, gap_limits, over, plan_batch, reciprocal_sum, stage_outputs!, staged_batch,
+    staging_bytes, summarize_batch
 import ..Factorizations: pull_back, whole
 using ..Svd: SVD_COMPACT, described, load_padded!
 

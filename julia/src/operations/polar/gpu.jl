@@ -5,9 +5,6 @@ const POLAR_PROGRAM = Program(joinpath(@__DIR__, "polar.cu"))
 "U, Vh, S, W and P."
 const Item = NTuple{5,View}
 
-"So many thread blocks at most share one matrix."
-const MOST_SLICES = 256
-
 table_bytes(job::Job) = aligned(block_count(job) * sizeof(Item))
 
 function run_on_gpu(polar::PolarDecomposition, caller::Caller, job::Job)
@@ -24,12 +21,9 @@ function run_on_gpu(polar::PolarDecomposition, caller::Caller, job::Job)
             as_left(polar, views(outputs[1])[block], views(outputs[2])[block])...)
     end
     entries = maximum(item -> max(item[4].rows, item[5].rows) * item[5].cols, items)
-    entries < 2^30 || fail(OUT_OF_MEMORY)   # the kernel counts with 32 bits
-    geometry = Geometry(length(items), clamp(entries ÷ 4MAX_THREADS, 1, MOST_SLICES),
-        cld(entries, TEAM), REDUCTION_BYTES)
     run_and_wait(queue) do
         upload(queue, table, items)
-        launch(queue, POLAR_PROGRAM, "polar_factors", geometry, table)
+        launch(queue, POLAR_PROGRAM, "polar_factors", by_entries(length(items), entries), table)
     end
     fill_failed_on_gpu!(queue, job)
 end

@@ -1,18 +1,11 @@
 // W = U Vh and P = V S Vh, with a thread per entry. blockIdx.y shares out those of a large block.
 
-struct Item {
+struct PolarItem {
     View U, Vh, values, W, P;
 };
 
-template <class Visit> DEVICE void by_shared_entries(const View& X, Visit visit) {
-    const int count = X.rows * X.cols, step = gridDim.y * blockDim.x;
-    for (int index = blockIdx.y * blockDim.x + threadIdx.x; index < count; index += step) {
-        visit(index / int(X.cols), index % int(X.cols));
-    }
-}
-
-KERNEL polar_factors(const Item* items) {
-    const Item& own = items[blockIdx.x];
+KERNEL polar_factors(const PolarItem* items) {
+    const PolarItem& own = items[blockIdx.x];
     by_shared_entries(own.W, [&](int i, int j) {
         Scalar sum = from_real(0);
         for (int c = 0; c < own.U.cols; ++c) sum = multiply_add(own.U(i, c), own.Vh(c, j), sum);

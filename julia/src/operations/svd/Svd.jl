@@ -6,10 +6,10 @@ using ...Jobs: Arena, Caller, Description, Job, Name, Operand, Operation, Option
     block_count, carve, chosen, entry, keep, layout_bytes, numbers, provide_outputs!, real_dtype,
     remainder, views, with_allocations, with_eltype
 import ...Jobs: plan_on_cpu, run_on_cpu, summarize_on_cpu
-using ...Kernels: Lanes, Tile, @plain, bidiagonalize!, carve_blocked, find_values!, gebrd_scratch,
-    jacobi_scratch, jacobi_svd!, lanes_scratch, lanes_svd!, lapack_gebrd!, lapack_ormbr!,
-    lapack_svd!, lapack_svd_scratch, pullback_scratch, set_side!, set_zero!, singular_value,
-    svd_pullback!
+using ...Kernels: Lanes, Tile, @plain, bidiagonalize!, carve_blocked, fill_view!, find_values!,
+    gebrd_scratch, jacobi_scratch, jacobi_svd!, lanes_scratch, lanes_svd!, lapack_gebrd!,
+    lapack_ormbr!, lapack_svd!, lapack_svd_scratch, pullback_scratch, set_side!, set_zero!,
+    singular_value, svd_pullback!
 using ...CpuRuntime: Group, Kernel, Schedule, THREADED_SIDE, new_scratch, schedule_each, sweep!,
     with_blas_threads
 import ...CpuRuntime: run_group!
@@ -17,10 +17,10 @@ using ...GpuRuntime: Geometry, Queue, Wide, ROCSOLVER_SWEEPS, STRIDED, call_rocs
     generic_cusolver, launch, type_code, typed_cusolver, with_real_zero
 using ..Factorizations: Batch, CostModel, DriverCall, Factorization, Family, Form, GpuMethod,
     HostTuning, Options, Tiles, Tuning, FIX_GAUGE, LANES_KERNEL, ON_HOST, OWN, PANEL_KERNEL, TALL,
-    by_strips, each_tile, factor_with_values!, factoring_program, fill_view!, fits_panel,
-    fold_extra, give_up!, inner_bytes, inner_vectors!, kept_reduction, load_panel!, pack!,
-    panel_bytes, panel_vectors!, pick_models, register_type, solving_bytes, store_columns!,
-    store_value!, through_gauge, unpack_tiles
+    by_strips, each_tile, factor_with_values!, factoring_program, fits_panel, fold_extra, give_up!,
+    inner_bytes, inner_vectors!, kept_reduction, load_panel!, pack!, panel_bytes, panel_vectors!,
+    pick_models, register_type, solving_bytes, store_columns!, store_value!, through_gauge,
+    unpack_tiles
 import ..Factorizations: block_flops, cost_models, factor_tiles!, gpu_methods, launch_own,
     pull_back, retry_kernels, run_driver, single_kernel, solver_scratch, two_step_bytes,
     values_first!, vectors_later!, whole

@@ -7,15 +7,15 @@ using ...Jobs: Allocations, Caller, Description, Job, Operation, Option, PlanRow
     numbers, option, provide_outputs!, real_bytes, real_dtype, shifted, slice, stable_sort!, views,
     will_raise, with_eltype
 import ...Jobs: plan_on_cpu, run_on_cpu, run_on_gpu, summarize_on_cpu, summarize_on_gpu
-using ...Kernels: @plain
+using ...Kernels: @plain, fill_view!
 using ...CpuRuntime: Group, Schedule, new_scratch, sweep!
 import ...CpuRuntime: run_group!
 using ...GpuRuntime: Queue, Transfer, download, require_on_device, run_and_wait, transfer
 using ..Factorizations: Batch, Factor, Factorization, Factors, Family, Options, Pipeline, LEFT,
     RIGHT, STAGED_BYTES_PER_BLOCK, VALUES, factor_dtype, factor_group!, factor_on_gpu!,
-    fill_failed_on_cpu!, fill_view!, give_up!, plan_batch, refuse_unhermitian!,
-    retry_if_unconverged!, stage_outputs!, staged_batch, staging_bytes, summarize_batch,
-    two_step_bytes, values_first!, vectors_later!, wants_vectors, with_outputs
+    fill_failed_on_cpu!, give_up!, plan_batch, refuse_unhermitian!, retry_if_unconverged!,
+    stage_outputs!, staged_batch, staging_bytes, summarize_batch, two_step_bytes, values_first!,
+    vectors_later!, wants_vectors, with_outputs
 
 include("rule.jl")
 

@@ -61,6 +61,42 @@ function schedule_each(measure::F, kernel::Kernel, job::Job, scratch::Int) where
     return schedule_groups(buffer, count, job.settings.threads, scratch)
 end
 
+"Items are joined until a group has about this much work, and larger ones cut into parts of this."
+const RUN_NANOSECONDS, PART_NANOSECONDS = 20_000, 200_000
+
+"""
+A schedule for `count` items of very unequal cost. `measure(item)` gives that, and the most parts
+that it can be cut into. A group is a run of items, or part number `rows` of `cols` of a single one.
+"""
+function schedule_runs(measure::F, kernel::Kernel, job::Job, count::Int, scratch::Int) where {F}
+    items, parts_of = ntuple(_ -> allocate(job.allocations, Int, count), Val(2))
+    measures = allocate(job.allocations, Float64, count)
+    room = 1
+    for item in 1:count
+        measures[item], most = measure(item)
+        parts = clamp(measures[item] / PART_NANOSECONDS, 1, clamp(most, 1, MOST_PARTS))
+        items[item], parts_of[item] = item, unsafe_trunc(Int, parts)
+        room += measures[item] < PART_NANOSECONDS ? 0 : parts_of[item] + 1
+    end
+    room += unsafe_trunc(Int, min(sum(measures) / RUN_NANOSECONDS, count))
+    buffer, groups, first, cost = allocate(job.allocations, Group, 2room), 0, 1, 0.0
+    for item in 1:count
+        parts, cost = parts_of[item], cost + measures[item]
+        cost < RUN_NANOSECONDS && item < count && measures[item+1] < PART_NANOSECONDS && continue
+        for part in 1:parts
+            groups += 1
+            buffer[groups] = Group(kernel, slice(items, first:item), part, parts, cost / parts, 1)
+        end
+        first, cost = item + 1, 0.0
+    end
+    return schedule_groups(buffer, groups, job.settings.threads, scratch)
+end
+
+const MOST_PARTS = 256
+
+"The part of `1:count` that falls to a group of `schedule_runs`."
+part_of((; rows, cols)::Group, count::Int) = (rows-1)*count÷cols+1:rows*count÷cols
+
 """
 Let so many of the largest blocks run one by one on threaded BLAS that the call ends soonest. After
 each of them, the others would take as long as the next block, or as their share of all the work.

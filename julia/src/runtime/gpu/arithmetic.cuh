@@ -66,3 +66,14 @@ struct Scale {
 DEVICE Scale power_of_two(int exponent) {
     return {ldexp(Real(1), exponent / 2), ldexp(Real(1), exponent - exponent / 2)};
 }
+
+// A real factor multiplies each part alone, so that an infinite part spreads no NaN.
+struct Factor {
+    double re, im;
+
+    DEVICE bool is_zero() const { return Real(re) == 0 && Real(im) == 0; }
+    DEVICE Scalar times(Scalar x) const {
+        const Real parts[] = {Real(re), Real(im)};
+        return im == 0 ? x * parts[0] : x * read_parts(parts);
+    }
+};

@@ -103,3 +103,15 @@ struct View {
         by_entries(rows, cols, max(row_stride, -row_stride) <= max(col_stride, -col_stride), visit);
     }
 };
+
+// Calls visit(index) with a thread per index, over all thread blocks of one blockIdx.x.
+template <class Visit> DEVICE void by_shared_indices(Long count, Visit visit) {
+    const Long step = Long(gridDim.y) * blockDim.x;
+    for (Long index = Long(blockIdx.y) * blockDim.x + threadIdx.x; index < count; index += step) {
+        visit(index);
+    }
+}
+
+template <class Visit> DEVICE void by_shared_entries(const View& X, Visit visit) {
+    by_shared_indices(X.rows * X.cols, [&](Long index) { visit(index / X.cols, index % X.cols); });
+}

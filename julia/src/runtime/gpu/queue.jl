@@ -35,6 +35,13 @@ end
 
 Geometry(blocks::Int, teams::Int) = Geometry(blocks, 1, teams, REDUCTION_BYTES)
 
+"So many thread blocks at most share one item."
+const MOST_SLICES = 256
+
+"For `by_shared_indices`, on so many `items` of at most so many `entries`."
+by_entries(items::Int, entries::Int) = Geometry(items,
+    clamp(entries ÷ 4MAX_THREADS, 1, MOST_SLICES), cld(entries, TEAM), REDUCTION_BYTES)
+
 thread_count(gpu::Gpu, teams::Int) =
     min(aligned(TEAM * max(teams, 1), vendor(gpu).warp), MAX_THREADS)
 

@@ -79,9 +79,3 @@ function store_strip!(target::View, X::Tile{V}, skipped::Int, places::Span{Int})
         end
     end
 end
-
-function fill_view!(::Type{T}, target::View, filler::Float64, diagonal::Float64=filler) where {T}
-    @plain for j in 1:target.cols, i in 1:target.rows
-        unsafe_store!(address(T, target, i, j), one(T) * real(T)(i == j ? diagonal : filler))
-    end
-end

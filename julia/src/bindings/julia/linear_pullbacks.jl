@@ -1,0 +1,58 @@
+# What the pullbacks of products, copies and packed factorizations need of containers.
+
+"`f` on each array of a container, in a container of the same kind."
+map_arrays(f, X::AbstractArray{<:Number}) = f(X)
+
+function map_arrays(f, blocks)
+    container, items = unwrap(blocks, 2)
+    return wrap(container, map(f, items))
+end
+
+entry_type(X::Packed) = working_type(eltype(X.data))
+entry_type(X) = mapreduce(working_type ∘ eltype, promote_type, unwrap(X, 0)[2]; init=Float32)
+
+zero_array(like::AbstractArray, T::Type) = fill!(new_array(like, T, size(like)), 0)
+
+zeros_like(X, T::Type) = map_arrays(A -> zero_array(A, T), X)
+
+function zeros_like(X::Packed, T::Type)
+    packed = new_packed(X, T, X.shapes, X.order)
+    return with_data(packed, fill!(packed.data, 0))
+end
+
+"A cotangent of the result `C`, with zeros in place of `nothing` and of absent keys."
+filled(g, C::AbstractArray{<:Number}) = @something g zero_array(C, eltype(C))
+filled(g, C::Vector{<:AbstractArray}) = g === nothing ? filled.(g, C) : filled.(collect(g), C)
+filled(g::Packed, ::Packed) = g
+filled(g::AbstractVector{<:Number}, C::Packed) = with_data(C, g)
+filled(g::NamedTuple, C::Packed) = filled(g.data, C)
+filled(g, C::Packed) = pack(filled(g, collect(C)); C.order)
+filled(g, C::AbstractDict) =
+    map_entries((key, X) -> filled(get(something(g, Dict()), key, nothing), X), C)
+
+function map_entries(f, dict)
+    container, items = unwrap(dict, 2)
+    return wrap(container, map(f, container.keys, items))
+end
+
+"The gradient by `X`, from one for each of its blocks. Blocks of a `Packed` may share entries."
+as_gradient(X::AbstractArray{<:Number}, G) = like_input(X, G)
+as_gradient(X::Packed, G) = with_data(X, like_input(X.data,
+    batched_copy((own = filled(G, X)).data, block_moves(own, X); size=length(X.data))))
+
+function as_gradient(X, G)
+    container, items = unwrap(X, 2)
+    return wrap(container, map(like_input, items, per_block(container, length(items), G, "G")))
+end
+
+function with_pullback(operation::Operation, blocks::Packed; keywords...)
+    result, pullback = with_pullback(operation, collect(blocks); keywords...)
+    packed(list) = list isa Vector ? pack(list; blocks.order) : list
+    outputs = result isa NamedTuple ? map(packed, result) : packed(result)
+    listed(g, own) = own isa Packed && g !== nothing ? collect(filled(g, own)) : g
+    plain(g::NamedTuple) = outputs isa Packed ? listed(g, outputs) :
+        NamedTuple{keys(g)}(map(name -> listed(g[name], get(outputs, name, nothing)), keys(g)))
+    plain(g::Tuple) = length(g) == length(outputs) ? map(listed, g, Tuple(outputs)) : g
+    plain(g) = listed(g, outputs)
+    return outputs, g -> as_gradient(blocks, pullback(plain(g)))
+end

@@ -1,0 +1,68 @@
+export Packed, with_data
+
+"""
+    Packed(data, shapes; offsets=nothing, order=:F)
+
+Blocks of these `shapes` in the one vector `data`, which is not copied. They lie back to back unless
+`offsets` gives the number of entries before each. `order=:C` means row-major blocks. It is a vector
+of views, and every function that takes one gives each factor as a `Packed`.
+"""
+struct Packed{T,N,D<:AbstractVector{T}} <: AbstractVector{AbstractArray{T,N}}
+    data::D
+    shapes::Vector{Dims{N}}
+    offsets::Vector{Int}
+    order::Symbol
+end
+
+function Packed(data::AbstractVector, shapes; offsets=nothing, order=:F)
+    order = (:F, :C)[choice(:order, order, (:F, :C))+1]
+    listed = shapes isa AbstractMatrix ? eachrow(shapes) : shapes
+    allequal(map(length, listed)) || refuse("all shapes must have the same number of axes")
+    sizes = Dims{isempty(listed) ? 2 : length(first(listed))}[Tuple(shape) for shape in listed]
+    lengths = [all(>=(0), size) ? prod(big, size; init=big(1)) : big(-1) for size in sizes]
+    starts = offsets === nothing ? cumsum(lengths) .- lengths : collect(offsets)
+    length(starts) == length(sizes) || refuse("offsets must have one entry per block")
+    outside = findfirst(i -> lengths[i] < 0 || !(0 <= starts[i] <= length(data) - lengths[i]),
+        eachindex(sizes))
+    outside === nothing || refuse("block $outside, of size $(sizes[outside]) at offset ",
+        "$(starts[outside]), leaves the $(length(data)) entries of data; check shapes and offsets")
+    return Packed(data, sizes, Vector{Int}(starts), order)
+end
+
+"The layout of `A` on another vector."
+function with_data(A::Packed, data::AbstractVector)
+    length(data) >= length(A.data) || return Packed(data, A.shapes; A.offsets, A.order)
+    return Packed(data, A.shapes, A.offsets, A.order)
+end
+
+"Blocks of these sizes, back to back in a new vector on the device of `like`."
+function new_packed(like, ::Type{T}, sizes::Vector{<:Dims}, order::Symbol) where {T}
+    lengths = map(prod, sizes)
+    return Packed(new_array(like, T, (sum(lengths),)), sizes, cumsum(lengths) .- lengths, order)
+end
+
+Base.size(A::Packed) = size(A.shapes)
+
+function Base.getindex(A::Packed{T,N}, i::Int) where {T,N}
+    own = view(A.data, A.offsets[i] .+ (1:prod(A.shapes[i])))
+    A.order === :F && return reshape(own, A.shapes[i])
+    return PermutedDimsArray(reshape(own, reverse(A.shapes[i])), ntuple(axis -> N + 1 - axis, N))
+end
+
+"The strides, in entries, of a block of this `size`."
+dense_strides(size::Dims{N}, order::Symbol) where {N} =
+    ntuple(axis -> prod(size[order === :F ? (1:axis-1) : (axis+1:N)]), N)
+
+device_of(A::Packed) = device_of(A.data)
+on_device_of(f, A::Packed) = on_device_of(f, A.data)
+new_array(like::Packed, ::Type{T}, dims::Dims) where {T} = new_array(like.data, T, dims)
+readable(::Type{T}, A::Packed) where {T} = with_data(A, readable(T, A.data))
+
+function describe!(operand::Operand, arrays::Vector{<:Packed}, ndim::Int)
+    (; data, shapes, offsets, order) = only(arrays)
+    start, step = data_pointer(data), only(strides(data)) * sizeof(eltype(data))
+    for (block, (size, offset)) in enumerate(zip(shapes, offsets))
+        own = dense_strides(size, order)
+        set_record!(operand[block], start + offset * step, i -> size[i], i -> own[i] * step, ndim)
+    end
+end

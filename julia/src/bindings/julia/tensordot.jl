@@ -1,0 +1,107 @@
+export batched_tensordot, batched_tensordot_pullback
+
+"Which blocks meet in a contraction, as matrices. The moves bring the contracted axes together."
+struct Contraction
+    keys::Vector
+    shapes::Vector
+    pairs::Matrix{Int}
+    moves::NTuple{2,Moves}
+    matrices::NTuple{2,Vector{Dims{2}}}
+end
+
+"The plans of recent contractions. All are dropped once their tables exceed `CACHE_BYTES`."
+const CONTRACTIONS, CONTRACTIONS_LOCK = Dict{Any,Contraction}(), ReentrantLock()
+const CACHE_BYTES, CACHED_BYTES = 128 << 20, Ref(0)
+
+"""
+    batched_tensordot(A, B, axes; threads=nothing)
+
+Contract two block-sparse tensors, which map tuples of labels, one per axis, to arrays. `axes` is a
+pair of lists of axes, or a number of `A`'s last and `B`'s first. Blocks meet where their contracted
+labels are equal. The result maps the free labels, `A`'s first, to views of one new vector.
+"""
+function batched_tensordot(A, B, axes; threads=nothing)
+    (first_keys, a), (second_keys, b) = labelled(A, "A"), labelled(B, "B")
+    (isempty(a) || isempty(b)) && return SectorDict(Tuple[], Dict{Tuple,Array}())
+    inner = contracted_axes(axes, ndims(a[1]), ndims(b[1]))
+    packs = (pack(a), pack(b))
+    key = (first_keys, second_keys, packs[1].shapes, packs[2].shapes, inner)
+    own = @lock CONTRACTIONS_LOCK get!(CONTRACTIONS, key) do
+        made = Contraction((first_keys, second_keys), packs, inner)
+        bytes = 4 * (sizeof(made.pairs) + sum(moves -> sizeof(moves.table), made.moves)) + 4096
+        (CACHED_BYTES[] += bytes) > CACHE_BYTES && (empty!(CONTRACTIONS); CACHED_BYTES[] = bytes)
+        made
+    end
+    left, right = map(packs, own.moves, own.matrices) do X, moves, sizes
+        Packed(batched_copy(X.data, moves; size=length(X.data), threads), sizes, X.offsets, :F)
+    end
+    C = batched_matmul(left, right; own.pairs, threads)
+    return wrap(Keyed(own.keys, A isa Dict), collect(Packed(C.data, own.shapes, C.offsets, :F)))
+end
+
+function labelled(tensor, name::String)
+    container, blocks = unwrap(tensor, 0)
+    container isa Keyed || isempty(blocks) || refuse("$name must map tuples of labels to arrays")
+    isempty(blocks) && return [], blocks
+    for (key, X) in zip(container.keys, blocks)
+        key isa Tuple && X isa AbstractArray && length(key) == ndims(X) == ndims(blocks[1]) ||
+            refuse("block $(repr(key)) of $name needs an array, with a label for each axis")
+    end
+    return container.keys, blocks
+end
+
+function contracted_axes(axes, ranks::Vararg{Int,2})
+    inner = axes isa Integer ? (ranks[1]-axes+1:ranks[1], 1:axes) : axes
+    lists = map(own -> vec(collect(Int, own)), Tuple(inner))
+    fits(own, rank) = allunique(own) && own ⊆ 1:rank
+    length(lists) == 2 && length(lists[1]) == length(lists[2]) && all(map(fits, lists, ranks)) ||
+        refuse("axes must name as many distinct axes of A as of B, not $(repr(axes))")
+    return lists
+end
+
+function Contraction(keys::NTuple{2,Vector}, packs::NTuple{2,Packed}, inner::NTuple{2,Vector{Int}})
+    a, b = map(X -> X.shapes, packs)
+    free = map((own, i) -> setdiff(eachindex(own[1]), i), keys, inner)
+    partners, results, shapes, rows = Dict{Tuple,Vector{Int}}(), Dict{Tuple,Int}(), [], Int[]
+    foreach(j -> push!(get!(Vector{Int}, partners, keys[2][j][inner[2]]), j), eachindex(b))
+    for i in eachindex(a), j in get(partners, keys[1][i][inner[1]], Int[])
+        shape = (a[i][free[1]]..., b[j][free[2]]...)
+        k = get!(() -> length(push!(shapes, shape)), results,
+            (keys[1][i][free[1]]..., keys[2][j][free[2]]...))
+        a[i][inner[1]] == b[j][inner[2]] && shapes[k] == shape ||
+            refuse("blocks $(keys[1][i]) of A and $(keys[2][j]) of B do not fit each other, or an ",
+                "earlier pair; give each label of an axis one size")
+        push!(rows, i, j, k)
+    end
+    groups = ((free[1], inner[1]), (inner[2], free[2]))
+    moves = map(packs, groups) do X, (rows, cols)
+        order = [rows; cols]
+        block_moves(X, Packed(X.data, [size[order] for size in X.shapes], X.offsets, :F), order)
+    end
+    matrices = map(packs, groups) do X, (rows, cols)
+        [(prod(size[rows]), prod(size[cols])) for size in X.shapes]
+    end
+    return Contraction(map(first, sort!(collect(results); by=last)),
+        Dims{sum(length, free)}[shapes...], permutedims(reshape(rows, 3, :)), moves, matrices)
+end
+
+"[`batched_tensordot`](@ref), and the function from its cotangent to those of `A` and `B`."
+function batched_tensordot_pullback(A, B, axes; threads=nothing)
+    C, tensors = batched_tensordot(A, B, axes; threads), (A, B)
+    function gradient(own::Int, gC)
+        isempty(C) && return zeros_like(tensors[own], entry_type(tensors[own]))
+        ranks = map(X -> length(first(first(X))), tensors)
+        inner = contracted_axes(axes, ranks...)
+        free, other = map((rank, i) -> setdiff(1:rank, i), ranks, inner), 3 - own
+        shared = (own == 1 ? length(free[1]) : 0) .+ eachindex(free[other])
+        G = batched_tensordot(gC, map_arrays(conj, tensors[other]), (shared, free[other]); threads)
+        # G has the free axes, and then the contracted ones in the other tensor's order.
+        order = [free[own]; inner[own][sortperm(inner[other])]]
+        return map_entries(tensors[own]) do key, X
+            found = get(G, key[order], nothing)
+            found === nothing ? zero_array(X, working_type(eltype(X))) :
+                like_input(X, permutedims(found, invperm(order)))
+        end
+    end
+    return C, gC -> (gradient(1, filled(gC, C)), gradient(2, filled(gC, C)))
+end

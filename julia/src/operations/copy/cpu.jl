@@ -1,0 +1,65 @@
+# Threads share the moves, and the outermost axis of a large one, unless their targets overlap. Then
+# one thread adds them up in the table's order, so that the bits repeat.
+
+const MOVES_KERNEL = Kernel("moves")
+
+"Nanoseconds for starting a move, and for each byte."
+const COSTS = (20.0, 0.08)
+
+function plan_on_cpu(::Copying, job::Job)
+    plan, element = Moves(job), element_bytes(job.settings.dtype)
+    schedule = schedule_runs(MOVES_KERNEL, job, length(plan.moves), MOST_AXES * sizeof(Axis)) do i
+        move = plan.moves[i]
+        plan.is_disjoint || return (0.0, 1)
+        axes = axes_of(plan, move)
+        (COSTS[1] + COSTS[2] * element * move.entries, axes[outermost(axes)].side)
+    end
+    return keep(job.allocations, (plan, schedule))
+end
+
+outermost(axes::Span{Axis}) = something(findlast(axis -> axis.side > 1, axes), 1)
+
+planned_moves(planned::Ptr) = unsafe_load(Ptr{Tuple{Moves,Schedule}}(planned))
+
+function summarize_on_cpu(::Copying, job::Job, planned::Ptr)
+    plan, schedule = planned_moves(planned)
+    per_move = 3sizeof(Int) * length(plan.moves)
+    return summarized(job, plan, sweep_bytes(schedule) + 4bytecount(schedule.groups) + per_move)
+end
+
+struct Moving
+    plan::Moves
+    source::View
+    target::View
+    scales::Span{Float64}
+    conjugates::Bool
+    adds::Bool
+end
+
+function run_on_cpu(::Copying, caller::Caller, job::Job, planned::Ptr)
+    (plan, schedule), dtype = planned_moves(planned), job.settings.dtype
+    target, clears = provide_target!(caller, job, plan)
+    if clears && target.row_stride == element_bytes(dtype)
+        fill!(Span{UInt8}(target.data, target.rows * target.row_stride), 0x00)
+    elseif clears
+        with_eltype(T -> fill_view!(T, target, 0.0), dtype)
+    end
+    task = Moving(plan, views(job.inputs[1])[1], target, numbers(job, :scale),
+        chosen(job, :conj) == 1, adds(job, plan))
+    sweep!(task, caller, schedule, dtype, new_scratch(schedule, job.allocations))
+end
+
+function run_group!(task::Moving, ::Type{T}, group::Group, _, scratch) where {T}
+    for member in group.members
+        move = task.plan.moves[member]
+        axes, from, to = axes_of(task.plan, move), move.source, move.target
+        if group.cols > 1
+            axes, cut = map!(identity, Span{Axis}(scratch, length(axes)), axes), outermost(axes)
+            (; source, target), part = axes[cut], part_of(group, axes[cut].side)
+            axes[cut] = Axis(length(part), source, target)
+            from, to = from + (first(part) - 1) * source, to + (first(part) - 1) * target
+        end
+        weight = Weight(scale_of(T, task.scales, move.row), task.conjugates && T <: Complex)
+        move!(task.target, task.source, axes, from, to, weight, task.adds)
+    end
+end
