@@ -51,6 +51,12 @@ def stacks(stack: torch.Tensor) -> None:
     assert_type(bl.batched_eigh_trunc(stack).V, Any)
 
 
+def packed(blocks: bl.Packed[Array], tensor: torch.Tensor) -> None:
+    assert_type(bl.batched_svd_trunc(blocks, maxrank=4).U, bl.Packed[Array])
+    assert_type(bl.batched_eigh_vals(blocks), bl.Packed[Array])
+    assert_type(bl.batched_qr_compact(blocks.with_data(tensor)).Q[0], torch.Tensor)
+
+
 def mistakes(blocks: list[Array]) -> None:
     """Strict mypy reports an `ignore` that silences nothing."""
     bl.batched_svd_trunc(blocks, chi_max=4)  # type: ignore[call-overload]

@@ -1,15 +1,20 @@
-"""Batched SVD, eigh, QR and LQ for many small blocks of differing sizes.
+"""Factorizations, products and copies of many small blocks of differing sizes.
 
 Start at `batched_svd_compact` and `batched_svd_trunc`. Importing the package starts nothing; the
 first call starts Julia.
 """
 
+from . import interop
+from .copies import Moves, batched_copy, pack
 from .eigh import batched_eigh_full, batched_eigh_trunc, batched_eigh_vals
 from .errors import ConvergenceError, DeviceError, NonFiniteError, NotHermitianError, SetupError
+from .packed import Packed
 from .planning import Plan, plan
 from .polar import batched_left_polar, batched_right_polar
+from .products import batched_matmul
 from .qr import batched_lq_compact, batched_lq_full, batched_qr_compact, batched_qr_full
 from .svd import batched_svd_compact, batched_svd_full, batched_svd_trunc, batched_svd_vals
+from .tensordot import batched_tensordot
 from .truncation import truncation_ranks
 
 __version__ = "0.1.0"
@@ -17,16 +22,20 @@ __version__ = "0.1.0"
 __all__ = [
     "ConvergenceError",
     "DeviceError",
+    "Moves",
     "NonFiniteError",
     "NotHermitianError",
+    "Packed",
     "Plan",
     "SetupError",
+    "batched_copy",
     "batched_eigh_full",
     "batched_eigh_trunc",
     "batched_eigh_vals",
     "batched_left_polar",
     "batched_lq_compact",
     "batched_lq_full",
+    "batched_matmul",
     "batched_qr_compact",
     "batched_qr_full",
     "batched_right_polar",
@@ -34,6 +43,9 @@ __all__ = [
     "batched_svd_full",
     "batched_svd_trunc",
     "batched_svd_vals",
+    "batched_tensordot",
+    "interop",
+    "pack",
     "plan",
     "truncation_ranks",
 ]

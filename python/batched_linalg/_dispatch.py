@@ -10,13 +10,15 @@ import numpy as np
 
 from ._arrays import library_of
 from ._call.containers import Container, Stacked, unwrap
+from ._call.flat import FlatOutcome, prepared, run_flat
 from ._call.inputs import prepare
 from ._call.keywords import parse
-from ._call.outputs import in_result_order
+from ._call.outputs import in_result_order, refuse_out
 from ._call.protocol import DETECT_DTYPE, description_of, mismatch
 from ._call.run import Call, Outcome, pop_decision, run, submit
 from ._call.thread_count import thread_count
 from ._derivatives.formula import Derivative
+from .packed import Packed
 
 Given = TypeVarTuple("Given")
 Result = TypeVar("Result")
@@ -70,18 +72,25 @@ def factorize(
     on_error: str,
     options: dict[str, Any],
 ) -> Result:
-    container, items = unwrap(blocks, 2)
+    is_flat = type(blocks) is not list and _is_flat(operation, blocks, out)
+    container, items = (Container(len(blocks)), []) if is_flat else unwrap(blocks, 2)
     keywords = parse(operation.name, container, options, driver, broadening, on_error)
     call = Call(keywords, thread_count(threads), container)
     description, kind, as_result = keywords.description, type(container), operation.as_result
     if out is not None:
         out = in_result_order(description, out)
-        _prepare_and_run(operation, call, items, out)
+        if is_flat:
+            _prepare_and_run_flat(operation, call, blocks, list(out) if operation.result else [out])
+        else:
+            _prepare_and_run(operation, call, items, out)
         return as_result(list(out) if operation.result else [out])
+    factors: Any
     # The core checks plain arrays itself, in nanoseconds per block. Others are converted first.
     is_plain = items and type(items[0]) is np.ndarray and kind is not Stacked
     if is_plain and (factors := submit(call, [items], DETECT_DTYPE)):
         errors = pop_decision(factors)[1] if description.decides_ranks else []
+    elif is_flat:
+        factors, errors = _prepare_and_run_flat(operation, call, blocks, None)
     else:
         factors, errors = _prepare_and_run(operation, call, items, None)
     if kind is not Container:
@@ -90,6 +99,27 @@ def factorize(
     if description.decides_ranks:
         factors.append(keywords.public_error(errors))
     return as_result(factors)
+
+
+def _is_flat(operation: Operation[Any], blocks: Any, out: Any) -> bool:
+    """With any other `out` than one `Packed` per output, a `Packed` counts as a list."""
+    if not isinstance(blocks, Packed) or out is None:
+        return isinstance(blocks, Packed)
+    given = out if operation.result and isinstance(out, tuple | list) else [out]
+    count = len(description_of(operation.name).outputs)
+    return len(given) == count and all(isinstance(own, Packed) for own in given)
+
+
+def _prepare_and_run_flat(
+    operation: Operation[Any], call: Call, blocks: Packed[Any], out: Any
+) -> FlatOutcome:
+    library, blocks = prepared(blocks, 2)
+    if not (len(blocks) and library.needs_derivatives([blocks.data])):
+        return run_flat(call, blocks, out)
+    refuse_out(out)
+    from ._torch.flat import factorize_flat
+
+    return factorize_flat(call, operation.derivative, blocks)
 
 
 def _prepare_and_run(operation: Operation[Any], call: Call, items: list[Any], out: Any) -> Outcome:
@@ -103,8 +133,7 @@ def _prepare_and_run(operation: Operation[Any], call: Call, items: list[Any], ou
         pairs = zip(items, arrays, strict=True)
         converted = [library.adopt(item) for item, array in pairs if item is not array]
         return run(call, arrays, out, converted)
-    if out is not None:
-        raise ValueError("out cannot carry gradients; leave it out, or detach the blocks")
+    refuse_out(out)
     from . import _torch
 
     return _torch.factorize(call, operation.derivative, arrays)

@@ -7,6 +7,7 @@ from ._derivatives import eigh
 from ._derivatives.formula import Derivative
 from ._dispatch import Operation, factorize
 from ._types import Array, EighCut, Factors, Hermitian, HermitianGauge, Key, OnError, Rule, Triangle
+from .packed import Packed
 
 
 class EighResult(NamedTuple, Generic[Factors]):
@@ -35,6 +36,10 @@ def batched_eigh_full(blocks: Array, **keywords: Unpack[HermitianGauge]) -> Eigh
 def batched_eigh_full(
     blocks: Mapping[Key, Array], **keywords: Unpack[HermitianGauge]
 ) -> EighResult[dict[Key, Array]]: ...
+@overload
+def batched_eigh_full(
+    blocks: Packed[Array], **keywords: Unpack[HermitianGauge]
+) -> EighResult[Packed[Array]]: ...
 @overload
 def batched_eigh_full(
     blocks: Iterable[Array], **keywords: Unpack[HermitianGauge]
@@ -69,6 +74,8 @@ def batched_eigh_vals(
     blocks: Mapping[Key, Array], **keywords: Unpack[Hermitian]
 ) -> dict[Key, Array]: ...
 @overload
+def batched_eigh_vals(blocks: Packed[Array], **keywords: Unpack[Hermitian]) -> Packed[Array]: ...
+@overload
 def batched_eigh_vals(blocks: Iterable[Array], **keywords: Unpack[Hermitian]) -> list[Array]: ...
 @overload
 def batched_eigh_vals(blocks: object, **keywords: Unpack[Hermitian]) -> Any: ...
@@ -92,6 +99,10 @@ def batched_eigh_trunc(blocks: Array, **keywords: Unpack[EighCut]) -> TruncatedE
 def batched_eigh_trunc(
     blocks: Mapping[Key, Array], **keywords: Unpack[EighCut]
 ) -> TruncatedEighResult[dict[Key, Array]]: ...
+@overload
+def batched_eigh_trunc(
+    blocks: Packed[Array], **keywords: Unpack[EighCut]
+) -> TruncatedEighResult[Packed[Array]]: ...
 @overload
 def batched_eigh_trunc(
     blocks: Iterable[Array], **keywords: Unpack[EighCut]

@@ -10,14 +10,18 @@ from typing import Any
 import numpy as np
 
 from ._arrays import numpy
-from ._arrays.library import HOST, Device, DType, Platform, Shape, UnreadableError
+from ._arrays.library import HOST, Device, DType, Operand, Platform, Shape, Strided, UnreadableError
 from ._call.containers import Container, Stacked, unwrap
-from ._call.keywords import parse
+from ._call.keywords import choice, parse
 from ._call.outputs import output_shapes
-from ._call.protocol import PLAN_ROW, SUMMARY
-from ._call.run import Call, summarize
+from ._call.protocol import PLAN_ROW, SUMMARY, OutputSource
+from ._call.run import Call, submit, summarize
 from ._call.thread_count import thread_count
 from ._dispatch import OPERATIONS
+from ._layout import vector
+from .copies import Moves
+from .packed import Packed
+from .products import Options, stack_shape, with_common_keys
 
 
 @dataclass(frozen=True)
@@ -64,15 +68,26 @@ def plan(
 
     Args:
         function: One of the `batched_` functions, or its name.
-        shapes: A list or mapping of (m, n), or the shape of one stack.
+        shapes: A list or mapping of (m, n), a `Packed`, or the shape of one stack. For
+            `batched_matmul` a pair of these, and for `batched_copy` the `Moves`.
         dtype: The blocks' dtype, of NumPy or torch.
         device: "cpu", "cuda", "rocm", "cuda:1" and so on, or a device of torch or CuPy. A GPU has
             to be present, because its memory and libraries decide the plan.
         options: Other keywords of the function, such as `maxrank` and `padded`.
     """
     name = function if isinstance(function, str) else getattr(function, "__name__", "")
-    if not (operation := OPERATIONS.get(name.removeprefix("batched_").lower())):
-        raise ValueError(f"function must be a batched_ function, not {function!r}")
+    name = name.removeprefix("batched_").lower()
+    if name in _TABLED:
+        choice("driver", driver, ("auto",))
+        call, inputs, wrap = _TABLED[name](shapes, thread_count(threads), **options)
+        source, place = OutputSource.NO_OUTPUTS, _device(device)
+        summary, rows, sides, _ = submit(call, inputs, _dtype(dtype), source, place)
+        workspace_bytes, flops = SUMMARY.unpack(summary)
+        return Plan(wrap(memoryview(sides).cast("q").tolist()), workspace_bytes, flops, rows)
+    if not (operation := OPERATIONS.get(name)):
+        raise ValueError(
+            f"function must be a batched_ factorization, product or copy, not {function!r}"
+        )
     container, items = _unwrap_shapes(shapes)
     common = (driver, options.pop("broadening", None), options.pop("on_error", "raise"))
     keywords = parse(operation.name, container, options, *common)
@@ -86,7 +101,46 @@ def plan(
     return Plan(result, workspace_bytes, flops, rows)
 
 
+# The call, its inputs, and the way from the sides that the core finds to `Plan.shapes`.
+_Tabled = tuple[Call, list[Operand], Callable[[list[int]], Any]]
+
+
+def _products(
+    shapes: Any,
+    threads: int,
+    pairs: Any = None,
+    transa: str = "N",
+    transb: str = "N",
+    scale: Any = None,
+) -> _Tabled:
+    if not isinstance(shapes, tuple | list) or len(shapes) != 2:
+        raise ValueError("shapes must be a pair: those of A, and those of B")
+    (container, a), (other, b) = map(_unwrap_shapes, with_common_keys(*shapes))
+    counts = [container.count, other.count]
+    options = Options.checked(counts, pairs, (transa, transb), scale, False)
+
+    def wrap(sides: list[int]) -> Any:
+        if isinstance(container, Stacked):
+            return stack_shape(a[0], b[0], options)
+        return container.wrap(list(zip(sides[::2], sides[1::2], strict=True)))
+
+    inputs: list[Operand] = [Strided(0, [0] * len(own), own, []) for own in (a, b)]
+    return options.call(counts, None, threads), inputs, wrap
+
+
+def _copies(moves: Any, threads: int, size: int | None = None, conj: bool = False) -> _Tabled:
+    if not isinstance(moves, Moves):
+        raise TypeError(f"batched_copy is planned for a Moves, not a {type(moves).__name__}")
+    source, least = moves._reach
+    copying = moves._copying(source, least if size is None else size, conj, False)
+    return copying.call(threads), [(0, vector(source).records(0))], lambda _: (copying.size,)
+
+
+_TABLED: dict[str, Callable[..., _Tabled]] = {"matmul": _products, "copy": _copies}
+
+
 def _unwrap_shapes(shapes: Any) -> tuple[Container, list[Shape]]:
+    shapes = shapes.shapes if isinstance(shapes, Packed) else shapes
     container, items = unwrap(shapes.tolist() if isinstance(shapes, np.ndarray) else shapes, 2)
     if items and not isinstance(shapes, Mapping) and not isinstance(items[0], Iterable):
         stack = _shape(items, "the stack", max(len(items), 2))

@@ -7,6 +7,7 @@ from ._derivatives import polar, svd
 from ._derivatives.formula import Derivative, Transposed
 from ._dispatch import Operation, factorize
 from ._types import Array, Factors, Key, Keywords, OnError
+from .packed import Packed
 
 
 class LeftPolarResult(NamedTuple, Generic[Factors]):
@@ -37,6 +38,10 @@ def batched_left_polar(
 ) -> LeftPolarResult[dict[Key, Array]]: ...
 @overload
 def batched_left_polar(
+    blocks: Packed[Array], **keywords: Unpack[Keywords]
+) -> LeftPolarResult[Packed[Array]]: ...
+@overload
+def batched_left_polar(
     blocks: Iterable[Array], **keywords: Unpack[Keywords]
 ) -> LeftPolarResult[list[Array]]: ...
 @overload
@@ -64,6 +69,10 @@ def batched_right_polar(blocks: Array, **keywords: Unpack[Keywords]) -> RightPol
 def batched_right_polar(
     blocks: Mapping[Key, Array], **keywords: Unpack[Keywords]
 ) -> RightPolarResult[dict[Key, Array]]: ...
+@overload
+def batched_right_polar(
+    blocks: Packed[Array], **keywords: Unpack[Keywords]
+) -> RightPolarResult[Packed[Array]]: ...
 @overload
 def batched_right_polar(
     blocks: Iterable[Array], **keywords: Unpack[Keywords]

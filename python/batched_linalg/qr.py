@@ -7,6 +7,7 @@ from ._derivatives import qr
 from ._derivatives.formula import Derivative, Transposed
 from ._dispatch import Operation, factorize
 from ._types import Array, Factors, Key, Keywords, OnError
+from .packed import Packed
 
 
 class QRResult(NamedTuple, Generic[Factors]):
@@ -35,6 +36,10 @@ def batched_qr_compact(blocks: Array, **keywords: Unpack[Keywords]) -> QRResult[
 def batched_qr_compact(
     blocks: Mapping[Key, Array], **keywords: Unpack[Keywords]
 ) -> QRResult[dict[Key, Array]]: ...
+@overload
+def batched_qr_compact(
+    blocks: Packed[Array], **keywords: Unpack[Keywords]
+) -> QRResult[Packed[Array]]: ...
 @overload
 def batched_qr_compact(
     blocks: Iterable[Array], **keywords: Unpack[Keywords]
@@ -66,6 +71,10 @@ def batched_lq_compact(
 ) -> LQResult[dict[Key, Array]]: ...
 @overload
 def batched_lq_compact(
+    blocks: Packed[Array], **keywords: Unpack[Keywords]
+) -> LQResult[Packed[Array]]: ...
+@overload
+def batched_lq_compact(
     blocks: Iterable[Array], **keywords: Unpack[Keywords]
 ) -> LQResult[list[Array]]: ...
 @overload
@@ -95,6 +104,10 @@ def batched_qr_full(
 ) -> QRResult[dict[Key, Array]]: ...
 @overload
 def batched_qr_full(
+    blocks: Packed[Array], **keywords: Unpack[Keywords]
+) -> QRResult[Packed[Array]]: ...
+@overload
+def batched_qr_full(
     blocks: Iterable[Array], **keywords: Unpack[Keywords]
 ) -> QRResult[list[Array]]: ...
 @overload
@@ -118,6 +131,10 @@ def batched_lq_full(blocks: Array, **keywords: Unpack[Keywords]) -> LQResult[Arr
 def batched_lq_full(
     blocks: Mapping[Key, Array], **keywords: Unpack[Keywords]
 ) -> LQResult[dict[Key, Array]]: ...
+@overload
+def batched_lq_full(
+    blocks: Packed[Array], **keywords: Unpack[Keywords]
+) -> LQResult[Packed[Array]]: ...
 @overload
 def batched_lq_full(
     blocks: Iterable[Array], **keywords: Unpack[Keywords]

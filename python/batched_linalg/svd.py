@@ -7,6 +7,7 @@ from ._derivatives import svd
 from ._derivatives.formula import Derivative
 from ._dispatch import Operation, factorize
 from ._types import Absorb, Array, Factors, GaugeKeywords, Key, Keywords, OnError, Rule, SVDCut
+from .packed import Packed
 
 
 class SVDResult(NamedTuple, Generic[Factors]):
@@ -40,6 +41,10 @@ def batched_svd_compact(
 ) -> SVDResult[dict[Key, Array]]: ...
 @overload
 def batched_svd_compact(
+    blocks: Packed[Array], **keywords: Unpack[GaugeKeywords]
+) -> SVDResult[Packed[Array]]: ...
+@overload
+def batched_svd_compact(
     blocks: Iterable[Array], **keywords: Unpack[GaugeKeywords]
 ) -> SVDResult[list[Array]]: ...
 @overload
@@ -59,9 +64,9 @@ def batched_svd_compact(
     With k = min(m, n), `U` is m×k and `Vh` is k×n, with orthonormal columns and rows; `S` descends.
 
     Args:
-        blocks: An iterable of matrices, a mapping from sectors to matrices, or one array of shape
-            (..., m, n), of NumPy, torch or CuPy. Each factor comes back as a list, a dict or a
-            stack, in the same library and on the same device.
+        blocks: An iterable of matrices, a mapping from sectors to matrices, a `Packed`, or one
+            array of shape (..., m, n), of NumPy, torch or CuPy. Each factor comes back as a list,
+            a dict, a `Packed` or a stack, in the same library and on the same device.
         driver: The algorithm; "auto" chooses for each block.
         fix_gauge: Make the first largest entry of each column of `U` real and positive.
         threads: How many CPU threads may work.
@@ -84,6 +89,10 @@ def batched_svd_full(blocks: Array, **keywords: Unpack[GaugeKeywords]) -> SVDRes
 def batched_svd_full(
     blocks: Mapping[Key, Array], **keywords: Unpack[GaugeKeywords]
 ) -> SVDResult[dict[Key, Array]]: ...
+@overload
+def batched_svd_full(
+    blocks: Packed[Array], **keywords: Unpack[GaugeKeywords]
+) -> SVDResult[Packed[Array]]: ...
 @overload
 def batched_svd_full(
     blocks: Iterable[Array], **keywords: Unpack[GaugeKeywords]
@@ -112,6 +121,8 @@ def batched_svd_vals(
     blocks: Mapping[Key, Array], **keywords: Unpack[Keywords]
 ) -> dict[Key, Array]: ...
 @overload
+def batched_svd_vals(blocks: Packed[Array], **keywords: Unpack[Keywords]) -> Packed[Array]: ...
+@overload
 def batched_svd_vals(blocks: Iterable[Array], **keywords: Unpack[Keywords]) -> list[Array]: ...
 @overload
 def batched_svd_vals(blocks: object, **keywords: Unpack[Keywords]) -> Any: ...
@@ -134,6 +145,10 @@ def batched_svd_trunc(blocks: Array, **keywords: Unpack[SVDCut]) -> TruncatedSVD
 def batched_svd_trunc(
     blocks: Mapping[Key, Array], **keywords: Unpack[SVDCut]
 ) -> TruncatedSVDResult[dict[Key, Array]]: ...
+@overload
+def batched_svd_trunc(
+    blocks: Packed[Array], **keywords: Unpack[SVDCut]
+) -> TruncatedSVDResult[Packed[Array]]: ...
 @overload
 def batched_svd_trunc(
     blocks: Iterable[Array], **keywords: Unpack[SVDCut]

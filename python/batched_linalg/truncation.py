@@ -4,12 +4,14 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Generic, NamedTuple, Unpack, overload
 
 from ._arrays import library_of
-from ._call.containers import unwrap
+from ._call.containers import Container, unwrap
+from ._call.flat import decide_flat, prepared
 from ._call.inputs import common_dtype, prepare
 from ._call.keywords import parse
 from ._call.run import Call, decide
 from ._dispatch import hidden_from_compiler
 from ._types import Factors, Key, Rule, Shaped
+from .packed import Packed
 
 
 class RanksResult(NamedTuple, Generic[Factors]):
@@ -48,11 +50,23 @@ def truncation_ranks(spectra: Any, **rule: Unpack[Rule]) -> RanksResult[Any]:
     return RanksResult._make(_rank(spectra, rule))
 
 
+def _call(container: Container, rule: Rule) -> Call:
+    return Call(
+        parse("truncation_ranks", container, dict(rule), "auto", None, "raise"), 1, container
+    )
+
+
 @hidden_from_compiler
 def _rank(spectra: Any, rule: Rule) -> tuple[Any, Any]:
+    if isinstance(spectra, Packed):
+        library, spectra = prepared(spectra, 1)
+        dtype = library.working_dtype(spectra.data)
+        if dtype == dtype.real_type and not library.needs_derivatives([spectra.data]):
+            call = _call(Container(len(spectra)), rule)
+            decided, errors = decide_flat(call, spectra)
+            return decided.tolist(), call.keywords.public_error(errors)
     container, items = unwrap(spectra, 1)
-    keywords = parse("truncation_ranks", container, dict(rule), "auto", None, "raise")
-    call = Call(keywords, 1, container)
+    call = _call(container, rule)
     call.gives_stacks()  # refuses several batch axes
     library = library_of(items[0] if items else None)
     library.refuse_tracing()

@@ -111,13 +111,17 @@ def test_importing_starts_nothing_and_calls_neither_compile_nor_allocate_in_juli
         for dtype in "fdFD":
             blocks = [(block + block.T).astype(dtype) for block in BLOCKS[:5]]
             for name in bl.__all__:
-                if name.startswith("batched_"):
+                if name.startswith("batched_") and name[8:] not in ("matmul", "copy", "tensordot"):
                     rule = {"maxrank": 9} if "trunc" in name else {}
                     getattr(bl, name)(blocks, threads=2, **rule)
                     bl.plan(name, [(3, 3)], dtype)
             for driver in ("gesvdj", "gesvd", "gesdd", "gesvdx"):
                 bl.batched_svd_trunc(blocks, maxrank=9, driver=driver)
             bl.batched_svd_compact(np.ones((3, 2, 2), dtype))
+            bl.batched_matmul(blocks, blocks, threads=2)
+            bl.batched_matmul(*bl.batched_qr_compact(bl.pack(blocks)))
+            tensor = {(0, 0, 0): np.ones((2, 3, 4), dtype)}
+            bl.batched_tensordot(tensor, tensor, (1, 1))
         bl.truncation_ranks(EXPECTED, maxrank=9)
 
     work()

@@ -128,3 +128,8 @@ def matrix_of_kind(name, rng, m, n, dtype, hermitian=False):
     if name in SPECTRA:
         return with_eigenvalues(rng, _spectrum(name, k, dtype) * rng.choice([-1, 1], k), dtype)
     return mirrored(KINDS[name](rng, k, k, dtype))
+
+
+def normal(rng, shape, dtype="float64"):
+    """`gaussian`, with any number of axes."""
+    return gaussian(rng, 1, int(np.prod(shape)), dtype).reshape(shape)

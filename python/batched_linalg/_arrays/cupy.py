@@ -10,6 +10,7 @@ from typing import Any
 
 import cupy
 
+from .._layout import Layout
 from ..errors import DeviceError
 from .library import Device, DType, Library, Operand, Platform, Shape, Strided, UnreadableError
 from .numpy import DTYPES, working_dtype
@@ -63,6 +64,12 @@ class CuPy(Library):
     def operand(self, arrays: list[Any], ndim: int) -> Operand:
         shapes, strides = list(map(_SHAPE, arrays)), list(map(_STRIDES, arrays))
         return Strided(1, self.addresses(arrays), shapes, strides)
+
+    def views(self, flat: Any, layout: Layout) -> list[Any]:
+        (step,), dtypes = flat.strides, itertools.repeat(flat.dtype)
+        starts = map(flat.data.__add__, (layout.offsets * step).tolist())
+        strides = map(tuple, (layout.strides * step).tolist())
+        return list(map(cupy.ndarray, layout.shape_list, dtypes, starts, strides))
 
     def empty(self, shapes: Sequence[Shape], dtype: DType) -> list[Any]:
         """The arrays share one allocation, which halves the time per array."""

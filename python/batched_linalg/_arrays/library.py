@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple, TypeAlias
 
+from .._layout import Layout
+
 Shape: TypeAlias = tuple[int, ...]
 # Address, bytes per element, shape, and strides in bytes.
-Layout: TypeAlias = tuple[int, int, Shape, tuple[int, ...]]
+Placement: TypeAlias = tuple[int, int, Shape, tuple[int, ...]]
 
 _NOTHING_TO_DO = contextlib.nullcontext()
 
@@ -50,9 +52,9 @@ class Strided(NamedTuple):
     strides: list[tuple[int, ...]]  # none at all for C order
 
 
-# A list holds NumPy arrays, one per block. A pair is an address, and the bytes of a table with each
-# block's offset, sides and strides.
-Operand: TypeAlias = list[Any] | Strided | tuple[int, bytes]
+# A list holds NumPy arrays, one per block. A pair is an address or array, and the bytes of a table
+# with each block's offset, sides and strides.
+Operand: TypeAlias = list[Any] | Strided | tuple[Any, bytes]
 
 
 class UnreadableError(Exception):
@@ -123,8 +125,19 @@ class Library(ABC):
     def refuse_tracing(self) -> None:  # noqa: B027
         """Raise if the library is recording its operations, and would miss those of the core."""
 
-    def layout(self, array: Any) -> Layout:
+    def layout(self, array: Any) -> Placement:
         return self.addresses([array])[0], array.itemsize, array.shape, array.strides
+
+    def flat_operand(self, flat: Any, layout: Layout) -> Operand:
+        address, _, _, (step,) = self.layout(flat)
+        return address, layout.records(step)
+
+    @abstractmethod
+    def views(self, flat: Any, layout: Layout) -> list[Any]: ...
+
+    def concatenate(self, arrays: list[Any]) -> Any:
+        """Their entries in C order, end to end. Only for arrays on the CPU or with derivatives."""
+        raise NotImplementedError
 
     def from_core(self, arrays: list[Any]) -> list[Any]:
         return arrays

@@ -1,12 +1,14 @@
 """NumPy, which also takes in nested lists and other libraries' arrays on the CPU."""
 
 from collections.abc import Sequence
+from itertools import repeat
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._layout import Layout
 from .library import DType, Library, Operand, Shape, Strided, UnreadableError
 
 DTYPES = tuple(np.dtype(dtype.name.lower()) for dtype in DType)
@@ -71,6 +73,24 @@ class NumPy(Library):
             (stack,) = arrays
             return Strided(1, self.addresses(arrays), [stack.shape], [stack.strides])
         return list(map(np.asarray, arrays))
+
+    def flat_operand(self, flat: Any, layout: Layout) -> Operand:
+        return np.asarray(flat), layout.records(flat.strides[0])
+
+    def views(self, flat: Any, layout: Layout) -> list[Any]:
+        shapes, order = layout.shape_list, layout.order
+        if type(flat) is np.ndarray and flat.flags.c_contiguous and order == "C":
+            starts = (layout.offsets * flat.itemsize).tolist()
+            view: Any = np.ndarray
+            return list(map(view, shapes, repeat(flat.dtype), repeat(flat), starts))
+        pieces = zip(shapes, layout.offsets.tolist(), layout.sizes.tolist(), strict=True)
+        return [flat[at : at + size].reshape(shape, order=order) for shape, at, size in pieces]
+
+    def concatenate(self, arrays: list[Any]) -> Any:
+        try:  # This takes a fifth of NumPy's time per block, but only contiguous ones.
+            return np.frombuffer(bytearray().join(arrays), arrays[0].dtype)
+        except TypeError:
+            return np.concatenate(arrays, axis=None)
 
     def empty(self, shapes: Sequence[Shape], dtype: DType) -> list[Any]:
         return [np.empty(shape, DTYPES[dtype]) for shape in shapes]

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from .._layout import Layout
 from ..errors import DeviceError, SetupError
 from .library import HOST, Device, DType, Library, Platform, Shape, Strided, UnreadableError
 from .numpy import NUMPY
@@ -153,6 +154,20 @@ class Torch(Library):
         unit = arrays[0].element_size() if arrays else 0
         strides = list(map(torch.Tensor.stride, arrays))
         return Strided(unit, self.addresses(arrays), list(map(_SHAPE, arrays)), strides)
+
+    def views(self, flat: Any, layout: Layout) -> list[Any]:
+        shapes, sizes = layout.shape_list, layout.sizes.tolist()
+        if layout.is_back_to_back:  # one node, whose backward pass fills one gradient
+            pieces = flat.narrow(0, 0, layout.reach).split_with_sizes(sizes)
+        else:
+            pieces = map(flat.narrow, itertools.repeat(0), layout.offsets.tolist(), sizes)
+        if layout.order == "C":
+            return [piece.view(shape) for piece, shape in zip(pieces, shapes, strict=True)]
+        axes = tuple(reversed(range(layout.shapes.shape[1])))
+        return [x.view(shape[::-1]).permute(axes) for x, shape in zip(pieces, shapes, strict=True)]
+
+    def concatenate(self, arrays: list[Any]) -> Any:
+        return torch.cat([array.reshape(-1) for array in arrays])
 
     def empty(self, shapes: Sequence[Shape], dtype: DType) -> list[Any]:
         if self.on_cpu:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.library import Layout, Library
+from .._arrays.library import Library, Placement
 
 
 def first_overlap(library: Library, blocks: Sequence[Any], outputs: list[Any]) -> int:
@@ -21,7 +21,7 @@ def first_overlap(library: Library, blocks: Sequence[Any], outputs: list[Any]) -
     return -1
 
 
-def _bounds(layout: Layout) -> tuple[int, int]:
+def _bounds(layout: Placement) -> tuple[int, int]:
     address, itemsize, shape, strides = layout
     if 0 in shape:
         return 0, 0
@@ -30,7 +30,7 @@ def _bounds(layout: Layout) -> tuple[int, int]:
     return start, start + sum(map(abs, reach)) + itemsize
 
 
-def _phantom(layout: Layout) -> Any:
+def _phantom(layout: Placement) -> Any:
     """An array for NumPy's arithmetic on addresses. It may lie on a GPU, so never read it."""
     address, itemsize, shape, strides = layout
     memory = {"version": 3, "data": (address, True), "typestr": f"|V{itemsize}"}

@@ -94,6 +94,19 @@ class Stacked(Container):
         return super().per_block(argument.reshape(-1) if has_batch_axes else argument, keyword)
 
 
+class Named(Container):
+    """Things that an error calls by another word than "block", such as the rows of a table."""
+
+    __slots__ = ("noun",)
+
+    def __init__(self, count: int, noun: str) -> None:
+        super().__init__(count)
+        self.noun = noun
+
+    def label(self, block: int) -> str:
+        return self.noun.format(block)
+
+
 def unwrap(blocks: Any, ndim: int) -> tuple[Container, list[Any]]:
     """Take a container apart, into its kind and its items: the blocks, or their one stack."""
     if type(blocks) is list:

@@ -22,10 +22,11 @@ def explain(status: str, block: str, detail: str = "") -> tuple[Any, str]:
 
 
 def public_error(
-    status: int, last: bytes, container: Container, description: Description, platform: Platform
+    status: int, results: list[Any], container: Container, of: Description, platform: Platform
 ) -> Any:
-    """The exception for a failed call, from the `last` of its results."""
-    name, statuses = core().statuses[status], core().statuses
+    """The exception for a failed call, from the last of its results."""
+    statuses, last = core().statuses, results[-1] if results else b""
+    name = statuses[status]
     kind = explain(name, "")[0]
     if issubclass(kind, np.linalg.LinAlgError):
         alike = [number for number, other in statuses.items() if explain(other, "")[0] is kind]
@@ -37,6 +38,6 @@ def public_error(
     index, size, text = REPORT.unpack(last) if len(last) == REPORT.size else (0, 0, name.encode())
     detail = f"{size} bytes of " if size else text.partition(b"\0")[0].decode(errors="replace")
     if name == "UNKNOWN_DRIVER":
-        drivers = description.drivers.items()
+        drivers = of.drivers.items()
         detail = ", ".join(repr(own) for own, platforms in drivers if platform.name in platforms)
     return kind(explain(name, container.label(index - 1) if index else "", detail)[1])

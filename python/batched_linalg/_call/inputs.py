@@ -1,10 +1,19 @@
 """Checks a container's items, and makes them arrays that the core can read."""
 
+import functools
+import operator
+from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from .._arrays import library_of
 from .._arrays.library import DType, Library, UnreadableError
-from .containers import Container, Stacked
+from .._arrays.numpy import DTYPES, NUMPY
+from .containers import Container, Named, Stacked
+
+FLAT_ARRAY = Named(1, "the flat array")
+_NATIVE = {dtype: DType(number) for number, dtype in enumerate(DTYPES)}
 
 
 def prepare(library: Library, container: Container, items: list[Any], ndim: int) -> list[Any]:
@@ -54,3 +63,33 @@ def _check_library(library: Library, item: Any, container: Container) -> None:
             f"belongs to {own.name}, but {container.label(0)} to {library.name}; "
             "convert all blocks to one library"
         )
+
+
+def prepare_all(
+    groups: Sequence[tuple[Container, list[Any]]], ndims: Sequence[int], least: int = 0
+) -> tuple[Library, list[list[Any]], DType]:
+    """Several inputs, of one library and promoted to one dtype, which includes `least`."""
+    firsts = [items[0] for _, items in groups if items]
+    library = library_of(firsts[0] if firsts else None)
+    library.refuse_tracing()
+    if any(library_of(first) is not library for first in firsts):
+        names = " and ".join(library_of(first).name for first in firsts)
+        raise TypeError(f"the inputs belong to {names}; move them to one library and device")
+    with library.in_use():
+        lists = [prepare(library, *own, ndim) for own, ndim in zip(groups, ndims, strict=False)]
+        own = [common_dtype(library, arrays) for arrays in lists if arrays] or [DType.FLOAT64]
+        dtype = DType(functools.reduce(operator.or_, own, least))
+        if set(own) != {dtype}:
+            lists = [[library.readable(array, dtype) for array in arrays] for arrays in lists]
+    return library, lists, dtype
+
+
+def prepare_flat(arrays: Sequence[Any], least: int = 0) -> tuple[Library, Sequence[Any], DType]:
+    """The same for one or two flat arrays. Plain ones of NumPy's take a shortcut."""
+    first, last = arrays[0], arrays[-1]
+    if type(first) is type(last) is np.ndarray and first.ndim == last.ndim == 1:
+        dtype = _NATIVE.get(first.dtype)
+        if dtype is not None and first.dtype == last.dtype and dtype >= least:
+            return NUMPY, arrays, dtype
+    library, lists, dtype = prepare_all([(FLAT_ARRAY, [array]) for array in arrays], (1, 1), least)
+    return library, [array for (array,) in lists], dtype

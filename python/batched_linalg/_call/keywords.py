@@ -20,7 +20,7 @@ class Keywords:
     driver: Any
     gives_nan: bool
     # By option, as julia/src/core/description.jl lays them down. One that is absent was not given.
-    tables: dict[str, "array[Any]"]
+    tables: dict[str, Any]
     labels: list[Hashable] | None  # of the groups
 
     @functools.cached_property

@@ -36,16 +36,42 @@ def _stack_shapes(description: Description, stack: Shape, *width: int) -> list[l
     return output_shapes(description, [stack], width, True)
 
 
-class OutputHooks:
-    """Serves the core's requests for memory from the caller's library, and holds that memory."""
+class DeviceHooks:
+    """Serves the core's requests for workspace from the caller's library, and holds that memory."""
+
+    def __init__(self, library: Library) -> None:
+        self.library = library
+        self.workspace: dict[int, Any] = {}
+
+    def allocate(self, size: int) -> int:
+        """The address of so many bytes on the device, or 0 if there is no room."""
+        try:
+            (buffer,) = self.library.empty([(-(-size // 8),)], DType.FLOAT64)
+        except Exception as error:
+            if self.library.is_out_of_memory(error):
+                return 0
+            raise
+        (address,) = self.library.addresses([buffer])
+        self.workspace[address] = buffer
+        return address
+
+    def free(self, address: int) -> None:
+        del self.workspace[address]
+
+    def warn(self, message: bytes) -> None:
+        warnings.warn(message.decode(), RuntimeWarning, stacklevel=6)
+
+
+class OutputHooks(DeviceHooks):
+    """Also makes or checks the outputs, as lists or stacks."""
 
     def __init__(
         self, library: Library, of: Description, dtype: DType, arrays: list[Any], stacks: bool
     ) -> None:
-        self.library, self.description, self.dtype, self.stacks = library, of, dtype, stacks
+        super().__init__(library)
+        self.description, self.dtype, self.stacks = of, dtype, stacks
         self.shapes: list[Shape] = [array.shape for array in arrays]
         self.factors: list[list[Any]] = []
-        self.workspace: dict[int, Any] = {}
 
     def take_given(self, out: Any, container: Container, converted: Sequence[Any]) -> None:
         """Check the user's `out`. `converted` holds the blocks of which the core sees copies."""
@@ -61,7 +87,7 @@ class OutputHooks:
                         raise ValueError(
                             f"out for {container.item_label(position)} must be a writable "
                             f"{dtype.name.lower()} array of shape {shape} ({self.library.name}, "
-                            f"without gradients or lazy flags), not {_describe(item)}"
+                            f"without gradients or lazy flags), not {describe(item)}"
                         )
             if converted and (position := first_overlap(self.library, converted, items)) >= 0:
                 kind, message = explain("OUTPUT_OVERLAPS_INPUT", container.item_label(position))
@@ -87,25 +113,24 @@ class OutputHooks:
             operands.append(Strided(0, self.library.addresses(self.factors[-1]), shapes, []))
         return operands
 
-    def allocate(self, size: int) -> int:
-        """The address of so many bytes on the device, or 0 if there is no room."""
-        try:
-            (buffer,) = self.library.empty([(-(-size // 8),)], DType.FLOAT64)
-        except Exception as error:
-            if self.library.is_out_of_memory(error):
-                return 0
-            raise
-        (address,) = self.library.addresses([buffer])
-        self.workspace[address] = buffer
-        return address
 
-    def free(self, address: int) -> None:
-        del self.workspace[address]
-
-    def warn(self, message: bytes) -> None:
-        warnings.warn(message.decode(), RuntimeWarning, stacklevel=6)
-
-
-def _describe(item: Any) -> str:
+def describe(item: Any) -> str:
     details = (f" of {x} {getattr(item, x)}" for x in ("dtype", "shape") if hasattr(item, x))
     return f"a {type(item).__name__}{','.join(details)}"
+
+
+def check_out(library: Library, arrays: list[Any], dtype: DType, ndim: int, name: str) -> None:
+    """Refuse an `out` whose arrays cannot take results. The core judges their shapes."""
+    if not (library.are_writable(arrays, dtype) and {x.ndim for x in arrays} <= {ndim}):
+        for position, item in enumerate(arrays):
+            if not (library.are_writable([item], dtype) and item.ndim == ndim):
+                raise ValueError(
+                    f"{name.format(position)} must be a writable {ndim}-D {dtype.name.lower()} "
+                    f"array ({library.name}, without gradients or lazy flags), not {describe(item)}"
+                )
+
+
+def refuse_out(out: Any) -> None:
+    """For a call whose inputs carry derivatives."""
+    if out is not None:
+        raise ValueError("out cannot carry gradients; leave it out, or detach the blocks")

@@ -22,10 +22,11 @@ class OutputSource(IntEnum):
     FROM_HOOKS = 1
     FROM_USER = 2
     NO_OUTPUTS = 3  # the job is only planned
+    KEEP_PLAN = 4
 
 
 DETECT_DTYPE = -1
-REQUEST, SUMMARY = struct.Struct("11qQ"), struct.Struct("qd32x")
+REQUEST, SUMMARY = struct.Struct("14qQ"), struct.Struct("qd32x")
 PLAN_ROW, REPORT = struct.Struct("24s3q"), struct.Struct("2q2048s")
 
 
@@ -36,7 +37,8 @@ def _words(fields: str) -> dict[str, int]:
 # All that this side assumes of the core's enums and structs. The rest it reads from the core.
 _ASSUMED = {
     **{enum.__name__: dict(enum.__members__) for enum in (DType, Platform, OutputSource)},
-    "Request": _words("operation blocks source settings") | {"stream": 88, "end": REQUEST.size},
+    "Request": _words("operation blocks other_blocks output_blocks plan source settings")
+    | {"stream": 112, "end": REQUEST.size},
     "Settings": _words("dtype platform ordinal driver threads gives_nan is_stack groups"),
     "View": _words("data rows cols row_stride col_stride"),
     "Summary": _words("workspace_bytes flops rows") | {"widths": 32, "end": SUMMARY.size},
@@ -45,15 +47,16 @@ _ASSUMED = {
     "ForkBarrier": _words("forks inside"),
 }
 # It counts the changes that these layouts do not show, as in the entry points' arguments.
-_VERSION = 1
+_VERSION = 2
 
 
-# (request, inputs, options, hooks, results) -> status. The hooks are an `outputs.OutputHooks`.
+# (request, operands, options, hooks, results) -> status. The hooks are an `outputs.OutputHooks`.
 EntryPoint: TypeAlias = Callable[[bytes, list[Operand], bytes, object, list[Any]], int]
 
 
 class Core(NamedTuple):
     call: EntryPoint
+    free: Callable[[int], None]  # a plan; only on a thread that Julia knows
     operations: dict[str, Description]
     statuses: dict[int, str]
     messages: dict[str, list[str]]  # by status: the kind of error, and its text
@@ -125,6 +128,7 @@ def _connect() -> Core:
     operations = enumerate(described["operations"], start=1)
     return Core(
         ctypes.PYFUNCTYPE(ctypes.c_int32, *[py_object] * 5)(call),
+        ctypes.PYFUNCTYPE(None, size)(table[3]),
         {own["name"]: Description.from_json(number, own) for number, own in operations},
         {number: name for name, number in dict(described["layouts"])["Status"]},
         dict(described["messages"]),

@@ -11,7 +11,7 @@ from .containers import Container, Stacked
 from .failures import public_error
 from .inputs import common_dtype, in_memory
 from .keywords import Keywords
-from .outputs import OutputHooks
+from .outputs import DeviceHooks, OutputHooks
 from .protocol import DETECT_DTYPE, REQUEST, OutputSource, core
 
 # A list of arrays per output, and after a truncation each group's error.
@@ -26,6 +26,9 @@ class Call:
     keywords: Keywords
     threads: int
     container: Container
+    # How many blocks each further input has, and each output, if not as many as the first input.
+    other_count: int = -1
+    output_count: int = -1
 
     def as_operation(self, name: str, **changes: Any) -> "Call":
         return Call(self.keywords.for_operation(name, **changes), self.threads, self.container)
@@ -44,26 +47,30 @@ class Call:
         return not is_ragged
 
 
+def request(call: Call, dtype: int, source: int, device: Device = HOST, plan: int = 0) -> bytes:
+    keywords, container, (platform, ordinal, stream) = call.keywords, call.container, device
+    return REQUEST.pack(
+        keywords.description.number, container.count, call.other_count, call.output_count, plan,
+        source, dtype, platform, ordinal, keywords.driver_number, call.threads, keywords.gives_nan,
+        type(container) is Stacked, keywords.group_count, stream,
+    )  # fmt: skip
+
+
 def submit(
     call: Call,
-    inputs: list[Operand],
+    operands: list[Operand],
     dtype: int,
     source: OutputSource = _FROM_CORE,
     device: Device = HOST,
-    hooks: OutputHooks | None = None,
+    hooks: DeviceHooks | None = None,
 ) -> list[Any]:
     """What the core appends. Told to detect the dtype, it appends nothing if there is no one."""
-    keywords, container, (platform, ordinal, stream) = call.keywords, call.container, device
-    request = REQUEST.pack(
-        keywords.description.number, container.count, source, dtype, platform, ordinal,
-        keywords.driver_number, call.threads, keywords.gives_nan, type(container) is Stacked,
-        keywords.group_count, stream,
-    )  # fmt: skip
     results: list[Any] = []
-    status = core().call(request, inputs, keywords.packed, hooks, results)
-    if status and not (dtype == DETECT_DTYPE and core().statuses[status] == "NEEDS_CONVERSION"):
-        last = results[-1] if results else b""
-        raise public_error(status, last, container, keywords.description, platform)
+    keywords, asked = call.keywords, request(call, dtype, source, device)
+    if status := core().call(asked, operands, keywords.packed, hooks, results):
+        if dtype == DETECT_DTYPE and core().statuses[status] == "NEEDS_CONVERSION":
+            return []
+        raise public_error(status, results, call.container, keywords.description, device.platform)
     return results
 
 
@@ -115,7 +122,7 @@ def summarize(
 ) -> tuple[bytes, bytes, list[int]]:
     """A plan's summary and rows, and the most that a truncation could keep of each block."""
     operand = Strided(0, [0] * len(shapes), shapes, [])
-    summary, rows, widths = submit(call, [operand], dtype, OutputSource.NO_OUTPUTS, device)
+    summary, rows, widths, _ = submit(call, [operand], dtype, OutputSource.NO_OUTPUTS, device)
     return summary, rows, memoryview(widths).cast("q").tolist()
 
 

@@ -67,22 +67,20 @@ class DirectNode(torch.autograd.Function):
         batch, whole = ctx.batch, restored(ctx)
         library, (gresults, gerrors, gwhole) = library_of(whole[0]), batch.split(cotangents)
         given = [cotangent for cotangent in cotangents if cotangent is not None]
-        if (
-            given
-            and all(cotangent is None for cotangent in gerrors + gwhole)
-            and not library.needs_derivatives(given + whole)
-            and not is_tracing()
-            and _are_in_memory(library, given + whole)
-        ):
+        if given and all(g is None for g in gerrors + gwhole) and can_pull(given + whole):
             return None, *_pull_in_core(batch, library, whole, gresults)
         with without_autocast(whole[0].device):
             others = [*cotangents[: -len(whole)], *_as_stacks(batch, gwhole)]
             return None, *batch.pullback(_as_stacks(batch, whole), others)
 
 
-def _are_in_memory(library: Library, tensors: list[Tensor]) -> bool:
+def can_pull(tensors: list[Tensor]) -> bool:
+    """Whether the core may read these, because nothing watches what is done with them."""
+    library = library_of(tensors[0])
     return (
-        set(map(type, tensors)) == {Tensor}
+        not library.needs_derivatives(tensors)
+        and not is_tracing()
+        and set(map(type, tensors)) == {Tensor}
         and {tensor.layout for tensor in tensors} == {torch.strided}
         and library.own_their_memory(tensors)
     )

@@ -1,0 +1,120 @@
+"""A contraction of block-sparse tensors as tables: which blocks meet, and where each result lies.
+
+Labels are integers here, a row per block. Building the tables loops over no block in Python.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ._layout import Integers, Layout, dense_strides
+from ._linear import Copying, Products, move_table
+
+
+class Blocks(NamedTuple):
+    """A tensor's blocks, in C order, with the axes that stay and those that are contracted."""
+
+    layout: Layout
+    free: list[int]
+    inner: list[int]
+
+
+def row_keys(rows: Integers) -> Integers:
+    """A number for each row, which orders them like `numpy.lexsort` of their columns."""
+    radices = (rows.max(0, initial=0) + 1).tolist()
+    if math.prod(radices) < 2**62:
+        return rows @ np.cumprod([1, *radices], dtype=np.int64)[:-1]
+    return np.unique(rows[:, ::-1], axis=0, return_inverse=True)[1].reshape(-1)
+
+
+def spread(starts: Integers, counts: Integers) -> tuple[Integers, Integers]:
+    """For each member of the ranges with these `starts` and `counts`: its range, and itself."""
+    owners = np.arange(len(counts)).repeat(counts)
+    return owners, np.arange(len(owners)) + (starts + counts - counts.cumsum())[owners]
+
+
+def _ranks(keys: Integers) -> Integers:
+    return np.sort(keys).searchsorted(keys)
+
+
+def pair_count(inner_a: Integers, inner_b: Integers) -> int:
+    """How many pairs of blocks have equal labels on the contracted axes."""
+    of_a, of_b = np.split(row_keys(np.concatenate([inner_a, inner_b])), [len(inner_a)])
+    of_b.sort()
+    return int((of_b.searchsorted(of_a, "right") - of_b.searchsorted(of_a)).sum())
+
+
+class Matching:
+    """What follows from the labels alone, which must not be negative.
+
+    The result's blocks are sorted by their labels, with the last axis the most significant.
+    """
+
+    def __init__(
+        self, free_a: Integers, inner_a: Integers, inner_b: Integers, free_b: Integers
+    ) -> None:
+        keys = row_keys(np.concatenate([inner_a, inner_b]))
+        of_a, of_b = keys[: len(inner_a)], keys[len(inner_a) :]
+        by_key = of_b.argsort(kind="stable")
+        first, last = (of_b.searchsorted(of_a, side, by_key) for side in ("left", "right"))
+        i, places = spread(first, last - first)
+        j = by_key[places]
+        results = _ranks(row_keys(free_b))[j] * len(of_a) + _ranks(row_keys(free_a))[i]
+        _, leaders, k = np.unique(results, return_index=True, return_inverse=True)
+        self.leaders = i[leaders], j[leaders]  # a pair for each block of the result
+        self.labels = np.concatenate([free_a[i[leaders]], free_b[j[leaders]]], axis=1)
+        # `pairs` counts only the blocks that meet another.
+        used = last > first, np.bincount(j, minlength=len(of_b)) > 0
+        self.used = used[0].nonzero()[0], used[1].nonzero()[0]
+        self.pairs = np.column_stack([used[0].cumsum()[i] - 1, used[1].cumsum()[j] - 1, k])
+        self.nbytes = 2048 + self.pairs.nbytes + 2 * self.labels.nbytes + 64 * len(keys)
+
+
+def _as_matrices(own: Blocks, used: Integers, is_left: bool) -> tuple[Copying | None, Layout, int]:
+    """Any copy that it takes to make matrices of the `used` blocks; those; and their form."""
+    rows, columns = (own.free, own.inner) if is_left else (own.inner, own.free)
+    order, offsets = rows + columns, own.layout.offsets[used]
+    shapes, sides = own.layout.shapes[used][:, order], np.empty((len(used), 2), np.int64)
+    sides[:, 0], sides[:, 1] = shapes[:, : len(rows)].prod(1), shapes[:, len(rows) :].prod(1)
+    if order == sorted(order):
+        return None, Layout(sides, offsets), 0
+    # The kernel reads a transposed left factor in place, but would copy a right one for each use.
+    if is_left and columns + rows == sorted(order):
+        return None, Layout(sides[:, ::-1], offsets), 1
+    matrices, strides = Layout(sides), own.layout.strides[used][:, order]
+    table = move_table(shapes, offsets, strides, matrices.offsets, dense_strides(shapes))
+    return Copying(table, own.layout.reach, matrices.reach), matrices, 0
+
+
+class Contraction:
+    def __init__(self, matching: Matching, a: Blocks, b: Blocks) -> None:
+        # The contracted axes may come in any order. One in which a tensor has them spares its copy.
+        lead = a.inner if a.layout.reach >= b.layout.reach else b.inner
+        order = sorted(range(len(lead)), key=lead.__getitem__)
+        a, b = (own._replace(inner=[own.inner[i] for i in order]) for own in (a, b))
+        self.matching, self.tensors, (left, right) = matching, (a, b), matching.leaders
+        shapes = a.layout.shapes[:, a.free][left], b.layout.shapes[:, b.free][right]
+        self.layout = Layout(np.concatenate(shapes, axis=1))
+        output = Layout(np.column_stack([own.prod(1) for own in shapes]))
+        steps = map(_as_matrices, (a, b), matching.used, (True, False))
+        self._copies, matrices, forms = zip(*steps, strict=True)
+        self._products = Products(matrices, matching.pairs, output, forms)
+        self.nbytes = 2 * self._products.nbytes + sum(own.nbytes for own in self._copies if own)
+
+    def first_misfit(self) -> tuple[int, int] | None:
+        """A pair of blocks whose sides contradict each other's, or those of their sum."""
+        (a, b), (i, j, k), used = self.tensors, self.matching.pairs.T, self.matching.used
+        i, j = used[0][i], used[1][j]
+        left, right = a.layout.shapes[i], b.layout.shapes[j]
+        result = np.concatenate([left[:, a.free], right[:, b.free]], axis=1)
+        wrong = (left[:, a.inner] != right[:, b.inner]).any(1)
+        wrong |= (result != self.layout.shapes[k]).any(1)
+        return (int(i[wrong.argmax()]), int(j[wrong.argmax()])) if wrong.any() else None
+
+    def __call__(self, a: Any, b: Any, threads: int) -> Any:
+        """From the flat arrays of the two tensors to that of the result."""
+        left, right = self._copies
+        a = a if left is None else left(a, threads=threads)
+        b = b if right is None else right(b, threads=threads)
+        return self._products(a, b, threads=threads)

@@ -1,0 +1,114 @@
+"""Where the blocks of a `Packed` lie in its flat array."""
+
+import functools
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Integers: TypeAlias = NDArray[np.int64]
+
+# No array has as many, and sums of floats below it are exact.
+_MOST_ENTRIES = 2**52
+
+
+def as_integers(given: Any, name: str, ndim: int) -> Integers:
+    """A caller's table, as a new array."""
+    try:
+        array = np.array(given.tolist() if hasattr(given, "is_cuda") else given, order="C")
+    except ValueError:
+        raise ValueError(f"the rows of {name} differ in length; give all the same") from None
+    if array.shape == (0,):
+        return np.zeros((0,) * ndim, np.int64)
+    if array.ndim != ndim or (array.size and array.dtype.kind not in "iu"):
+        raise ValueError(
+            f"{name} must be a {ndim}-D array of 64-bit integers, not {array.dtype} {array.shape}"
+        )
+    if array.dtype == np.uint64:  # what would wrap around stays out of range
+        array = np.minimum(array, np.uint64(2**63 - 1))
+    return array.astype(np.int64, copy=False)
+
+
+def dense_strides(shapes: Integers, order: str = "C") -> Integers:
+    """The strides, in entries, of blocks without gaps."""
+    strides, axes = np.ones_like(shapes), range(shapes.shape[1] - 1)
+    for axis in axes if order == "F" else ():
+        strides[:, axis + 1] = strides[:, axis] * shapes[:, axis]
+    for axis in reversed(axes) if order == "C" else ():
+        strides[:, axis] = strides[:, axis + 1] * shapes[:, axis + 1]
+    return strides
+
+
+class Layout:
+    """It never changes, so it keeps all that is worked out from it."""
+
+    def __init__(self, shapes: Integers, offsets: Integers | None = None, order: str = "C") -> None:
+        sizes = shapes.prod(1, dtype=float)
+        starts = sizes.cumsum() - sizes if offsets is None else offsets
+        ends = starts + sizes
+        reach = ends.max(initial=0)
+        if not (reach < _MOST_ENTRIES and starts.min(initial=0) == shapes.min(initial=0) == 0):
+            block = ((ends >= _MOST_ENTRIES) | (starts < 0) | (shapes < 0).any(1)).argmax()
+            raise ValueError(
+                f"block {block}, of shape {tuple(shapes[block].tolist())} at offset "
+                f"{int(starts[block])}, lies in no array; check shapes and offsets"
+            )
+        self.shapes, self.order = shapes, order
+        self.offsets, self.sizes = starts.astype(np.int64, copy=False), sizes.astype(np.int64)
+        self.shapes.flags.writeable = self.offsets.flags.writeable = False
+        self.reach = int(reach)  # the least length of an array that holds it
+        self.derived: dict[Any, Any] = {}
+        self._records: dict[int, bytes] = {}
+
+    def __len__(self) -> int:
+        return len(self.shapes)
+
+    @property
+    def nbytes(self) -> int:
+        """With the strides, and the copies that `_identity` and a cache's key hold."""
+        return 2048 + 4 * self.shapes.nbytes + 3 * self.offsets.nbytes
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Layout, (self.shapes, self.offsets, self.order)
+
+    @functools.cached_property
+    def _identity(self) -> tuple[Any, ...]:
+        return self.order, self.shapes.tobytes(), self.offsets.tobytes()
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, Layout) and self._identity == other._identity)
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    @functools.cached_property
+    def strides(self) -> Integers:
+        return dense_strides(self.shapes, self.order)
+
+    @functools.cached_property
+    def is_back_to_back(self) -> bool:
+        return np.array_equal(self.offsets + self.sizes, self.sizes.cumsum())
+
+    @functools.cached_property
+    def shape_list(self) -> list[tuple[int, ...]]:
+        """Equal shapes share a tuple, which spares memory and the garbage collector's time."""
+        if not self.shapes.size:
+            return [()] * len(self)
+        shapes = list(zip(*self.shapes.T.tolist(), strict=True))
+        return list(map(dict[Any, Any]().setdefault, shapes, shapes))
+
+    def records(self, step: int) -> bytes:
+        """The core's table of these vectors or matrices, for entries `step` bytes apart."""
+        if step not in self._records:
+            table, ndim = np.zeros((len(self), 5), np.int64), self.shapes.shape[1]
+            table[:, 0], table[:, 2] = self.offsets * step, 1
+            table[:, 1 : 1 + ndim] = self.shapes
+            table[:, 3 : 3 + ndim] = dense_strides(self.shapes, self.order) * step
+            self._records[step] = table.tobytes()
+        return self._records[step]
+
+
+@functools.lru_cache(maxsize=1024)
+def vector(size: int) -> Layout:
+    """The layout with one block, which is the array's start."""
+    return Layout(np.array([[size]]))

@@ -1,0 +1,131 @@
+"""All blocks in one flat array."""
+
+import functools
+import operator
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any, Generic, Literal, TypeVar, overload
+
+import numpy as np
+
+from ._arrays import is_array, library_of
+from ._layout import Integers, Layout, as_integers
+
+__all__ = ["Packed"]
+
+_Array = TypeVar("_Array")
+_Other = TypeVar("_Other")
+
+# Neither is imported for our sake.
+_PYTREE_MODULES = ("torch.utils._pytree", "jax.tree_util")
+
+
+class Packed(Sequence[_Array], Generic[_Array]):
+    """Blocks that lie in one flat array, which is not copied. It is a sequence of views.
+
+    Every function takes one in place of a list, and then gives each factor as a `Packed`, at no
+    cost per block in Python. To torch and JAX it is a pytree with the one leaf `data`.
+
+    Args:
+        data: A 1-D array of NumPy, torch or CuPy.
+        shapes: A tuple for each block, all of one length, or an integer array with such rows.
+        offsets: The number of entries before each block. By default they lie back to back.
+        order: "C" for row-major blocks, or "F" for column-major ones.
+    """
+
+    __slots__ = ("_data", "_layout")
+
+    def __init__(
+        self, data: _Array, shapes: Any, offsets: Any = None, order: Literal["C", "F"] = "C"
+    ) -> None:
+        if order not in ("C", "F"):
+            raise ValueError(f"order must be 'C' or 'F', not {order!r}")
+        shapes = as_integers(shapes, "shapes", 2)
+        offsets = None if offsets is None else as_integers(offsets, "offsets", 1)
+        if offsets is not None and len(offsets) != len(shapes):
+            raise ValueError(f"offsets has {len(offsets)} entries for {len(shapes)} blocks")
+        self._layout = Layout(shapes if len(shapes) else np.zeros((0, 2), np.int64), offsets, order)
+        self._data: _Array = checked(data, self._layout)
+
+    @property
+    def data(self) -> _Array:
+        return self._data
+
+    @property
+    def shapes(self) -> Integers:
+        """A row per block."""
+        return self._layout.shapes
+
+    @property
+    def offsets(self) -> Integers:
+        return self._layout.offsets
+
+    @property
+    def order(self) -> str:
+        return self._layout.order
+
+    def with_data(self, data: _Other) -> "Packed[_Other]":
+        """The same layout on another array."""
+        return on_layout(self._layout, checked(data, self._layout))
+
+    def __len__(self) -> int:
+        return len(self._layout)
+
+    def __iter__(self) -> Iterator[_Array]:
+        return iter(library_of(self._data).views(checked(self._data, self._layout), self._layout))
+
+    @overload
+    def __getitem__(self, index: int) -> _Array: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Packed[_Array]": ...
+    def __getitem__(self, index: int | slice) -> Any:
+        if isinstance(index, slice):
+            layout = Layout(self.shapes[index], self.offsets[index], self.order)
+            return on_layout(layout, self._data)
+        block = range(len(self))[operator.index(index)]
+        return next(iter(self[block : block + 1]))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Packed, (self._data, self.shapes, self.offsets, self.order)
+
+    def __repr__(self) -> str:
+        return f"<Packed of {len(self)} blocks in one {type(self._data).__name__}>"
+
+
+def checked(data: Any, layout: Layout) -> Any:
+    """`data`, if it is a vector that holds the blocks of `layout`."""
+    if type(data) is not np.ndarray:
+        if not (is_array(data) or hasattr(data, "aval")):  # the latter is a tracer of JAX's
+            raise TypeError(f"data is a {type(data).__name__}; pass a 1-D array")
+        data = data if hasattr(data, "shape") else library_of(data).adopt(data)
+    for framework in _PYTREE_MODULES:
+        if framework in sys.modules:
+            _register_with(framework)
+    if len(data.shape) != 1:
+        raise ValueError(f"data has shape {tuple(data.shape)}; pass a 1-D array")
+    if data.shape[0] < layout.reach:
+        block = (layout.offsets + layout.sizes > data.shape[0]).argmax()
+        raise ValueError(
+            f"block {block} ends at entry {layout.offsets[block] + layout.sizes[block]}, but data "
+            f"has {data.shape[0]}; check shapes and offsets"
+        )
+    return data
+
+
+def on_layout(layout: Layout, data: Any) -> Packed[Any]:
+    """Unchecked, since a pytree's leaf may be anything."""
+    packed: Packed[Any] = Packed.__new__(Packed)
+    packed._layout, packed._data = layout, data
+    return packed
+
+
+@functools.cache
+def _register_with(name: str) -> None:
+    def flatten(packed: Packed[Any]) -> tuple[list[Any], Layout]:
+        return [packed._data], packed._layout
+
+    def unflatten(first: Any, second: Any) -> Packed[Any]:
+        layout, (data,) = (first, second) if name.startswith("jax") else (second, first)
+        return on_layout(layout, data)
+
+    sys.modules[name].register_pytree_node(Packed, flatten, unflatten)

@@ -1,0 +1,107 @@
+"""Contractions of block-sparse tensors."""
+
+import operator
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ._cache import TABLES
+from ._call.containers import Keyed
+from ._call.inputs import prepare_all
+from ._call.thread_count import thread_count
+from ._contraction import Blocks, Contraction, Matching
+from ._dispatch import hidden_from_compiler
+from ._layout import Layout
+from ._types import Array
+from .copies import joined
+
+__all__ = ["batched_tensordot"]
+
+_SHAPE = operator.attrgetter("shape")
+_KEY_BYTES = 256  # of a block's labels and shape, as tuples
+
+
+def batched_tensordot(
+    A: Mapping[Any, Array], B: Mapping[Any, Array], axes: Any, *, threads: int | None = None
+) -> dict[tuple[Any, ...], Array]:
+    """Contract two tensors that map tuples of labels, one per axis, to arrays.
+
+    An absent block is zero, and blocks meet where their contracted labels are equal. `axes` is as
+    in `numpy.tensordot`. The result maps the free labels, `A`'s first, to the summed blocks, which
+    share one allocation. It has only those that got a product.
+
+    The plan is cached by keys, shapes and axes; all such tables together take up to 128 MiB.
+    """
+    return _contract(A, B, axes, thread_count(threads))
+
+
+@hidden_from_compiler
+def _contract(A: Any, B: Any, axes: Any, threads: int) -> dict[tuple[Any, ...], Any]:
+    for name, tensor in (("A", A), ("B", B)):
+        if not isinstance(tensor, Mapping) or not isinstance(next(iter(tensor), ()), tuple):
+            raise TypeError(f"{name} must map tuples of labels, one per axis, to arrays")
+    if not (A and B):
+        return {}
+    keys = tuple(A), tuple(B)
+    ranks, containers = [len(own[0]) for own in keys], [Keyed(list(own)) for own in keys]
+    groups = list(zip(containers, (list(A.values()), list(B.values())), strict=True))
+    inner, (library, lists, dtype) = _contracted_axes(axes, ranks), prepare_all(groups, ranks)
+    shapes = [tuple(map(_SHAPE, arrays)) for arrays in lists]
+    if (planned := TABLES.get(key := ("tensordot", keys, *shapes, inner))) is None:
+        planned = _plan(keys, shapes, inner)
+        size = (
+            planned[0].nbytes
+            + planned[0].matching.nbytes
+            + _KEY_BYTES * (len(A) + len(B) + len(planned[1]))
+        )
+        TABLES.put(key, planned, size)
+    contraction, labels = planned
+    flats = [
+        joined(library, container, arrays, own.layout, dtype)
+        for container, arrays, own in zip(containers, lists, contraction.tensors, strict=True)
+    ]
+    blocks = library.views(contraction(*flats, threads), contraction.layout)
+    return dict(zip(labels, blocks, strict=True))
+
+
+def _contracted_axes(axes: Any, ranks: list[int]) -> tuple[tuple[int, ...], ...]:
+    try:
+        if hasattr(axes, "__index__") and not getattr(axes, "ndim", 0):
+            given: Any = (range(-operator.index(axes), 0), range(axes)) if axes >= 0 else ()
+        else:
+            given = [own if np.iterable(own) else [own] for own in axes]
+        inner = tuple(
+            tuple(range(rank)[axis] for axis in own) for own, rank in zip(given, ranks, strict=True)
+        )
+    except (TypeError, ValueError, IndexError):
+        inner = ((0,), ())
+    if len({len(kind(own)) for own in inner for kind in (set, list)}) != 1:
+        raise ValueError(
+            f"axes must name as many distinct ones of A's {ranks[0]} axes as of B's {ranks[1]}, "
+            f"not {axes!r}"
+        )
+    return inner
+
+
+def _plan(keys: Any, shapes: Any, inner: Any) -> tuple[Contraction, list[tuple[Any, ...]]]:
+    numbers: dict[Hashable, int] = {}
+    tensors, columns = [], []
+    for name, own, sides, axes in zip("AB", keys, shapes, inner, strict=True):
+        for key, shape in zip(own, sides, strict=True):
+            if not isinstance(key, tuple) or len(key) != len(shape):
+                raise ValueError(f"block {key!r} of {name} needs a tuple with a label per axis")
+        rows = [[numbers.setdefault(label, len(numbers)) for label in key] for key in own]
+        labels, free = np.array(rows, np.int64), [i for i in range(len(own[0])) if i not in axes]
+        tensors.append(Blocks(Layout(np.array(sides, np.int64)), free, list(axes)))
+        columns.append((labels[:, free], labels[:, list(axes)]))
+    matching = Matching(*columns[0], *columns[1][::-1])
+    contraction = Contraction(matching, *tensors)
+    if misfit := contraction.first_misfit():
+        i, j = misfit
+        raise ValueError(
+            f"block {keys[0][i]!r} of A, {tuple(shapes[0][i])}, and block {keys[1][j]!r} of B, "
+            f"{tuple(shapes[1][j])}, do not fit each other or their sum; give each label one size"
+        )
+    names = list(numbers)
+    return contraction, [tuple(map(names.__getitem__, row)) for row in matching.labels.tolist()]
