@@ -9,11 +9,11 @@ from numpy.testing import assert_allclose
 yastn = pytest.importorskip("yastn")
 
 
-def pair(base, dtype):
+def pair(base, dtype, **options):
     """The same random U(1) tensor on our back end and on YASTN's."""
     tensors = []
     for module in (batched_backend(base), base):
-        config = yastn.make_config(backend=module, sym="U1")
+        config = yastn.make_config(backend=module, sym="U1", fermionic=True, **options)
         config.backend.random_seed(0)
         leg = yastn.Leg(config, s=1, t=(-1, 0, 1), D=(2, 3, 4))
         tensors.append(yastn.rand(config, legs=[leg, leg, leg.conj(), leg.conj()], dtype=dtype))
@@ -59,6 +59,35 @@ def test_gradient_of_a_truncation_equals_yastns():
         ((U @ S @ V).data ** 4).sum().backward()
         gradients.append(np.asarray(a.grad().data))
     assert_allclose(*gradients, atol=1e-6)
+
+
+def contract_and_reshape(a):
+    b = yastn.tensordot(a, a.swap_gate((0, 1)), axes=((3, 0), (1, 2)))
+    b = b.fuse_legs(((2, 0), 3, 1)).transpose((2, 0, 1)).consume_transpose().unfuse_legs(1)
+    weights = yastn.eye(a.config, legs=b.get_legs(0))
+    weights.data[:] += weights.data.cumsum(0)
+    return weights.broadcast(b, axes=0)
+
+
+@pytest.mark.parametrize("base", ["np", "torch"])
+@pytest.mark.parametrize("policy", ["fuse_to_matrix", "fuse_contracted", "no_fusion"])
+def test_products_and_copies_equal_yastns(base, policy):
+    results = []
+    for a in pair(base, "complex128", tensordot_policy=policy):
+        if base == "torch":
+            a.requires_grad_(True)
+        results.append([contract_and_reshape(a).to_numpy() for _ in range(2)])
+        if base == "torch":
+            contract_and_reshape(a).norm().backward()
+            results[-1].append(a.grad().to_numpy())
+    for ours, theirs in zip(*results, strict=True):
+        assert_allclose(ours, theirs, atol=1e-8, strict=True)
+
+
+def test_a_back_end_may_be_given_as_a_module():
+    assert batched_backend(yastn.backend.backend_np) is batched_backend("np")
+    with pytest.raises(ValueError, match="back end"):
+        batched_backend(yastn)
 
 
 def test_the_back_end_is_one_module_and_yastns_is_untouched():

@@ -1,4 +1,4 @@
-"""Adapters that let an existing simulation factor its blocks in batches.
+"""Adapters that let an existing simulation multiply, move and factor its blocks in batches.
 
 Each imports its library only when it is used.
 """

@@ -5,8 +5,10 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import wraps
 from typing import Any
 
+from .._call.thread_count import thread_count
 from ..errors import SetupError
 
 # For each function that is replaced now: the library's own, and then the replacements as they came.
@@ -60,3 +62,14 @@ def replaced(owner: Any, name: str, replacement: Callable[..., Any]) -> Iterator
             setattr(owner, name, layers[-1])
             if len(layers) == 1:
                 del _layers[owner, name]
+
+
+def standing_in(own: Callable[..., Any], ours: Callable[..., Any], threads: int | None) -> Any:
+    """`ours`, which takes the thread count first, and returns `NotImplemented` to let `own` run."""
+
+    @wraps(own)
+    def replacement(*arguments: Any, **keywords: Any) -> Any:
+        result = ours(thread_count(threads), *arguments, **keywords)
+        return own(*arguments, **keywords) if result is NotImplemented else result
+
+    return replacement

@@ -1,113 +1,196 @@
-"""A back end for YASTN that factors all blocks of a tensor in one call.
+"""A back end for YASTN that multiplies, copies and factors all blocks of a tensor in one call.
 
-YASTN holds a tensor in one flat array. Each row of `meta` gives, for one block, the (start, stop)
-and the shape of the input and of each factor; a vector has no shape.
+YASTN holds a tensor in one flat array, and describes each step by a `meta` with a row per block.
+It caches those, so a `meta`'s identity finds our table for it.
 """
 
 import importlib
-import math
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Hashable, Sequence
 from functools import cache, partial
 from types import ModuleType
 from typing import Any
 
-import numpy as np
-
-from .. import batched_eigh_full, batched_qr_compact, batched_svd_compact, batched_svd_vals
+from .._arrays.numpy import DTYPES
+from .._cache import TABLES, IdentityCache
+from .._call.thread_count import thread_count
+from ..eigh import batched_eigh_full
+from ..packed import on_layout
+from ..qr import batched_qr_compact
+from ..svd import batched_svd_compact, batched_svd_vals
+from . import _yastn_tables as tables
 from ._hooks import Release
 
 __all__ = ["backend"]
 
 _RELEASE = Release("YASTN", "1.6", "install YASTN 1.6")
 
-# Columns of `meta`: the bounds of a factor, and its shape or None.
-_Columns = tuple[int, int | None]
+# What we replace, with the first of its parameters.
+_HOOKS = {
+    **dict.fromkeys(("svd", "svdvals", "eigh", "qr", "unmerge"), "data meta"),
+    **dict.fromkeys(("dot", "transpose_dot_sum"), "Adata Bdata meta_dot"),
+    "dot_diag": "Adata Bdata meta Dsize axis",
+    "negate_blocks": "Adata slices",
+    "transpose": "data axes meta_transpose",
+    "transpose_and_merge": "data order meta_new meta_mrg Dsize",
+}
+
+# With fewer blocks than this, YASTN's loop is as fast as our call.
+_FEWEST_BLOCKS = 4
+# On a GPU, blocks of more entries than this on average are better off with the vendor's kernels.
+_LARGE_ON_GPU = 128 * 128
+_META_ROW_BYTES = 400
+
+# A table takes about as much as its `meta`, and goes when YASTN's own caches drop that.
+_BY_META = IdentityCache(1 << 30)
 
 
-def backend(base: str = "np", *, threads: int | None = None) -> ModuleType:
-    """YASTN's back end `base`, "np" or "torch", with batched `svd`, `svdvals`, `eigh` and `qr`.
+def backend(base: str | ModuleType = "np", *, threads: int | None = None) -> ModuleType:
+    """YASTN's back end `base`, with batched products, copies and factorizations.
 
     Pass it to `yastn.make_config(backend=...)`. YASTN's own modules are not changed.
+
+    Args:
+        base: "np", "torch", or such a module, as `yastn.yastn.backend.backend_torch` in peps-torch.
 
     Raises:
         SetupError: This version of YASTN is unknown to the adapter.
     """
-    if base not in ("np", "torch"):
-        raise ValueError(f"base must be 'np' or 'torch', not {base!r}")
-    version = getattr(importlib.import_module("yastn"), "__version__", "")
+    if base in ("np", "torch"):
+        base = importlib.import_module(f"yastn.backend.backend_{base}")
+    if not isinstance(base, ModuleType) or not hasattr(base, "BACKEND_ID"):
+        raise ValueError(f"base must be 'np' or 'torch', or a back end of YASTN's, not {base!r}")
+    package = sys.modules.get(base.__name__.rpartition(".backend.")[0])
+    version = getattr(package, "__version__", "")
     if version[:1].isdigit():  # A plain checkout has no number, and is judged by its hooks.
         _RELEASE.check_version(version)
-    own = importlib.import_module(f"yastn.backend.backend_{base}")
-    for name in ("svd", "svdvals", "eigh", "qr"):
-        _RELEASE.hook(own, name, "data meta")
-    return _extended(own, base, threads)
+    for name, parameters in _HOOKS.items():
+        _RELEASE.hook(base, name, parameters)
+    return _extended(base, threads)
 
 
 @cache  # YASTN compares configurations, and keys its caches by them.
-def _extended(own: ModuleType, base: str, threads: int | None) -> ModuleType:
-    xp = np if base == "np" else importlib.import_module("torch")
-    factor = partial(_factor, xp, threads)
-
-    def svd(data: Any, meta: Any, sizes: Any, ad_decomp_reg: float = 1e-12, **_: Any) -> Any:
-        function = partial(batched_svd_compact, broadening=ad_decomp_reg)
-        return factor(function, data, meta, 7, [(2, 3), (4, None), (5, 6)], sizes)
-
-    def svdvals(data: Any, meta: Any, sizeS: int, **_: Any) -> Any:
-        return factor(_svd_vals, data, meta, 7, [(4, None)], [sizeS])[0]
-
-    def eigh(data: Any, meta: Any = None, sizes: Any = (1, 1), **options: Any) -> Any:
-        if meta is None or options:  # One dense matrix, or an order of YASTN's own.
-            return own.eigh(data, meta, sizes, **options)
-        function = partial(batched_eigh_full, UPLO="L")
-        return factor(function, data, meta, 5, [(4, None), (2, 3)], sizes)
-
-    def qr(data: Any, meta: Any, sizes: Any) -> Any:
-        return factor(batched_qr_compact, data, meta, 6, [(2, 3), (4, 5)], sizes)
-
-    module = ModuleType(f"{__name__}.backend_{base}", own.__doc__)
+def _extended(own: ModuleType, threads: int | None) -> ModuleType:
+    module, batched = ModuleType(f"{__name__}.backend_{own.BACKEND_ID}"), _Batched(own, threads)
     vars(module).update({name: item for name, item in vars(own).items() if name[:2] != "__"})
-    vars(module).update(svd=svd, svdvals=svdvals, eigh=eigh, qr=qr)
+    vars(module).update({name: getattr(batched, name) for name in _HOOKS}, __doc__=own.__doc__)
     return module
 
 
-def _svd_vals(blocks: list[Any], threads: int | None, out: Any = None) -> tuple[Any]:
-    return (batched_svd_vals(blocks, threads=threads, out=out and out[0]),)
+def _built(build: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return build(*arguments)
+    except (ValueError, TypeError, IndexError) as error:
+        raise _RELEASE.refusal("`meta` describes the blocks in another way") from error
 
 
-def _factor(
-    xp: Any,
-    threads: int | None,
-    function: Callable[..., Any],
-    data: Any,
-    meta: Any,
-    width: int,
-    factors: list[_Columns],
-    sizes: Sequence[int],
-) -> tuple[Any, ...]:
-    """The flat array of each factor."""
-    if not all(len(row) == width and row[0][1] - row[0][0] == math.prod(row[1]) for row in meta):
-        raise _RELEASE.refusal("`meta` describes the blocks in another way")
-    blocks = _views(data, meta, (0, 1))
-    likes = [data.real if shape is None else data for _, shape in factors]
-    if xp is not np:
-        # Autograd cannot follow `out`.
-        return tuple(
-            xp.cat([like.new_empty(0), *_in_storage_order(parts, meta, bounds)])
-            for like, parts, (bounds, _) in zip(
-                likes, function(blocks, threads=threads), factors, strict=True
-            )
+def _by_contents(build: Callable[..., Any], meta: Any, *rest: Hashable) -> Any:
+    """For a `meta` that YASTN makes anew in each call."""
+    if (table := TABLES.get(key := (build, tuple(meta), *rest))) is None:
+        table = _built(build, meta, *rest)
+        TABLES.put(key, table, table.nbytes + _META_ROW_BYTES * len(meta))
+    return table
+
+
+class _Batched:
+    """The replacements. They have YASTN's names for their parameters."""
+
+    def __init__(self, own: Any, threads: int | None) -> None:
+        self.own, self.threads = own, threads
+        self.is_numpy = own.BACKEND_ID == "np"
+        self.dtypes = {
+            dtype if self.is_numpy else getattr(sys.modules["torch"], dtype.name)
+            for dtype in DTYPES
+        }
+
+    def _pays(self, meta: Any, data: Any, other: Any = None) -> bool:
+        return (
+            len(meta) >= _FEWEST_BLOCKS
+            and data.dtype in self.dtypes
+            and (other is None or other.dtype in self.dtypes)
+            and (self.is_numpy or data.is_cpu or len(data) < _LARGE_ON_GPU * len(meta))
         )
-    flat = tuple(np.empty(size, like.dtype) for size, like in zip(sizes, likes, strict=True))
-    out = tuple(_views(array, meta, columns) for array, columns in zip(flat, factors, strict=True))
-    function(blocks, threads=threads, out=out)
-    return flat
 
+    def _run(self, arrays: Sequence[Any], build: Any, meta: Any, *rest: Any, more: Any = ()) -> Any:
+        """`more` is long, and follows from `meta`, since YASTN works the two out together."""
+        if (known := _BY_META.get(key := (build, id(meta), rest))) is None:
+            known = _built(build, meta, *rest, *more), meta
+            _BY_META.put(key, known, known[0].nbytes)
+        return known[0](*arrays, threads=thread_count(self.threads))
 
-def _views(flat: Any, meta: Any, columns: _Columns) -> list[Any]:
-    bounds, shape = columns
-    return [flat[slice(*row[bounds])].reshape(-1 if shape is None else row[shape]) for row in meta]
+    def dot(self, Adata: Any, Bdata: Any, meta_dot: Any, Dsize: int) -> Any:
+        if not self._pays(meta_dot, Adata, Bdata):
+            return self.own.dot(Adata, Bdata, meta_dot, Dsize)
+        return self._run((Adata, Bdata), tables.dot, meta_dot)
 
+    def transpose_dot_sum(self, Adata: Any, Bdata: Any, meta_dot: Any, *others: Any) -> Any:
+        if not (meta_dot and self._pays(others[0], Adata, Bdata)):
+            return self.own.transpose_dot_sum(Adata, Bdata, meta_dot, *others)
+        build = tables.transpose_dot_sum
+        return self._run((Adata, Bdata), build, meta_dot, *others[2:4], more=others[:2])
 
-def _in_storage_order(parts: list[Any], meta: Any, bounds: int) -> list[Any]:
-    order = sorted(range(len(meta)), key=lambda block: meta[block][bounds])
-    return [parts[block].reshape(-1) for block in order]
+    def dot_diag(
+        self, Adata: Any, Bdata: Any, meta: Any, Dsize: int, axis: int, a_ndim: int
+    ) -> Any:
+        # We pass over the data three times, which only many small blocks make up for.
+        is_small = a_ndim > 1 and Dsize < 1024 * (len(meta) - 2 * _FEWEST_BLOCKS)
+        if not (is_small and self._pays(meta, Adata, Bdata)):
+            return self.own.dot_diag(Adata, Bdata, meta, Dsize, axis, a_ndim)
+        return self._run((Adata, Bdata), tables.dot_diag, meta, Dsize, axis)
+
+    def transpose_and_merge(
+        self, data: Any, order: Any, meta_new: Any, meta_mrg: Any, Dsize: int
+    ) -> Any:
+        if not self._pays(meta_mrg, data):
+            return self.own.transpose_and_merge(data, order, meta_new, meta_mrg, Dsize)
+        build = tables.transpose_and_merge
+        return self._run((data,), build, meta_mrg, tuple(order), Dsize, more=[meta_new])
+
+    def unmerge(self, data: Any, meta: Any) -> Any:
+        if not self._pays(meta, data):
+            return self.own.unmerge(data, meta)
+        return self._run((data,), tables.unmerge, meta, len(data))
+
+    def negate_blocks(self, Adata: Any, slices: Any) -> Any:
+        if not self._pays(slices, Adata):
+            return self.own.negate_blocks(Adata, slices)
+        return self._run((Adata,), tables.negate_blocks, slices, len(Adata))
+
+    def transpose(self, data: Any, axes: Any, meta_transpose: Any) -> Any:
+        if not self._pays(meta_transpose, data):
+            return self.own.transpose(data, axes, meta_transpose)
+        copy = _by_contents(tables.transpose, meta_transpose, tuple(axes), len(data))
+        return copy(data, threads=thread_count(self.threads))
+
+    def _factors(
+        self, function: Any, data: Any, meta: Any, columns: tuple[int, ...], sizes: Sequence[int]
+    ) -> tuple[Any, ...]:
+        """The flat array of each factor, whose bounds stand in these `columns` of `meta`."""
+        table = _by_contents(tables.Factoring, meta, columns, tuple(sizes))
+        threads = thread_count(self.threads)
+        factors = function(on_layout(table.blocks, data), threads=threads)
+        return tuple(
+            own.data if copy is None else copy(own.data, threads=threads)
+            for own, copy in zip(factors if sizes[1:] else [factors], table.copies, strict=True)
+        )
+
+    def svd(self, data: Any, meta: Any, sizes: Any, ad_decomp_reg: float = 1e-12, **_: Any) -> Any:
+        if not meta:
+            return self.own.svd(data, meta, sizes)
+        function = partial(batched_svd_compact, broadening=ad_decomp_reg)
+        return self._factors(function, data, meta, (2, 4, 5), sizes)
+
+    def svdvals(self, data: Any, meta: Any, sizeS: int, **_: Any) -> Any:
+        if not meta:
+            return self.own.svdvals(data, meta, sizeS)
+        return self._factors(batched_svd_vals, data, meta, (4,), [sizeS])[0]
+
+    def eigh(self, data: Any, meta: Any = None, sizes: Any = (1, 1), **options: Any) -> Any:
+        if not meta or options:  # One dense matrix, or an order of YASTN's own.
+            return self.own.eigh(data, meta, sizes, **options)
+        return self._factors(partial(batched_eigh_full, UPLO="L"), data, meta, (4, 2), sizes)
+
+    def qr(self, data: Any, meta: Any, sizes: Any) -> Any:
+        if not meta:
+            return self.own.qr(data, meta, sizes)
+        return self._factors(batched_qr_compact, data, meta, (2, 4), sizes)
