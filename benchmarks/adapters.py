@@ -1,93 +1,96 @@
-"""A whole TeNPy DMRG run and symmray's splits, with and without their adapters.
+"""Whole simulations on one thread, with and without their adapters.
 
-Both sides get one BLAS thread and all in turn, and count with the faster.
+Each side has a fresh process. They prepare their states together, and then take turns. YASTN is not
+on PyPI: put a checkout on PYTHONPATH, or its rows are left out.
 """
 
 from __future__ import annotations
 
 import contextlib
-import functools
+import importlib.util
+import multiprocessing
+import time
 import warnings
-from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import numpy as np
-import symmray
-import tenpy
-from batched_linalg import interop
+import threadpoolctl
+from batched_linalg import batched_svd_vals, interop
 
-from benchmarks import machine, markdown, peers, timing
+from benchmarks import markdown, simulations, timing
 
-EFFORT = timing.Effort((2.0, 2.0, 2.0), turn_seconds=0.1)
-# Returns numbers that the adapter must not change.
-Work = Callable[[], Any]
+ROUNDS, REPEATS = 3, 3
 
+# The adapter, and the run with its arguments.
+CASES: dict[str, tuple[Any, ...]] = {
+    "YASTN: CTMRG, D = 6, χ = 36": ("yastn", simulations.yastn_ctmrg, 6, 36),
+    "YASTN: DMRG, 10 sites, χ = 128": ("yastn", simulations.yastn_dmrg, 10, 128),
+    "YASTN: neighbourhood update, D = 6": ("yastn", simulations.yastn_update, 6),
+    "TeNPy: DMRG, 16 sites, χ = 128": ("tenpy", simulations.tenpy_dmrg, 16, 128),
+    "TeNPy: TEBD, 16 sites, χ = 128": ("tenpy", simulations.tenpy_tebd, 16, 128),
+    "quimb: boundary contraction, D = 6": ("symmray", simulations.quimb_boundary, 4, 6, 36),
+}
 
-def hubbard_dmrg(sites: int, chi: int) -> Work:
-    model = tenpy.FermiHubbardChain({"L": sites, "U": 4.0, "bc_MPS": "finite"})
-
-    def run() -> float:
-        state = tenpy.MPS.from_lat_product_state(model.lat, [["up"], ["down"]])
-        options = {
-            "trunc_params": {"chi_max": chi, "svd_min": 1e-10},
-            "mixer": "DensityMatrixMixer",
-            "mixer_params": {"disable_after": 2},
-            "min_sweeps": 5,
-            "max_sweeps": 5,
-            "max_trunc_err": 1.0,
-        }
-        return float(tenpy.TwoSiteDMRGEngine(state, model, options).run()[0])
-
-    return run
+_process: dict[str, Any] = {}
 
 
-def symmray_split(symmetry: str, side: int, max_bond: int) -> Work:
-    duals = [False, False, True, True]
-    tensor = symmray.utils.get_rand(symmetry, (side,) * 4, duals, seed=0, subsizes="maximal")
-    matrix = tensor.fuse((0, 1), (2, 3))
-    return lambda: np.sort(matrix.svd_truncated(max_bond=max_bond, absorb=None)[1].to_dense())
+def _prepare(name: str, adapted: bool) -> None:
+    warnings.simplefilter("ignore")
+    library, prepare, *arguments = CASES[name]
+    stack = _process["stack"] = contextlib.ExitStack()
+    if adapted:
+        batched_svd_vals([[[1.0]]])  # starts Julia
+    if library == "yastn":
+        arguments.insert(0, interop.yastn.backend(threads=1) if adapted else "np")
+    elif adapted:
+        stack.enter_context(getattr(interop, library).enabled(threads=1))
+    importlib.import_module("scipy.linalg")  # whose BLAS is to be limited too
+    stack.enter_context(threadpoolctl.threadpool_limits(1))
+    _process["work"] = prepare(*arguments)
 
 
-def measure(work: Work, adapter: Any, threads: int) -> tuple[float, float]:
-    """The time without the adapter and with it."""
+def _run() -> tuple[float, Any]:
+    timing.wait_until_idle()
+    start = time.perf_counter()
+    result = _process["work"]()
+    return time.perf_counter() - start, result
 
-    @contextlib.contextmanager
-    def setting(adapted: bool, blas_threads: int) -> Iterator[None]:
-        route = adapter.enabled(threads=threads) if adapted else contextlib.nullcontext()
-        with peers.blas_threads(blas_threads), route:
-            yield
 
-    expected = work()
-    with adapter.enabled():
-        np.testing.assert_allclose(work(), expected, rtol=0, atol=1e-8)
-    contenders = {
-        f"{adapted} {count}": timing.Contender(work, functools.partial(setting, adapted, count))
-        for adapted in (False, True)
-        for count in {1, threads}
+def measure(name: str) -> Any:
+    """The best times, by first or repeated run, and then without or with the adapter."""
+    times, context = np.empty((ROUNDS, 1 + REPEATS, 2)), multiprocessing.get_context("spawn")
+    for runs in times:
+        with ProcessPoolExecutor(1, context) as plain, ProcessPoolExecutor(1, context) as adapted:
+            for ready in plain.submit(_prepare, name, False), adapted.submit(_prepare, name, True):
+                ready.result()
+            for pair in runs:
+                pair[:], results = zip(
+                    *(x.submit(_run).result() for x in (plain, adapted)), strict=True
+                )
+                np.testing.assert_allclose(*results, rtol=1e-6, atol=1e-6, err_msg=name)
+    return np.array([times[:, 0].min(0), times[:, 1:].min((0, 1))])
+
+
+def figures() -> dict[str, str]:
+    """The whole table, and the README's summary by library."""
+    rows, gains = [], dict[str, list[Any]]()
+    for name, (library, *_) in CASES.items():
+        if importlib.util.find_spec(library):
+            times = measure(name)
+            gains.setdefault(name.partition(":")[0], []).append(times[:, 0] / times[:, 1])
+            cells = [(markdown.duration(x), markdown.ratio(x / y)) for x, y in times]
+            rows.append([name, *cells[0], *cells[1]])
+    summary = [
+        [library, *map(markdown.mean_ratio, np.transpose(own))] for library, own in gains.items()
+    ]
+    return {
+        "adapters": markdown.table(
+            ["Run", "First, without", "Gain", "Again, without", "Gain"], rows
+        ),
+        "simulations": markdown.table(["Library", "First run", "Run again"], summary),
     }
-    times = timing.race(contenders, EFFORT)
-    without, adapted = (
-        min(times[f"{adapted} {count}"] for count in (1, threads)) for adapted in (False, True)
-    )
-    return without, adapted
-
-
-def report(threads: int) -> str:
-    cases = {
-        "TeNPy: DMRG, Hubbard chain of 12 sites, χ = 256": (hubbard_dmrg(12, 256), interop.tenpy),
-        "symmray: U(1), sides 8, keep 16": (symmray_split("U1", 8, 16), interop.symmray),
-        "symmray: U(1), sides 32, keep 64": (symmray_split("U1", 32, 64), interop.symmray),
-        "symmray: U(1)×U(1), sides 32, keep 64": (symmray_split("U1U1", 32, 64), interop.symmray),
-        "symmray: Z2, sides 20, keep 64": (symmray_split("Z2", 20, 64), interop.symmray),
-    }
-    rows = []
-    for name, (work, adapter) in cases.items():
-        with warnings.catch_warnings(action="ignore"):
-            without, adapted = measure(work, adapter, threads)
-        times = map(markdown.duration, (without, adapted))
-        rows.append([name, *times, markdown.ratio(without / adapted)])
-    return markdown.table(["Work", "Without", "With the adapter", "Gain"], rows)
 
 
 if __name__ == "__main__":
-    print(report(machine.usable_cores()))
+    print(figures()["adapters"])

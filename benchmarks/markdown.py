@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import statistics
 from collections.abc import Sequence
 
 
@@ -25,3 +26,9 @@ def duration(seconds: float) -> str:
 
 def ratio(value: float) -> str:
     return f"{value:.1f}×" if value >= 10 else f"{value:.2f}×"
+
+
+def mean_ratio(values: Sequence[float]) -> str:
+    """The geometric mean, with the range if there are several."""
+    spread = f" ({ratio(min(values))} to {ratio(max(values))})" if len(values) > 1 else ""
+    return ratio(statistics.geometric_mean(values)) + spread

@@ -8,7 +8,6 @@ from __future__ import annotations
 import argparse
 import importlib
 import re
-import statistics
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -39,9 +38,8 @@ def headline(rows: Sequence[Row]) -> str:
     lines = []
     for function in dict.fromkeys(row.case.function for row in on_lists):
         speedups = [row.speedup for row in on_lists if row.case.function == function]
-        figure = markdown.ratio(statistics.geometric_mean(speedups))
+        figure = markdown.mean_ratio(speedups)
         if len(speedups) > 1:
-            figure += f" ({markdown.ratio(min(speedups))} to {markdown.ratio(max(speedups))})"
             source = f"{len(speedups)} block lists of real simulations, geometric mean"
         else:
             source = "one block list of a real simulation"
@@ -75,19 +73,21 @@ _REPORTS: dict[str, Callable[[argparse.Namespace], tuple[object, ...]]] = {
     "scale": lambda _: (),
     "startup": lambda _: (),
     "gradients": lambda chosen: (workloads.SVD_LISTS, chosen.threads, chosen.effort, chosen.data),
-    "adapters": lambda chosen: (chosen.threads,),
+    "products": lambda chosen: (chosen.threads, chosen.effort, chosen.data),
     "cluster": lambda chosen: (chosen.threads,),
 }
 
 
 def main() -> None:
-    parser, parts = options.parser("publish", __doc__), ["compare", *_REPORTS]
+    parser, parts = options.parser("publish", __doc__), ["compare", "adapters", *_REPORTS]
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     chosen = parser.parse_args()
     for part in chosen.only:
         print(f"Measuring: {part}", file=sys.stderr, flush=True)
         if part == "compare":
             figures = _comparison(chosen)
+        elif part == "adapters":
+            figures = importlib.import_module("benchmarks.adapters").figures()
         else:
             report = importlib.import_module(f"benchmarks.{part}").report
             figures = {part: report(*_REPORTS[part](chosen))}

@@ -176,3 +176,9 @@ def _isometry(rng: np.random.Generator, rows: int, columns: int, dtype: str) -> 
 
 def _hermitian_part(block: Array) -> Array:
     return (block + block.conj().T) / 2
+
+
+def recorded_tables(kind: str) -> list[Array]:
+    """The tables of the "product" or the "copy" calls of a CTMRG sweep; see data/README.md."""
+    with np.load(SPECTRA_FILE.with_name("contractions.npz")) as file:
+        return [file[key].astype(np.int64) for key in sorted(file) if key.startswith(kind)]

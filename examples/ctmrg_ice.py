@@ -1,51 +1,95 @@
-"""The residual entropy of square ice, ln W = (3/2) ln(4/3), by CTMRG with U(1) blocks."""
+"""The residual entropy of square ice, ln W = (3/2) ln(4/3), by block-sparse CTMRG with U(1).
 
+One corner C[a, b] and one edge T[s, a, b] surround the tensor site[up, left, down, right]. Each is
+a dict from its legs' charges, which sum to zero, to a block. The site then states the ice rule.
+"""
+
+from itertools import product
 from typing import Any
 
 import batched_linalg as bl
 import numpy as np
-from c4v import Array, distance, enlarge, log_z_per_site, projector
+from batched_linalg import batched_tensordot as contract
+from c4v import Array, distance
 from reporting import command_line, progress, report
 
+Tensor = dict[tuple[int, ...], Array]
+
 TOLERANCE = 1e-9
-ARROWS = np.array([1, -1])  # in and out on one sublattice, out and in on the other
+ARROWS = (1, -1)  # in and out on one sublattice, out and in on the other
+
+
+def ones(*legs: tuple[int, ...]) -> Tensor:
+    return {key: np.ones([1] * len(legs)) for key in product(*legs) if sum(key) == 0}
+
+
+def normalized(blocks: dict[Any, Array]) -> dict[Any, Array]:
+    norm = np.linalg.norm([np.linalg.norm(block) for block in blocks.values()])
+    return {key: block / norm for key, block in blocks.items()}
+
+
+SITE = ones(ARROWS, ARROWS, ARROWS, ARROWS)
+
+
+def step(C: Tensor, T: Tensor, rule: dict[str, Any]) -> tuple[Tensor, Tensor, dict[int, Array]]:
+    """Add a row and a column. Return the new corner and edge, and the corner's spectrum."""
+    corner = contract(contract(T, C, 1), T, (2, 1))  # left, a, up, b
+    corner = contract(corner, SITE, ([2, 0], [0, 1]))  # a, b, down, right
+    # Even and odd corners alternate around a site, so their relative scale is arbitrary.
+    for parity in (0, 1):
+        corner |= normalized({key: x for key, x in corner.items() if key[0] % 2 == parity})
+
+    # A leg a and an arrow d join to the charge d - a, since the new row is the other sublattice.
+    sizes = {a: block.shape[1] for (_, a, _), block in T.items()}
+
+    def piece(q: int, d: int, r: int) -> Array:
+        block = corner.get((d - q, r + q, d, r))
+        shape = sizes.get(d - q, 0), sizes.get(r + q, 0)
+        return np.zeros(shape) if block is None else block.reshape(shape)
+
+    charges = sorted({d - a for a in sizes for d in ARROWS})
+    matrices = {q: np.block([[piece(q, d, r) for r in ARROWS] for d in ARROWS]) for q in charges}
+
+    # One cut for all charges. q and -q have the same values: keep both or neither.
+    U, S, _, _ = bl.batched_svd_trunc(matrices, **rule)
+    P = {
+        (d - q, d, q): part[:, None]
+        for q in charges
+        for d, part in zip(ARROWS, np.split(U[q], [sizes.get(ARROWS[0] - q, 0)]), strict=True)
+        if part.size
+    }
+    C = contract(contract(P, corner, ([0, 1], [0, 2])), P, 2)
+    edge = contract(SITE, contract(T, P, (1, 0)), ([0, 1], [2, 0]))  # down, right, b, new a
+    T = normalized(contract(edge, P, ([2, 0], [0, 1])))
+    return C, T, {q: values for q, values in S.items() if len(values)}
+
+
+def log_z_per_site(C: Tensor, T: Tensor) -> float:
+    """From rings around one site, around one bond and around nothing."""
+    CT = contract(C, T, (1, 1))  # a, s, b
+    quarter, half = contract(CT, CT, 1), contract(C, CT, 1)
+    around_site = contract(contract(quarter, quarter, ([0, 3], [3, 0])), SITE, 4)[()]
+    around_bond = contract(half, half, ([0, 1, 2], [2, 1, 0]))[()]
+    rings = np.zeros(2)
+    for (q, _), block in contract(C, C, 1).items():
+        rings[q % 2] += np.trace(block @ block)
+    return float(np.log(around_site * 2 * np.sqrt(rings.prod()) / around_bond**2))
 
 
 def ctmrg(steps: int, **rule: Any) -> tuple[float, list[float], dict[int, Array]]:
-    """ln W, the change of the corner's spectrum over two steps, and its last values.
-
-    In every tensor the charges sum to zero. The site tensor then states the ice rule.
-    """
-    site = 1.0 * (sum(np.ix_(ARROWS, ARROWS, ARROWS, ARROWS)) == 0)
-    charges = np.array([-1, 0, 1])
-    C = 1.0 * (sum(np.ix_(charges, charges)) == 0)
-    T = 1.0 * (sum(np.ix_(ARROWS, charges, charges)) == 0)
+    """ln W, the change of the corner's spectrum over two steps, and its last values."""
+    C, T = ones((-1, 0, 1), (-1, 0, 1)), ones(ARROWS, (-1, 0, 1), (-1, 0, 1))
     history, changes = [np.zeros(0), np.zeros(0)], []
-    for step in range(1, steps + 1):
-        corner, edge = enlarge(C, T, site)
-        charges = np.add.outer(-charges, ARROWS).ravel()  # the new row is the other sublattice
-        # Even and odd corners alternate around a site, so their relative scale is arbitrary.
-        for parity in (charges % 2 == 0, charges % 2 == 1):
-            corner[parity] /= np.linalg.norm(corner[parity])
-        blocks = {q: corner[np.ix_(charges == q, charges == -q)] for q in np.unique(charges)}
-
-        # One cut for all charges. q and -q have the same values: keep both or neither.
-        U, S, _, _ = bl.batched_svd_trunc(blocks, **rule)
-
-        P, charges = projector(U, charges)
-        C, T = P.T @ corner @ P, P.T @ edge @ P
-        T /= np.linalg.norm(T)
-        spectrum = np.sort(np.concatenate(list(S.values())))[::-1]
+    for count in range(1, steps + 1):
+        C, T, spectra = step(C, T, rule)
+        spectrum = np.sort(np.concatenate(list(spectra.values())))[::-1]
         changes.append(distance(history[0], spectrum))
         history = [history[1], spectrum]
-        if step % 50 == 1:
-            progress(step, change=changes[-1])
+        if count % 50 == 1:
+            progress(count, change=changes[-1])
         if changes[-1] < TOLERANCE:
             break
-    rings = np.diag(np.linalg.matrix_power(C, 4))
-    even, odd = np.bincount(charges % 2, rings)
-    spectra = {q: values for q, values in S.items() if len(values)}
-    return log_z_per_site(C, T, site, 2 * np.sqrt(even * odd)), changes, spectra
+    return log_z_per_site(C, T), changes, spectra
 
 
 def main() -> None:

@@ -39,6 +39,7 @@ STEPS = {
     "contract": lambda x: contract(x, (3, 1)),
     "blockwise": lambda x: contract(x, (2,), mode="blockwise"),
     "contract fused legs": lambda x: contract(x.fuse((0, 2)), (1,)).unfuse_all(),
+    "matrices": lambda x: x.fuse((0, 1), (2, 3)) @ x.fuse((0, 1), (2, 3)).H,
     "to a scalar": lambda x: contract(x, (0, 1, 2, 3), preserve_array=True),
     "align": lambda x: sr.align_axes(x, x.conj().transpose((1, 0, 2, 3)), ((0, 1), (1, 0)))[1],
 }

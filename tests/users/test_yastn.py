@@ -51,12 +51,13 @@ def test_eigenvectors_rebuild_the_tensor(base):
     assert (yastn.tensordot(V @ D, V.conj(), axes=(2, 2)) - a).norm() < 1e-12
 
 
-def test_gradient_of_a_truncation_equals_yastns():
+@pytest.mark.parametrize("scale", [1, 1e3])
+def test_gradient_of_a_truncation_equals_yastns(scale):
     gradients = []
     for a in pair("torch", "float64"):
         a.requires_grad_(True)
-        U, S, V = a.svd_with_truncation(axes=AXES, D_total=9)
-        ((U @ S @ V).data ** 4).sum().backward()
+        U, S, V = (scale * a).svd_with_truncation(axes=AXES, D_total=9)
+        (((U @ S @ V).data / scale) ** 4).sum().backward()
         gradients.append(np.asarray(a.grad().data))
     assert_allclose(*gradients, atol=1e-6)
 

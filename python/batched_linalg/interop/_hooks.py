@@ -2,10 +2,11 @@
 
 import inspect
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import wraps
+from itertools import takewhile
 from typing import Any
 
 from .._call.thread_count import thread_count
@@ -64,9 +65,25 @@ def replaced(owner: Any, name: str, replacement: Callable[..., Any]) -> Iterator
                 del _layers[owner, name]
 
 
-def standing_in(own: Callable[..., Any], ours: Callable[..., Any], threads: int | None) -> Any:
-    """`ours`, which takes the thread count first, and returns `NotImplemented` to let `own` run."""
+@contextmanager
+def standing_in(
+    release: Release, hooks: Iterable[tuple[Any, str, Any]], threads: int | None
+) -> Iterator[None]:
+    """Replace each `owner.name` by a function of ours.
 
+    That takes the thread count and then the library's arguments, under the library's names or as
+    `*others`. It returns `NotImplemented` to let the library's own function run.
+    """
+    with ExitStack() as stack:
+        for owner, name, ours in hooks:
+            parameters = list(inspect.signature(ours).parameters)[1:]
+            named = " ".join(takewhile(lambda parameter: parameter != "others", parameters))
+            own = release.hook(owner, name, named)
+            stack.enter_context(replaced(owner, name, _with_fallback(ours, own, threads)))
+        yield
+
+
+def _with_fallback(ours: Callable[..., Any], own: Callable[..., Any], threads: int | None) -> Any:
     @wraps(own)
     def replacement(*arguments: Any, **keywords: Any) -> Any:
         result = ours(thread_count(threads), *arguments, **keywords)

@@ -46,10 +46,12 @@ def _applied(planner: Any, arrays: list[Any], how: Any, work: int, threads: int)
     return {"indices": plan.indices, "blocks": blocks}
 
 
-def _fuse(threads: int, self: Any, *groups: Any, mode: str = "auto", inplace: bool = False) -> Any:
-    if mode not in ("auto", "insert") or not any(groups):
+def _fuse(
+    threads: int, self: Any, *axes_groups: Any, mode: str = "auto", inplace: bool = False
+) -> Any:
+    if mode not in ("auto", "insert") or not any(axes_groups):
         return NotImplemented
-    groups = tuple(tuple(group) for group in groups if group)
+    groups = tuple(tuple(group) for group in axes_groups if group)
     parts = _applied(plans.fusing, [self], groups, self.num_blocks, threads)
     return self._modify_or_copy(**parts, inplace=inplace) if parts else NotImplemented
 
@@ -62,10 +64,19 @@ def _unfuse(threads: int, self: Any, axis: int, inplace: bool = False) -> Any:
     return self._modify_or_copy(**parts, inplace=inplace) if parts else NotImplemented
 
 
-def _contract(may_fuse: bool, threads: int, a: Any, b: Any, *axes: Any) -> Any:
+def _contract(
+    may_fuse: bool,
+    threads: int,
+    a: Any,
+    b: Any,
+    left_axes: Any,
+    axes_a: Any,
+    axes_b: Any,
+    right_axes: Any,
+) -> Any:
     # symmray's loop over matrices takes a fraction of the time of that over tensors.
     work = (a.num_blocks + b.num_blocks) // (4 if max(a.ndim, b.ndim) <= 2 else 1)
-    how = (*map(tuple, axes), may_fuse)
+    how = (*map(tuple, (left_axes, axes_a, axes_b, right_axes)), may_fuse)
     if not (parts := _applied(plans.contracting, [a, b], how, work, threads)):
         return NotImplemented
     label = sparse.maybe_keep_label(a.label, b.label)
@@ -86,13 +97,10 @@ def _align(_: int, a: Any, b: Any, axes_a: Any, axes_b: Any, inplace: bool = Fal
     )
 
 
-_AXES = "a b left_axes axes_a axes_b right_axes"
-
-# The owner, the name, the first parameters, and our function.
-HOOKS: list[tuple[Any, str, str, Any]] = [
-    (sparse.SparseArrayCommon, "_fuse_core_abelian", "self axes_groups mode inplace", _fuse),
-    (sparse.SparseArrayCommon, "_unfuse_abelian", "self axis inplace", _unfuse),
-    (sparse, "drop_misaligned_sectors", "a b axes_a axes_b inplace", _align),
-    (sparse, "_tensordot_blockwise", _AXES, partial(_contract, False)),
-    (sparse, "_tensordot_via_fused", _AXES, partial(_contract, True)),
+HOOKS: list[tuple[Any, str, Any]] = [
+    (sparse.SparseArrayCommon, "_fuse_core_abelian", _fuse),
+    (sparse.SparseArrayCommon, "_unfuse_abelian", _unfuse),
+    (sparse, "drop_misaligned_sectors", _align),
+    (sparse, "_tensordot_blockwise", partial(_contract, False)),
+    (sparse, "_tensordot_via_fused", partial(_contract, True)),
 ]

@@ -48,15 +48,24 @@ def _contract(threads: int, a: Any, b: Any, axes: int) -> Any:
     return moves.contract(a, b, axes, threads) if _pays(a, b) else NotImplemented
 
 
-def _combine(threads: int, self: Any, res: Any, *places: Any) -> Any:
+def _combine(
+    threads: int,
+    self: Any,
+    res: Any,
+    combine_legs: Any,
+    non_combined_legs: Any,
+    new_axes: Any,
+    non_new_axes: Any,
+    pipes: Any,
+) -> Any:
     if not _pays(self):
         return NotImplemented
-    *_, new_axes, _, pipes = places
     return moves.combine(self, res, dict(zip(new_axes.tolist(), pipes, strict=True)), threads)
 
 
-def _split(threads: int, self: Any, split_axes: list[int], cutoff: float) -> Any:
-    pipes = {axis: self.legs[axis] for axis in split_axes}
+def _split(threads: int, self: Any, *others: Any) -> Any:
+    axes, _ = others  # whose name differs in TeNPy's compiled worker
+    pipes = {axis: self.legs[axis] for axis in axes}
     pieces = max(len(pipe.q_map) for pipe in pipes.values())
     return moves.split(self, pipes, threads) if _pays(self, count=pieces) else NotImplemented
 
@@ -88,14 +97,22 @@ def _norm(_: int, self: Any, ord: Any = None, convert_to_float: bool = True) -> 
     )
 
 
-def _svd(threads: int, a: Any, full_matrices: bool, compute_uv: bool, *others: Any) -> Any:
-    _, cutoff, qtotals, qconj = others
+def _svd(
+    threads: int,
+    a: Any,
+    full_matrices: bool,
+    compute_uv: bool,
+    overwrite_a: bool,
+    cutoff: float | None,
+    qtotal_LR: Any,
+    inner_qconj: int,
+) -> Any:
     if not _is_ours(a):
         return NotImplemented
     if full_matrices:
-        return factors.svd_full(a, qtotals, threads)
+        return factors.svd_full(a, qtotal_LR, threads)
     if compute_uv:
-        return factors.svd_compact(a, cutoff, qtotals, qconj, threads)
+        return factors.svd_compact(a, cutoff, qtotal_LR, inner_qconj, threads)
     return factors.svd_vals(a, cutoff, threads)
 
 
@@ -121,21 +138,16 @@ def _qr(
     return factors.qr(a, inner_labels, qtotal_Q, inner_qconj, threads)
 
 
-_QR = "a mode inner_labels cutoff pos_diag_R qtotal_Q inner_qconj"
-_SVD = "a full_matrices compute_uv overwrite_a cutoff qtotal_LR inner_qconj"
-_COMBINE = "self res combine_legs non_combined_legs new_axes non_new_axes pipes"
-
-# The owner, the name, the first parameters, and our function.
-HOOKS: list[tuple[Any, str, str, Any]] = [
-    (npc, "_tensordot_transpose_axes", "a b axes", _order_axes),
-    (npc, "_tensordot_worker", "a b axes", _contract),
-    (npc, "_inner_worker", "a b do_conj", _inner),
-    (npc, "_combine_legs_worker", _COMBINE, _combine),
-    (npc, "_split_legs_worker", "self", _split),
-    (npc.Array, "iscale_axis", "self s axis", _scale_axis),
-    (npc.Array, "norm", "self ord convert_to_float", _norm),
-    (npc, "_svd_worker", _SVD, _svd),
-    (npc, "_eig_worker", "hermitian a sort UPLO", _eig),
-    (npc, "qr", _QR, _qr),
-    (tenpy, "qr", _QR, _qr),
+HOOKS: list[tuple[Any, str, Any]] = [
+    (npc, "_tensordot_transpose_axes", _order_axes),
+    (npc, "_tensordot_worker", _contract),
+    (npc, "_inner_worker", _inner),
+    (npc, "_combine_legs_worker", _combine),
+    (npc, "_split_legs_worker", _split),
+    (npc.Array, "iscale_axis", _scale_axis),
+    (npc.Array, "norm", _norm),
+    (npc, "_svd_worker", _svd),
+    (npc, "_eig_worker", _eig),
+    (npc, "qr", _qr),
+    (tenpy, "qr", _qr),
 ]

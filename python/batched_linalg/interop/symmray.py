@@ -31,10 +31,7 @@ def enabled(*, threads: int | None = None) -> Iterator[None]:
     from ._symmray_hooks import HOOKS
     from ._symmray_splits import batched_split
 
-    with ExitStack() as stack:
-        for owner, name, parameters, ours in HOOKS:
-            own = _RELEASE.hook(owner, name, parameters)
-            stack.enter_context(replaced(owner, name, standing_in(own, ours, threads)))
+    with standing_in(_RELEASE, HOOKS, threads), ExitStack() as stack:
         for layout in (SparseArrayCommon, PackedArrayCommon, FlatArrayCommon):
             own = _RELEASE.hook(layout, "_split_abelian", "self fn charge_side max_bond_mode")
             split = batched_split(own, layout is FlatArrayCommon, threads)

@@ -1,9 +1,9 @@
 """TeNPy's contractions, reshapes and factorizations, in one batch per tensor."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
-from ._hooks import Release, replaced, standing_in
+from ._hooks import Release, standing_in
 
 __all__ = ["enabled"]
 
@@ -25,8 +25,5 @@ def enabled(*, threads: int | None = None) -> Iterator[None]:
 
     from ._tenpy_hooks import HOOKS
 
-    with ExitStack() as stack:
-        for owner, name, parameters, ours in HOOKS:
-            own = _RELEASE.hook(owner, name, parameters)
-            stack.enter_context(replaced(owner, name, standing_in(own, ours, threads)))
+    with standing_in(_RELEASE, HOOKS, threads):
         yield

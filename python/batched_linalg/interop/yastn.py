@@ -36,7 +36,7 @@ _HOOKS = {
 }
 
 # With fewer blocks than this, YASTN's loop is as fast as our call.
-_FEWEST_BLOCKS = 4
+FEWEST_BLOCKS = 4
 # On a GPU, blocks of more entries than this on average are better off with the vendor's kernels.
 _LARGE_ON_GPU = 128 * 128
 _META_ROW_BYTES = 400
@@ -105,7 +105,7 @@ class _Batched:
 
     def _pays(self, meta: Any, data: Any, other: Any = None) -> bool:
         return (
-            len(meta) >= _FEWEST_BLOCKS
+            len(meta) >= FEWEST_BLOCKS
             and data.dtype in self.dtypes
             and (other is None or other.dtype in self.dtypes)
             and (self.is_numpy or data.is_cpu or len(data) < _LARGE_ON_GPU * len(meta))
@@ -123,17 +123,20 @@ class _Batched:
             return self.own.dot(Adata, Bdata, meta_dot, Dsize)
         return self._run((Adata, Bdata), tables.dot, meta_dot)
 
-    def transpose_dot_sum(self, Adata: Any, Bdata: Any, meta_dot: Any, *others: Any) -> Any:
-        if not (meta_dot and self._pays(others[0], Adata, Bdata)):
-            return self.own.transpose_dot_sum(Adata, Bdata, meta_dot, *others)
-        build = tables.transpose_dot_sum
-        return self._run((Adata, Bdata), build, meta_dot, *others[2:4], more=others[:2])
+    def transpose_dot_sum(
+        self, Adata: Any, Bdata: Any, meta_dot: Any, Areshape: Any, Breshape: Any,
+        Aorder: Any, Border: Any, Dsize: int,
+    ) -> Any:  # fmt: skip
+        blocks, orders = (Areshape, Breshape), (tuple(Aorder), tuple(Border))
+        if not (meta_dot and self._pays(max(blocks, key=len), Adata, Bdata)):
+            return self.own.transpose_dot_sum(Adata, Bdata, meta_dot, *blocks, *orders, Dsize)
+        return self._run((Adata, Bdata), tables.transpose_dot_sum, meta_dot, *orders, more=blocks)
 
     def dot_diag(
         self, Adata: Any, Bdata: Any, meta: Any, Dsize: int, axis: int, a_ndim: int
     ) -> Any:
         # We pass over the data three times, which only many small blocks make up for.
-        is_small = a_ndim > 1 and Dsize < 1024 * (len(meta) - 2 * _FEWEST_BLOCKS)
+        is_small = a_ndim > 1 and Dsize < 1024 * (len(meta) - 2 * FEWEST_BLOCKS)
         if not (is_small and self._pays(meta, Adata, Bdata)):
             return self.own.dot_diag(Adata, Bdata, meta, Dsize, axis, a_ndim)
         return self._run((Adata, Bdata), tables.dot_diag, meta, Dsize, axis)
@@ -177,6 +180,10 @@ class _Batched:
     def svd(self, data: Any, meta: Any, sizes: Any, ad_decomp_reg: float = 1e-12, **_: Any) -> Any:
         if not meta:
             return self.own.svd(data, meta, sizes)
+        if getattr(data, "requires_grad", False):
+            # Ours is relative to a block's scale. It must not exceed YASTN's, which is absolute.
+            norm = float(data.detach().norm())
+            ad_decomp_reg /= norm * norm if norm > 1 else 1
         function = partial(batched_svd_compact, broadening=ad_decomp_reg)
         return self._factors(function, data, meta, (2, 4, 5), sizes)
 
