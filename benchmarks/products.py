@@ -62,12 +62,14 @@ def _race(ours: Call, theirs: Call, effort: timing.Effort) -> tuple[float, float
 
 
 def recorded(kind: str, effort: timing.Effort) -> tuple[float, float]:
-    """Our time for all recorded calls of this kind, and the loops'."""
+    """Our time and the loop's, summed over the recorded calls of this kind. Each races alone."""
     prepare = {"product": products, "copy": copies}[kind]
-    calls = [prepare(table, np.random.default_rng(0)) for table in workloads.recorded_tables(kind)]
-    for ours, theirs in calls:
+    totals = np.zeros(2)
+    for table in workloads.recorded_tables(kind):
+        ours, theirs = prepare(table, np.random.default_rng(0))
         np.testing.assert_allclose(ours(), theirs(), rtol=0, atol=1e-11)
-    return _race(*(lambda i=i: [pair[i]() for pair in calls] for i in (0, 1)), effort)
+        totals += _race(ours, theirs, effort)
+    return totals[0], totals[1]
 
 
 def share_of_peak(smallest: int, largest: int, effort: timing.Effort) -> tuple[float, float]:

@@ -25,6 +25,14 @@ gaussians(shapes) = [randn(rng, ComplexF64, shape) for shape in shapes]
     @test pack(blocks) == pack(blocks; order=:C) == blocks
 end
 
+@testset "plans" begin
+    planned = plan(batched_matmul, ([(3, 2)], [(3, 4), (3, 4)]), Float64; transa=:T,
+        pairs=[1 1 1; 1 2 1])
+    @test (planned.shapes, planned.flops) == ([(2, 4)], 96)
+    @test_throws "product 1" plan(batched_matmul, ([(3, 2)], [(3, 4)]), Float64)
+    @test plan(batched_copy, Moves([2 3], [0], [1 2], [1], [3 1]), Float32).shapes == (7,)
+end
+
 @testset "a contraction equals the dense one, and its pullback is its adjoint" begin
     sizes = Dict(:x => 2, :y => 3)
     tensor(keys...) = [key => randn(rng, ComplexF64, map(q -> sizes[q], key)) for key in keys]

@@ -46,6 +46,13 @@ def least_dtype(scale: Any) -> int:
     return DType.COMPLEX64 if scale.dtype.kind == "c" else 0
 
 
+def _is_plainly_apart(out: Any, layout: Layout, inputs: Sequence[Any]) -> bool:
+    """Whether the core can skip its search for overlaps, which looks at each block."""
+    if type(out) is not np.ndarray or not (out.flags.contiguous and layout.is_back_to_back):
+        return False
+    return not any(np.may_share_memory(out, array) for array in inputs)
+
+
 class Linear(ABC):
     inputs: Sequence[Layout]
     scale: Any
@@ -103,7 +110,8 @@ class Linear(ABC):
             operands.append(library.flat_operand(target, layout))
             try:
                 if library.wraps_core_arrays:  # on the CPU
-                    self.plan(dtype, threads).run(operands, out is not None)
+                    is_safe = out is None or _is_plainly_apart(out, layout, arrays)
+                    self.plan(dtype, threads).run(operands, not is_safe)
                 else:
                     run_tabled(self.call(threads), library, operands, dtype, out is not None)
             finally:

@@ -33,6 +33,10 @@ end
 @generated masked_store!(address::UInt, mask::Mask{N}, x::Lanes{N,T}) where {N,T} = llvm_call(
     masked_code("store", N, T), Nothing, :address => address, :mask => mask, :x => x)
 
+"Have this address brought into L2, if it exists."
+@inline prefetch(at::Ptr{UInt8}) =
+    ccall("llvm.prefetch", llvmcall, Cvoid, (Ptr{UInt8}, Int32, Int32, Int32), at, 0, 2, 1)
+
 "Complex numbers lie in a register as they do in memory. This exchanges the parts of each."
 @inline swap_parts(x::V) where {V<:Lanes} = from_lanes(l -> lane(x, l + (isodd(l) ? 1 : -1)), V)
 

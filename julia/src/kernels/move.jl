@@ -1,7 +1,7 @@
 # In: a strided piece of one flat array. Out: the same entries, at other strides in another.
 #
 # A typical piece has a hundred entries in runs of a few, so the time goes to starting loops. Hence
-# `simplify!` first merges the axes that continue each other, and puts the best loop innermost.
+# `simplify!` first merges the axes that continue each other, and puts the best loops innermost.
 
 "One axis of a move. Strides count entries."
 struct Axis
@@ -13,8 +13,8 @@ end
 "The loops that are written out. Outer axes recurse."
 const INNER_AXES = 3
 
-"A shorter run than this is no cheaper by register than by entry."
-const SHORTEST_RUN = 3
+"An innermost axis of at most this side gets no loop: its entries are moved one after another."
+const SHORT_SIDE = 4
 
 "So many lines of the source are read side by side, in a move that transposes."
 const TILE_LINES = 16
@@ -32,8 +32,8 @@ function simplify!(axes::Span{Axis})
             continues ? Axis(last.side * axis.side, last.source, last.target) : axis
     end
     fill!(slice(axes, count+1:length(axes)), Axis(1, 1, 1))
-    if axes[1].side < SHORTEST_RUN
-        bring_forward!(axes, argmax(i -> axes[i].side, 1:min(max(count, 1), INNER_AXES)), 1)
+    if axes[1].side <= SHORT_SIDE
+        bring_forward!(axes, argmax(i -> axes[i].side, 2:clamp(count, 2, INNER_AXES + 1)), 2)
     elseif axes[1].source != 1 && count > 2
         bring_forward!(axes, argmin(i -> abs(axes[i].source), 2:count), 2)
     end
@@ -84,7 +84,21 @@ end
 
 @inline function move_piece!(f::F, adds::Bool, y::Ptr{T}, x::Ptr{T}, a::Axis, b::Axis, c::Axis,
     has_runs::Bool) where {F,T}
-    if has_runs
+    @inline function move_entry!(to, from)
+        own = f(unsafe_load(from))
+        unsafe_store!(to, adds ? own + unsafe_load(to) : own)
+    end
+    @inline move_short!(to, from, side) = ntuple(Val(SHORT_SIDE)) do i
+        @inline
+        i <= side && move_entry!(to + (i - 1) * a.target, from + (i - 1) * a.source)
+        nothing
+    end
+    if a.side <= SHORT_SIDE
+        @plain for k in 0:c.side-1, j in 0:b.side-1
+            move_short!(y + j * b.target + k * c.target, x + j * b.source + k * c.source, a.side)
+        end
+        return
+    elseif has_runs
         V = register_for(T)
         whole = (a.side * sizeof(T) - 1) ÷ sizeof(V)
         mask = first_lanes(V, a.side * planes(T) - whole * lane_count(V))
@@ -105,9 +119,8 @@ end
     first = 0
     while first < a.side
         @plain for k in 0:c.side-1, j in 0:b.side-1, i in first:min(first + lines, a.side)-1
-            to = y + i * a.target + j * b.target + k * c.target
-            own = f(unsafe_load(x + i * a.source + j * b.source + k * c.source))
-            unsafe_store!(to, adds ? own + unsafe_load(to) : own)
+            move_entry!(y + i * a.target + j * b.target + k * c.target,
+                x + i * a.source + j * b.source + k * c.source)
         end
         first += lines
     end

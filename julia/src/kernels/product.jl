@@ -13,6 +13,8 @@ const DEPTH = 128
 
 const PRODUCT_SCRATCH_BYTES = DEPTH * WIDEST * REGISTER_BYTES
 
+const NOWHERE = Ptr{UInt8}(0)
+
 "C = factor * A * B, or C += that if it `adds`, with either factor conjugated."
 struct ProductForm{T}
     factor::T
@@ -38,12 +40,15 @@ adding(form::ProductForm) = ProductForm(form.factor, form.conjugates_A, form.con
     end
     per_register = REGISTER_BYTES ÷ sizeof(T)
     is_small = A.cols <= DEPTH && C.cols <= WIDEST * per_register
-    is_small && has_rows(T, B) && has_rows(T, C) ? multiply_columns!(C, A, B, form) :
+    is_small && has_rows(T, B) && has_rows(T, C) ? multiply_columns!(C, A, B, form, NOWHERE) :
         multiply_in_pieces!(C, A, B, form, scratch)
 end
 
 function multiply_in_pieces!(C::View, A::View, B::View, form::ProductForm{T}, scratch) where {T}
     per_register = REGISTER_BYTES ÷ sizeof(T)
+    # Strips of columns hide from the processor what comes next. In a flat array that is the block
+    # after B, so the first rows of each strip ask for as much of it.
+    ahead = B.row_stride == B.cols * sizeof(T) ? B.data + B.rows * B.row_stride : NOWHERE
     for start in 1:DEPTH:A.cols
         inner, first = start:min(start + DEPTH - 1, A.cols), 1
         while first <= C.cols
@@ -54,7 +59,8 @@ function multiply_in_pieces!(C::View, A::View, B::View, form::ProductForm{T}, sc
             part = window(B, inner, cols)
             multiply_columns!(window(C, 1:C.rows, cols), window(A, 1:A.rows, inner),
                 has_rows(T, part) ? part : by_rows(T, part, scratch),
-                start == 1 ? form : adding(form))
+                start == 1 ? form : adding(form), ahead)
+            ahead == NOWHERE || (ahead += length(inner) * length(cols) * sizeof(T))
             first += length(cols)
         end
     end
@@ -70,22 +76,27 @@ function by_rows(::Type{T}, X::View, scratch::Ptr{UInt8}) where {T}
 end
 
 "For a C that is at most `WIDEST` registers wide."
-@inline function multiply_columns!(C::View, A::View, B::View, form::ProductForm{T}) where {T}
+@inline function multiply_columns!(C::View, A::View, B::View, form::ProductForm{T},
+    ahead) where {T}
     bytes = C.cols * sizeof(T)
-    bytes <= REGISTER_BYTES && return multiply_columns!(Val(1), C, A, B, form)
-    bytes <= 2REGISTER_BYTES && return multiply_columns!(Val(2), C, A, B, form)
-    return multiply_columns!(Val(WIDEST), C, A, B, form)
+    bytes <= REGISTER_BYTES && return multiply_columns!(Val(1), C, A, B, form, ahead)
+    bytes <= 2REGISTER_BYTES && return multiply_columns!(Val(2), C, A, B, form, ahead)
+    return multiply_columns!(Val(WIDEST), C, A, B, form, ahead)
 end
 
 @noinline function multiply_columns!(::Val{width}, C::View, A::View, B::View,
-    form::ProductForm{T}) where {width,T}
+    form::ProductForm{T}, ahead) where {width,T}
     V, most, first = register_for(T), SUM_ROWS ÷ planes(T), 1
     mask = first_lanes(V, C.cols * planes(T) - (width - 1) * lane_count(V))
     while C.rows - first >= most ÷ 2
-        multiply_rows!(Val(most), Val(width), C, A, B, first, mask, form)
-        first += most
+        multiply_rows!(Val(most), Val(width), C, A, B, first, mask, form, ahead)
+        first, ahead = first + most, NOWHERE
     end
-    first <= C.rows && multiply_rows!(Val(most ÷ 2), Val(width), C, A, B, first, mask, form)
+    if C.rows - first >= most ÷ 4
+        multiply_rows!(Val(most ÷ 2), Val(width), C, A, B, first, mask, form, ahead)
+    elseif most >= 4 && first <= C.rows
+        multiply_rows!(Val(most ÷ 4), Val(width), C, A, B, first, mask, form, ahead)
+    end
     return
 end
 
@@ -101,7 +112,7 @@ end
 
 "Rows `first` and up of C. Those past its end repeat its last, and are not stored."
 @inline function multiply_rows!(::Val{rows}, ::Val{width}, C::View, A::View, B::View, first::Int,
-    mask, form::ProductForm{T}) where {rows,width,T}
+    mask, form::ProductForm{T}, ahead) where {rows,width,T}
     V, R, parts = register_for(T), real(T), planes(T)
     starts = ntuple(Val(rows * parts)) do r
         @inline
@@ -109,6 +120,9 @@ end
     end
     sums = ntuple(Returns(ntuple(Returns(zero(V)), Val(width))), Val(rows * parts))
     @plain for k in 0:A.cols-1
+        if width > 1 && ahead != NOWHERE
+            ntuple(c -> (@inline; prefetch(ahead + (k * width + c - 1) * sizeof(V))), Val(width))
+        end
         sums = let sums = sums, row = load_row(V, Val(width), B.data + k * B.row_stride, mask)
             ntuple(Val(rows * parts)) do r
                 @inline

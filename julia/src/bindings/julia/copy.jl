@@ -73,7 +73,7 @@ function batched_copy(source::AbstractVector, moves::Moves; size=nothing, out=no
     device.platform == CPU && length(source) >= moves.reach[1] || return run(nothing)
     key = (T, size, threads)
     kept = @lock moves.lock get(moves.plans, key, nothing)
-    kept === nothing || kept.planned == C_NULL || return run(kept)
+    kept === nothing || return (delete!(given, :moves); run(kept)) # planned already
     fresh = KeptPlan()
     target = run(fresh)
     @lock moves.lock begin
@@ -81,6 +81,13 @@ function batched_copy(source::AbstractVector, moves::Moves; size=nothing, out=no
         moves.plans[key] = fresh
     end
     return target
+end
+
+function plan(::typeof(batched_copy), moves::Moves, T::Type; device=:cpu, size=moves.reach[2],
+    threads=nothing)
+    given = Dict{Symbol,Any}(pairs((; moves=moves.table, rank=move_rank(moves.table), size, threads)))
+    T = scale_words(moves.scale, length(moves), T)[2]
+    return plan_tabled(_ -> (size,), COPY, "move", [[(moves.reach[1], 1)]], T, device, given)
 end
 
 "`batched_copy!(source, moves, out; keywords...)` is [`batched_copy`](@ref) into `out`."

@@ -39,16 +39,32 @@ function factor_items(A, B, has_pairs::Bool)
     return container, (counts[1], a), (counts[2], b)
 end
 
-function multiplied(A, B, transa::Symbol, transb::Symbol; pairs=nothing, scale=nothing, out=nothing,
-    accumulate=false, threads=nothing)
+function product_options(pairs; keywords...)
     pairs === nothing || pairs isa AbstractMatrix{<:Integer} && size(pairs, 2) == 3 ||
         refuse("pairs must be a matrix of integers, with a row (i, j, k) per product")
+    return Dict{Symbol,Any}(:has_pairs => pairs !== nothing,
+        :pairs => pairs === nothing ? nothing : pairs' .- 1, keywords...)
+end
+
+result_sizes(widths) = Dims{2}[(widths[2k-1], widths[2k]) for k in 1:length(widths)÷2]
+
+function plan(::typeof(batched_matmul), shapes, T::Type; device=:cpu, pairs=nothing, keywords...)
+    sizes = [unwrap_shapes(own isa Packed ? own.shapes : own)[2] for own in shapes]
+    length(sizes) == 2 && (pairs !== nothing || allequal(length.(sizes))) ||
+        refuse("shapes must have the sizes of A's blocks, and as many of B's unless pairs is given")
+    given = product_options(pairs; keywords...)
+    given[:scale], T = scale_words(pop!(given, :scale, nothing),
+        pairs === nothing ? length(sizes[1]) : size(pairs, 1), T)
+    return plan_tabled(result_sizes, MATMUL, "product", sizes, T, device, given)
+end
+
+function multiplied(A, B, transa::Symbol, transb::Symbol; pairs=nothing, scale=nothing, out=nothing,
+    accumulate=false, threads=nothing)
     container, (count, a), (others, b) = factor_items(A, B, pairs !== nothing)
     (S, device, _), (R, other, _) = prepare(container, a, 2), prepare(container, b, 2)
     isempty(a) || isempty(b) || device == other || refuse("A and B are on different devices")
     scale, T = scale_words(scale, pairs === nothing ? count : size(pairs, 1), promote_type(S, R))
-    given = Dict{Symbol,Any}(:has_pairs => pairs !== nothing, Base.pairs((; transa, transb, scale,
-        accumulate, threads, pairs=pairs === nothing ? nothing : pairs' .- 1))...)
+    given = product_options(pairs; transa, transb, scale, accumulate, threads)
     targets = out === nothing ? nothing : out isa Packed || container isa Stacked ? [out] :
         per_block(container, pairs === nothing ? count : length(out), out, "out")
     check_out(targets, accumulate, T, device)
@@ -62,8 +78,7 @@ function multiplied(A, B, transa::Symbol, transb::Symbol; pairs=nothing, scale=n
     inputs = using_device(() -> collect(zip((count, others), all_readable.(T, (a, b)))), device, a)
     _, items = run_tabled(MATMUL, "product", inputs, out === nothing ? nothing :
         (given[:outputs], targets), T, device, given) do widths
-        sizes = Dims{2}[(widths[2k-1], widths[2k]) for k in 1:length(widths)÷2]
-        like = isempty(a) ? T[] : a[1]
+        sizes, like = result_sizes(widths), isempty(a) ? T[] : a[1]
         container isa Flat && return length(sizes), [new_packed(like, T, sizes, container.order)]
         container isa Stacked || return length(sizes), new_arrays(like, T, Val(2), sizes)
         m, n = size(A, transa === :N ? 1 : 2), size(B, transb === :N ? 2 : 1)

@@ -51,7 +51,9 @@ end
 
 "The strides, in entries, of a block of this `size`."
 dense_strides(size::Dims{N}, order::Symbol) where {N} =
-    ntuple(axis -> prod(size[order === :F ? (1:axis-1) : (axis+1:N)]), N)
+    ntuple(Val(N)) do axis
+        prod(ntuple(i -> (order === :F ? i < axis : i > axis) ? size[i] : 1, Val(N)))
+    end
 
 device_of(A::Packed) = device_of(A.data)
 on_device_of(f, A::Packed) = on_device_of(f, A.data)

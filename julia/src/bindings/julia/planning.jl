@@ -16,16 +16,22 @@ end
 
 The [`Plan`](@ref) for calling `f`, one of the `batched_` functions, with these `keywords` on blocks
 of element type `T`. `shapes` is a container of `(m, n)`, or the size of a stack. `device` is
-`:cpu`, or any array that lies on the GPU in question. Nothing is factored.
+`:cpu`, or any array that lies on the GPU in question. Nothing is factored. For `batched_matmul`,
+`shapes` is a pair of vectors of sizes or of `Packed`, and for `batched_copy` the `Moves`.
 """
 function plan(f, shapes, T::Type; device=:cpu, keywords...)
     operation = get(() -> refuse("$f is not one of the batched_ functions"), FUNCTIONS, f)
+    return on_planned_device(T, device) do T, device
+        plan_call(operation, shapes, T, device, Dict{Symbol,Any}(keywords))
+    end
+end
+
+"Call `f` with the working type, and with the `Device` that a user's `device` means."
+function on_planned_device(f, T::Type, device)
     working_type(T) === nothing && refuse("blocks cannot have element type $T")
     device isa AbstractArray || choice(:device, device, (:cpu,))
     like = device isa AbstractArray ? device : Float64[]
-    return on_device_of(like) do
-        plan_call(operation, shapes, working_type(T), device_of(like), Dict{Symbol,Any}(keywords))
-    end
+    return on_device_of(() -> f(working_type(T), device_of(like)), like)
 end
 
 function plan_call(@nospecialize(operation), shapes, T::Type, device::Device, given::Dict)

@@ -58,3 +58,19 @@ function check_out(items::Union{Vector,Nothing}, accumulate, T::Type, device::De
                 "is $(summary(A))")
     end
 end
+
+"The [`Plan`](@ref) for inputs with blocks of these `sizes`. `shapes(widths)` gives its shapes."
+function plan_tabled(shapes, operation::Operation, noun::String, sizes, T::Type, device, given::Dict)
+    description, count = operation.description, length(sizes[1])
+    return on_planned_device(T, device) do T, device
+        keywords = Keywords(description, Listed(), count, given)
+        with_job(description, Rows(noun), count, T, device, keywords, length(sizes[end])) do job
+            for (operand, own) in zip(job.inputs, sizes)
+                map!(size -> View(C_NULL, size..., 0, 0), views(operand), own)
+            end
+            (; workspace_bytes, flops, rows, widths) =
+                summarize_job(operation, job, plan_job(operation, job))
+            Plan(shapes(widths), workspace_bytes, flops, collect(rows))
+        end
+    end
+end

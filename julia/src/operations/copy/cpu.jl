@@ -8,7 +8,9 @@ const COSTS = (20.0, 0.08)
 
 function plan_on_cpu(::Copying, job::Job)
     plan, element = Moves(job), element_bytes(job.settings.dtype)
-    schedule = schedule_runs(MOVES_KERNEL, job, length(plan.moves), MOST_AXES * sizeof(Axis)) do i
+    count = length(plan.moves)
+    order = map!(identity, allocate(job.allocations, Int, count), 1:count)
+    schedule = schedule_runs(MOVES_KERNEL, job, order, MOST_AXES * sizeof(Axis)) do i
         move = plan.moves[i]
         plan.is_disjoint || return (0.0, 1)
         axes = axes_of(plan, move)
@@ -49,7 +51,20 @@ function run_on_cpu(::Copying, caller::Caller, job::Job, planned::Ptr)
     sweep!(task, caller, schedule, dtype, new_scratch(schedule, job.allocations))
 end
 
+"A larger source is not in L2, and a larger piece would not stay there."
+const NEAR_BYTES, MOST_AHEAD_BYTES = 2^21, 2^17
+
+"Most pieces have no gaps, but are read in an order that the processor cannot foresee."
+function ask_for(::Type{T}, (; source, target)::Moving, move::Move) where {T}
+    move.entries * sizeof(T) <= MOST_AHEAD_BYTES || return
+    for at in 0:ALIGNMENT:move.entries*sizeof(T)
+        prefetch(source.data + move.source * sizeof(T) + at)
+        prefetch(target.data + move.target * sizeof(T) + at)
+    end
+end
+
 function run_group!(task::Moving, ::Type{T}, group::Group, _, scratch) where {T}
+    is_far = task.source.rows * sizeof(T) > NEAR_BYTES
     for member in group.members
         move = task.plan.moves[member]
         axes, from, to = axes_of(task.plan, move), move.source, move.target
@@ -59,6 +74,7 @@ function run_group!(task::Moving, ::Type{T}, group::Group, _, scratch) where {T}
             axes[cut] = Axis(length(part), source, target)
             from, to = from + (first(part) - 1) * source, to + (first(part) - 1) * target
         end
+        is_far && member < length(task.plan.moves) && ask_for(T, task, task.plan.moves[member+1])
         weight = Weight(scale_of(T, task.scales, move.row), task.conjugates && T <: Complex)
         move!(task.target, task.source, axes, from, to, weight, task.adds)
     end

@@ -4,7 +4,7 @@ module Matmul
 using ...Jobs: Caller, Description, Job, Operation, Option, PlanRow, Span, Summary, View, BAD_ROW,
     INTEGERS, MOST_ENTRIES, OUT_OF_MEMORY, aligned, allocate, as_name, bytecount, check_scales,
     chosen, fail, is_complex, keep, numbers, option, provide_outputs!, require, scale_of, slice,
-    views
+    stable_sort!, views
 import ...Jobs: plan_on_cpu, run_on_cpu, run_on_gpu, summarize_on_cpu, summarize_on_gpu
 using ...Kernels: ProductForm, PRODUCT_SCRATCH_BYTES, fill_view!, multiply!, multiply_by_blas!,
     window

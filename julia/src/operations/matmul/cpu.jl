@@ -12,9 +12,28 @@ const PART_SIDE = 192
 "Nanoseconds for starting a product, for an entry of its result, and for a real multiplication."
 const COSTS = (25.0, 0.3, 0.05)
 
+"""
+The outputs in the order of work. If one side's factors outweigh all else, it is the order in which
+those lie in memory, so that each is read from there only once.
+"""
+function output_order(job::Job, sums::Sums, inputs::Inputs)
+    order, spare = ntuple(_ -> allocate(job.allocations, Int, output_count(sums)), Val(2))
+    map!(identity, order, 1:output_count(sums))
+    entries(X::View) = Float64(X.rows) * X.cols
+    left, right = ntuple(Val(2)) do side
+        sum(term -> entries(factors(inputs, term)[side]), sums.terms; init=0.0)
+    end
+    results = sum(k -> Float64(sums.shapes[2k-1]) * sums.shapes[2k], order; init=0.0)
+    max(left, right) > 4 * (min(left, right) + results) || return order
+    place(k) = isempty(terms_of(sums, k)) ? UInt(0) :
+        UInt(factors(inputs, terms_of(sums, k)[1])[left > right ? 1 : 2].data)
+    return stable_sort!(order, spare, (a, b) -> place(a) < place(b))
+end
+
 function plan_on_cpu(::Products, job::Job)
     sums, inputs, weight = Sums(job), Inputs(job), is_complex(job.settings.dtype) ? 4 : 1
-    schedule = schedule_runs(PRODUCTS_KERNEL, job, output_count(sums), PRODUCT_SCRATCH_BYTES) do k
+    order = output_order(job, sums, inputs)
+    schedule = schedule_runs(PRODUCTS_KERNEL, job, order, PRODUCT_SCRATCH_BYTES) do k
         m, n = sums.shapes[2k-1], sums.shapes[2k]
         cost = sum(terms_of(sums, k); init=0.0) do term
             COSTS[1] + COSTS[2] * m * n + COSTS[3] * weight * volume(factors(inputs, term))

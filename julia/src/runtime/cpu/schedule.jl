@@ -65,17 +65,19 @@ end
 const RUN_NANOSECONDS, PART_NANOSECONDS = 20_000, 200_000
 
 """
-A schedule for `count` items of very unequal cost. `measure(item)` gives that, and the most parts
-that it can be cut into. A group is a run of items, or part number `rows` of `cols` of a single one.
+A schedule for `items` of very unequal cost. `measure(item)` gives that, and the most parts that it
+can be cut into. A group is a run of items, or part number `rows` of `cols` of a single one.
 """
-function schedule_runs(measure::F, kernel::Kernel, job::Job, count::Int, scratch::Int) where {F}
-    items, parts_of = ntuple(_ -> allocate(job.allocations, Int, count), Val(2))
+function schedule_runs(measure::F, kernel::Kernel, job::Job, items::Span{Int},
+    scratch::Int) where {F}
+    count = length(items)
+    parts_of = allocate(job.allocations, Int, count)
     measures = allocate(job.allocations, Float64, count)
     room = 1
     for item in 1:count
-        measures[item], most = measure(item)
+        measures[item], most = measure(items[item])
         parts = clamp(measures[item] / PART_NANOSECONDS, 1, clamp(most, 1, MOST_PARTS))
-        items[item], parts_of[item] = item, unsafe_trunc(Int, parts)
+        parts_of[item] = unsafe_trunc(Int, parts)
         room += measures[item] < PART_NANOSECONDS ? 0 : parts_of[item] + 1
     end
     room += unsafe_trunc(Int, min(sum(measures) / RUN_NANOSECONDS, count))
