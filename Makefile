@@ -15,8 +15,10 @@ WITH_JULIA = JULIA=$$($(PYTHON) -m batched_linalg setup) && export JULIA &&
 demo: .venv/installed
 	$(PYTHON) -m benchmarks.demo
 
+# What needs no core runs while that compiles, and then the longest first.
 test: .venv/installed-dev
-	$(MAKE) --jobs=2 --output-sync=target lint test-python test-gpu-sim-python test-julia test-gpu-sim
+	$(MAKE) --jobs=2 --output-sync=target core lint simulator test-python test-julia \
+		test-gpu-sim-julia test-gpu-sim-python
 
 lint: .venv/installed-dev
 	$(PYTHON) -m ruff check

@@ -20,7 +20,7 @@ from batched_linalg import batched_svd_vals, interop
 
 from benchmarks import markdown, simulations, timing
 
-ROUNDS, REPEATS = 3, 3
+ROUNDS, REPEATS = 2, 3
 
 # The adapter, and the run with its arguments.
 CASES: dict[str, tuple[Any, ...]] = {
