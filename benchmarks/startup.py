@@ -29,7 +29,10 @@ def first_uses() -> tuple[float, float]:
     julia = _runtime.current_session().library
     julia.jl_cumulative_compile_timing_enable()
     julia.jl_cumulative_compile_time_ns.restype = ctypes.c_uint64
-    functions = [getattr(bl, name) for name in bl.__all__ if name.startswith("batched_")]
+    names = {name for name in bl.__all__ if name.startswith("batched_")}
+    tabled = {"batched_matmul", "batched_copy", "batched_tensordot"}
+    functions = [getattr(bl, name) for name in sorted(names - tabled)]
+    functions += [lambda blocks: bl.batched_matmul(blocks, blocks)]
     slowest = 0.0
     for dtype in "fdFD":
         blocks = [np.ones((side, side), dtype) for side in (4,) * 16 + (60,)]

@@ -3,12 +3,11 @@
 Labels are integers here, a row per block. Building the tables loops over no block in Python.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._layout import Integers, Layout, dense_strides
+from ._layout import Integers, Layout, dense_strides, row_products
 from ._linear import Copying, Products, move_table
 
 
@@ -22,9 +21,9 @@ class Blocks(NamedTuple):
 
 def row_keys(rows: Integers) -> Integers:
     """A number for each row, which orders them like `numpy.lexsort` of their columns."""
-    radices = (rows.max(0, initial=0) + 1).tolist()
-    if math.prod(radices) < 2**62:
-        return rows @ np.cumprod([1, *radices], dtype=np.int64)[:-1]
+    radix, width = int(rows.max(initial=0)) + 1, rows.shape[1]
+    if radix**width < 2**62:
+        return rows @ radix ** np.arange(width, dtype=np.int64)
     return np.unique(rows[:, ::-1], axis=0, return_inverse=True)[1].reshape(-1)
 
 
@@ -63,7 +62,9 @@ class Matching:
         results = _ranks(row_keys(free_b))[j] * len(of_a) + _ranks(row_keys(free_a))[i]
         _, leaders, k = np.unique(results, return_index=True, return_inverse=True)
         self.leaders = i[leaders], j[leaders]  # a pair for each block of the result
-        self.labels = np.concatenate([free_a[i[leaders]], free_b[j[leaders]]], axis=1)
+        self.labels = np.concatenate(
+            [free_a.take(i[leaders], 0), free_b.take(j[leaders], 0)], axis=1
+        )
         # `pairs` counts only the blocks that meet another.
         used = last > first, np.bincount(j, minlength=len(of_b)) > 0
         self.used = used[0].nonzero()[0], used[1].nonzero()[0]
@@ -71,18 +72,23 @@ class Matching:
         self.nbytes = 2048 + self.pairs.nbytes + 2 * self.labels.nbytes + 64 * len(keys)
 
 
+def _matrices(rows: Integers, columns: Integers, offsets: Integers | None = None) -> Layout:
+    return Layout(np.array([rows, columns]).T, offsets, sizes=rows * columns)
+
+
 def _as_matrices(own: Blocks, used: Integers, is_left: bool) -> tuple[Copying | None, Layout, int]:
     """Any copy that it takes to make matrices of the `used` blocks; those; and their form."""
     rows, columns = (own.free, own.inner) if is_left else (own.inner, own.free)
-    order, offsets = rows + columns, own.layout.offsets[used]
-    shapes, sides = own.layout.shapes[used][:, order], np.empty((len(used), 2), np.int64)
-    sides[:, 0], sides[:, 1] = shapes[:, : len(rows)].prod(1), shapes[:, len(rows) :].prod(1)
+    order, shapes, offsets = rows + columns, own.layout.shapes, own.layout.offsets
+    if len(used) < len(shapes):
+        shapes, offsets = shapes.take(used, axis=0), offsets[used]
+    sides = row_products(shapes, rows), row_products(shapes, columns)
     if order == sorted(order):
-        return None, Layout(sides, offsets), 0
+        return None, _matrices(*sides, offsets), 0
     # The kernel reads a transposed left factor in place, but would copy a right one for each use.
     if is_left and columns + rows == sorted(order):
-        return None, Layout(sides[:, ::-1], offsets), 1
-    matrices, strides = Layout(sides), own.layout.strides[used][:, order]
+        return None, _matrices(*sides[::-1], offsets), 1
+    matrices, strides, shapes = _matrices(*sides), dense_strides(shapes)[:, order], shapes[:, order]
     table = move_table(shapes, offsets, strides, matrices.offsets, dense_strides(shapes))
     return Copying(table, own.layout.reach, matrices.reach), matrices, 0
 
@@ -93,14 +99,18 @@ class Contraction:
         lead = a.inner if a.layout.reach >= b.layout.reach else b.inner
         order = sorted(range(len(lead)), key=lead.__getitem__)
         a, b = (own._replace(inner=[own.inner[i] for i in order]) for own in (a, b))
-        self.matching, self.tensors, (left, right) = matching, (a, b), matching.leaders
-        shapes = a.layout.shapes[:, a.free][left], b.layout.shapes[:, b.free][right]
-        self.layout = Layout(np.concatenate(shapes, axis=1))
-        output = Layout(np.column_stack([own.prod(1) for own in shapes]))
+        self.matching, self.tensors = matching, (a, b)
+        shapes, sides = [], []
+        for own, leaders in zip((a, b), matching.leaders, strict=True):
+            shapes.append(own.layout.shapes.take(own.free, axis=1).take(leaders, axis=0))
+            sides.append(row_products(own.layout.shapes, own.free)[leaders])
+        output = _matrices(*sides)
+        self.layout = Layout(np.concatenate(shapes, axis=1), output.offsets, sizes=output.sizes)
         steps = map(_as_matrices, (a, b), matching.used, (True, False))
         self._copies, matrices, forms = zip(*steps, strict=True)
         self._products = Products(matrices, matching.pairs, output, forms)
-        self.nbytes = 2 * self._products.nbytes + sum(own.nbytes for own in self._copies if own)
+        parts: tuple[Any, ...] = (self._products, self.layout, *filter(None, self._copies))
+        self.nbytes = sum(part.nbytes for part in parts)
 
     def first_misfit(self) -> tuple[int, int] | None:
         """A pair of blocks whose sides contradict each other's, or those of their sum."""

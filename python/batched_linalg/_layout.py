@@ -1,6 +1,7 @@
 """Where the blocks of a `Packed` lie in its flat array."""
 
 import functools
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -39,24 +40,40 @@ def dense_strides(shapes: Integers, order: str = "C") -> Integers:
     return strides
 
 
+def row_products(table: Any, columns: Iterable[int]) -> Any:
+    """NumPy's own reduction along so short an axis takes several times as long."""
+    products = np.ones(len(table), table.dtype)
+    for column in columns:
+        products *= table[:, column]
+    return products
+
+
+def _checked_sizes(shapes: Integers, offsets: Integers | None) -> Any:
+    sizes = shapes.prod(1, dtype=float)
+    starts = sizes.cumsum() - sizes if offsets is None else offsets
+    ends = starts + sizes
+    if ends.max(initial=0) < _MOST_ENTRIES and starts.min(initial=0) == shapes.min(initial=0) == 0:
+        return sizes.astype(np.int64)
+    block = ((ends >= _MOST_ENTRIES) | (starts < 0) | (shapes < 0).any(1)).argmax()
+    raise ValueError(
+        f"block {block}, of shape {tuple(shapes[block].tolist())} at offset "
+        f"{int(starts[block])}, lies in no array; check shapes and offsets"
+    )
+
+
 class Layout:
     """It never changes, so it keeps all that is worked out from it."""
 
-    def __init__(self, shapes: Integers, offsets: Integers | None = None, order: str = "C") -> None:
-        sizes = shapes.prod(1, dtype=float)
-        starts = sizes.cumsum() - sizes if offsets is None else offsets
-        ends = starts + sizes
-        reach = ends.max(initial=0)
-        if not (reach < _MOST_ENTRIES and starts.min(initial=0) == shapes.min(initial=0) == 0):
-            block = ((ends >= _MOST_ENTRIES) | (starts < 0) | (shapes < 0).any(1)).argmax()
-            raise ValueError(
-                f"block {block}, of shape {tuple(shapes[block].tolist())} at offset "
-                f"{int(starts[block])}, lies in no array; check shapes and offsets"
-            )
+    def __init__(
+        self, shapes: Integers, offsets: Integers | None = None, order: str = "C", sizes: Any = None
+    ) -> None:
+        """`sizes`, the entries of each block, vouches for shapes that come from other layouts."""
         self.shapes, self.order = shapes, order
-        self.offsets, self.sizes = starts.astype(np.int64, copy=False), sizes.astype(np.int64)
+        self.sizes: Integers = _checked_sizes(shapes, offsets) if sizes is None else sizes
+        ends = self.sizes.cumsum() if offsets is None else offsets + self.sizes
+        self.offsets: Integers = ends - self.sizes if offsets is None else offsets
         self.shapes.flags.writeable = self.offsets.flags.writeable = False
-        self.reach = int(reach)  # the least length of an array that holds it
+        self.reach = int(ends.max(initial=0))  # the least length of an array that holds it
         self.derived: dict[Any, Any] = {}
         self._records: dict[int, bytes] = {}
 
@@ -100,10 +117,14 @@ class Layout:
     def records(self, step: int) -> bytes:
         """The core's table of these vectors or matrices, for entries `step` bytes apart."""
         if step not in self._records:
-            table, ndim = np.zeros((len(self), 5), np.int64), self.shapes.shape[1]
-            table[:, 0], table[:, 2] = self.offsets * step, 1
-            table[:, 1 : 1 + ndim] = self.shapes
-            table[:, 3 : 3 + ndim] = dense_strides(self.shapes, self.order) * step
+            # Offset, rows, columns, and their strides. Filling by columns is the fastest way.
+            table = np.empty((len(self), 5), np.int64)
+            rows, cols = (*self.shapes.T, 1)[:2]
+            table[:, 0], table[:, 1], table[:, 2] = self.offsets * step, rows, cols
+            table[:, 3] = cols * step if self.order == "C" else step
+            table[:, 4] = (
+                0 if self.shapes.shape[1] == 1 else step if self.order == "C" else rows * step
+            )
             self._records[step] = table.tobytes()
         return self._records[step]
 

@@ -125,7 +125,7 @@ def move_table(
 ) -> Integers:
     """The core's table, from the arguments of `Moves`."""
     if len(shapes) > 256:  # With more symmetry, many axes have a side of 1 throughout.
-        axes = (shapes != 1).any(0)
+        axes = [axis for axis, sides in enumerate(shapes.T) if (sides != 1).any()]
         shapes, source_strides, target_strides = (
             own[:, axes] for own in (shapes, source_strides, target_strides)
         )

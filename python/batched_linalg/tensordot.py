@@ -49,12 +49,9 @@ def _contract(A: Any, B: Any, axes: Any, threads: int) -> dict[tuple[Any, ...], 
     inner, (library, lists, dtype) = _contracted_axes(axes, ranks), prepare_all(groups, ranks)
     shapes = [tuple(map(_SHAPE, arrays)) for arrays in lists]
     if (planned := TABLES.get(key := ("tensordot", keys, *shapes, inner))) is None:
-        planned = _plan(keys, shapes, inner)
-        size = (
-            planned[0].nbytes
-            + planned[0].matching.nbytes
-            + _KEY_BYTES * (len(A) + len(B) + len(planned[1]))
-        )
+        contraction, labels = planned = _plan(keys, shapes, inner)
+        size = 2 * contraction.nbytes + contraction.matching.nbytes  # with the gradients' plans
+        size += _KEY_BYTES * (len(A) + len(B) + len(labels))
         TABLES.put(key, planned, size)
     contraction, labels = planned
     flats = [

@@ -87,12 +87,26 @@ def test_copies_share_blocks_as_tenpys_do(pair):
     with adapter.enabled():
         c = contracted(*pair).itranspose()
         before = c.copy().to_ndarray()
-        shallow, deep = c.copy(deep=False), c.copy()
+        shallow, deep, turned = c.copy(deep=False), c.copy(), c.copy(deep=False).itranspose()
         c *= 2
         shallow._data[0][...] *= 1  # no longer flat, but the same memory
         c *= 2
     assert_array_equal(shallow.to_ndarray(), 4 * before)
     assert_array_equal(deep.to_ndarray(), before)
+    assert_array_equal(turned.to_ndarray(), before.T)
+
+
+def test_blocks_that_do_not_meet_give_zero(pair):
+    a, b = pair
+    sectors = np.arange(a.shape[3]) < a.legs[3].slices[1]
+    a, b = (
+        a.scale_axis(1.0 * sectors, "s").ipurge_zeros(),
+        b.scale_axis(1.0 - sectors, "s").ipurge_zeros(),
+    )
+    with adapter.enabled():
+        c = contracted(a, b).itranspose()
+        assert (c.stored_blocks, npc.norm(c + c)) == (0, 0)
+    c.test_sanity()
 
 
 @pytest.mark.parametrize("store", [lambda c: pickle.loads(pickle.dumps(c)), copy.deepcopy])

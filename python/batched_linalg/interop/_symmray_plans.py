@@ -151,7 +151,8 @@ def contracting(a: Any, b: Any, how: Any) -> Plan:
         return declined
     indices = [*(a.indices[axis] for axis in left), *(b.indices[axis] for axis in right)]
     indices = charges.narrowed(indices, matching.labels)
-    return charges.plan(contraction, inputs, matching.labels, contraction.layout, indices)
+    plan = charges.plan(contraction, inputs, matching.labels, contraction.layout, indices)
+    return plan._replace(nbytes=plan.nbytes + matching.nbytes + sum(own.nbytes for own in inputs))
 
 
 def aligning(a: Any, b: Any, axes: Any) -> Alignment:

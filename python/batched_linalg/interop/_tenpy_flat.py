@@ -23,10 +23,11 @@ class Flat(NamedTuple):
     data: Any
     layout: Layout
     order: list[int]  # for each of the array's axes, the one of the layout
+    is_shared: bool = False  # with a shallow copy
 
     def in_order(self, blocks: Any = None) -> "Flat":
         """With the axes as the array has them, and its `blocks` in this order, if given."""
-        data, old, order = self
+        data, old, order, _ = self
         plain = sorted(order)
         if order == plain and blocks is None:
             return self
@@ -157,10 +158,10 @@ class FlatArray(Array):  # type: ignore[misc]
     def copy(self, deep: bool = True) -> Any:
         flat = flat_of(self)
         if deep:
-            flat = flat._replace(data=flat.data.copy())
+            flat = Flat(flat.data.copy(), flat.layout, flat.order)
             return like(self, flat, _qdata=self._qdata.copy(), qtotal=self.qtotal.copy())
         # A shallow copy shares the blocks, which a pending transposition would copy.
-        self._flat = flat.in_order()
+        self._flat = flat.in_order()._replace(is_shared=True)
         return like(self, self._flat)
 
     def itranspose(self, axes: Any = None) -> Any:
@@ -170,7 +171,9 @@ class FlatArray(Array):  # type: ignore[misc]
             return self._plain().itranspose(axes)  # for TeNPy's error
         if order != plain:
             flat = flat_of(self)
-            self._flat = flat._replace(order=[flat.order[axis] for axis in order])
+            turned = Flat(flat.data, flat.layout, [flat.order[axis] for axis in order])
+            # TeNPy's transposition copies, after which a shallow copy no longer shares blocks.
+            self._flat = turned.in_order() if flat.is_shared else turned
             self.legs = [self.legs[axis] for axis in order]
             self._labels = [self._labels[axis] for axis in order]
             self._qdata, self._qdata_sorted = self._qdata.take(order, axis=1), False

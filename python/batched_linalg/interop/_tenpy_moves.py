@@ -19,7 +19,8 @@ from ._tenpy_flat import Flat, Reshape, block_shapes, flat_of, like, make_flat
 
 
 def transposed(array: Any, order: list[int]) -> Any:
-    return like(array, flat_of(array)).itranspose(order)
+    """For reading only, since it may share the array's memory."""
+    return like(array, flat_of(array)._replace(is_shared=False)).itranspose(order)
 
 
 def contract(a: Any, b: Any, count: int, threads: int) -> Any:
@@ -37,7 +38,7 @@ def contract(a: Any, b: Any, count: int, threads: int) -> Any:
             Blocks(left.layout, left.order[:cut], left.order[cut:]),
             Blocks(right.layout, right.order[count:], right.order[:count]),
         )
-        TABLES.put(key, contraction, contraction.nbytes + matching.nbytes)
+        TABLES.put(key, contraction, contraction.nbytes + matching.pairs.nbytes)
     legs = a.legs[:cut] + b.legs[count:]
     data = contraction(left.data, right.data, threads)
     return like(
@@ -123,4 +124,4 @@ def scale(array: Any, factors: Any, axis: int, threads: int) -> None:
 
     copy = TABLES.made(("scale", layout, stored, starts.tobytes(), len(factors)), plan)
     data = flat.data * copy(factors, threads=threads)
-    make_flat(array, flat._replace(data=data)).dtype = data.dtype
+    make_flat(array, Flat(data, layout, flat.order)).dtype = data.dtype
