@@ -99,11 +99,10 @@ in its null space, and costs two passes over `X`. `y` is scratch for a column.
 """
 function stays_orthonormal(y::Span{T}, X::Tile{T}) where {T}
     X.cols <= UNDIVIDED_SIDE && return true
-    R = real(T)
     fill!(slice(y, 1:X.rows), zero(T))
-    foreach(j -> add_multiple!(y, column(X, j), R(irregular(j))), 1:X.cols)
-    defect = sum(j -> Float64(abs2(inner(column(X, j), y) - R(irregular(j)))), 1:X.cols)
-    return sqrt(defect) <= ORTHOGONALITY_LIMIT * X.rows * eps(R)
+    foreach(j -> add_multiple!(y, column(X, j), real(T)(irregular(j))), 1:X.cols)
+    defect = sum(j -> Float64(abs2(inner(column(X, j), y) - real(T)(irregular(j)))), 1:X.cols)
+    return sqrt(defect) <= ORTHOGONALITY_LIMIT * X.rows * eps(real(T))
 end
 
 stays_orthonormal(y::Span, U::Tile, W::Tile) = stays_orthonormal(y, U) && stays_orthonormal(y, W)

@@ -34,8 +34,17 @@ end
     masked_code("store", N, T), Nothing, :address => address, :mask => mask, :x => x)
 
 "Have this address brought into L2, if it exists."
-@inline prefetch(at::Ptr{UInt8}) =
-    ccall("llvm.prefetch", llvmcall, Cvoid, (Ptr{UInt8}, Int32, Int32, Int32), at, 0, 2, 1)
+@generated function prefetch(at::Ptr)
+    pointer, name = VERSION >= v"1.12" ? ("ptr", "llvm.prefetch.p0") : ("i8*", "llvm.prefetch.p0i8")
+    code = """
+        declare void @$name($pointer, i32, i32, i32)
+        define void @entry(i64 %0) alwaysinline {
+            %p = inttoptr i64 %0 to $pointer
+            call void @$name($pointer %p, i32 0, i32 2, i32 1)
+            ret void
+        }"""
+    return llvm_call((code, "entry"), Nothing, :(UInt(at)) => UInt)
+end
 
 "Complex numbers lie in a register as they do in memory. This exchanges the parts of each."
 @inline swap_parts(x::V) where {V<:Lanes} = from_lanes(l -> lane(x, l + (isodd(l) ? 1 : -1)), V)

@@ -89,13 +89,13 @@ end
     V, most, first = register_for(T), SUM_ROWS ÷ planes(T), 1
     mask = first_lanes(V, C.cols * planes(T) - (width - 1) * lane_count(V))
     while C.rows - first >= most ÷ 2
-        multiply_rows!(Val(most), Val(width), C, A, B, first, mask, form, ahead)
+        multiply_rows!(V, Val(most), Val(width), C, A, B, first, mask, form, ahead)
         first, ahead = first + most, NOWHERE
     end
     if C.rows - first >= most ÷ 4
-        multiply_rows!(Val(most ÷ 2), Val(width), C, A, B, first, mask, form, ahead)
+        multiply_rows!(V, Val(most ÷ 2), Val(width), C, A, B, first, mask, form, ahead)
     elseif most >= 4 && first <= C.rows
-        multiply_rows!(Val(most ÷ 4), Val(width), C, A, B, first, mask, form, ahead)
+        multiply_rows!(V, Val(most ÷ 4), Val(width), C, A, B, first, mask, form, ahead)
     end
     return
 end
@@ -110,13 +110,17 @@ end
 @inline add_multiples(sums::Tuple, x::V, row::Tuple) where {V} =
     map((sum, y) -> (@inline; muladd(x, y, sum)), sums, row)
 
-"Rows `first` and up of C. Those past its end repeat its last, and are not stored."
-@inline function multiply_rows!(::Val{rows}, ::Val{width}, C::View, A::View, B::View, first::Int,
-    mask, form::ProductForm{T}, ahead) where {rows,width,T}
-    V, R, parts = register_for(T), real(T), planes(T)
+"""
+Rows `first` and up of C. Those past its end repeat its last, and are not stored. The closures use
+types only as parameters, since Julia 1.10 forgets what a captured variable's type is.
+"""
+@inline function multiply_rows!(::Type{V}, ::Val{rows}, ::Val{width}, C::View, A::View, B::View,
+    first::Int, mask, form::ProductForm{T}, ahead) where {V,rows,width,T}
+    parts = planes(T)
     starts = ntuple(Val(rows * parts)) do r
         @inline
-        address(R, A, min(first + (r - 1) ÷ parts, A.rows)) + (r - 1) % parts * sizeof(R)
+        address(real(T), A, min(first + (r - 1) ÷ parts, A.rows)) +
+            (r - 1) % parts * sizeof(real(T))
     end
     sums = ntuple(Returns(ntuple(Returns(zero(V)), Val(width))), Val(rows * parts))
     @plain for k in 0:A.cols-1
