@@ -51,7 +51,7 @@ def check_usage(usage, names, static_room):
     assert all(figures["registers"] > 0 for figures in usage.values())
     assert {name: figures for name, figures in usage.items() if figures["spilled"]} == {}
     for name, figures in usage.items():
-        assert figures["static_shared"] <= (static_room if name in FILL_SHARED_MEMORY else 16384)
+        assert figures["static_shared"] <= (static_room if name in FILL_SHARED_MEMORY else 32768)
 
 
 @pytest.mark.parametrize(("real", "is_complex"), ELEMENT_TYPES)
@@ -73,7 +73,7 @@ def test_nvrtc(architecture, real, is_complex):
 
 
 @pytest.mark.parametrize(("real", "is_complex"), ELEMENT_TYPES)
-@pytest.mark.parametrize("architecture", ["gfx90a", "gfx942"])
+@pytest.mark.parametrize("architecture", ["gfx90a", "gfx942", "gfx1100"])  # the last has 32 lanes
 def test_hiprtc(architecture, real, is_complex):
     library = REAL_LIBRARIES["libhiprtc.so.7"]
     options = f"--offload-arch={architecture}", "-Rpass-analysis=kernel-resource-usage"

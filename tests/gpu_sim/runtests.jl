@@ -3,6 +3,7 @@
 using Test
 
 push!(LOAD_PATH, joinpath(@__DIR__, "stand_ins", "julia"))
+ENV["BATCHED_LINALG_KERNEL_CACHE"] = ""
 using BatchedLinalg
 import AMDGPU, CUDA
 import SimulatedArrays as Sim

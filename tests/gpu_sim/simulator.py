@@ -2,9 +2,13 @@
 
 import collections
 import ctypes
+import os
 from ctypes import c_bool, c_char_p, c_double, c_int, c_int64, c_size_t, c_void_p
 
 from gpu_sim.build import CORE, LIBRARIES, build
+
+# Tests count compilations, and edit the source on its way into the compiler.
+os.environ["BATCHED_LINALG_KERNEL_CACHE"] = ""
 
 VENDORS = ("cuda", "rocm")
 SONAMES = {

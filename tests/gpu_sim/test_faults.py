@@ -4,6 +4,7 @@ import batched_linalg as bl
 import numpy as np
 import pytest
 from support.family import blocks_for, check, over
+from support.kinds import with_spectrum
 
 from gpu_sim import simulator
 from gpu_sim.checks import matrices_by_driver, run, run_warm, samples
@@ -59,6 +60,13 @@ def test_the_host_comes_after_all_of_the_vendors_drivers(gpu):
     counters = run(gpu, eigh, blocks)
     assert matrices_by_driver(counters) == dict.fromkeys(chain[gpu.platform], 1)
     assert counters["bytes_to_host"] > blocks[0].nbytes
+
+
+@pytest.mark.parametrize("gpu", ["torch-rocm"], indirect=True)
+def test_gesvdx_keeps_an_ill_conditioned_block(gpu):
+    blocks = [with_spectrum(np.random.default_rng(0), 8, 4, [1, 1e-5, 1e-10, 1e-15])]
+    run(gpu, svd, blocks, "gesvdx")
+    assert run(gpu, svd, blocks, "gesvdx")["waits"] == 1
 
 
 @pytest.mark.parametrize("gpu", ["torch-rocm"], indirect=True)

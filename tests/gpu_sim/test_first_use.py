@@ -1,6 +1,7 @@
 """What a process finds out once: its libraries, their versions, and which drivers are sound."""
 
 import ctypes.util
+import shutil
 
 import batched_linalg as bl
 import numpy as np
@@ -67,3 +68,27 @@ def test_a_missing_library_is_named(tmp_path, vendor, role):
         gpu.call(eigh, samples(eigh))
     (tmp_path / soname).symlink_to(simulator.build() / soname)
     run(gpu, eigh, samples(eigh))
+
+
+@in_fresh_process
+def test_a_gpu_that_is_newer_than_its_compiler_gets_ptx():
+    gpu = backends.start("cupy", "cuda")
+    simulator.configure(old_compiler=1)
+    assert run(gpu, svd, samples(), "jacobi")["compilations"] == 1
+
+
+@in_fresh_process
+def test_nvrtc_is_found_in_its_own_wheel_in_the_version_of_the_loaded_cuda(tmp_path):
+    runtime, nvrtc = (tmp_path / "nvidia" / name / "lib" for name in ("cuda_runtime", "cuda_nvrtc"))
+    for path, soname in (
+        (runtime / "libcudart.so.12", "librocblas.so.5"),  # any library will do
+        (nvrtc / "libnvrtc.so.12", "libnvrtc.so.13"),
+        (nvrtc / "libnvrtc.so.13", "libhiprtc.so.7"),  # which would fail
+    ):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(simulator.build() / soname, path)
+    ctypes.CDLL(str(runtime / "libcudart.so.12"))
+    gpu = backends.start(
+        "cupy", "cuda", simulator.installation(tmp_path, without=["libnvrtc.so.13"])
+    )
+    run(gpu, svd, samples(), "jacobi")

@@ -131,7 +131,7 @@ extern "C" __global__ void __launch_bounds__(128) reverse_and_sum(double* x, int
 """
 TOOLCHAINS = {
     "cuda": (nvrtc, "nvrtc", "CUBIN", cuda, "cu", "-arch=sm_80", "__shfl_xor_sync(~0u, v, o)"),
-    "rocm": (hiprtc, "hiprtc", "Code", hip, "hip", "-std=c++17", "__shfl_xor(v, o)"),
+    "rocm": (hiprtc, "hiprtc", "Code", hip, "hip", "--offload-arch=gfx90a", "__shfl_xor(v, o)"),
 }
 
 

@@ -100,6 +100,14 @@ void apply_substitutions(string& source) {
 
 }  // namespace
 
+std::vector<int> known_capabilities() {
+    std::vector<int> known = {70, 75};
+    enter("compiler", [&] {
+        if (!ledger().settings.old_compiler) known = {75, 80, 86, 90};
+    });
+    return known;
+}
+
 CompileStatus compile(Vendor vendor, Program& program, int option_count,
                       const char* const* options) {
     string source = program.source, architecture;
@@ -108,24 +116,31 @@ CompileStatus compile(Vendor vendor, Program& program, int option_count,
     enter("compiler", [&] {
         count("compilations");
         apply_substitutions(source);
-        if (vendor == rocm) architecture = current_device(rocm).architecture();
     });
 
     for (int i = 0; i < option_count; ++i) {
         string option = options[i];
         if (starts_with(option, "-D")) {
             defines += quoted(option);
-        } else if (starts_with(option, vendor == cuda ? "-arch=sm_" : "--offload-arch=gfx")) {
+        } else if (starts_with(option, vendor == cuda ? "-arch=" : "--offload-arch=gfx")) {
             architecture = option.substr(option.find('=') + 1);
+            architecture = architecture.substr(0, architecture.find(':'));
         } else if (option != "-std=c++17" && option != "--std=c++17") {
             program.log = "unrecognized option " + option;
             return invalid_option;
         }
     }
+    program.is_ptx = starts_with(architecture, "compute_");
+    bool is_known = vendor == rocm && !architecture.empty();
+    for (int own : known_capabilities())
+        is_known |= architecture == (program.is_ptx ? "compute_" : "sm_") + to_string(own);
+    if (!is_known) {
+        program.log = "unknown architecture " + architecture;
+        return invalid_option;
+    }
     string path = build_shared_object(source, defines, program.log);
     if (path.empty()) return compile_error;
-    // Without a real architecture NVRTC makes PTX only, and the cubin is empty.
-    if (!architecture.empty()) program.image = image_magic + architecture + " " + path + '\0';
+    program.image = image_magic + architecture + " " + path + '\0';
     return compiled;
 }
 

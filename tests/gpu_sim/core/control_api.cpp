@@ -40,6 +40,7 @@ int gpusim_set(const char* name, double value) {
         {"err_sigma", &Settings::err_sigma},
         {"wrong_stream", &Settings::wrong_stream},
         {"early_free", &Settings::early_free},
+        {"old_compiler", &Settings::old_compiler},
         {"call_delay_ms", &Settings::call_delay_ms},
     };
     auto field = fields.find(name);

@@ -16,7 +16,7 @@ using std::to_string;
 // Zero means "off" or "the default" throughout. README.md describes each name.
 struct Settings {
     double seed, memory_limit, fail_allocation, illegal_address, err_sigma;
-    double wrong_stream, early_free, call_delay_ms;
+    double wrong_stream, early_free, call_delay_ms, old_compiler;
 };
 
 struct Fault {

@@ -94,6 +94,11 @@ void* load_module(Vendor vendor, const void* image) {
     require(std::strncmp(text, image_magic, std::strlen(image_magic)) == 0, Error::invalid_image,
             "not an image from the simulated compiler");
     string header = image_magic + device.architecture() + " ";
+    // The driver compiles PTX for any older architecture.
+    for (int older = 50; vendor == cuda && older <= device.compute_capability(); ++older)
+        if (string own = image_magic + ("compute_" + to_string(older)) + " ";
+            string(text).rfind(own, 0) == 0)
+            header = own;
     require(string(text).rfind(header, 0) == 0, Error::wrong_architecture,
             "wrong device: the image is for another architecture");
     void* library = dlopen(text + header.size(), RTLD_NOW | RTLD_LOCAL);

@@ -203,6 +203,10 @@ void solve_svd(const SvdWork& w, const CallFaults& f, int64_t b, Device& device)
     if (w.close_values_kill_context && has_close_values(d.values))
         device.latent_error = int(Error::illegal_address);
     scramble(d, w.convergence.sorted);
+    for (int j = k - 1; w.skews_small && j > 0 && d.values[j] < 1e-6 * d.values[0]; --j) {
+        const double share = std::min(0.25, 1e-16 * d.values[0] / d.values[j]);
+        for (int i = 0; i < d.left.rows; ++i) d.left(i, j) += d.left(i, j - 1) * share;
+    }
     report(d, w.convergence, f, b);
     apply_silent_faults(d.left, k, f, b);
     if (w.found_count && f.strike("too_few_vectors", b)) {

@@ -25,6 +25,7 @@ struct SvdWork {
     Convergence convergence;
     double perturbation = 0;     // Xgesvdp
     int* found_count = nullptr;  // gesvdx
+    bool skews_small = false;    // gesvdx: the vector of a value s errs by ε ‖A‖ / s
     bool close_values_kill_context = false;
 };
 

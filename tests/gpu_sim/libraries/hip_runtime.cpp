@@ -25,6 +25,12 @@ int hipDeviceGetAttribute(int* value, int attribute, int ordinal) {
     ENTRY(*value = attribute_of(device_at(rocm, ordinal), Attribute(attribute)));
 }
 
+// The name for people comes first, and the one for the compiler far behind.
+int hipGetDevicePropertiesR0600(char* properties, int ordinal) {
+    ENTRY(string("gfx for people").copy(properties, 256);
+          (device_at(rocm, ordinal).architecture() + ":xnack-").copy(properties + 1160, 256));
+}
+
 int hipModuleLoadData(void** module, const void* image) {
     ENTRY(*module = load_module(rocm, image));
 }

@@ -134,6 +134,7 @@ Status gesvdx(SolverCall& call, const SvdArguments& x, rocblas_srange range, int
             "gesvdx has thin factors only");
     require(range == rocblas_srange_all, Error::invalid_value, "only srange all is simulated");
     SvdWork work = svd_work(call, x);
+    work.skews_small = true;
     work.found_count = call.output_ints("nsv", found, x.batch);
     if (x.left != rocblas_svect_none || x.right != rocblas_svect_none)
         call.output_vectors("ifail", int32, failed.data, x.k(), failed.stride, x.batch);

@@ -46,12 +46,32 @@ nvrtcResult RTC(GetProgramLog)(nvrtcProgram handle, char* log) {
 }
 
 nvrtcResult GET_IMAGE_SIZE(nvrtcProgram handle, size_t* bytes) {
-    WITH_PROGRAM(handle, *bytes = program.image.size());
+    WITH_PROGRAM(handle, *bytes = program.is_ptx ? 0 : program.image.size());
 }
 
 nvrtcResult GET_IMAGE(nvrtcProgram handle, char* image) {
-    WITH_PROGRAM(handle, program.image.copy(image, string::npos));
+    WITH_PROGRAM(handle, if (!program.is_ptx) program.image.copy(image, string::npos));
 }
+
+#ifndef GPUSIM_HIPRTC
+nvrtcResult nvrtcGetPTXSize(nvrtcProgram handle, size_t* bytes) {
+    WITH_PROGRAM(handle, *bytes = program.is_ptx ? program.image.size() : 0);
+}
+
+nvrtcResult nvrtcGetPTX(nvrtcProgram handle, char* text) {
+    WITH_PROGRAM(handle, if (program.is_ptx) program.image.copy(text, string::npos));
+}
+
+nvrtcResult nvrtcGetNumSupportedArchs(int* count) {
+    *count = known_capabilities().size();
+    return NVRTC_SUCCESS;
+}
+
+nvrtcResult nvrtcGetSupportedArchs(int* capabilities) {
+    for (int own : known_capabilities()) *capabilities++ = own;
+    return NVRTC_SUCCESS;
+}
+#endif
 
 nvrtcResult RTC(DestroyProgram)(nvrtcProgram* handle) {
     WITH_PROGRAM(*handle, delete &program; *handle = nullptr);

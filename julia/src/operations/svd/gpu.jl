@@ -34,8 +34,9 @@ function run_driver(::SvdFamily, (; name, is_lossy)::GpuMethod, call::DriverCall
     on_cuda = call.queue.gpu.platform == CUDA
     reply = on_cuda ? run_cusolver(name, call, full) :
         with_real_zero(zero -> run_rocsolver(name, call, full, zero), call.solver)
+    # gesvdx's vectors of small values are not orthonormal.
     return unpack_tiles(call, reply; returns_V=on_cuda && name != "gesvd",
-        repairs=is_lossy || call.form.is_full != full)
+        repairs=is_lossy || name == "gesvdx" || call.form.is_full != full)
 end
 
 arguments((; A, values, U, V, rows, cols)::Tiles) = (rows, cols, A, rows, values, U, rows, V, cols)

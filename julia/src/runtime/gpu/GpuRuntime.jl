@@ -12,6 +12,7 @@ using ..Jobs: Caller, DType, Job, Platform, PollingLock, Settings, Span, View, A
 
 include("libraries.jl")
 include("vendors.jl")
+include("kernel_cache.jl")
 include("compiler.jl")
 include("device.jl")
 include("queue.jl")

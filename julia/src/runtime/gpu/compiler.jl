@@ -23,18 +23,58 @@ function program_output(library::Ptr{Cvoid}, program::Ptr{Cvoid}, size_of::Strin
     return bytes
 end
 
-"Machine code, not PTX: a driver older than the compiler cannot load that."
-function compile_kernels(names::NamedTuple, source::String, dtype::DType, architecture::String)
+"What the compiler is to make for a GPU. `capability` is 10 major + minor on CUDA, and else 0."
+struct Target
+    architecture::String
+    capability::Int
+end
+
+"""
+NVRTC's newest architecture that runs on this GPU, if it does not know the GPU's own, and else 0.
+Code for that has to be PTX, which the driver compiles. Otherwise it is machine code, because a
+driver that is older than the compiler cannot load its PTX.
+"""
+function older_architecture(library::Ptr{Cvoid}, capability::Int)
+    count = Ref{Cint}(0)
+    capability > 0 && call_c(find_symbol(library, "nvrtcGetNumSupportedArchs"), count)
+    known = zeros(Cint, count[])
+    isempty(known) ||
+        GC.@preserve known call_named(library, "nvrtcGetSupportedArchs", pointer(known))
+    return capability in known ? 0 : maximum(own -> own < capability ? Int(own) : 0, known; init=0)
+end
+
+"""
+Have `load(code, must)` load the compiled `source`. It returns whether it could, or throws if it
+`must`. Code from the disk that does not load is compiled again.
+"""
+function with_compiled(load::F, names::NamedTuple, source::String, dtype::DType,
+    target::Target) where {F}
     library = find_library(names.compiler, names.solver)
+    older = older_architecture(library, target.capability)
     options = ["-std=c++17", real_dtype(dtype) == FLOAT32 ? "-DREAL=float" : "-DREAL=double",
         is_complex(dtype) ? "-DIS_COMPLEX=1" : "-DIS_COMPLEX=0"]
-    isempty(architecture) || push!(options, architecture)
+    isempty(target.architecture) ||
+        push!(options, older == 0 ? target.architecture : "-arch=compute_" * string(older))
+    key = foldl((text, option) -> text * " " * option, options; init=library_identity(library)) *
+        "\n" * source
+    # Without an architecture, hipRTC compiles for whichever device is current.
+    path = isempty(target.architecture) ? "" : cache_path(key)
+    stored = read_cached(path, key)
+    !isempty(stored) && load(stored, false) && return
+    code = compile_kernels(names, library, source, options, older > 0)
+    load(code, true)
+    write_cached(path, key, code)
+end
+
+function compile_kernels(names::NamedTuple, library::Ptr{Cvoid}, source::String,
+    options::Vector{String}, is_ptx::Bool)
+    size_of, code_of = is_ptx ? ("nvrtcGetPTXSize", "nvrtcGetPTX") : (names.code_size, names.code)
     pointers, program = map(pointer, options), Ref{Ptr{Cvoid}}(C_NULL)
     status = call_named(library, names.create_program, program, source, "batched_linalg.cu", 0,
         C_NULL, C_NULL)
     status == 0 && (status = GC.@preserve options pointers call_named(
         library, names.compile_program, program[], length(pointers), pointer(pointers)))
-    output = status == 0 ? program_output(library, program[], names.code_size, names.code) :
+    output = status == 0 ? program_output(library, program[], size_of, code_of) :
         program_output(library, program[], names.log_size, names.log)
     call_named(library, names.destroy_program, program)
     status == 0 && return output

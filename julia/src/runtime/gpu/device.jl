@@ -16,8 +16,7 @@ mutable struct Gpu
     const runtime::Ptr{Cvoid}
     const lock::PollingLock
     context::Ptr{Cvoid}  # CUDA's primary context, which the array libraries use too
-    "The compiler's option. hipRTC needs none: it compiles for the current device."
-    architecture::String
+    target::Target
     shared_bytes::Int
     "Both by name and dtype: our kernels, and whether a method has passed its self-check."
     const kernels::Dict{Tuple{String,DType},Ptr{Cvoid}}
@@ -59,8 +58,8 @@ find_gpu((; platform, ordinal)::Settings) = exclusively(GPUS_LOCK) do
     known = findfirst(gpu -> (gpu.platform, gpu.ordinal) == (platform, ordinal), GPUS)
     known === nothing || return GPUS[known]
     runtime = find_library(vendor(platform).runtime, vendor(platform).solver)
-    gpu = Gpu(platform, ordinal, runtime, PollingLock(), C_NULL, "", 0, fieldtype(Gpu, :kernels)(),
-        fieldtype(Gpu, :verdicts)(), C_NULL, C_NULL, 0, SolverHandles[])
+    gpu = Gpu(platform, ordinal, runtime, PollingLock(), C_NULL, Target("", 0), 0,
+        fieldtype(Gpu, :kernels)(), fieldtype(Gpu, :verdicts)(), C_NULL, C_NULL, 0, SolverHandles[])
     open!(gpu)
     return last(push!(GPUS, gpu))
 end
@@ -75,11 +74,31 @@ function open!(gpu::Gpu)
         call_runtime(gpu, "cuDeviceGet", device, gpu.ordinal)
         call_runtime(gpu, "cuDevicePrimaryCtxRetain", context, device[])
         gpu.context = context[]
-        gpu.architecture = "-arch=sm_" * string(query(CUDA_MAJOR)) * string(query(CUDA_MINOR))
+        capability = 10query(CUDA_MAJOR) + query(CUDA_MINOR)
+        gpu.target = Target("-arch=sm_" * string(capability), capability)
+    else
+        gpu.target = Target(hip_architecture(gpu), 0)
     end
     # hipRTC's __syncthreads_or takes some for itself.
     gpu.shared_bytes = gpu.platform == CUDA ? query(CUDA_SHARED_MEMORY) :
         query(HIP_SHARED_MEMORY) - 256
+end
+
+"""
+hipRTC's option, such as `--offload-arch=gfx90a:xnack-`. The name is searched for among the device's
+properties, whose layout is not ours to rely on. They begin with a name of 256 bytes for people.
+"""
+function hip_architecture(gpu::Gpu)
+    properties = zeros(UInt8, 8192)
+    GC.@preserve properties begin
+        call_c(find_symbol(gpu.runtime, "hipGetDevicePropertiesR0600"), pointer(properties),
+            gpu.ordinal)
+        for at in 257:length(properties)-1
+            text = unsafe_string(pointer(properties, at))
+            startswith(text, "gfx") && sizeof(text) >= 6 && return "--offload-arch=" * text
+        end
+    end
+    return ""
 end
 
 "Run `f()` with the GPU current. That is a property of the thread, so `f` must not yield."
@@ -105,8 +124,11 @@ end
 
 function load_program!(gpu::Gpu, program::Program, dtype::DType)
     names, most_dynamic_shared_memory, loaded = vendor(gpu), 8, Ref{Ptr{Cvoid}}(C_NULL)
-    code = compile_kernels(names, program.source, dtype, gpu.architecture)
-    GC.@preserve code call_runtime(gpu, names.load_module, loaded, pointer(code))
+    with_compiled(names, program.source, dtype, gpu.target) do code, must
+        status = GC.@preserve code call_named(gpu.runtime, names.load_module, loaded, pointer(code))
+        status == 0 || !must || fail_in_runtime(gpu, names.load_module, status)
+        return status == 0
+    end
     for name in program.kernels
         kernel = Ref{Ptr{Cvoid}}(C_NULL)
         call_runtime(gpu, names.get_kernel, kernel, loaded[], name)

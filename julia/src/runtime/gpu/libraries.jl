@@ -3,7 +3,13 @@
 struct LibraryName
     base::String
     versions::Vector{String}  # tried in this order if no copy is loaded
+    package::String           # its folder among NVIDIA's wheels for CUDA 11 and 12
+    by_cuda::Vector{String}   # its version in each of the `CUDA_RELEASES`
 end
+
+LibraryName(base::String, versions::Vector{String}) = LibraryName(base, versions, "", String[])
+
+const CUDA_RELEASES = ["libcudart.so.11", "libcudart.so.12", "libcudart.so.13"]
 
 is_copy_of(name::LibraryName, path::String) = startswith(basename(path), name.base * ".so")
 
@@ -11,13 +17,21 @@ const RTLD_LAZY = 1
 
 """
 The copy that is loaded already, because a second one need not share its state. Failing that, one
-that lies beside a loaded `neighbour`, and last the system's.
+that was installed with a loaded `neighbour` or CUDA runtime, and last the system's. The version
+that goes with that runtime comes first.
 """
 function find_library(name::LibraryName, neighbour::LibraryName=name)
-    loaded = Libdl.dllist()
+    loaded, versions, folders = Libdl.dllist(), copy(name.versions), String[]
+    for path in loaded
+        release = findfirst(own -> startswith(basename(path), own), CUDA_RELEASES)
+        is_runtime = release !== nothing && !isempty(name.by_cuda)
+        is_runtime && pushfirst!(versions, name.by_cuda[release::Int])
+        is_runtime || is_copy_of(neighbour, path) || continue
+        push!(folders, dirname(path) * "/")
+        isempty(name.package) || push!(folders, dirname(path) * "/../../" * name.package * "/lib/")
+    end
     candidates = filter(path -> is_copy_of(name, path), loaded)
-    folders = String[dirname(path) * "/" for path in loaded if is_copy_of(neighbour, path)]
-    for folder in push!(folders, ""), version in name.versions
+    for places in (folders, [""]), version in versions, folder in places
         push!(candidates, folder * name.base * ".so" * version)
     end
     for path in candidates

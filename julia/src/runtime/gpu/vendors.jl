@@ -2,9 +2,10 @@
 
 const VENDOR_NAMES = (
     runtime=(LibraryName("libcuda", [".1"]), LibraryName("libamdhip64", [".7", ".6", ""])),
-    compiler=(LibraryName("libnvrtc", [".13", ".12", ""]),
+    compiler=(
+        LibraryName("libnvrtc", [".13", ".12", ".11.2", ""], "cuda_nvrtc", [".11.2", ".12", ".13"]),
         LibraryName("libhiprtc", [".7", ".6", ""])),
-    solver=(LibraryName("libcusolver", [".12", ".11", ""]),
+    solver=(LibraryName("libcusolver", [".12", ".11", ""], "cusolver", [".11", ".11", ".12"]),
         LibraryName("librocsolver", [".0", ""])),
     load_module=("cuModuleLoadData", "hipModuleLoadData"),
     get_kernel=("cuModuleGetFunction", "hipModuleGetFunction"),
