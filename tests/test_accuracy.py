@@ -6,7 +6,7 @@ import itertools
 import batched_linalg as bl
 import numpy as np
 import pytest
-from support.backends import ALL_DRIVERS
+from support.backends import ALL_DRIVERS, EIGH_DRIVERS, QR_DRIVERS
 from support.family import EIGH, FUNCTIONS, TRUNCATING, blocks_for, check, kernels, over, short_name
 from support.hostile import hostile_matrix
 from support.kinds import DTYPES, KINDS, matrix_of_kind
@@ -17,7 +17,13 @@ LARGE_SHAPES = [(33, 33), (45, 31), (21, 70), (150, 20), (66, 72), (97, 97)]
 CASES = [
     pytest.param(function, driver, id=f"{short_name(function)}-{driver}")
     for function in FUNCTIONS
-    for driver in (ALL_DRIVERS if "svd" in function.__name__ else ("auto", "host", "syevd"))
+    for driver in (
+        ALL_DRIVERS
+        if "svd" in function.__name__
+        else EIGH_DRIVERS
+        if function in EIGH
+        else QR_DRIVERS
+    )
 ]
 
 
@@ -52,8 +58,10 @@ def test_every_kind(backend, function, driver, dtype):
         with pytest.raises(ValueError, match="auto"):
             backend.call(function, [np.eye(2, dtype=dtype)], driver=driver)
         return
-    is_alias = driver == "host" or (driver, backend.platform) == ("jacobi", "cpu")
+    is_alias = driver in ("host", "device") or (driver, backend.platform) == ("jacobi", "cpu")
     share = min(backend.scale, 0.1 if is_alias else 1 if driver == "auto" else 0.5)
+    if backend.scale <= 0.1 and driver in ("host", "device", "block_jacobi"):
+        share /= 3  # the simulator has tests of its own for these
     large = tuple((backend.side(m), backend.side(n)) for m, n in LARGE_SHAPES)
     small_labels, small_blocks = table(dtype, function in EIGH, tuple(SMALL_SHAPES), share)
     large_labels, large_blocks = table(dtype, function in EIGH, large, share / 2)

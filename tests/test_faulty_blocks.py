@@ -109,7 +109,9 @@ def test_one_triangle_is_read_alone(backend, rng, function, uplo, dtype):
     blocks = [upper + np.tril(np.full_like(upper, np.nan), -1) for upper in uppers]
     blocks = blocks if uplo == "U" else [block.T for block in blocks]
     for driver in backend.drivers(function):
-        check(function, meant, backend.call(function, blocks, UPLO=uplo, driver=driver))
+        # Only the CPU has lanes to fill.
+        part = slice(None) if backend.platform == "cpu" or driver == "auto" else slice(15, 17)
+        check(function, meant[part], backend.call(function, blocks[part], UPLO=uplo, driver=driver))
 
 
 def test_the_error_for_one_filled_triangle_names_the_cure(backend):

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays.library import DType, Library
+from ._arrays.library import HOST, Device, DType, Library
 from ._arrays.numpy import NUMPY
 from ._call.containers import Named
 from ._call.inputs import FLAT_ARRAY, in_memory, prepare_flat
 from ._call.outputs import check_out, refuse_out
 from ._call.run import Call
-from ._call.tabled import KeptPlan, run_tabled, tabled_call
+from ._call.tabled import KeptPlan, tabled_call
 from ._layout import Integers, Layout, vector
 from .packed import checked
 
@@ -23,7 +23,7 @@ from .packed import checked
 FORMS = {"N": 0, "T": 1, "C": 3}
 
 _NO_SCALE = np.zeros(0)
-_MOST_PLANS = 8  # per map, for differing dtypes and thread counts
+_MOST_PLANS = 8  # per map, for differing dtypes, thread counts and devices
 
 
 def as_scale(given: Any, count: int, noun: str) -> Any:
@@ -60,7 +60,7 @@ class Linear(ABC):
     def __init__(self, inputs: Sequence[Layout], scale: Any, output: Layout | None) -> None:
         self.inputs, self.scale, self._output = inputs, scale, output
         self._least = least_dtype(scale)
-        self._plans: dict[tuple[int, int], KeptPlan] = {}
+        self._plans: dict[tuple[int, ...], KeptPlan] = {}
 
     @abstractmethod
     def call(self, threads: int) -> Call: ...
@@ -69,11 +69,12 @@ class Linear(ABC):
     def adjoint(self, position: int, arrays: Sequence[Any], size: int, g: Any, threads: int) -> Any:
         """The cotangent of one of the `arrays`, which has this `size`, from that of the output."""
 
-    def plan(self, dtype: DType, threads: int) -> KeptPlan:
-        if (plan := self._plans.get((dtype, threads))) is None:
+    def plan(self, dtype: DType, threads: int, device: Device = HOST) -> KeptPlan:
+        key = dtype, threads, device.platform, device.ordinal
+        if (plan := self._plans.get(key)) is None:
             if len(self._plans) >= _MOST_PLANS:
                 self._plans.clear()
-            plan = self._plans[dtype, threads] = KeptPlan(self.call(threads), self.inputs, dtype)
+            plan = self._plans[key] = KeptPlan(self.call(threads), self.inputs, dtype, device)
         return plan
 
     def output(self, dtype: DType = DType.FLOAT64, threads: int = 1) -> Layout:
@@ -113,7 +114,8 @@ class Linear(ABC):
                     is_safe = out is None or _is_plainly_apart(out, layout, arrays)
                     self.plan(dtype, threads).run(operands, not is_safe)
                 else:
-                    run_tabled(self.call(threads), library, operands, dtype, out is not None)
+                    plan = self.plan(dtype, threads, library.device())
+                    plan.run_on_gpu(operands, out is not None, library)
             finally:
                 if out is not None:
                     library.mark_written([out])

@@ -1,5 +1,6 @@
 """What a call would do, without doing it."""
 
+import functools
 import operator
 import sys
 from collections import Counter
@@ -9,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import numpy
+from ._arrays import libraries_on_gpu, numpy
 from ._arrays.library import HOST, Device, DType, Operand, Platform, Shape, Strided, UnreadableError
 from ._call.containers import Container, Stacked, unwrap
 from ._call.keywords import choice, parse
@@ -29,19 +30,21 @@ class Plan:
     """What a call would do. It prints as a table of its groups and their kernels.
 
     `shapes` mirrors the call's result, with shapes in place of arrays. All three figures are upper
-    bounds where the data decides.
+    bounds where the data decides. For a factorization on a GPU, `placement` names the method of
+    each block, such as "jacobi" or "host", in a list or a dict.
     """
 
     shapes: Any
     workspace_bytes: int
     flops: float
     _rows: bytes = field(repr=False)
+    placement: Any = None
 
     def __str__(self) -> str:
         groups: Counter[tuple[str, str]] = Counter()
         blocks: Counter[tuple[str, str]] = Counter()
         for name, count, rows, cols in PLAN_ROW.iter_unpack(self._rows):
-            key = (name.rstrip(b"\0").decode(), f"{rows}x{cols}")
+            key = (_text(name), f"{rows}x{cols}")
             groups[key] += 1
             blocks[key] += count
         table = [("kernel", "shape", "groups", "blocks")]
@@ -81,7 +84,7 @@ def plan(
         choice("driver", driver, ("auto",))
         call, inputs, wrap = _TABLED[name](shapes, thread_count(threads), **options)
         source, place = OutputSource.NO_OUTPUTS, _device(device)
-        summary, rows, sides, _ = submit(call, inputs, _dtype(dtype), source, place)
+        summary, rows, sides, *_ = submit(call, inputs, _dtype(dtype), source, place)
         workspace_bytes, flops = SUMMARY.unpack(summary)
         return Plan(wrap(memoryview(sides).cast("q").tolist()), workspace_bytes, flops, rows)
     if not (operation := OPERATIONS.get(name)):
@@ -93,12 +96,30 @@ def plan(
     keywords = parse(operation.name, container, options, *common)
     call = Call(keywords, thread_count(threads), container)
     description, stacks = keywords.description, call.gives_stacks()
-    summary, rows, widths = summarize(call, items, _dtype(dtype), _device(device))
+    if (place := _device(device)) is not HOST:
+        _load_solvers(place.ordinal, "torch" in sys.modules, "cupy" in sys.modules)
+    summary, rows, widths, row_numbers = summarize(call, items, _dtype(dtype), place)
     outputs = output_shapes(description, items, widths, stacks)
     fields = [own[0] if stacks else container.wrap(own) for own in outputs]
     result = operation.as_result(fields + [()] * description.decides_ranks)
     workspace_bytes, flops = SUMMARY.unpack(summary)
-    return Plan(result, workspace_bytes, flops, rows)
+    if place is HOST:
+        return Plan(result, workspace_bytes, flops, rows)
+    kernels = ["empty", *(_text(row[0]) for row in PLAN_ROW.iter_unpack(rows))]
+    methods = [kernels[number] for number in row_numbers]
+    placement = methods if isinstance(container, Stacked) else container.wrap(methods)
+    return Plan(result, workspace_bytes, flops, rows, placement)
+
+
+@functools.cache
+def _load_solvers(ordinal: int, *imported: bool) -> None:
+    """A plan asks the solver for its workspace, in the copy that a real call would use."""
+    for library in libraries_on_gpu(ordinal):
+        library.load_solver()
+
+
+def _text(name: bytes) -> str:
+    return name.rstrip(b"\0").decode()
 
 
 # The call, its inputs, and the way from the sides that the core finds to `Plan.shapes`.

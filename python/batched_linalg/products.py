@@ -209,8 +209,8 @@ def stack_shape(a: Shape, b: Shape, options: Options) -> Shape:
 
 class _Hooks(DeviceHooks):
     def __init__(self, library: Library, dtype: DType) -> None:
-        super().__init__(library)
-        self.dtype, self.results = dtype, list[Any]()
+        super().__init__(library, dtype)
+        self.results: list[Any] = []
 
     def outputs(self, widths: bytes) -> list[Operand]:
         shapes = list(map(tuple, np.frombuffer(widths, np.int64).reshape(-1, 2).tolist()))

@@ -10,14 +10,14 @@ from gpu_abi.toolkits import REAL_LIBRARIES, ROOT
 
 SOURCES = ROOT / "julia/src"
 FIRST = ("arithmetic.cuh", "cooperation.cuh")
-# These ask for shared memory up to the device's limit, and the others for less than 1 KiB.
-FILL_SHARED_MEMORY = ("jacobi_svd", "householder_qr")
+# These ask for shared memory up to the device's limit, or nearly, and the others for under 16 KiB.
+FILL_SHARED_MEMORY = ("jacobi_svd", "jacobi_eigh", "householder_qr", "rotate_panels")
 ELEMENT_TYPES = [(real, is_complex) for real in ("float", "double") for is_complex in (0, 1)]
 
 
 def compile_kernels(prefix, library, real, is_complex, *options):
     """The kernels' names, and the compiler's log."""
-    headers = sorted(SOURCES.rglob("*.cuh"), key=lambda path: (path.name not in FIRST, path.name))
+    headers = sorted(SOURCES.rglob("*.cuh"), key=lambda path: (path.name not in FIRST, path))
     paths = [*headers, *sorted(SOURCES.rglob("*.cu"))]
     source = "".join(path.read_text() for path in paths)
     names = re.findall(r"\bKERNEL (\w+)\(", source)

@@ -24,7 +24,9 @@ def errors_with_real_headers(source):
     return run.stderr if run.returncode else ""
 
 
-@pytest.mark.parametrize("name", ["cuda_driver.cpp", "runtime_compiler.cpp", "cusolver.cpp"])
+@pytest.mark.parametrize(
+    "name", ["cuda_driver.cpp", "runtime_compiler.cpp", "cusolver.cpp", "cublas.cpp"]
+)
 def test_prototypes_match_nvidias_headers(name):
     assert errors_with_real_headers((LIBRARIES / name).read_text()) == ""
 

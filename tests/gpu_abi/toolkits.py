@@ -9,6 +9,7 @@ ROCM = ROOT / "build/gpu_abi/rocm"
 # The simulator's soname: the real library
 REAL_LIBRARIES = {
     "libcusolver.so.12": NVIDIA / "lib/libcusolver.so.12",
+    "libcublas.so.13": NVIDIA / "lib/libcublas.so.13",
     "libnvrtc.so.13": NVIDIA / "lib/libnvrtc.so.13",
     "libamdhip64.so.7": ROCM / "lib/libamdhip64.so",
     "libhiprtc.so.7": ROCM / "lib/libhiprtc.so",

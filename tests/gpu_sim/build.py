@@ -17,9 +17,10 @@ LIBRARIES = {
     "libcuda.so.1": ["cuda_driver.cpp"],
     "libnvrtc.so.13": ["runtime_compiler.cpp"],
     "libcusolver.so.12": ["cusolver.cpp"],
+    "libcublas.so.13": ["cublas.cpp", "-O1"],
     "libamdhip64.so.7": ["hip_runtime.cpp"],
     "libhiprtc.so.7": ["runtime_compiler.cpp", "-DGPUSIM_HIPRTC"],
-    "librocblas.so.5": ["rocblas.cpp"],
+    "librocblas.so.5": ["rocblas.cpp", "-O1"],
     "librocsolver.so.0": ["rocsolver.cpp"],
 }
 # Each solver is linked a second time, as an old version that lacks these symbols.

@@ -1,5 +1,6 @@
 """What the tests of the GPU path share."""
 
+import contextlib
 import functools
 import importlib
 import multiprocessing
@@ -24,7 +25,7 @@ def samples(function=bl.batched_svd_compact):
     return [matrix_of_kind(kind, rng, m, n, complex, function in EIGH) for kind, m, n in SAMPLES]
 
 
-def run(gpu, function, blocks, driver="auto", **keywords):
+def run(gpu, function, blocks, driver="device", **keywords):
     """Hold a call's results to the contract, and return the counters of that call alone."""
     given = gpu.send(blocks)
     simulator.reset_counters()
@@ -34,7 +35,7 @@ def run(gpu, function, blocks, driver="auto", **keywords):
     return counters
 
 
-def run_warm(gpu, function, blocks, driver="auto", **keywords):
+def run_warm(gpu, function, blocks, driver="device", **keywords):
     """The same, after a call that has taken care of compilation and self-checks."""
     function(gpu.send(blocks), driver=driver, **keywords)
     return run(gpu, function, blocks, driver, **keywords)
@@ -54,6 +55,40 @@ def on_device(gpu, ordinal):
 def on_new_stream(gpu):
     cuda = sys.modules[gpu.library].cuda
     return cuda.Stream() if gpu.library == "cupy" else cuda.stream(cuda.Stream())
+
+
+def counted(call):
+    """The call's result, and its counters alone."""
+    simulator.reset_counters()
+    return call(), simulator.counters()
+
+
+def all_waits(counters):
+    return sum(
+        counters[name] for name in ("waits", "event_waits", "internal_waits", "stand_in_downloads")
+    )
+
+
+def send_packed(gpu, blocks):
+    packed = bl.pack(blocks)
+    return packed.with_data(gpu.send(packed.data))
+
+
+def memory_of(array):
+    """The stand-in's `Buffer` behind an array."""
+    return array.buffer if hasattr(array, "buffer") else array.data.mem
+
+
+@contextlib.contextmanager
+def capturing(array):
+    """Capture what is queued on the current stream for the array's device. Gives the replay."""
+    memory, graph = memory_of(array), []
+    stream = memory.runtime.vendor, memory.ordinal, memory.stream
+    simulator.core.gpusim_begin_capture(*stream)
+    try:
+        yield lambda: simulator.core.gpusim_replay(*stream, graph[0])
+    finally:
+        graph.append(simulator.core.gpusim_end_capture(*stream))
 
 
 def send_to(gpu, ordinal, blocks):

@@ -35,6 +35,17 @@ function test_extension(upload, package::Module, second_device)
         batched_svd_compact(blocks; driver=:jacobi)
         @test all(name -> Sim.counters()[name] == before[name] + 1, ("launches", "waits"))
     end
+    @testset "no wait, and where each block goes" begin
+        blocks = [upload(host), upload(fill(NaN * im, 2, 2))]
+        batched_svd_compact(blocks; on_error=:nan)
+        before = Sim.counters()["waits"]
+        (; S) = batched_svd_compact(blocks; on_error=:nan)
+        @test Sim.counters()["waits"] == before
+        @test Array(S[1]) ≈ expected(host) && all(isnan, Array(S[2]))
+        shapes = [fill((4, 4), 99); (150, 150)]
+        @test plan(batched_svd_compact, shapes, Float64; device=blocks[1]).placement ==
+            [fill(:jacobi, 99); :host]
+    end
     @test isempty(Sim.violations())
 
     A = upload(host)

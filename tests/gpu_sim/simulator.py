@@ -28,7 +28,10 @@ _PROTOTYPES = {
     "counters": (c_char_p,),
     "violations": (c_char_p,),
     "allocate": (c_void_p, c_int, c_int, c_size_t, c_bool),
-    "free": (c_int, c_void_p),
+    "free": (c_int, c_void_p, c_void_p),
+    "begin_capture": (c_int, c_int, c_int, c_void_p),
+    "end_capture": (c_void_p, c_int, c_int, c_void_p),
+    "replay": (c_int, c_int, c_int, c_void_p, c_void_p),
     "current_device": (c_int, c_int),
     "set_device": (c_int, c_int, c_int),
     "create_stream": (c_void_p, c_int, c_int),
@@ -88,7 +91,7 @@ def reset_counters():
 
 
 def counters():
-    lines = map(str.split, core.gpusim_counters().decode().splitlines())
+    lines = (line.rsplit(" ", 1) for line in core.gpusim_counters().decode().splitlines())
     return collections.Counter({name: int(value) for name, value in lines})
 
 

@@ -11,7 +11,7 @@ from gpu_sim.checks import matrices_by_driver, run, run_warm, samples
 
 svd, eigh, qr = bl.batched_svd_compact, bl.batched_eigh_full, bl.batched_qr_compact
 BATCHED_SVD = {"cuda": ("gesvdj", "gesvdjBatched"), "rocm": ("gesvd", "gesvd")}
-BATCHED_EIGH = {"cuda": "syevjBatched", "rocm": "syevd"}
+BATCHED_EIGH = {"cuda": ("syevj", "syevjBatched"), "rocm": ("syevd", "syevd")}
 
 
 def test_only_the_failed_block_is_redone(gpu):
@@ -33,7 +33,7 @@ def test_only_the_failed_block_is_redone(gpu):
 def test_no_fault_of_a_driver_reaches_the_caller(gpu, rng, kind):
     driver, failing = BATCHED_SVD[gpu.platform]
     cases = [(svd, driver, failing), (bl.batched_svd_trunc, driver, failing)]
-    for function, driver, failing in [*cases, (eigh, "auto", BATCHED_EIGH[gpu.platform])]:
+    for function, driver, failing in [*cases, (eigh, *BATCHED_EIGH[gpu.platform])]:
         blocks = blocks_for(function, rng, [(6, 6), (5, 4)], complex)
         run(gpu, function, blocks, driver)
         simulator.inject(kind, failing, calls=1)
@@ -50,15 +50,15 @@ def test_a_wrong_qr_is_redone_on_the_host(gpu, rng, failing):
     assert counters["bytes_to_host"] > blocks[0].nbytes
 
 
-def test_the_host_comes_after_all_of_the_vendors_drivers(gpu):
-    chain = {"cuda": ["syevjBatched", "XsyevBatched", "syevd"], "rocm": ["syevd", "syevj"]}
-    blocks = samples(eigh)[:1]
+@pytest.mark.parametrize("gpu", ["torch-rocm"], indirect=True)
+def test_the_host_comes_after_every_method_of_the_device(gpu):
+    blocks = [np.ones((4100, 2))]  # beyond both of our kernels
     # Each driver passes its self-check before it begins to fail.
-    for driver in chain[gpu.platform]:
-        run(gpu, eigh, blocks)
+    for driver in ("gesvd", "gesvdx"):
+        assert run_warm(gpu, svd, blocks)["event_waits"] == 0
         simulator.inject("info", driver)
-    counters = run(gpu, eigh, blocks)
-    assert matrices_by_driver(counters) == dict.fromkeys(chain[gpu.platform], 1)
+    counters = run_warm(gpu, svd, blocks)
+    assert matrices_by_driver(counters) == {"gesvd": 1, "gesvdx": 1}
     assert counters["bytes_to_host"] > blocks[0].nbytes
 
 
@@ -95,9 +95,9 @@ def test_a_batch_too_large_for_memory_runs_in_chunks(gpu):
 @pytest.mark.parametrize("gpu", ["cupy-cuda"], indirect=True)
 def test_a_batch_too_large_for_a_driver_runs_in_chunks(gpu, rng):
     stack = rng.standard_normal((2**14 + 1, 1, 1))
-    gpu.call(bl.batched_eigh_vals, stack[:1])
+    gpu.call(bl.batched_eigh_vals, stack[:1], driver="syevj")
     simulator.reset_counters()
-    assert np.array_equal(gpu.call(bl.batched_eigh_vals, stack), stack[:, 0])
+    assert np.array_equal(gpu.call(bl.batched_eigh_vals, stack, driver="syevj"), stack[:, 0])
     assert simulator.counters()["vendor_calls"] == 2
 
 

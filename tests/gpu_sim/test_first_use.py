@@ -15,19 +15,22 @@ svd, eigh = bl.batched_svd_compact, bl.batched_eigh_full
 
 
 @pytest.mark.parametrize(
-    ("vendor", "function", "kind", "driver"),
-    [("cuda", eigh, "skewed_vectors", "syevjBatched"), ("rocm", svd, "wrong_vectors", "gesvd")],
+    ("vendor", "function", "kind", "name", "driver"),
+    [
+        ("cuda", eigh, "skewed_vectors", "syevj", "syevjBatched"),
+        ("rocm", svd, "wrong_vectors", "gesvd", "gesvd"),
+    ],
     ids=["cuda", "rocm"],
 )
 @in_fresh_process
 def test_a_driver_that_fails_its_self_check_is_named_once_and_shunned(
-    vendor, function, kind, driver
+    vendor, function, kind, name, driver
 ):
     gpu = backends.start("cupy", vendor)
     simulator.inject(kind, driver)
     with pytest.warns(RuntimeWarning, match=f"{driver} .* self-check"):
-        run(gpu, function, samples(function))
-    counters = run(gpu, function, samples(function))
+        run(gpu, function, samples(function), name)
+    counters = run(gpu, function, samples(function), name)
     assert driver not in matrices_by_driver(counters)
     assert (counters["compilations"], counters["waits"]) == (0, 1)
 
@@ -36,7 +39,7 @@ def test_a_driver_that_fails_its_self_check_is_named_once_and_shunned(
 def test_auto_avoids_the_gesvd_that_kills_the_context():
     gpu, rng = backends.start("cupy", "rocm"), np.random.default_rng(0)
     simulator.configure(rocsolver_version="3.32.0")
-    blocks = [with_spectrum(rng, rows, 3, [1, 1 - 1e-9, 0.5]) for rows in (3, 3000)]
+    blocks = [with_spectrum(rng, rows, 3, [1, 1 - 1e-9, 0.5]) for rows in (3, 5000)]
     assert matrices_by_driver(run_warm(gpu, svd, blocks)) == {"gesvdx": 1}
     with pytest.raises(bl.DeviceError, match="illegal memory access"):
         gpu.call(svd, blocks, driver="gesvd")
@@ -44,8 +47,9 @@ def test_auto_avoids_the_gesvd_that_kills_the_context():
 
 @in_fresh_process
 def test_an_old_cusolver_does_without_xsyevbatched(tmp_path):
-    gpu = backends.start("cupy", "cuda", simulator.installation(tmp_path, old=True))
-    assert matrices_by_driver(run_warm(gpu, eigh, [np.ones((33, 33))])) == {"syevd": 1}
+    backends.start("cupy", "cuda", simulator.installation(tmp_path, old=True))
+    planned = bl.plan(eigh, [(600, 600)], float, driver="device", device="cuda")
+    assert planned.placement == ["syevd"]
 
 
 @in_fresh_process
@@ -64,10 +68,12 @@ def test_an_old_rocsolver_has_no_gesdd(tmp_path):
 def test_a_missing_library_is_named(tmp_path, vendor, role):
     soname = simulator.SONAMES[role][vendor]
     gpu = backends.start("cupy", vendor, simulator.installation(tmp_path, without=[soname]))
+    if role == "solver":  # which our own kernels do without
+        run(gpu, eigh, samples(eigh))
     with pytest.raises(bl.SetupError, match=soname.partition(".")[0]):
-        gpu.call(eigh, samples(eigh))
+        gpu.call(eigh, samples(eigh), driver="syevd")
     (tmp_path / soname).symlink_to(simulator.build() / soname)
-    run(gpu, eigh, samples(eigh))
+    run(gpu, eigh, samples(eigh), "syevd")
 
 
 @in_fresh_process

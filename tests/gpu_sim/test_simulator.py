@@ -113,9 +113,11 @@ def test_work_waits_for_its_own_stream():
     assert np.isnan(host).all()
 
 
-def test_memory_freed_before_the_wait_is_noticed():
-    check(cuda.cuMemsetD8Async(empty("cuda", 4, "d"), 0, c_size_t(32), None))
-    check(cuda.cuStreamSynchronize(None))
+def test_freed_memory_serves_only_the_work_that_its_own_stream_has_queued():
+    for stream in (None, c_void_p(RUNTIMES["cuda"].create_stream(0))):
+        assert simulator.violations() == []
+        check(cuda.cuMemsetD8Async(empty("cuda", 4, "d"), 0, c_size_t(32), stream))
+        check(cuda.cuStreamSynchronize(stream))
     assert_violation("use after free")
 
 

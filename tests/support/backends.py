@@ -9,10 +9,12 @@ import pytest
 _EVERYWHERE = ("auto", "gesvdj", "gesvd", "jacobi", "host")
 SVD_DRIVERS = {
     "cpu": (*_EVERYWHERE, "gesvdx", "gesdd"),
-    "cuda": (*_EVERYWHERE, "gesvda", "gesvdp"),
-    "rocm": (*_EVERYWHERE, "gesvdx", "gesdd"),
+    "cuda": (*_EVERYWHERE, "device", "block_jacobi", "gesvda", "gesvdp"),
+    "rocm": (*_EVERYWHERE, "device", "block_jacobi", "gesvdx", "gesdd"),
 }
 ALL_DRIVERS = tuple(dict.fromkeys(sum(SVD_DRIVERS.values(), ())))
+QR_DRIVERS = ("auto", "host", "device")
+EIGH_DRIVERS = (*QR_DRIVERS, "syevd", "syevj", "jacobi", "block_jacobi")
 
 # These lose the small values, and are held to √ε in place of ε.
 LOSSY_DRIVERS = {"cpu": (), "cuda": ("gesvda", "gesvdp"), "rocm": ("gesvdj", "gesdd")}
@@ -33,8 +35,10 @@ class Backend:
     def drivers(self, function):
         if "svd" in function.__name__ or "polar" in function.__name__:
             return SVD_DRIVERS[self.platform]
-        has_syevd = "eigh" in function.__name__ and self.platform == "cpu"
-        return ("auto", "host", *["syevd"] * has_syevd)
+        is_eigh = "eigh" in function.__name__
+        if self.platform == "cpu":
+            return ("auto", "host", *["syevd"] * is_eigh)
+        return EIGH_DRIVERS if is_eigh else QR_DRIVERS
 
     def is_lossy(self, driver):
         return driver in LOSSY_DRIVERS[self.platform]

@@ -11,9 +11,13 @@
 | `ALLOCATE` on the GPU; the answer is an address, or 0 | bytes | no GPU |
 | `FREE` early. The caller drops the rest after the call | an address | |
 | `WARN` the user | a C string | |
+| `LOAD_SOLVER`, in the copy that the caller would use | | it is searched for |
+| `PROVIDE_ERRORS` of a truncation, at an address on the GPU | how many | the call waits |
+
+Work may still be queued when memory on a GPU is freed, so the allocator has to follow the stream.
 """
 @enum(Service::Int, PROVIDE_OUTPUTS, FINISH_OUTPUTS, CHECK_INTERRUPT, START_WORKERS, JOIN_WORKERS,
-    ALLOCATE, FREE, WARN)
+    ALLOCATE, FREE, WARN, LOAD_SOLVER, PROVIDE_ERRORS)
 
 struct Caller
     "`int64 serve(context, service, argument)`, on the calling thread. A negative answer stops."

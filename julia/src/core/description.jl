@@ -49,8 +49,8 @@ end
 Option(name::Symbol, kind::OptionKind) = Option(name, kind, [])
 Option(name::Symbol, choices::Tuple) = Option(name, CHOICE, collect(choices))
 
-"Drivers go by their position. Every operation has these two, and then its own."
-const AUTO, HOST = 1, 2
+"Drivers go by their position. Every operation has these three, and then its own."
+const AUTO, HOST, DEVICE = 1, 2, 3
 
 struct Description
     name::Symbol
@@ -79,9 +79,9 @@ function Description(name::Symbol, signature::String; options=Option[], drivers=
         Slot(Symbol(found[2]), letters, sides, found[1] !== nothing)
     end
     inputs, outputs = map(slots, split(signature, "->"), (true, false))
-    everywhere = [driver => [CPU, CUDA, ROCM] for driver in (:auto, :host)]
+    common = [:auto => [CPU, CUDA, ROCM], :host => [CPU, CUDA, ROCM], :device => [CUDA, ROCM]]
     is_tabled = any(side.input == TABLED for slot in outputs for side in slot.sides)
-    return Description(name, inputs, outputs, options, [everywhere; drivers], is_tabled)
+    return Description(name, inputs, outputs, options, [common; drivers], is_tabled)
 end
 
 "Whether the operation cuts each group of blocks to ranks, and reports an error for each."

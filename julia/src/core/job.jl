@@ -150,11 +150,15 @@ struct Summary
     flops::Float64
     rows::Span{PlanRow}
     widths::Span{Int}
+    placement::Span{Int}  # for a factorization on a GPU, the row of each block, or 0 if it is empty
 end
 
+Summary(bytes::Int, flops::Float64, rows::Span{PlanRow}, widths::Span{Int}) =
+    Summary(bytes, flops, rows, widths, Table())
+
 "The `summary` with more to it."
-extended(summary::Summary, bytes::Int, flops=0.0; widths=summary.widths) =
-    Summary(summary.workspace_bytes + bytes, summary.flops + flops, summary.rows, widths)
+extended(summary::Summary, bytes::Int, flops=0.0; widths=summary.widths) = Summary(
+    summary.workspace_bytes + bytes, summary.flops + flops, summary.rows, widths, summary.placement)
 
 """
     plan_on_cpu(operation, job) -> Ptr
@@ -169,17 +173,21 @@ function run_on_cpu end
 function summarize_on_cpu end
 
 """
-    run_on_gpu(operation, caller, job)
-    summarize_on_gpu(operation, job) -> Summary
+    plan_on_gpu(operation, job) -> Ptr
+    run_on_gpu(operation, caller, job, planned::Ptr)
+    summarize_on_gpu(operation, job, planned::Ptr) -> Summary
 
-A GPU's plan depends on the drivers that have failed so far, so each run makes its own.
+The same for a GPU. A factorization plans nothing ahead, since its way depends on the drivers that
+have failed so far.
 """
-run_on_gpu(::Operation, _, ::Job) = fail(BAD_REQUEST; message="this operation stays on the host")
-summarize_on_gpu(operation::Operation, job::Job) = run_on_gpu(operation, nothing, job)
+plan_on_gpu(::Operation, ::Job) = C_NULL
+run_on_gpu(::Operation, _, ::Job, _) = fail(BAD_REQUEST; message="this operation stays on the host")
+summarize_on_gpu(operation::Operation, job::Job, _) = run_on_gpu(operation, nothing, job, C_NULL)
 
 @noinline function plan_job(operation::Operation, job::Job)
     check_job(job)
-    return job.settings.platform == CPU ? Ptr{Cvoid}(plan_on_cpu(operation, job)) : C_NULL
+    return job.settings.platform == CPU ? Ptr{Cvoid}(plan_on_cpu(operation, job)) :
+        Ptr{Cvoid}(plan_on_gpu(operation, job))
 end
 
 "Carry out a job. Return the fault of the first failed block, unless those get NaN."
@@ -187,13 +195,13 @@ end
     fill!(job.results.status, SUCCESS)
     check_alignment(job, job.inputs)
     job.settings.platform == CPU ? run_on_cpu(operation, caller, job, planned) :
-        run_on_gpu(operation, caller, job)
+        run_on_gpu(operation, caller, job, planned)
     return will_raise(job) ? first_fault(job.results.status) : SUCCESS
 end
 
 @noinline summarize_job(operation::Operation, job::Job, planned::Ptr{Cvoid}) = extended(
     job.settings.platform == CPU ? summarize_on_cpu(operation, job, planned) :
-        summarize_on_gpu(operation, job), job_bytes(job))
+        summarize_on_gpu(operation, job, planned), job_bytes(job))
 
 "Whether the binding will raise an error for a block, so that further work is in vain."
 will_raise(job::Job) = job.settings.gives_nan == 0 && first_fault(job.results.status) != SUCCESS

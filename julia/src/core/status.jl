@@ -14,6 +14,7 @@
     OUTPUTS_OVERLAP
     UNKNOWN_DRIVER
     BAD_ROW             # of a table; the index is the row's
+    CANNOT_CAPTURE
     DEVICE_FAULT
     MISSING_LIBRARY
     BAD_REQUEST         # the records that crossed the C boundary contradict each other
@@ -41,6 +42,7 @@ const MESSAGES = [
         "out for {block} overlaps itself or another output; pass separate memory"),
     UNKNOWN_DRIVER => (:ValueError, "driver must be one of {detail} for this function and device"),
     BAD_ROW => (:ValueError, "{block} {detail}"),
+    CANNOT_CAPTURE => (:ValueError, "a graph cannot capture this call, which has to {detail}"),
     DEVICE_FAULT => (:DeviceError,
         "{detail}; if later GPU calls fail too, the context is dead: restart the process"),
     MISSING_LIBRARY => (:SetupError, "{detail}; check the installation with `python -m " *

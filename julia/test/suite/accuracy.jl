@@ -6,8 +6,8 @@ const LARGE_SHAPES = [(33, 33), (70, 21), (66, 72)]
 
 const SVD_DRIVERS = (
     cpu=(:auto, :gesvdj, :gesvdx, :gesvd, :gesdd),
-    cuda=(:auto, :gesvdj, :gesvd, :gesvda, :gesvdp, :jacobi, :host),
-    rocm=(:auto, :gesvdj, :gesvdx, :gesvd, :gesdd, :jacobi, :host))
+    cuda=(:auto, :device, :gesvdj, :gesvd, :gesvda, :gesvdp, :block_jacobi, :host),
+    rocm=(:auto, :device, :gesvdj, :gesvdx, :gesvd, :gesdd, :block_jacobi, :host))
 const LOSSY_DRIVERS = (cpu=(), cuda=(:gesvda, :gesvdp), rocm=(:gesvdj, :gesdd))
 
 "Labels and blocks, for a share of all pairs of shape and kind."
@@ -31,7 +31,7 @@ function test_accuracy(backend::Backend; types=TYPES, drivers=SVD_DRIVERS[backen
     @testset "$T" for T in types
         tables = [kind_table(T, hermitian, backend.scale) for hermitian in (false, true)]
         @testset "$f $driver" for (f, operation) in FUNCTIONS,
-            driver in (is_svd(operation) ? drivers : drivers ∩ (:auto, :host))
+            driver in (is_svd(operation) ? drivers : drivers ∩ (:auto, :host, :device))
 
             labels, blocks = tables[1+is_eigh(operation)]
             # Each block is cut on its own scale.

@@ -2,6 +2,7 @@
 
 import functools
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,15 @@ def _cupy_on(ordinal: int) -> Library:
     from .cupy import CuPy
 
     return CuPy(ordinal)
+
+
+def libraries_on_gpu(ordinal: int) -> Iterator[Library]:
+    """Those that are imported and find a GPU."""
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    if torch and torch.cuda.is_available():
+        yield _torch_on(torch.device("cuda", ordinal))
+    if cupy and cupy.cuda.is_available():
+        yield _cupy_on(ordinal)
 
 
 def _is_instance(item: object, module: str, name: str) -> bool:

@@ -20,12 +20,10 @@ _ADDRESS, _SHAPE, _STRIDES = map(attrgetter, ("data.ptr", "shape", "strides"))
 
 
 @functools.cache
-def _load_libraries() -> None:
-    """CuPy loads its compiler and solver at first use. The core reports one that stays missing."""
+def _load_compiler() -> None:
+    """CuPy loads it at first use. The core reports one that stays missing."""
     with contextlib.suppress(ImportError, RuntimeError, OSError):
         cupy.cuda.nvrtc.getVersion()
-    with contextlib.suppress(ImportError, RuntimeError, OSError):
-        cupy.linalg.eigvalsh(cupy.ones((2, 2), DTYPES[DType.FLOAT32]))
 
 
 class CuPy(Library):
@@ -92,9 +90,13 @@ class CuPy(Library):
         return array.get()
 
     def device(self) -> Device:
-        _load_libraries()
+        _load_compiler()
         platform = Platform.ROCM if cupy.cuda.runtime.is_hip else Platform.CUDA
         return Device(platform, self.ordinal, cupy.cuda.get_current_stream().ptr)
+
+    def load_solver(self) -> None:
+        with contextlib.suppress(ImportError, RuntimeError, OSError):
+            cupy.linalg.eigvalsh(cupy.ones((2, 2), DTYPES[DType.FLOAT32]))
 
     @contextlib.contextmanager
     def in_use(self) -> Iterator[None]:

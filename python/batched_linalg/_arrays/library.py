@@ -145,6 +145,9 @@ class Library(ABC):
     def device(self) -> Device:
         return HOST
 
+    def load_solver(self) -> None:  # noqa: B027
+        """Have the library load its copy of the vendor's solver. The core reports a missing one."""
+
     def in_use(self) -> contextlib.AbstractContextManager[object]:
         """Make the device current, and turn the library's errors into ours."""
         return _NOTHING_TO_DO

@@ -1,7 +1,6 @@
 """torch, on the CPU and in its CUDA and ROCm builds."""
 
 import contextlib
-import functools
 import itertools
 from collections.abc import Iterable, Sequence
 from operator import add, attrgetter, le, mul, sub
@@ -13,6 +12,7 @@ from .._layout import Layout
 from ..errors import DeviceError, SetupError
 from .library import HOST, Device, DType, Library, Platform, Shape, Strided, UnreadableError
 from .numpy import NUMPY
+from .torch_results import empty_tensors
 
 DTYPES = (torch.float32, torch.float64, torch.complex64, torch.complex128)
 _WORKING = {dtype: DType(number) for number, dtype in enumerate(DTYPES)}
@@ -61,13 +61,6 @@ def is_tracing() -> bool:
         or torch._C._get_dispatch_mode(_PROXY_MODE) is not None
         or pre_dispatch(_PROXY_MODE) is not None
     )
-
-
-@functools.cache
-def _load_solver(device: torch.device) -> None:
-    """torch may defer loading its solver library. The core reports one that stays missing."""
-    with contextlib.suppress(RuntimeError):
-        torch.linalg.eigvalsh(torch.ones((2, 2), dtype=torch.float32, device=device))
 
 
 class Torch(Library):
@@ -172,9 +165,9 @@ class Torch(Library):
     def empty(self, shapes: Sequence[Shape], dtype: DType) -> list[Any]:
         if self.on_cpu:
             return self.from_core(NUMPY.empty(shapes, dtype))
-        # Views of one tensor would share its version counter, and each pickle all of it.
-        new_empty = torch.empty(0, dtype=DTYPES[dtype], device=self.place).new_empty
-        return list(map(new_empty, shapes))
+        if len(shapes) == 1:
+            return [torch.empty(shapes[0], dtype=DTYPES[dtype], device=self.place)]
+        return empty_tensors(torch.empty(0, dtype=DTYPES[dtype], device=self.place), shapes)
 
     def scalar(self, value: float, dtype: DType) -> Any:
         return torch.full((), value, dtype=DTYPES[dtype], device=self.place)
@@ -191,9 +184,12 @@ class Torch(Library):
     def device(self) -> Device:
         if self.on_cpu:
             return HOST
-        _load_solver(self.place)
         platform = Platform.ROCM if torch.version.hip else Platform.CUDA
         return Device(platform, self.place.index, torch.cuda.current_stream(self.place).cuda_stream)
+
+    def load_solver(self) -> None:
+        with contextlib.suppress(RuntimeError):
+            torch.linalg.eigvalsh(torch.ones((2, 2), dtype=torch.float32, device=self.place))
 
     def in_use(self) -> "Torch":
         return self

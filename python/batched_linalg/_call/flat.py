@@ -34,8 +34,8 @@ def output_layouts(of: Description, blocks: Layout, widths: Integers | None = No
 
 class _FlatHooks(DeviceHooks):
     def __init__(self, library: Library, of: Description, dtype: DType, blocks: Layout) -> None:
-        super().__init__(library)
-        self.description, self.dtype, self.blocks = of, dtype, blocks
+        super().__init__(library, dtype)
+        self.description, self.blocks = of, blocks
         self.factors: list[Packed[Any]] = []
 
     def outputs(self, widths: bytes) -> list[Operand]:
@@ -92,7 +92,7 @@ def run_flat(call: Call, blocks: Packed[Any], out: Any = None) -> FlatOutcome:
             if out is not None:
                 library.mark_written([own.data for own in out])
         errors = pop_decision(results)[1] if description.decides_ranks else []
-        return hooks.factors, [library.scalar(error, dtype.real_type) for error in errors]
+        return hooks.factors, hooks.errors or [library.scalar(x, dtype.real_type) for x in errors]
 
 
 def decide_flat(call: Call, spectra: Packed[Any]) -> tuple[Integers, list[Any]]:

@@ -5,7 +5,10 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from .._arrays.library import DType, Library, Operand, Shape, Strided
+from .._layout import Layout
 from .aliasing import first_overlap
 from .containers import Container, Stacked
 from .description import Description
@@ -39,9 +42,10 @@ def _stack_shapes(description: Description, stack: Shape, *width: int) -> list[l
 class DeviceHooks:
     """Serves the core's requests for workspace from the caller's library, and holds that memory."""
 
-    def __init__(self, library: Library) -> None:
-        self.library = library
+    def __init__(self, library: Library, dtype: DType) -> None:
+        self.library, self.dtype = library, dtype
         self.workspace: dict[int, Any] = {}
+        self.errors: list[Any] = []  # of a truncation that does not wait
 
     def allocate(self, size: int) -> int:
         """The address of so many bytes on the device, or 0 if there is no room."""
@@ -58,6 +62,16 @@ class DeviceHooks:
     def free(self, address: int) -> None:
         del self.workspace[address]
 
+    def load_solver(self, _: int) -> None:
+        self.library.load_solver()
+
+    def provide_errors(self, count: int) -> int:
+        """The address of so many real numbers on the device."""
+        (flat,) = self.library.empty([(count,) if count > 1 else ()], self.dtype.real_type)
+        scalars = Layout(np.zeros((count, 0), np.int64)) if count > 1 else None
+        self.errors = self.library.views(flat, scalars) if scalars else [flat]
+        return self.library.addresses([flat])[0]
+
     def warn(self, message: bytes) -> None:
         warnings.warn(message.decode(), RuntimeWarning, stacklevel=6)
 
@@ -68,8 +82,8 @@ class OutputHooks(DeviceHooks):
     def __init__(
         self, library: Library, of: Description, dtype: DType, arrays: list[Any], stacks: bool
     ) -> None:
-        super().__init__(library)
-        self.description, self.dtype, self.stacks = of, dtype, stacks
+        super().__init__(library, dtype)
+        self.description, self.stacks = of, stacks
         self.shapes: list[Shape] = [array.shape for array in arrays]
         self.factors: list[list[Any]] = []
 

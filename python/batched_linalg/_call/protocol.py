@@ -26,7 +26,7 @@ class OutputSource(IntEnum):
 
 
 DETECT_DTYPE = -1
-REQUEST, SUMMARY = struct.Struct("14qQ"), struct.Struct("qd32x")
+REQUEST, SUMMARY = struct.Struct("14qQ"), struct.Struct("qd48x")
 PLAN_ROW, REPORT = struct.Struct("24s3q"), struct.Struct("2q2048s")
 
 
@@ -41,13 +41,14 @@ _ASSUMED = {
     | {"stream": 112, "end": REQUEST.size},
     "Settings": _words("dtype platform ordinal driver threads gives_nan is_stack groups"),
     "View": _words("data rows cols row_stride col_stride"),
-    "Summary": _words("workspace_bytes flops rows") | {"widths": 32, "end": SUMMARY.size},
+    "Summary": _words("workspace_bytes flops rows")
+    | {"widths": 32, "placement": 48, "end": SUMMARY.size},
     "PlanRow": {"kernel": 0, "blocks": 24, "rows": 32, "cols": 40, "end": PLAN_ROW.size},
     "Report": _words("index detail message") | {"end": REPORT.size},
     "ForkBarrier": _words("forks inside"),
 }
 # It counts the changes that these layouts do not show, as in the entry points' arguments.
-_VERSION = 2
+_VERSION = 3
 
 
 # (request, operands, options, hooks, results) -> status. The hooks are an `outputs.OutputHooks`.

@@ -102,7 +102,8 @@ def run(
                 for given in hooks.factors if out is not None else ():
                     library.mark_written(given)
         errors = pop_decision(results)[1] if description.decides_ranks else []
-        errors = [library.scalar(error, dtype.real_type) for error in errors]
+        on_device = hooks.errors if hooks else []
+        errors = on_device or [library.scalar(error, dtype.real_type) for error in errors]
     if hooks is not None:
         return hooks.factors, errors
     return results if raw else list(map(library.from_core, results)), errors
@@ -119,11 +120,13 @@ def decide(call: Call, library: Library, spectra: list[Any]) -> tuple[list[int],
 
 def summarize(
     call: Call, shapes: list[Shape], dtype: DType = DType.FLOAT64, device: Device = HOST
-) -> tuple[bytes, bytes, list[int]]:
-    """A plan's summary and rows, and the most that a truncation could keep of each block."""
+) -> tuple[bytes, bytes, list[int], list[int]]:
+    """A plan's summary and rows, the most that a truncation could keep of each block, and on a GPU
+    the row of each block, counted from 1."""
     operand = Strided(0, [0] * len(shapes), shapes, [])
-    summary, rows, widths, _ = submit(call, [operand], dtype, OutputSource.NO_OUTPUTS, device)
-    return summary, rows, memoryview(widths).cast("q").tolist()
+    summary, rows, *tables, _ = submit(call, [operand], dtype, OutputSource.NO_OUTPUTS, device)
+    widths, placement = (memoryview(table).cast("q").tolist() for table in tables)
+    return summary, rows, widths, placement
 
 
 def kept_widths(call: Call, shapes: list[Shape], ranks: list[int]) -> list[int]:

@@ -1,4 +1,4 @@
-"""Jobs whose blocks meet by a table. On the CPU the core plans such a table once."""
+"""Jobs whose blocks meet by a table. The core plans such a table once."""
 
 import functools
 import weakref
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.library import DType, Library, Operand, Platform
+from .._arrays.library import HOST, Device, DType, Library, Operand
 from .._arrays.numpy import DTYPES
 from .._layout import Integers, Layout
 from .._runtime import calling_threads
@@ -35,7 +35,9 @@ def tabled_call(
 class KeptPlan:
     """The core's plan for a call on blocks of these layouts."""
 
-    def __init__(self, call: Call, inputs: Sequence[Layout], dtype: DType) -> None:
+    def __init__(
+        self, call: Call, inputs: Sequence[Layout], dtype: DType, device: Device = HOST
+    ) -> None:
         while _abandoned:
             try:
                 handle = _abandoned.pop()
@@ -43,30 +45,42 @@ class KeptPlan:
                 break
             calling_threads().run(functools.partial(core().free, handle))
         operands: list[Operand] = [(0, layout.records(DTYPES[dtype].itemsize)) for layout in inputs]
-        _, _, widths, address = submit(call, operands, dtype, OutputSource.KEEP_PLAN)
+        _, _, widths, _, address = submit(call, operands, dtype, OutputSource.KEEP_PLAN, device)
         del vars(call.keywords)["packed"]  # of which the core has a copy now
         self.call, self.dtype, (self.handle,) = call, dtype, memoryview(address).cast("q")
         self.widths: Integers = np.frombuffer(widths, np.int64)
         weakref.finalize(self, _abandoned.append, self.handle).atexit = False
-        self._requests: dict[bool, bytes] = {}
+        self._requests: dict[tuple[bool, int], bytes] = {}
 
-    def run(self, operands: list[Operand], is_users: bool) -> None:
-        if (asked := self._requests.get(is_users)) is None:
+    def run(
+        self,
+        operands: list[Operand],
+        is_users: bool,
+        device: Device = HOST,
+        hooks: DeviceHooks | None = None,
+    ) -> None:
+        if (asked := self._requests.get((is_users, device.stream))) is None:
             source = OutputSource.FROM_USER if is_users else OutputSource.FROM_HOOKS
-            asked = self._requests[is_users] = request(
-                self.call, self.dtype, source, plan=self.handle
-            )
+            asked = request(self.call, self.dtype, source, device, self.handle)
+            self._requests = {(is_users, device.stream): asked}  # streams come and go
         results: list[Any] = []
-        if status := core().call(asked, operands, b"", None, results):
+        if status := core().call(asked, operands, b"", hooks, results):
             description = self.call.keywords.description
-            raise public_error(status, results, self.call.container, description, Platform.CPU)
+            raise public_error(status, results, self.call.container, description, device.platform)
+
+    def run_on_gpu(self, operands: list[Operand], is_users: bool, library: Library) -> None:
+        hooks = DeviceHooks(library, self.dtype)
+        try:
+            self.run(operands, is_users, library.device(), hooks)
+        finally:
+            hooks.workspace.clear()
 
 
 def run_tabled(
     call: Call, library: Library, operands: list[Operand], dtype: DType, is_users: bool
 ) -> None:
     """Plan and run at once. The last of the `operands` is the output."""
-    hooks = DeviceHooks(library)
+    hooks = DeviceHooks(library, dtype)
     source = OutputSource.FROM_USER if is_users else OutputSource.FROM_HOOKS
     try:
         submit(call, operands, dtype, source, library.device(), hooks)

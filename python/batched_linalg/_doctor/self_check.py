@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..eigh import batched_eigh_full
+from .._arrays import library_of
+from ..eigh import batched_eigh_full, batched_eigh_vals
 from ..qr import batched_qr_compact
 from ..svd import batched_svd_compact, batched_svd_trunc
 
@@ -30,9 +31,14 @@ def _comparisons(
     reflectors = [_reflector(side, dtype) for side in _SIDES]
     blocks = [(h * values) @ h for h, values in zip(reflectors, spectra, strict=True)]
     on_device = [upload(block.astype(dtype)) for block in blocks]
-    svd, eigh = batched_svd_compact(on_device), batched_eigh_full(on_device)
-    qr = batched_qr_compact(on_device)
+    # On a GPU, "auto" would leave much to the host, and need no vendor's solver.
+    driver = "auto" if library_of(on_device[0]).wraps_core_arrays else "device"
+    svd = batched_svd_compact(on_device, driver=driver)
+    eigh = batched_eigh_full(on_device, driver=driver)
+    qr = batched_qr_compact(on_device, driver=driver)
     kept = batched_svd_trunc(on_device, atol=0.6001).S
+    (by_vendor,) = batched_eigh_vals(on_device[:1], driver="syevd")
+    yield "batched_eigh_vals", _SIDES[0], download(by_vendor), spectra[0][::-1]
     for i, (side, block, values) in enumerate(zip(_SIDES, blocks, spectra, strict=True)):
         U, S, Vh, D, V, Q, R = (download(factor[i]) for factor in (*svd, *eigh, *qr))
         yield "batched_svd_compact", side, S, values

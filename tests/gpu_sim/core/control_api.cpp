@@ -41,6 +41,7 @@ int gpusim_set(const char* name, double value) {
         {"wrong_stream", &Settings::wrong_stream},
         {"early_free", &Settings::early_free},
         {"old_compiler", &Settings::old_compiler},
+        {"no_own_memory", &Settings::no_own_memory},
         {"call_delay_ms", &Settings::call_delay_ms},
     };
     auto field = fields.find(name);

@@ -13,11 +13,15 @@ std::set<Stream*>& all_streams() {
     return *streams;
 }
 
-void drain(Stream& stream, bool stand_in_work_only) {
+void drain(Stream& stream, bool is_reset, uint64_t until = UINT64_MAX) {
     if (stream.queue.empty()) return;
     DeviceMemoryAccess access;
     for (Work& work : std::exchange(stream.queue, {})) {
-        if (!work.by_stand_in && (stand_in_work_only || stream.device->error)) continue;
+        if (work.queued_at > until) {
+            stream.queue.push_back(std::move(work));
+            continue;
+        }
+        if (!work.outlives_reset && (is_reset || stream.device->error)) continue;
         Blame blame(work.name);
         queued_at_of_running_work = work.queued_at;
         try {
@@ -96,21 +100,33 @@ uint64_t tick() {
     return ++clock;
 }
 
-void enqueue(Stream& stream, string name, std::function<void()> run, bool by_stand_in) {
-    stream.queue.push_back({std::move(name), tick(), by_stand_in, std::move(run)});
+void enqueue(Stream& stream, string name, std::function<void()> run, bool outlives_reset) {
+    auto& queue = stream.graph ? *stream.graph : stream.queue;
+    queue.push_back({std::move(name), tick(), outlives_reset, std::move(run)});
 }
 
 uint64_t running_work_queued_at() { return queued_at_of_running_work; }
 
-void wait_for(Stream& stream) {
+void wait_for(Stream& stream) { wait_until(stream, UINT64_MAX); }
+
+void require_no_capture() {
+    for (Stream* stream : all_streams())
+        require(!stream->graph, Error::not_capturable, "not permitted while a graph is captured");
+}
+
+bool wait_until(Stream& stream, uint64_t time) {
+    require_no_capture();
     Device& device = *stream.device;
+    bool was_pending = !stream.queue.empty() && stream.queue[0].queued_at <= time;
     if (!device.error) device.error = std::exchange(device.latent_error, 0);
-    drain(stream, false);
+    drain(stream, false, time);
     device.throw_if_dead();
+    return was_pending;
 }
 
 void reset_devices() {
     for (Stream* stream : all_streams()) {
+        stream->graph = nullptr;
         drain(*stream, true);
         stream->device->error = stream->device->latent_error = 0;
     }

@@ -12,13 +12,14 @@ struct Device;
 struct Work {
     string name;
     uint64_t queued_at;
-    bool by_stand_in;
+    bool outlives_reset;  // because later tests rely on it, as on an upload
     std::function<void()> run;
 };
 
 struct Stream {
     Device* device;
     std::vector<Work> queue;
+    std::vector<Work>* graph = nullptr;  // takes the work while that is captured
 };
 
 // Also serves as the device's primary context.
@@ -52,11 +53,15 @@ Stream& stream_on(Device& device, void* handle);
 // Orders allocations and queued work against each other.
 uint64_t tick();
 
-void enqueue(Stream& stream, string name, std::function<void()> run, bool by_stand_in = false);
+void enqueue(Stream& stream, string name, std::function<void()> run, bool outlives_reset = false);
 // When the work that is now running was queued.
 uint64_t running_work_queued_at();
 // Runs this stream's work and no other's. Throws if the context is, or ends up, dead.
 void wait_for(Stream& stream);
+// The same for the work that was queued up to that time. Returns whether there was any.
+bool wait_until(Stream& stream, uint64_t time);
+// For what the vendors forbid while any graph is captured.
+void require_no_capture();
 // Revives the devices. Pending uploads complete, so that existing arrays stay valid.
 void reset_devices();
 

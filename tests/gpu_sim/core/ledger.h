@@ -16,7 +16,7 @@ using std::to_string;
 // Zero means "off" or "the default" throughout. README.md describes each name.
 struct Settings {
     double seed, memory_limit, fail_allocation, illegal_address, err_sigma;
-    double wrong_stream, early_free, call_delay_ms, old_compiler;
+    double wrong_stream, early_free, call_delay_ms, old_compiler, no_own_memory;
 };
 
 struct Fault {
@@ -60,6 +60,7 @@ enum class Error {
     not_found = 500,
     illegal_address = 700,
     launch_failure = 719,
+    not_capturable = 900,
     invalid_size = 1001,
     invalid_pointer,
     small_workspace,

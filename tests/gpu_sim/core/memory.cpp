@@ -11,6 +11,7 @@ namespace {
 constexpr size_t arena_bytes = size_t(16) << 30;
 constexpr size_t granule = 256;  // the alignment that the real allocators promise
 constexpr size_t page = 4096;
+constexpr size_t most_poisoned_bytes = 4 << 20;  // each touched page slows every later wait
 
 struct Heap {
     char* base = static_cast<char*>(mmap(nullptr, arena_bytes, PROT_NONE,
@@ -44,10 +45,15 @@ Block& cached_or_new_block(size_t capacity) {
     return *block;
 }
 
-void mark_freed(Block& block) {
-    if (!std::exchange(block.live, false)) return;
+void stop_counting(Block& block) {
+    if (!std::exchange(block.is_counted, false)) return;
     block.device->live_bytes -= block.size;
     heap.live_bytes -= block.size;
+}
+
+void mark_freed(Block& block) {
+    if (!std::exchange(block.live, false)) return;
+    stop_counting(block);
     heap.to_poison.insert(&block);
 }
 
@@ -70,7 +76,7 @@ void check_room(Device& device, size_t bytes) {
 Block& allocate(Device& device, size_t bytes) {
     check_room(device, bytes);
     Block& block = cached_or_new_block(capacity_for(bytes));
-    block = {block.base, block.capacity, bytes, &device, tick(), true, 1};
+    block = {block.base, block.capacity, bytes, &device, tick(), true, 1, true};
     heap.to_poison.insert(&block);
     device.live_bytes += bytes;
     heap.live_bytes += bytes;
@@ -78,6 +84,18 @@ Block& allocate(Device& device, size_t bytes) {
     int64_t& peak = ledger().counters["peak_bytes"];
     peak = std::max(peak, heap.live_bytes);
     return block;
+}
+
+Block& allocate_own(Device& device, size_t bytes) {
+    Block& block = cached_or_new_block(capacity_for(bytes));
+    return block = {block.base, block.capacity, bytes, &device, tick(), true, 1, false, true};
+}
+
+void release_in_order(Block& block, Stream& stream) {
+    stop_counting(block);
+    if (stream.graph) return;
+    if (stream.queue.empty()) return release(block);
+    enqueue(stream, "free", [&block] { release(block); }, true);
 }
 
 void release(Block& block) {
@@ -136,7 +154,7 @@ void check_still_allocated(const char* name, const void* start) {
 DeviceMemoryAccess::DeviceMemoryAccess() {
     mprotect(heap.base, heap.used(), PROT_READ | PROT_WRITE);
     for (Block* block : std::exchange(heap.to_poison, {}))
-        std::memset(block->base, poison, block->size);
+        std::memset(block->base, poison, std::min(block->size, most_poisoned_bytes));
 }
 
 DeviceMemoryAccess::~DeviceMemoryAccess() { mprotect(heap.base, heap.used(), PROT_NONE); }

@@ -15,6 +15,8 @@ struct Block {
     uint64_t allocated_at = 0;
     bool live = false;
     int owners = 0;  // the array, and stand-in work queued on it
+    bool is_counted = false;  // in the live bytes, which are those of the array library
+    bool is_own = false;      // whether the code under test has it from the runtime itself
 
     bool holds(const void* start, size_t bytes) const {
         size_t offset = static_cast<const char*>(start) - base;
@@ -27,7 +29,11 @@ struct Block {
 // Throws out_of_memory if the limit or an injected fault forbids that many more bytes.
 void check_room(Device& device, size_t bytes);
 Block& allocate(Device& device, size_t bytes);
+Block& allocate_own(Device& device, size_t bytes);
 void release(Block& block);
+// As the array libraries free: work that is queued on the stream, or in its graph, may still use
+// it.
+void release_in_order(Block& block, Stream& stream);
 // The early_free fault: the block is freed just before the next wait, whoever owns it.
 void free_before_next_wait(Block& block);
 void free_doomed_blocks();

@@ -29,12 +29,41 @@ struct Module {
     std::map<string, Function> functions;
 };
 
+struct Event {
+    Device* device;
+    Stream* stream = nullptr;
+    uint64_t recorded_at = 0;
+};
+
+auto& known_events = *new std::set<void*>;
+auto& pinned_bytes = *new std::map<const char*, size_t>;
 auto& known_modules = *new std::set<void*>;
 auto& known_functions = *new std::set<void*>;
 
 Function& function_from(void* handle) {
     require(known_functions.count(handle), Error::invalid_handle, "unknown function");
     return *static_cast<Function*>(handle);
+}
+
+Event& event_from(void* handle) {
+    require(known_events.count(handle), Error::invalid_handle, "unknown event");
+    return *static_cast<Event*>(handle);
+}
+
+// A real runtime may hold the host up for any other copy. A graph would keep the host's address.
+void count_copy(const Stream& stream, const void* on_host, size_t bytes) {
+    require(!stream.graph, Error::not_capturable, "a copy with the host in a graph");
+    auto* start = static_cast<const char*>(on_host);
+    auto next = pinned_bytes.upper_bound(start);
+    if (next == pinned_bytes.begin() || (--next)->first + next->second < start + bytes)
+        count("pageable_bytes", bytes);
+}
+
+void check_own_allocation(Vendor vendor) {
+    current_device(vendor).throw_if_dead();
+    require_no_capture();
+    if (ledger().settings.no_own_memory) throw Error::out_of_memory;
+    count("own_allocations");
 }
 
 Stream& live_stream(Vendor vendor, void* handle) {
@@ -82,6 +111,7 @@ const char* runtime_error_text(int status) {
         case Error::not_found: return "named symbol not found";
         case Error::illegal_address: return "an illegal memory access was encountered";
         case Error::launch_failure: return "unspecified launch failure";
+        case Error::not_capturable: return "operation not permitted when stream is capturing";
         default: return nullptr;
     }
 }
@@ -89,6 +119,7 @@ const char* runtime_error_text(int status) {
 void* load_module(Vendor vendor, const void* image) {
     Device& device = current_device(vendor);
     device.throw_if_dead();
+    require_no_capture();
     require_host("image", image);
     auto* text = static_cast<const char*>(image);
     require(std::strncmp(text, image_magic, std::strlen(image_magic)) == 0, Error::invalid_image,
@@ -148,6 +179,7 @@ void copy_to_device(Vendor vendor, void* target, const void* source, size_t byte
     if (bytes == 0) return;
     require_device("target", target, bytes, 1, *stream.device);
     require_host("source", source);
+    count_copy(stream, source, bytes);
     count("copies_to_device");
     count("bytes_to_device", bytes);
     string snapshot(static_cast<const char*>(source), bytes);
@@ -156,7 +188,7 @@ void copy_to_device(Vendor vendor, void* target, const void* source, size_t byte
         if (!is_mapped(source, bytes) || std::memcmp(source, snapshot.data(), bytes))
             record_violation("host buffer changed or freed before the wait");
         std::memcpy(target, snapshot.data(), bytes);
-    });
+    }, block_at(target)->is_own);
 }
 
 void copy_to_host(Vendor vendor, void* target, const void* source, size_t bytes, void* handle) {
@@ -164,6 +196,7 @@ void copy_to_host(Vendor vendor, void* target, const void* source, size_t bytes,
     if (bytes == 0) return;
     require_host("target", target);
     require_device("source", source, bytes, 1, *stream.device);
+    count_copy(stream, target, bytes);
     count("copies_to_host");
     count("bytes_to_host", bytes);
     enqueue(stream, "copy to host", [=] {
@@ -186,6 +219,49 @@ void fill_bytes(Vendor vendor, void* target, int value, size_t bytes, void* hand
 
 void synchronize(Vendor vendor, void* stream) {
     counted_wait(stream_on(current_device(vendor), stream), "waits");
+}
+
+bool is_capturing(Vendor vendor, void* stream) { return live_stream(vendor, stream).graph; }
+
+void* allocate_on_device(Vendor vendor, size_t bytes) {
+    check_own_allocation(vendor);
+    return allocate_own(current_device(vendor), bytes).base;
+}
+
+void* allocate_pinned(Vendor vendor, size_t bytes) {
+    check_own_allocation(vendor);
+    void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (start == MAP_FAILED) throw Error::out_of_memory;
+    pinned_bytes[static_cast<char*>(start)] = bytes;
+    return start;
+}
+
+void free_pinned(void* address) {
+    require_no_capture();
+    auto found = pinned_bytes.find(static_cast<char*>(address));
+    require(found != pinned_bytes.end(), Error::invalid_value, "not pinned");
+    munmap(address, found->second);
+    pinned_bytes.erase(found);
+}
+
+void* create_event(Vendor vendor) {
+    return *known_events.insert(new Event{&current_device(vendor)}).first;
+}
+
+void record_event(Vendor vendor, void* handle, void* stream_handle) {
+    Stream& stream = live_stream(vendor, stream_handle);
+    Event& event = event_from(handle);
+    require(event.device == stream.device, Error::invalid_handle, "wrong device: event");
+    require(!stream.graph, Error::not_capturable, "an event in a graph is of no use outside it");
+    event.stream = &stream, event.recorded_at = tick();
+}
+
+// What stays queued is what a real device would work on while the host goes on.
+void wait_for_event(void* handle) {
+    Event& event = event_from(handle);
+    if (!event.stream || !wait_until(*event.stream, event.recorded_at)) return;
+    count("event_waits");
+    for (const Work& work : event.stream->queue) count("overlapped:" + work.name);
 }
 
 void counted_wait(Stream& stream, const char* counter) {

@@ -20,6 +20,16 @@ void copy_to_host(Vendor vendor, void* target, const void* source, size_t bytes,
 void fill_bytes(Vendor vendor, void* target, int value, size_t bytes, void* stream);
 void synchronize(Vendor vendor, void* stream);
 
+bool is_capturing(Vendor vendor, void* stream);
+
+void* allocate_on_device(Vendor vendor, size_t bytes);
+void* allocate_pinned(Vendor vendor, size_t bytes);
+void free_pinned(void* address);
+
+void* create_event(Vendor vendor);
+void record_event(Vendor vendor, void* event, void* stream);
+void wait_for_event(void* event);
+
 // A wait by the code under test, where injected faults strike.
 void counted_wait(Stream& stream, const char* counter);
 

@@ -31,6 +31,7 @@ bool overlap(const Operand& x, const Operand& y) {
 Handle* create_handle(Vendor vendor) {
     Device& device = current_device(vendor);
     device.throw_if_dead();
+    require_no_capture();
     auto* handle = new Handle{&device, device.default_stream};
     known_handles.insert(handle);
     count("handles");
@@ -46,6 +47,7 @@ Operand SolverCall::add(const char* name, Operand operand, Role role) {
     return operand;
 }
 
+Operand SolverCall::constant(const char* name, Operand x) { return add(name, x, Role::constant); }
 Operand SolverCall::input(const char* name, Operand x) { return add(name, x, Role::input); }
 Operand SolverCall::output(const char* name, Operand x) { return add(name, x, Role::output); }
 
@@ -73,7 +75,7 @@ void SolverCall::check_pointers() const {
             refuse(Error::invalid_size, string("stride too small: ") + use.name);
         require_device(use.name, x.data, x.bytes_spanned(), use.alignment, *handle.device);
         for (const Use* earlier = uses.data(); earlier != &use; ++earlier)
-            if (overlap(x, earlier->operand))
+            if (std::max(use.role, earlier->role) != Role::constant && overlap(x, earlier->operand))
                 refuse(Error::invalid_pointer,
                        string("overlap: ") + earlier->name + " and " + use.name);
     }
@@ -90,7 +92,7 @@ void SolverCall::submit(const string& driver, std::function<void()> work) {
             check_still_allocated(use.name, x.data);
             if (use.role == Role::workspace)
                 zeroed_workspace = std::all_of(x.at(0), x.at(0, x.rows), [](char c) { return !c; });
-            if (use.role != Role::input) poison_entries(x);
+            if (use.role > Role::input) poison_entries(x);
         }
         work();
     });

@@ -39,7 +39,7 @@ struct Handle {
     Device* device;
     Stream* stream;
     std::atomic<bool> in_use{false};
-    // rocBLAS only.
+    // Only for BLAS.
     void* workspace = nullptr;
     size_t workspace_bytes = 0;
     bool in_size_query = false;
@@ -59,6 +59,7 @@ public:
     Operand output_vectors(const char* name, ElementType type, const void* data, int64_t length,
                            int64_t stride, int64_t batch);
     int* output_ints(const char* name, int* data, int64_t length);
+    Operand constant(const char* name, Operand operand);  // may overlap another of its kind
     void workspace(const void* data, size_t bytes, size_t alignment);
     // Whether the workspace held only zeros when the running work began.
     static bool workspace_was_zeroed();
@@ -70,7 +71,7 @@ public:
     Handle& handle;
 
 private:
-    enum class Role { input, output, workspace };
+    enum class Role { constant, input, output, workspace };
     struct Use {
         const char* name;
         Operand operand;

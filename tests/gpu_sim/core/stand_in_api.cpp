@@ -64,8 +64,33 @@ void* gpusim_allocate(Vendor vendor, int ordinal, size_t bytes, bool left_empty)
     return address;
 }
 
-int gpusim_free(void* address) {
-    return enter(__func__, [&] { release(owning_block(address)); });
+// `stream` is the one that the array belongs to.
+int gpusim_free(void* address, void* stream) {
+    return enter(__func__, [&] {
+        Block& block = owning_block(address);
+        release_in_order(block, stream_on(*block.device, stream));
+    });
+}
+
+int gpusim_begin_capture(Vendor vendor, int ordinal, void* stream) {
+    return enter(__func__, [&] {
+        stream_on(device_at(vendor, ordinal), stream).graph = new std::vector<Work>;
+    });
+}
+
+void* gpusim_end_capture(Vendor vendor, int ordinal, void* stream) {
+    void* graph = nullptr;
+    enter(__func__, [&] {
+        graph = std::exchange(stream_on(device_at(vendor, ordinal), stream).graph, nullptr);
+    });
+    return graph;
+}
+
+int gpusim_replay(Vendor vendor, int ordinal, void* stream, const std::vector<Work>* graph) {
+    return enter(__func__, [&] {
+        auto& queue = stream_on(device_at(vendor, ordinal), stream).queue;
+        queue.insert(queue.end(), graph->begin(), graph->end());
+    });
 }
 
 int gpusim_current_device(Vendor vendor) {

@@ -22,6 +22,7 @@ enum rocblas_status : int {
     rocblas_status_size_unchanged = 10,
     rocblas_status_invalid_value = 11,
 };
+enum rocblas_operation : int { rocblas_operation_none = 111 };
 enum rocblas_fill : int { rocblas_fill_upper = 121, rocblas_fill_lower = 122 };
 enum rocblas_svect : int {
     rocblas_svect_all = 191,

@@ -20,6 +20,8 @@ int attribute_of(const Device& device, CUdevice_attribute attribute) {
         case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return device.ordinal == 0 ? 108 : 82;
         case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return device.compute_capability() / 10;
         case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return device.compute_capability() % 10;
+        case CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO:
+            return device.ordinal == 0 ? 2 : 64;
         case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN:
             return device.shared_memory_limit();
         default: refuse(Error::invalid_value, "attribute not simulated");
@@ -96,6 +98,29 @@ CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUst
 }
 
 CUresult cuStreamSynchronize(CUstream stream) { ENTRY(synchronize(cuda, stream)); }
+
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
+    ENTRY(*status = CUstreamCaptureStatus(is_capturing(cuda, stream)));
+}
+
+CUresult cuMemAlloc_v2(CUdeviceptr* address, size_t bytes) {
+    ENTRY(*address = CUdeviceptr(allocate_on_device(cuda, bytes)));
+}
+
+CUresult cuMemHostAlloc(void** address, size_t bytes, unsigned) {
+    ENTRY(*address = allocate_pinned(cuda, bytes));
+}
+
+CUresult cuMemFreeHost(void* address) { ENTRY(free_pinned(address)); }
+
+CUresult cuEventCreate(CUevent* event, unsigned flags) {
+    ENTRY(require(flags == CU_EVENT_DISABLE_TIMING, Error::invalid_value, "flags not simulated");
+          *event = CUevent(create_event(cuda)));
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream) { ENTRY(record_event(cuda, event, stream)); }
+
+CUresult cuEventSynchronize(CUevent event) { ENTRY(wait_for_event(event)); }
 
 CUresult cuGetErrorString(CUresult status, const char** text) {
     *text = runtime_error_text(status);

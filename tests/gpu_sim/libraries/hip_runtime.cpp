@@ -6,10 +6,11 @@ using namespace gpusim;
 #define ENTRY(...) return enter_runtime(__func__, [&] { __VA_ARGS__; })
 
 namespace {
-enum Attribute : int { shared_memory_per_block = 74, warp_size = 87 };
+enum Attribute : int { multiprocessor_count = 63, shared_memory_per_block = 74, warp_size = 87 };
 
 int attribute_of(const Device& device, Attribute attribute) {
     if (attribute == warp_size) return device.warp_size();
+    if (attribute == multiprocessor_count) return device.ordinal == 0 ? 104 : 48;
     require(attribute == shared_memory_per_block, Error::invalid_value, "attribute not simulated");
     return device.shared_memory_limit();
 }
@@ -59,6 +60,24 @@ int hipMemsetD8Async(void* to, unsigned char value, size_t bytes, void* stream) 
 }
 
 int hipStreamSynchronize(void* stream) { ENTRY(synchronize(rocm, stream)); }
+
+int hipStreamIsCapturing(void* stream, int* status) { ENTRY(*status = is_capturing(rocm, stream)); }
+
+int hipMalloc(void** address, size_t bytes) { ENTRY(*address = allocate_on_device(rocm, bytes)); }
+
+int hipHostMalloc(void** address, size_t bytes, unsigned) {
+    ENTRY(*address = allocate_pinned(rocm, bytes));
+}
+
+int hipHostFree(void* address) { ENTRY(free_pinned(address)); }
+
+int hipEventCreateWithFlags(void** event, unsigned) { ENTRY(*event = create_event(rocm)); }
+
+int hipEventRecord(void* event, void* stream) { ENTRY(record_event(rocm, event, stream)); }
+
+int hipEventSynchronize(void* event) { ENTRY(wait_for_event(event)); }
+
+int hipGetLastError() { return 0; }
 
 const char* hipGetErrorString(int status) {
     const char* text = runtime_error_text(status);

@@ -1,9 +1,27 @@
-// librocblas: handles, and the workspace that belongs to them.
+// librocblas: handles, the workspace that belongs to them, and gemm.
+#include "../core/gemm.h"
 #include "rocblas_status.h"
 
 using namespace gpusim;
 
+#define GEMM(P, T, Number, type)                                                                  \
+    rocblas_status rocblas_##P##gemm(rocblas_handle handle, rocblas_operation transa,             \
+                                     rocblas_operation transb, int m, int n, int k,               \
+                                     const T* alpha, const T* A, int lda, const T* B, int ldb,    \
+                                     const T* beta, T* C, int ldc) {                              \
+        return enter_rocblas(__func__, handle, [&](SolverCall& call) {                            \
+            gemm<Number>(call, type, m, n, k, alpha, {transa - rocblas_operation_none, A, lda},   \
+                         {transb - rocblas_operation_none, B, ldb}, beta, C, ldc);                \
+            return rocblas_status_success;                                                        \
+        });                                                                                       \
+    }
+
 extern "C" {
+
+GEMM(s, float, float, float32)
+GEMM(d, double, double, float64)
+GEMM(c, rocblas_float_complex, std::complex<float>, complex64)
+GEMM(z, rocblas_double_complex, std::complex<double>, complex128)
 
 rocblas_status rocblas_create_handle(rocblas_handle* handle) {
     auto create = [&] { *handle = rocblas_handle(create_handle(rocm)); };

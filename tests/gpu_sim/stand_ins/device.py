@@ -64,7 +64,7 @@ class Runtime(threading.local):
 
 
 class Buffer:
-    """One allocation. It goes back to the pool the moment its last reference does."""
+    """One allocation. With its last reference it goes back to the pool, in its stream's order."""
 
     def __init__(self, runtime, ordinal, size, left_empty=False):
         self.runtime, self.ordinal, self.size, self.ptr = runtime, ordinal, size, 0
@@ -72,7 +72,7 @@ class Buffer:
             self.ptr = core.gpusim_allocate(runtime.vendor, ordinal, size, left_empty)
             if not self.ptr:
                 raise runtime.out_of_memory(f"out of memory allocating {size} bytes")
-            weakref.finalize(self, core.gpusim_free, self.ptr).atexit = False
+            weakref.finalize(self, core.gpusim_free, self.ptr, self.stream).atexit = False
 
     @property
     def stream(self):

@@ -22,7 +22,7 @@ _DESCRIPTIONS = {
     *("stride", "data_ptr", "element_size", "is_contiguous", "is_conj", "is_neg", "numel"),
 }
 _VIEWS = {"as_strided", "view", "unbind", "detach", "mT", "mH", "conj", "imag"}
-_VIEWS |= {"narrow", "split_with_sizes", "permute"}
+_VIEWS |= {"narrow", "split_with_sizes", "unsafe_split_with_sizes", "permute"}
 
 
 def _numpy_dtype(dtype):

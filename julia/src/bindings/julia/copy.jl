@@ -70,8 +70,8 @@ function batched_copy(source::AbstractVector, moves::Moves; size=nothing, out=no
     run(kept) = run_tabled(_ -> (1, [new_array(source, T, (Int(size),))]), COPY, "move",
         [(1, [input])], out === nothing ? nothing : (1, [out]), T, device, given; kept)[2][1]
     # A source that is too short goes the way that names the move.
-    device.platform == CPU && length(source) >= moves.reach[1] || return run(nothing)
-    key = (T, size, threads)
+    length(source) >= moves.reach[1] || return run(nothing)
+    key = (T, size, threads, device.platform)
     kept = @lock moves.lock get(moves.plans, key, nothing)
     kept === nothing || return (delete!(given, :moves); run(kept)) # planned already
     fresh = KeptPlan()

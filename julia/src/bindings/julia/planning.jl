@@ -3,13 +3,19 @@ export plan, Plan
 """
 What a call would do. `shapes` mirrors its result with sizes in place of arrays. `shapes`,
 `workspace_bytes` and `flops` are upper bounds where the data decides. It shows as a table.
+For a factorization on a GPU, `placement` names the method of each block, such as `:host`.
 """
 struct Plan
     shapes::Any
     workspace_bytes::Int
     flops::Float64
     rows::Vector{PlanRow}
+    placement::Any
 end
+
+Plan(shapes, workspace_bytes, flops, rows) = Plan(shapes, workspace_bytes, flops, rows, nothing)
+
+kernel_name(row::PlanRow) = String(filter(!iszero, collect(row.kernel)))
 
 """
     plan(f, shapes, T; device=:cpu, keywords...)
@@ -40,13 +46,16 @@ function plan_call(@nospecialize(operation), shapes, T::Type, device::Device, gi
     stacks = gives_stacks(description, container, keywords.padded)
     return with_job(description, container, length(sizes), T, device, keywords) do job
         map!(size -> View(C_NULL, size..., 0, 0), views(job.inputs[1]), sizes)
-        (; workspace_bytes, flops, rows, widths) =
+        (; workspace_bytes, flops, rows, widths, placement) =
             summarize_job(operation, job, plan_job(operation, job))
         outputs = Any[stacks ? stack_size(slot, Dims(shapes), widths) :
                       wrap(container, block_sizes(job, slot, widths, Val(length(slot.sides))))
                       for slot in description.outputs]
         decides_ranks(description) && push!(outputs, ())
-        Plan(public_result(description, outputs), workspace_bytes, flops, collect(rows))
+        methods = [row == 0 ? :empty : Symbol(kernel_name(rows[row])) for row in placement]
+        Plan(public_result(description, outputs), workspace_bytes, flops, collect(rows),
+            device.platform == CPU ? nothing : container isa Stacked ? methods :
+                wrap(container, methods))
     end
 end
 
@@ -69,7 +78,7 @@ end
 function Base.show(io::IO, ::MIME"text/plain", plan::Plan)
     line(kernel, shape, groups, blocks) =
         println(io, rpad(kernel, 22), lpad(shape, 12), lpad(groups, 8), lpad(blocks, 8))
-    key(row) = (String(filter(!iszero, collect(row.kernel))), "$(row.rows)x$(row.cols)")
+    key(row) = (kernel_name(row), "$(row.rows)x$(row.cols)")
     totals = Dict{Tuple{String,String},Tuple{Int,Int}}()
     for row in plan.rows
         totals[key(row)] = get(totals, key(row), (0, 0)) .+ (1, row.blocks)

@@ -8,10 +8,10 @@ module PythonBinding
 import ..CApi
 using ..Jobs: Allocations, Caller, DType, Operand, Results, Service, Settings, Slot, Span, Status,
     Summary, Table, ALLOCATE, CALLER_RAISED, CHECK_INTERRUPT, FINISH_OUTPUTS, FLOAT64, FREE,
-    NEEDS_CONVERSION, NOT_CONVERGED, PROVIDE_OUTPUTS, SUCCESS, WARN, aligned, allocate, bits,
-    bytecount, c_function, decides_ranks, element_bytes, fail, keep, new_operands, require,
-    set_record!, set_shapes!, set_start!, sides, slice, slot_dtype, start_of, steps, width_count,
-    with_allocations, words
+    LOAD_SOLVER, NEEDS_CONVERSION, NOT_CONVERGED, PROVIDE_ERRORS, PROVIDE_OUTPUTS, SUCCESS, WARN,
+    aligned, allocate, bits, bytecount, c_function, decides_ranks, element_bytes, fail, keep,
+    new_operands, require, set_record!, set_shapes!, set_start!, sides, slice, slot_dtype, start_of,
+    steps, width_count, with_allocations, words
 using ..CpuRuntime: FORK_BARRIER
 using ..Operations: DESCRIPTIONS
 using ..CApi: Report, description_at, entered, json, layout, reporting
@@ -61,7 +61,7 @@ Plan, execute and free, entered with the GIL. It takes the bytes of a `Request`,
 inputs and maybe the outputs, the bytes of the options, the hooks, and a list to append to:
 
 - after a run, any outputs that the core has made, and then any ranks and errors as bytes;
-- after planning alone, the bytes of the `Summary`, its rows, its widths and the plan's address;
+- after planning alone, the bytes of the `Summary`, of its three tables and of the plan's address;
 - after a fault of blocks, the bytes of their status, and after any other those of the `Report`.
 """
 function call(request::PyObject, inputs::PyObject, options::PyObject, hooks::PyObject,
@@ -122,7 +122,8 @@ function call(request::Request, given::PyObject, options::PyObject, hooks::PyObj
     try
         append(spans...) = foreach(span -> list_push!(appended, new_bytes(span)), spans)
         if status == SUCCESS && only_plans
-            append(summary, summary[1].rows, summary[1].widths, Span(handle, 1))
+            (; rows, widths, placement) = summary[1]
+            append(summary, rows, widths, placement, Span(handle, 1))
         elseif status == SUCCESS
             decides_ranks(description) && append(results.ranks, results.errors)
         elseif status <= NOT_CONVERGED

@@ -13,7 +13,8 @@ struct Context
     state::Span{UInt64}
 end
 
-const SERVICES = bits(PROVIDE_OUTPUTS, FINISH_OUTPUTS, CHECK_INTERRUPT, ALLOCATE, FREE, WARN)
+const SERVICES = bits(PROVIDE_OUTPUTS, FINISH_OUTPUTS, CHECK_INTERRUPT, ALLOCATE, FREE, WARN,
+    LOAD_SOLVER, PROVIDE_ERRORS)
 const SIGNAL_CHECK_NANOSECONDS = 100_000_000
 const PROCESS_IS_EXITING = Threads.Atomic{Bool}(false)
 
@@ -52,8 +53,10 @@ function serve_with_gil(context::Context, service::Service, argument::Int)
         text = ccall(:PyBytes_FromString, PyObject, (Ptr{UInt8},), Ptr{UInt8}(argument))
         release(call_method(hooks, "warn", text))
     else
-        reply = call_method(hooks, service == ALLOCATE ? "allocate" : "free", new_integer(argument))
-        answer = service == ALLOCATE ? integer_value(reply) : 0
+        name = service == ALLOCATE ? "allocate" : service == FREE ? "free" :
+            service == LOAD_SOLVER ? "load_solver" : "provide_errors"
+        reply = call_method(hooks, name, new_integer(argument))
+        answer = service == ALLOCATE || service == PROVIDE_ERRORS ? integer_value(reply) : 0
         release(reply)
         return answer
     end

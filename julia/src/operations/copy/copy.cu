@@ -1,21 +1,18 @@
-// A table of strided moves between two flat arrays, with a thread per entry.
+// A table of strided moves between two flat arrays in one launch, with a thread per entry.
 
 struct MoveAxis {
     Long side, source, target;
 };
 
-// As in table.jl, where `first` counts from 1.
-struct Move {
-    Long source, target, first, count, entries, row;
+// The entries from `begin` to `end` of a move, which has `count` axes from number `first` on.
+struct MovePiece {
+    Long source, target, first, count, begin, end;
     Factor factor;
 };
 
-DEVICE Real* entry_of(const View& vector, Long index) {
-    return reinterpret_cast<Real*>(vector.data + index * vector.row_stride);
-}
-
+// For a target with gaps, which a plain fill would overwrite.
 KERNEL clear_vector(View target) {
-    by_shared_indices(target.rows, [&](Long i) { write_parts(entry_of(target, i), from_real(0)); });
+    by_shared_indices(target.rows, [&](Long i) { target.set(i, 0, from_real(0)); });
 }
 
 // Whether each axis steps over all that the finer ones reach, so that no two entries meet.
@@ -32,26 +29,31 @@ DEVICE bool spreads_out(const MoveAxis* axes, int count) {
     return true;
 }
 
-KERNEL move_pieces(const Move* moves, const MoveAxis* all_axes, Long count, View source,
+// Division takes several times as long with 64 bits.
+DEVICE Long quotient(Long index, Long side) {
+    return (index | side) >> 32 ? index / side : unsigned(index) / unsigned(side);
+}
+
+// Pieces that `may_overlap` take turns in one thread block, so that their sums keep one order.
+KERNEL move_pieces(const MovePiece* pieces, const MoveAxis* all_axes, Long count, View source,
                    View target, Long conjugates, Long adds, Long may_overlap) {
-    for (Long m = blockIdx.x; m < count; m += gridDim.x) {
-        const Move& own = moves[m];
-        const MoveAxis* axes = all_axes + own.first - 1;
-        const auto move_entry = [&](Long index) {
-            Long from = own.source, to = own.target;
+    for (Long number = blockIdx.x; number < count; number += gridDim.x) {
+        const MovePiece& own = pieces[number];
+        const MoveAxis* axes = all_axes + own.first;
+        const bool is_shared = !may_overlap || spreads_out(axes, own.count);
+        const Long end = is_shared || threadIdx.x == 0 ? own.end : 0;
+        for (Long entry = own.begin + threadIdx.x; entry < end;
+             entry += is_shared ? blockDim.x : 1) {
+            Long from = own.source, to = own.target, index = entry;
             for (int a = 0; a < own.count; ++a) {
-                const Long place = index % axes[a].side;
-                from += place * axes[a].source, to += place * axes[a].target, index /= axes[a].side;
+                const Long rest = quotient(index, axes[a].side),
+                           place = index - rest * axes[a].side;
+                from += place * axes[a].source, to += place * axes[a].target, index = rest;
             }
-            const Scalar x = read_parts(entry_of(source, from));
+            const Scalar x = source(from, 0);
             const Scalar y = own.factor.times(conjugates ? conjugate(x) : x);
-            write_parts(entry_of(target, to), adds ? y + read_parts(entry_of(target, to)) : y);
-        };
-        if (!may_overlap || spreads_out(axes, own.count)) {
-            by_shared_indices(own.entries, move_entry);
-        } else if (threadIdx.x == 0) {
-            for (Long index = 0; index < own.entries; ++index) move_entry(index);
+            target.set(to, 0, adds ? y + target(to, 0) : y);
         }
-        __syncthreads();
+        if (may_overlap) __syncthreads();
     }
 }

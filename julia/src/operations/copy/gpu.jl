@@ -1,36 +1,58 @@
-# One launch for a whole table, and one before it to clear the target. copy.cu is the other side.
+# One launch for a whole table, after clearing the target if need be. Nothing waits. copy.cu is the
+# other side.
 
 const COPY_PROGRAM = Program(joinpath(@__DIR__, "copy.cu"))
 
-struct DeviceMove
-    move::Move
+struct MovePiece
+    source::Int
+    target::Int
+    first::Int
+    count::Int
+    entries::NTuple{2,Int}
     factor::ComplexF64
 end
 
-table_bytes(plan::Moves) = aligned(length(plan.moves) * sizeof(DeviceMove)) + bytecount(plan.axes)
+"A thread block takes a piece of a move, so that large moves spread over the device."
+piece_entries(plan::Moves) = max(2048, unsafe_trunc(Int, plan.entries / 2^16))
 
-function run_on_gpu(::Copying, caller::Caller, job::Job)
-    queue, plan, scales = Queue(caller, job), Moves(job), numbers(job, :scale)
-    (target, clears), count = provide_target!(caller, job, plan), length(plan.moves)
-    moves = map!(move -> DeviceMove(move, scale_of(ComplexF64, scales, move.row)),
-        allocate(job.allocations, DeviceMove, count), plan.moves)
-    table = require_on_device(queue, table_bytes(plan))
-    axes, entries = table + aligned(bytecount(moves)), maximum(x -> x.entries, plan.moves; init=0)
-    run_and_wait(queue) do
-        clears && !isempty(target) &&
-            launch(queue, COPY_PROGRAM, "clear_vector", by_entries(1, target.rows), target)
-        count == 0 && return
-        upload(queue, table, moves)
-        upload(queue, axes, plan.axes)
-        # Moves that may overlap take turns in one thread block.
-        geometry = plan.is_disjoint ? by_entries(count, entries) : Geometry(1, entries)
-        launch(queue, COPY_PROGRAM, "move_pieces", geometry, table, axes, count,
-            views(job.inputs[1])[1], target, chosen(job, :conj), Int(adds(job, plan)),
-            Int(!plan.is_disjoint))
+piece_count(plan::Moves) = sum(move -> cld(move.entries, piece_entries(plan)), plan.moves; init=0)
+
+@inline table_layout(arena::Arena, plan::Moves) =
+    (pieces=carve(arena, MovePiece, piece_count(plan)), axes=carve(arena, Axis, length(plan.axes)))
+
+const MOST_THREAD_BLOCKS = 1 << 20
+
+plan_on_gpu(::Copying, job::Job) = keep(job.allocations, Moves(job))
+
+function run_on_gpu(::Copying, caller::Caller, job::Job, planned::Ptr)
+    queue, plan, scales = Queue(caller, job), unsafe_load(Ptr{Moves}(planned)), numbers(job, :scale)
+    target, clears = provide_target!(caller, job, plan)
+    table, (; pieces, axes) = new_table(arena -> table_layout(arena, plan), job.allocations)
+    unsafe_copyto!(axes.data, plan.axes.data, length(axes))
+    step, filled = piece_entries(plan), 0
+    for move in plan.moves, done in 0:step:move.entries-1
+        pieces[filled+=1] = MovePiece(move.source, move.target, move.first - 1, move.count,
+            (done, min(done + step, move.entries)), scale_of(ComplexF64, scales, move.row))
+    end
+    longest = maximum(piece -> piece.entries[2] - piece.entries[1], pieces; init=0)
+    geometry = !plan.is_disjoint ? Geometry(1, cld(longest, TEAM)) :
+        Geometry(min(length(pieces), MOST_THREAD_BLOCKS), cld(longest, 8TEAM))
+    with_table(queue, table) do address
+        clears && clear_vector(queue, target)
+        isempty(pieces) || launch(queue, COPY_PROGRAM, "move_pieces", geometry, address,
+            part_at(address, table, axes), length(pieces), views(job.inputs[1])[1], target,
+            chosen(job, :conj), Int(adds(job, plan)), Int(!plan.is_disjoint))
     end
 end
 
-function summarize_on_gpu(::Copying, job::Job)
-    plan = Moves(job)
-    return summarized(job, plan, 2table_bytes(plan))
+function clear_vector(queue::Queue, target::View)
+    element = element_bytes(queue.dtype)
+    is_dense = isempty(target) || target.row_stride == element
+    is_dense ? set_zero(queue, target.data, target.rows * element) :
+        launch(queue, COPY_PROGRAM, "clear_vector", by_entries(1, target.rows), target)
+end
+
+function summarize_on_gpu(::Copying, job::Job, planned::Ptr)
+    plan = unsafe_load(Ptr{Moves}(planned))
+    return summarized(job, plan, 2layout_bytes(arena -> table_layout(arena, plan)))
 end

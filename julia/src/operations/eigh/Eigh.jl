@@ -1,30 +1,35 @@
 "A = V D Vᴴ for a Hermitian A, with orthonormal vectors and real values."
 module Eigh
 
-using ...Jobs: Arena, Description, Option, Platform, Span, CPU, CUDA, GROUPS, HOST, SUCCESS,
-    real_dtype
+using ...Jobs: Arena, Description, Option, Platform, Span, CPU, CUDA, DEVICE, GROUPS, ROCM, SUCCESS,
+    as_name, real_dtype
 using ...Kernels: Bidiagonal, Lanes, factor_shifted!, find_values!, lanes_eigh!, lanes_scratch,
     lapack_eigh!, set_side!, side, singular_value, syevd_scratch, tridiagonal_values!,
     tridiagonalize!
 using ...CpuRuntime: Group, Kernel
-using ...GpuRuntime: Wide, ROCSOLVER_SWEEPS, STRIDED, by_kind, call_rocsolver, generic_cusolver,
-    set_zero, type_code, typed_cusolver, with_real_zero
-using ..Factorizations: Batch, CostModel, DriverCall, Factorization, Family, Form, GpuMethod, Guard,
-    HostTuning, Options, Tuning, FIX_GAUGE, LANES_KERNEL, ON_HOST, PANEL_KERNEL, UPLO, column_sizes,
-    each_tile, factor_with_values!, fits_panel, gap_limits, give_up!, kept_reduction, load_panel!,
-    panel_vectors!, pick_models, reciprocal_sum, store_value!, through_gauge, unpack_tiles
-import ..Factorizations: block_flops, cost_models, factor_tiles!, gpu_methods, pull_back,
-    retry_kernels, run_driver, single_kernel, solver_scratch, values_first!, vectors_later!, whole
+using ...GpuRuntime: Geometry, Queue, Wide, ROCSOLVER_SWEEPS, STRIDED, TEAM, by_kind,
+    call_rocsolver, generic_cusolver, launch, set_zero, type_code, typed_cusolver, with_real_zero
+using ..Factorizations: Batch, BlockedCall, CostModel, DriverCall, Factorization, Family, Form,
+    GpuMethod, Guard, HostTuning, Options, Tuning, FIX_GAUGE, LANES_KERNEL, ON_HOST, OWN,
+    PANEL_KERNEL, UPLO, blocked_method, blocked_program, column_sizes, each_tile,
+    factor_with_values!, factoring_program, fits_panel, gap_limits, give_up!, kept_reduction,
+    launch_per_block, launch_per_column, load_panel!, panel_vectors!, pick_models, reciprocal_sum,
+    rotate_panels, store_value!, through_gauge, unpack_tiles
+import ..Factorizations: block_flops, cost_models, factor_tiles!, gpu_cost_shares, gpu_methods,
+    launch_blocked, launch_own, pull_back, retry_kernels, run_driver, single_kernel, solver_scratch,
+    values_first!, vectors_later!, whole
 using ..Truncations: Truncated, PADDED, RULE_OPTIONS
 
 struct EighFamily{T<:Tuning} <: Family
     tuning::T
 end
 
-const SYEVD = HOST + 1
+const DRIVERS = [:syevd => [CPU, CUDA, ROCM], :syevj => [CUDA, ROCM], :jacobi => [CUDA, ROCM],
+    :block_jacobi => [CUDA, ROCM]]
+const SYEVD, SYEVJ, JACOBI, BLOCK_JACOBI = DEVICE .+ eachindex(DRIVERS)
 
 described(name, outputs, options...) =
-    Description(name, "A[n,n] -> $outputs"; options=[UPLO, options...], drivers=[:syevd => [CPU]])
+    Description(name, "A[n,n] -> $outputs"; options=[UPLO, options...], drivers=DRIVERS)
 
 factorization(description; form...) = Factorization(description, EighFamily(HostTuning()),
     Form(; is_hermitian=true, by_magnitude=false, form...))
@@ -40,7 +45,11 @@ const EIGH_TRUNC = Truncated(described(:eigh_trunc, "real D[r], V[n,r]", FIX_GAU
 
 const OPERATIONS = (EIGH_FULL, EIGH_VALS, EIGH_BY_MAGNITUDE, EIGH_TRUNC)
 
-block_flops(::EighFamily, form::Form, _, n, _) = (form.has_vectors ? 9 : 4 / 3) * n^3 + 30n^2
+const JACOBI_NAMES = map(as_name, ("jacobi_eigh", "block_jacobi_eigh"))
+
+"Our Jacobi kernels are counted at their limit of sweeps."
+block_flops(family::EighFamily, form::Form, _, n, kernel) = 30n^2 +
+    (kernel in JACOBI_NAMES ? 8family.tuning.jacobi_sweeps : form.has_vectors ? 9 : 4 / 3) * n^3
 
 whole(operation::Factorization{<:EighFamily}) = operation.form.has_vectors ? operation : EIGH_FULL
 

@@ -1,13 +1,37 @@
-const CUDA_METHODS = [
-    GpuMethod(; name="syevjBatched", takes_padding=true, most_rows=32),     # slow beyond that
-    GpuMethod(; name="XsyevBatched", takes_padding=true, symbol="cusolverDnXsyevBatched"),
-    GpuMethod(; name="syevd"),
-    ON_HOST]
+const JACOBI_PROGRAM = factoring_program(joinpath(@__DIR__, "jacobi.cu"))
+const BLOCKED_PROGRAM = blocked_program(joinpath(@__DIR__, "block_jacobi.cu"))
 
-const ROCM_METHODS = [GpuMethod(; name="syevd", takes_padding=true),
-    GpuMethod(; name="syevj", takes_padding=true), ON_HOST]
+const OWN_JACOBI = GpuMethod(; name="jacobi_eigh", maker=OWN, drivers=[JACOBI])
+const BLOCKED_JACOBI = blocked_method("block_jacobi_eigh", [JACOBI, BLOCK_JACOBI])
+
+const CUDA_METHODS = [OWN_JACOBI,
+    # It is slow beyond that side.
+    GpuMethod(; name="syevjBatched", drivers=[SYEVJ], takes_padding=true, most_rows=32),
+    GpuMethod(; name="XsyevBatched", takes_padding=true, symbol="cusolverDnXsyevBatched"),
+    GpuMethod(; name="syevd", drivers=[SYEVD]),
+    BLOCKED_JACOBI, ON_HOST]
+
+const ROCM_METHODS = [OWN_JACOBI,
+    GpuMethod(; name="syevd", drivers=[SYEVD], takes_padding=true),
+    GpuMethod(; name="syevj", drivers=[SYEVJ], takes_padding=true),
+    BLOCKED_JACOBI, ON_HOST]
 
 gpu_methods(::EighFamily, platform::Platform) = platform == CUDA ? CUDA_METHODS : ROCM_METHODS
+
+# Estimates, by operation counts.
+gpu_cost_shares(::EighFamily) = (own=1.0, vendor=0.4)
+
+# About two 2×2 pieces per thread.
+launch_own(family::EighFamily, queue::Queue, batch, count::Int, cols::Int, shared::Int) =
+    launch(queue, JACOBI_PROGRAM, "jacobi_eigh", Geometry(count, 1, cld(cols^2, 8TEAM), shared),
+        batch, family.tuning.jacobi_sweeps)
+
+function launch_blocked(::EighFamily, call::BlockedCall)
+    launch_per_block(call, BLOCKED_PROGRAM, "begin_block_eigh")
+    launches = rotate_panels(call, BLOCKED_PROGRAM)
+    launch_per_column(call, BLOCKED_PROGRAM, "measure_block_eigh")
+    launch_per_block(call, BLOCKED_PROGRAM, "store_block_eigh", launches)
+end
 
 run_driver(::EighFamily, (; name)::GpuMethod, call::DriverCall) =
     unpack_tiles(call, call.queue.gpu.platform == CUDA ? run_cusolver(name, call) :

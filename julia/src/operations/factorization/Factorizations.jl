@@ -5,13 +5,13 @@ CPU and on a GPU. It knows them by their `Form`, and through the methods of thei
 module Factorizations
 
 using ...Jobs: Allocations, Arena, Caller, DType, Description, Job, Name, Operation, Option,
-    PlanRow, Span, Status, Summary, Table, View, ALLOCATE, AUTO, CHECK_INTERRUPT, DEVICE_FAULT,
-    FLOAT32, FREE, HOST, MISSING_LIBRARY, NOBODY, NONFINITE_INPUT, NOT_CONVERGED, NOT_HERMITIAN,
-    NO_VIEW, OUT_OF_MEMORY, OVERFLOW, SUCCESS, WARN, address, aligned, allocate, as_name, ask,
-    block_count, bytecount, carve, chosen, column_major, distribute!, element_bytes, entry,
+    PlanRow, Span, Status, Summary, Table, View, ALLOCATE, AUTO, CHECK_INTERRUPT, DEVICE,
+    DEVICE_FAULT, FLOAT32, FREE, HOST, MISSING_LIBRARY, NOBODY, NONFINITE_INPUT, NOT_CONVERGED,
+    NOT_HERMITIAN, NO_VIEW, OUT_OF_MEMORY, OVERFLOW, SUCCESS, WARN, address, aligned, allocate,
+    as_name, ask, block_count, carve, chosen, column_major, distribute!, element_bytes, entry,
     exclusively, extended, fail, first_fault, is_complex, keep, layout_bytes, option,
-    provide_outputs!, real_bytes, real_dtype, remainder, shifted, slice, slot_dtype, stable_sort!,
-    views, with_allocations, with_eltype
+    provide_outputs!, real_bytes, real_dtype, remainder, slice, slot_dtype, stable_sort!,
+    usable_cores, views, with_allocations, with_eltype
 import ...Jobs: plan_on_cpu, run_on_cpu, run_on_gpu, summarize_on_cpu, summarize_on_gpu
 using ...Kernels: Bidiagonal, LineSizes, Panel, Pivots, Reflectors, Scale, Scratch, Tile, BUNDLE,
     REGISTER_BYTES, @plain, add_abs2, add_torque!, any_lane, at_most, below, carve_bidiagonal,
@@ -26,10 +26,11 @@ import ...Kernels: lane_count, lanes_type
 using ...CpuRuntime: Group, Kernel, Schedule, new_scratch, schedule_groups, sweep!,
     with_blas_threads
 import ...CpuRuntime: run_group!
-using ...GpuRuntime: DevicePointer, Geometry, Gpu, Program, Queue, Solver, SolverHandles,
-    SolverReply, Transfer, Work, NO_HANDLES, REDUCTION_BYTES, SIZE_QUERY, TEAM, borrow_handles,
-    download, find_symbol, is_query, launch, load_solver!, on_gpu, require_on_device, run_and_wait,
-    transfer, upload, vendor
+using ...GpuRuntime: DevicePointer, Geometry, Gpu, Origins, Placed, Program, Queue, Solver,
+    SolverHandles, SolverReply, Staging, Transfer, Work, MUST_WAIT, NO_HANDLES, REDUCTION_BYTES,
+    SIZE_QUERY, TEAM, borrow_handles, download, fetch_into, find_symbol, is_query, launch,
+    load_solver!, on_gpu, origin_of, refuse_capture, require_on_device, run_and_wait, transfer,
+    upload, vendor, wait_for, wait_until_filled, with_staging, with_table
 
 include("batch.jl")
 include("hermitian.jl")
@@ -37,7 +38,8 @@ include("family.jl")
 include("pullback.jl")
 foreach(name -> include("cpu/$name.jl"), ["tuning", "plan", "hermitian", "pack", "unpack",
     "values_first", "vectors_later", "group"])
-foreach(name -> include("gpu/$name.jl"), ["records", "methods", "round_plan", "launches",
-    "host_method", "round", "self_check", "execute", "summary"])
+foreach(name -> include("gpu/$name.jl"), ["records", "methods", "block_jacobi", "costs",
+    "placement", "round_plan", "launches", "host_method", "round", "self_check", "execute",
+    "summary"])
 
 end

@@ -48,5 +48,11 @@ function gpu_methods end
 "`launch_own(family, queue, batch::DeviceBatch, count, cols, shared_bytes)`, for our own kernel."
 function launch_own end
 
+"`launch_blocked(family, call::BlockedCall)`, for the kernels around `rotate_panels`."
+launch_blocked(::Family, _) = nothing
+
+"The time of a block on our kernel and on the vendor's driver, as shares of an SVD's."
+gpu_cost_shares(::Family) = (own=1.0, vendor=1.0)
+
 "`run_driver(family, method, call::DriverCall)`: factor the tiles, unpack them, and reply."
 function run_driver end

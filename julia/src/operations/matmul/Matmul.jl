@@ -1,17 +1,19 @@
 "C[k] = Σ scale * op(A[i]) * op(B[j]), over the rows (i, j, k) of a table."
 module Matmul
 
-using ...Jobs: Caller, Description, Job, Operation, Option, PlanRow, Span, Summary, View, BAD_ROW,
-    INTEGERS, MOST_ENTRIES, OUT_OF_MEMORY, aligned, allocate, as_name, bytecount, check_scales,
-    chosen, fail, is_complex, keep, numbers, option, provide_outputs!, require, scale_of, slice,
-    stable_sort!, views
-import ...Jobs: plan_on_cpu, run_on_cpu, run_on_gpu, summarize_on_cpu, summarize_on_gpu
+using ...Jobs: Arena, Caller, Description, Job, Operation, Option, PlanRow, Span, Summary, View,
+    BAD_ROW, INTEGERS, MOST_ENTRIES, OUT_OF_MEMORY, allocate, as_name, bytecount, carve,
+    check_scales, chosen, element_bytes, fail, is_complex, keep, layout_bytes, numbers,
+    option, provide_outputs!, require, scale_of, slice, stable_sort!, views
+import ...Jobs: plan_on_cpu, plan_on_gpu, run_on_cpu, run_on_gpu, summarize_on_cpu, summarize_on_gpu
 using ...Kernels: ProductForm, PRODUCT_SCRATCH_BYTES, fill_view!, multiply!, multiply_by_blas!,
     window
 using ...CpuRuntime: Group, Kernel, Schedule, new_scratch, part_of, schedule_runs, sweep!,
     sweep_bytes, with_blas_threads
 import ...CpuRuntime: run_group!
-using ...GpuRuntime: Program, Queue, by_entries, launch, require_on_device, run_and_wait, upload
+using ...GpuRuntime: Geometry, Placed, Program, Queue, BLAS_WORKSPACE_BYTES, REDUCTION_BYTES, TEAM,
+    fits_gemm, gemm, gemm_arguments, launch, new_table, origin_of, part_at, require_on_device,
+    with_blas, with_table
 
 struct Products <: Operation
     description::Description

@@ -1,43 +1,120 @@
-# One launch for a whole table. matmul.cu is the other side.
+# One launch for all small products of a table, and the vendor's gemm for each large one. Nothing
+# waits. matmul.cu is the other side.
 
 const MATMUL_PROGRAM = Program(joinpath(@__DIR__, "matmul.cu"))
 
-struct DeviceTerm
-    A::View
-    B::View
+struct ProductTerm
+    A::Placed
+    B::Placed   # transposed
     factor::ComplexF64
 end
 
-struct DeviceSum
-    C::View
+struct ProductSum
+    C::Placed
     first::Int
     count::Int
 end
 
-table_bytes(sums::Sums) =
-    aligned(output_count(sums) * sizeof(DeviceSum)) + length(sums.terms) * sizeof(DeviceTerm)
+"The number of a sum, and the rows and columns before the tile."
+const ProductTile = NTuple{3,Int}
 
-function run_on_gpu(::Products, caller::Caller, job::Job)
-    queue, sums, inputs = Queue(caller, job), Sums(job), Inputs(job)
-    outputs = provide_sums!(caller, job, sums)
-    entries = maximum(C -> C.rows * C.cols, outputs; init=0)
-    entries == 0 && return
-    terms = map!(allocate(job.allocations, DeviceTerm, length(sums.terms)), sums.terms) do term
-        DeviceTerm(factors(inputs, term)..., scale_of(ComplexF64, inputs.scales, term.row))
+const TILE = 2TEAM
+
+"Beyond so many thread blocks, each takes several tiles."
+const MOST_THREAD_BLOCKS = 1 << 20
+
+"""
+A call of gemm costs the host some microseconds. By estimate, our kernel takes as long for so many
+multiplications, or for an inner side of this length, which it does not share out.
+"""
+const GEMM_VOLUME, GEMM_DEPTH = 2.0^22, 2048
+
+plan_on_gpu(::Products, job::Job) = keep(job.allocations, Sums(job))
+
+"Whether the terms of a sum are large, on average."
+function is_large(terms::Span{Term}, inputs::Inputs)
+    share(own) = max(volume(own) / GEMM_VOLUME, own[1].cols / GEMM_DEPTH)
+    return !isempty(terms) && sum(term -> share(factors(inputs, term)), terms) >= length(terms)
+end
+
+conjugations(inputs::Inputs) = map(>=(2), inputs.forms)
+
+"A factor of zero hides NaN in its term, which BLAS need not do."
+takes_gemm(job::Job, inputs::Inputs, terms::Span{Term}, C::View) =
+    !isempty(C) && is_large(terms, inputs) && all(terms) do term
+        !iszero(scale_of(ComplexF32, inputs.scales, term.row)) && fits_gemm(
+            gemm_arguments(factors(inputs, term)..., C, conjugations(inputs), job.settings.dtype))
     end
-    items = map!(k -> DeviceSum(outputs[k], sums.ends[k], length(terms_of(sums, k))),
-        allocate(job.allocations, DeviceSum, length(outputs)), eachindex(outputs))
-    table = require_on_device(queue, table_bytes(sums))
-    remote_terms = table + aligned(bytecount(items))
-    run_and_wait(queue) do
-        upload(queue, table, items)
-        upload(queue, remote_terms, terms)
-        launch(queue, MATMUL_PROGRAM, "multiply", by_entries(length(items), entries), table,
-            remote_terms, inputs.forms[1] ÷ 2, inputs.forms[2] ÷ 2, chosen(job, :accumulate))
+
+tile_count(rows::Int, cols::Int) = cld(rows, TILE) * cld(cols, TILE)
+
+@inline table_layout(arena::Arena, sums::Sums, tiles::Int) = (
+    tiles=carve(arena, ProductTile, tiles), sums=carve(arena, ProductSum, output_count(sums)),
+    terms=carve(arena, ProductTerm, length(sums.terms)))
+
+function run_on_gpu(::Products, caller::Caller, job::Job, planned::Ptr)
+    queue, sums, inputs = Queue(caller, job), unsafe_load(Ptr{Sums}(planned)), Inputs(job)
+    outputs = provide_sums!(caller, job, sums)
+    by_gemm = map!(k -> takes_gemm(job, inputs, terms_of(sums, k), outputs[k]),
+        allocate(job.allocations, Bool, length(outputs)), eachindex(outputs))
+    any(by_gemm) && multiply_large(queue, job, sums, outputs, by_gemm)
+    multiply_small(queue, job, sums, outputs, by_gemm)
+end
+
+function multiply_large(queue::Queue, job::Job, sums::Sums, outputs::Span{View}, by_gemm)
+    inputs, accumulates = Inputs(job), chosen(job, :accumulate) == 1
+    with_blas(queue, require_on_device(queue, BLAS_WORKSPACE_BYTES)) do handle
+        for (k, C) in enumerate(outputs), (position, term) in enumerate(terms_of(sums, k))
+            by_gemm[k] && gemm(queue, handle,
+                gemm_arguments(factors(inputs, term)..., C, conjugations(inputs), queue.dtype),
+                scale_of(ComplexF64, inputs.scales, term.row),
+                ComplexF64(accumulates || position > 1))
+        end
     end
 end
 
-function summarize_on_gpu(::Products, job::Job)
-    sums = Sums(job)
-    return summarized(job, sums, "multiply", 2table_bytes(sums))
+function multiply_small(queue::Queue, job::Job, sums::Sums, outputs::Span{View}, by_gemm)
+    count = sum(k -> by_gemm[k] ? 0 : tile_count(size(outputs[k])...), eachindex(outputs); init=0)
+    count == 0 && return
+    inputs, filled = Inputs(job), 0
+    origins = map(origin_of, (inputs.A, inputs.B, outputs, outputs))
+    table, parts = new_table(arena -> table_layout(arena, sums, count), job.allocations)
+    for (k, C) in enumerate(outputs)
+        parts.sums[k] = ProductSum(Placed(C, origins, 3), sums.ends[k], length(terms_of(sums, k)))
+        by_gemm[k] || isempty(C) || for top in 0:TILE:C.rows-1, left in 0:TILE:C.cols-1
+            parts.tiles[filled+=1] = (k - 1, top, left)
+        end
+    end
+    map!(parts.terms, sums.terms) do term
+        A, B = factors(inputs, term)
+        ProductTerm(Placed(A, origins, 1), Placed(transpose(B), origins, 2),
+            scale_of(ComplexF64, inputs.scales, term.row))
+    end
+    geometry = Geometry(min(count, MOST_THREAD_BLOCKS), 1, TEAM,
+        REDUCTION_BYTES + 2TILE * (TILE + 1) * element_bytes(queue.dtype))
+    with_table(queue, table) do address
+        launch(queue, MATMUL_PROGRAM, "multiply", geometry, address, count,
+            part_at(address, table, parts.sums), part_at(address, table, parts.terms), origins,
+            map(Int, conjugations(inputs))..., chosen(job, :accumulate))
+    end
+end
+
+"Whether gemm can take a large product also depends on its strides, which a plan does not know."
+function summarize_on_gpu(::Products, job::Job, planned::Ptr)
+    sums, inputs = unsafe_load(Ptr{Sums}(planned)), Inputs(job)
+    tiles, rows = 0, allocate(job.allocations, PlanRow, 2)
+    rows[1], rows[2] = PlanRow(as_name("multiply"), 0, 0, 0), PlanRow(as_name("gemm"), 0, 0, 0)
+    for k in 1:output_count(sums)
+        m, n, terms = sums.shapes[2k-1], sums.shapes[2k], terms_of(sums, k)
+        row = 1 + is_large(terms, inputs)
+        old, tiles = rows[row], tiles + tile_count(m, n)
+        rows[row] =
+            PlanRow(old.kernel, old.blocks + length(terms), max(old.rows, m), max(old.cols, n))
+    end
+    count, has_large = tiles, rows[2].blocks > 0
+    bytes = 2layout_bytes(arena -> table_layout(arena, sums, count)) +
+        has_large * BLAS_WORKSPACE_BYTES
+    (; workspace_bytes, flops, widths) = summarized(job, sums, "", bytes)
+    return Summary(workspace_bytes, flops,
+        slice(rows, 1+(has_large && rows[1].blocks == 0):1+has_large), widths)
 end

@@ -12,7 +12,8 @@ using ...Kernels: Tile, fill_view!, leading, multiply!, scale_column!, trailing
 using ...CpuRuntime: Group, Kernel, Schedule, new_scratch, schedule_each, sweep!, sweep_bytes,
     with_blas_threads
 import ...CpuRuntime: run_group!
-using ...GpuRuntime: Program, by_entries, launch, require_on_device, run_and_wait, upload
+using ...GpuRuntime: Placed, Program, by_entries, launch, origin_of, require_on_device, wait_for,
+    with_table
 using ..Factorizations: Batch, Factorization, Factors, Guard, Options, Pipeline,
     STAGED_BYTES_PER_BLOCK, factor_on_cpu!, factor_on_gpu!, fill_failed_on_cpu!,
     fill_failed_on_gpu!, gap_limits, over, plan_batch, reciprocal_sum, stage_outputs!, staged_batch,

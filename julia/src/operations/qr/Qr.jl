@@ -15,8 +15,8 @@ using ..Factorizations: Batch, CostModel, DriverCall, Factorization, Family, For
     flag!, fold_extra, inner_vectors!, kept_reduction, launch_on_tiles, load_panel!,
     oriented_outputs, over, pack!, panel_strips, pick_models, register_type, store_columns!, survey,
     vector_count
-import ..Factorizations: block_flops, cost_models, factor_tiles!, gpu_methods, launch_own,
-    most_lane_rows, pull_back, retry_kernels, run_driver, single_kernel, solver_scratch,
+import ..Factorizations: block_flops, cost_models, factor_tiles!, gpu_cost_shares, gpu_methods,
+    launch_own, most_lane_rows, pull_back, retry_kernels, run_driver, single_kernel, solver_scratch,
     values_first!, vectors_later!
 
 struct QrFamily{T<:Tuning} <: Family

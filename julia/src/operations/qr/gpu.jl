@@ -3,6 +3,9 @@ const METHODS = [GpuMethod(; name="householder", maker=OWN), GpuMethod(; name="g
 
 gpu_methods(::QrFamily, _) = METHODS
 
+# Estimates, by operation counts.
+gpu_cost_shares(::QrFamily) = (own=0.15, vendor=0.15)
+
 launch_own(::QrFamily, queue::Queue, batch, count::Int, cols::Int, shared::Int) =
     launch(queue, QR_PROGRAM, "householder_qr", Geometry(count, 1, cols, shared), batch)
 

@@ -13,25 +13,25 @@ template <class Entry> DEVICE Status store_triangle(const View& Y, Scale unscale
 
 // The QR of a ragged batch in one launch, in shared memory.
 KERNEL householder_qr(Batch batch) {
-    const Item& item = batch.items[blockIdx.x];
-    const int m = item.A.rows, n = item.A.cols, width = max(n, int(item.X.cols));
+    const int m = batch.A().rows, n = batch.A().cols, width = max(n, int(batch.X().cols));
     Note* notes = shared_notes(width).of;
     const Matrix A = {shared_entries(width), m, n, 1, shared_height(m), nullptr};
 
-    const Survey found = survey(item.A);
+    const Survey found = survey(batch.A());
     if (!found.is_finite) return report(batch, NONFINITE_INPUT);
-    load_scaled(A, item.A, power_of_two(-found.exponent));
+    load_scaled(A, batch.A(), power_of_two(-found.exponent));
     triangularize(A, notes);
-    report(batch, store_triangle(item.Y, power_of_two(found.exponent),
+    report(batch, store_triangle(batch.Y(), power_of_two(found.exponent),
                                  [&](int i, int j) { return triangle_entry(A, notes, i, j); }));
-    form_basis(A.leading(item.X.cols), notes, min(m, n));
-    item.X.each([&](int i, int j) { item.X.set(i, j, A(i, j)); });
+    form_basis(A.leading(batch.X().cols), notes, min(m, n));
+    const View X = batch.X();
+    X.each([&](int i, int j) { X.set(i, j, A(i, j)); });
 }
 
 // Between geqrf and orgqr. Keeps the signs of R's diagonal, which is real, for `unpack_basis`.
 KERNEL unpack_triangle(Batch batch, Tiles tiles) {
     if (has_failed(batch)) return;
-    const View Y = batch.items[blockIdx.x].Y;
+    const View Y = batch.Y();
     const Matrix R = tiles.own_A();
     Real* signs = tiles.own_values();
     by_threads(0, min(R.rows, R.cols),
@@ -49,7 +49,7 @@ KERNEL unpack_triangle(Batch batch, Tiles tiles) {
 
 KERNEL unpack_basis(Batch batch, Tiles tiles) {
     if (has_failed(batch)) return;
-    const View X = batch.items[blockIdx.x].X;
+    const View X = batch.X();
     const Matrix Q = tiles.own_basis();
     X.each([&](int i, int j) {
         X.set(i, j, Q(i, j) * (j < tiles.cols ? tiles.own_values()[j] : Real(1)));

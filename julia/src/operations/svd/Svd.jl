@@ -2,7 +2,7 @@
 module Svd
 
 using ...Jobs: Arena, Caller, Description, Job, Name, Operand, Operation, Option, Platform, Span,
-    Summary, View, CPU, CUDA, HOST, NUMBER, ROCM, SUCCESS, UNSET, address, allocate, as_name,
+    Summary, View, CPU, CUDA, DEVICE, NUMBER, ROCM, SUCCESS, UNSET, address, allocate, as_name,
     block_count, carve, chosen, entry, keep, layout_bytes, numbers, provide_outputs!, real_dtype,
     remainder, views, with_allocations, with_eltype
 import ...Jobs: plan_on_cpu, run_on_cpu, summarize_on_cpu
@@ -15,14 +15,15 @@ using ...CpuRuntime: Group, Kernel, Schedule, THREADED_SIDE, new_scratch, schedu
 import ...CpuRuntime: run_group!
 using ...GpuRuntime: Geometry, Queue, Wide, ROCSOLVER_SWEEPS, STRIDED, call_rocsolver,
     generic_cusolver, launch, type_code, typed_cusolver, with_real_zero
-using ..Factorizations: Batch, CostModel, DriverCall, Factorization, Family, Form, GpuMethod,
-    HostTuning, Options, Tiles, Tuning, FIX_GAUGE, LANES_KERNEL, ON_HOST, OWN, PANEL_KERNEL, TALL,
-    by_strips, each_tile, factor_with_values!, factoring_program, fits_panel, fold_extra, give_up!,
-    inner_bytes, inner_vectors!, kept_reduction, load_panel!, pack!, panel_bytes, panel_vectors!,
-    pick_models, register_type, solving_bytes, store_columns!, store_value!, through_gauge,
-    unpack_tiles
-import ..Factorizations: block_flops, cost_models, factor_tiles!, gpu_methods, launch_own,
-    pull_back, retry_kernels, run_driver, single_kernel, solver_scratch, two_step_bytes,
+using ..Factorizations: Batch, BlockedCall, CostModel, DriverCall, Factorization, Family, Form,
+    GpuMethod, HostTuning, Options, Tiles, Tuning, FIX_GAUGE, LANES_KERNEL, ON_HOST, OWN,
+    PANEL_KERNEL, TALL, blocked_method, blocked_program, by_strips, each_tile, factor_with_values!,
+    factoring_program, fits_panel, fold_extra, give_up!, inner_bytes, inner_vectors!,
+    kept_reduction, launch_per_block, launch_per_column, load_panel!, pack!, panel_bytes,
+    panel_vectors!, pick_models, register_type, rotate_panels, solving_bytes, store_columns!,
+    store_value!, through_gauge, unpack_tiles
+import ..Factorizations: block_flops, cost_models, factor_tiles!, gpu_methods, launch_blocked,
+    launch_own, pull_back, retry_kernels, run_driver, single_kernel, solver_scratch, two_step_bytes,
     values_first!, vectors_later!, whole
 using ..Truncations: Truncated, PADDED, RULE_OPTIONS, SCALING_OPTIONS
 
@@ -31,8 +32,10 @@ struct SvdFamily{T<:Tuning} <: Family
 end
 
 const DRIVERS = [:gesvdj => [CPU, CUDA, ROCM], :gesvdx => [CPU, ROCM], :gesvd => [CPU, CUDA, ROCM],
-    :gesdd => [CPU, ROCM], :gesvda => [CUDA], :gesvdp => [CUDA], :jacobi => [CPU, CUDA, ROCM]]
-const GESVDJ, GESVDX, GESVD, GESDD, GESVDA, GESVDP, JACOBI = HOST .+ eachindex(DRIVERS)
+    :gesdd => [CPU, ROCM], :gesvda => [CUDA], :gesvdp => [CUDA], :jacobi => [CPU, CUDA, ROCM],
+    :block_jacobi => [CUDA, ROCM]]
+const GESVDJ, GESVDX, GESVD, GESDD, GESVDA, GESVDP, JACOBI, BLOCK_JACOBI =
+    DEVICE .+ eachindex(DRIVERS)
 
 described(name, outputs, options...) =
     Description(name, "A[m,n] -> $outputs"; options=Option[options...], drivers=DRIVERS)
@@ -47,7 +50,7 @@ const SVD_VALS = factorization(described(:svd_vals, "real S[k]"); has_vectors=fa
 const SVD_TRUNC = Truncated(described(:svd_trunc, "U[m,r], real S[r], Vh[r,n]", FIX_GAUGE, PADDED,
     RULE_OPTIONS..., SCALING_OPTIONS...), SVD_COMPACT)
 
-const JACOBI_NAMES = map(as_name, ("jacobi", "gesvdj", "gesvdjBatched"))
+const JACOBI_NAMES = map(as_name, ("jacobi", "block_jacobi", "gesvdj", "gesvdjBatched"))
 
 "Jacobi is counted at its limit of sweeps."
 function block_flops(family::SvdFamily, form::Form, m, n, kernel::Name)

@@ -1,25 +1,27 @@
-const JACOBI_PROGRAM = factoring_program(joinpath(@__DIR__, "jacobi.cu"))
-const OWN_JACOBI = GpuMethod(; name="jacobi", maker=OWN, driver=JACOBI)
+const JACOBI_PROGRAM = factoring_program(joinpath.(@__DIR__, ["steps.cuh", "jacobi.cu"])...)
+const BLOCKED_PROGRAM = blocked_program(joinpath.(@__DIR__, ["steps.cuh", "block_jacobi.cu"])...)
+
+const OWN_JACOBI = GpuMethod(; name="jacobi", maker=OWN, drivers=[JACOBI])
+const BLOCKED_JACOBI = blocked_method("block_jacobi", [JACOBI, BLOCK_JACOBI])
 
 # docs/gpu.md has the measurements behind the order on CUDA.
 const CUDA_METHODS = [OWN_JACOBI,
-    GpuMethod(; name="gesvdjBatched", driver=GESVDJ, takes_padding=true, squares_U=true,
+    GpuMethod(; name="gesvdjBatched", drivers=[GESVDJ], takes_padding=true, squares_U=true,
         most_rows=32),
-    GpuMethod(; name="gesvdj", driver=GESVDJ),
-    GpuMethod(; name="gesvd", driver=GESVD),
-    GpuMethod(; name="gesvda", driver=GESVDA, is_lossy=true, needs_full_rank=true),
-    GpuMethod(; name="gesvdp", driver=GESVDP, is_lossy=true),
-    ON_HOST]
+    GpuMethod(; name="gesvdj", drivers=[GESVDJ]),
+    GpuMethod(; name="gesvd", drivers=[GESVD]),
+    GpuMethod(; name="gesvda", drivers=[GESVDA], is_lossy=true, needs_full_rank=true),
+    GpuMethod(; name="gesvdp", drivers=[GESVDP], is_lossy=true),
+    BLOCKED_JACOBI, ON_HOST]
 
-const ROCM_METHODS = [
+const ROCM_METHODS = [OWN_JACOBI,
     # Before version 3.35 it has killed the context with an illegal address.
-    GpuMethod(; name="gesvd", driver=GESVD, takes_padding=true, sound_from=3_035),
-    OWN_JACOBI,
-    GpuMethod(; name="gesvdx", driver=GESVDX, takes_padding=true),
-    GpuMethod(; name="gesvdj", driver=GESVDJ, takes_padding=true, is_lossy=true),
-    GpuMethod(; name="gesdd", driver=GESDD, takes_padding=true, is_lossy=true,
+    GpuMethod(; name="gesvd", drivers=[GESVD], takes_padding=true, sound_from=3_035),
+    GpuMethod(; name="gesvdx", drivers=[GESVDX], takes_padding=true),
+    GpuMethod(; name="gesvdj", drivers=[GESVDJ], takes_padding=true, is_lossy=true),
+    GpuMethod(; name="gesdd", drivers=[GESDD], takes_padding=true, is_lossy=true,
         symbol="rocsolver_dgesdd_strided_batched"),
-    ON_HOST]
+    BLOCKED_JACOBI, ON_HOST]
 
 gpu_methods(::SvdFamily, platform::Platform) = platform == CUDA ? CUDA_METHODS : ROCM_METHODS
 
@@ -27,6 +29,14 @@ gpu_methods(::SvdFamily, platform::Platform) = platform == CUDA ? CUDA_METHODS :
 launch_own(family::SvdFamily, queue::Queue, batch, count::Int, cols::Int, shared::Int) =
     launch(queue, JACOBI_PROGRAM, "jacobi_svd", Geometry(count, 1, cld(cols, 2), shared), batch,
         family.tuning.jacobi_sweeps)
+
+function launch_blocked(::SvdFamily, call::BlockedCall)
+    launch_per_block(call, BLOCKED_PROGRAM, "begin_block_svd")
+    launch_per_block(call, BLOCKED_PROGRAM, "order_block_svd", rotate_panels(call, BLOCKED_PROGRAM))
+    call.form.has_vectors || return
+    launch_per_column(call, BLOCKED_PROGRAM, "expand_block_svd")
+    launch_per_block(call, BLOCKED_PROGRAM, "store_block_svd")
+end
 
 function run_driver(::SvdFamily, (; name, is_lossy)::GpuMethod, call::DriverCall)
     # These two give no square U, which the repair then completes.

@@ -1,16 +1,17 @@
 "The rule that decides what is kept, and the operations that apply it, alone or to factors."
 module Truncations
 
-using ...Jobs: Allocations, Caller, Description, Job, Operation, Option, PlanRow, Span, Summary,
-    Table, View, FLOAT32, GROUPS, NONFINITE_INPUT, OVERFLOW, PER_BLOCK, PER_GROUP, SUCCESS, UNSET,
-    WEIGHTS, address, aligned, allocate, block_count, chosen, distribute!, entry, extended, keep,
-    numbers, option, provide_outputs!, real_bytes, real_dtype, shifted, slice, stable_sort!, views,
-    will_raise, with_eltype
+using ...Jobs: Allocations, Arena, Caller, Description, Job, Operation, Option, PlanRow, Span,
+    Summary, Table, View, FLOAT32, GROUPS, NONFINITE_INPUT, NO_VIEW, OVERFLOW, PER_BLOCK, PER_GROUP,
+    PROVIDE_ERRORS, SUCCESS, UNSET, WEIGHTS, address, allocate, ask, block_count, carve, chosen,
+    distribute!, entry, extended, keep, layout_bytes, numbers, offers, option, provide_outputs!,
+    real_bytes, real_dtype, shifted, slice, stable_sort!, views, will_raise, with_eltype
 import ...Jobs: plan_on_cpu, run_on_cpu, run_on_gpu, summarize_on_cpu, summarize_on_gpu
 using ...Kernels: @plain, fill_view!
 using ...CpuRuntime: Group, Schedule, new_scratch, sweep!
 import ...CpuRuntime: run_group!
-using ...GpuRuntime: Queue, Transfer, download, require_on_device, run_and_wait, transfer
+using ...GpuRuntime: DevicePointer, Geometry, Placed, Program, Queue, TEAM, by_items, download,
+    launch, new_table, origin_of, part_at, require_on_device, run_and_wait, wait_for, with_table
 using ..Factorizations: Batch, Factor, Factorization, Factors, Family, Options, Pipeline, LEFT,
     RIGHT, STAGED_BYTES_PER_BLOCK, VALUES, factor_dtype, factor_group!, factor_on_gpu!,
     fill_failed_on_cpu!, give_up!, plan_batch, refuse_unhermitian!, retry_if_unconverged!,
@@ -62,6 +63,7 @@ leading_part((; data, rows, cols, row_stride, col_stride)::View, factor::Factor,
     View(data, factor == LEFT ? rows : rank, factor == LEFT ? rank : cols, row_stride, col_stride)
 
 include("cpu.jl")
+include("gpu_rule.jl")
 include("gpu.jl")
 
 end

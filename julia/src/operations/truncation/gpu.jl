@@ -1,24 +1,40 @@
-# A truncation on a GPU: the whole factorization into staging, its values to the host for the
-# decision, and one launch that copies what is kept.
+# A truncation on a GPU: the whole factorization into staging, the decision, and one launch that
+# copies what is kept. The host decides, unless the factorization was deferred.
 
-function run_on_gpu((; whole)::Truncated, caller::Caller, job::Job)
+function run_on_gpu((; whole)::Truncated, caller::Caller, job::Job, _)
     pipeline, rule = Pipeline(whole.family, caller, job), Rule(job)
     queue, staged = pipeline.queue, staged_batch(Options(whole.form, job), job)
-    table = require_on_device(queue, table_bytes(job) + staging_bytes(staged))
-    stage_outputs!(staged, table + table_bytes(job))
-    factor_on_gpu!(pipeline, staged)
+    staging = require_on_device(queue, staging_bytes(staged))
+    stage_outputs!(staged, staging)
+    may_defer = rule.pads && job.settings.gives_nan != 0 && offers(caller, PROVIDE_ERRORS) &&
+        block_count(job) > 0
+    factor_on_gpu!(pipeline, staged, may_defer) || return cut_by_host(queue, job, rule, staged)
+    outputs = provide_kept!(caller, job, rule)
+    decision = decide_on_gpu(queue, job, rule, staged.outputs.values)
+    keep_leading(queue, job, rule, staged.outputs, outputs, decision...)
+end
+
+function cut_by_host(queue::Queue, job::Job, rule::Rule, staged::Batch)
     refuse_unhermitian!(staged, job)
     divisors = decide!(job, rule, fetch_spectra(queue, staged.outputs.values, job))
     will_raise(job) && return
-    transfers = kept_parts(provide_kept!(caller, job, rule), staged.outputs, job, rule, divisors)
-    run_and_wait(() -> transfer(queue, transfers, table), queue)
+    outputs = provide_kept!(queue.caller, job, rule)
+    table, parts = new_table(arena -> decision_layout(arena, job), job.allocations)
+    map!(rank -> rank % Int32, parts.ranks, job.results.ranks)
+    map!(norm -> (norm.scale, norm.sum), parts.divisors, divisors)
+    with_table(queue, table) do address
+        keep_leading(queue, job, rule, staged.outputs, outputs, address,
+            part_at(address, table, parts.divisors))
+    end
+    wait_for(queue)
 end
 
-table_bytes(job::Job) = aligned(3block_count(job) * sizeof(Transfer))
-
-summarize_on_gpu((; whole)::Truncated, job::Job) = with_decision(summarize_on_gpu(whole, job), job,
-    2table_bytes(job) + staging_bytes(staged_batch(Options(whole.form, job), job)) +
-    value_count(job) * sizeof(Float64))
+function summarize_on_gpu((; whole)::Truncated, job::Job, planned)
+    tables = layout_bytes(arena -> (deciding_layout(arena, job); cut_layout(arena, job))) +
+        block_count(job) * sizeof(KeptItem)
+    return with_decision(summarize_on_gpu(whole, job, planned), job,
+        2tables + staging_bytes(staged_batch(Options(whole.form, job), job)))
+end
 
 "Copy the staged values, which lie end to end, to the host."
 function fetch_spectra(queue::Queue, remote::Span{View}, job::Job)
@@ -29,15 +45,28 @@ function fetch_spectra(queue::Queue, remote::Span{View}, job::Job)
         allocate(job.allocations, View, length(remote)), remote)
 end
 
-function kept_parts(outputs::Factors, staged::Factors, job::Job, rule::Rule, divisors::Span{Norm})
-    transfers, count = allocate(job.allocations, Transfer, 3block_count(job)), 0
-    for factor in instances(Factor), (block, target) in enumerate(outputs[factor])
-        isempty(target) && continue
-        source = leading_part(staged[factor][block], factor, job.results.ranks[block])
-        divisor = divisors[group_of(rule, block)]
-        transfers[count+=1] = Transfer(by_columns(source, factor), by_columns(target, factor),
-            factor == VALUES, staged.values[block].data, divisor.scale, sqrt(divisor.sum),
-            power_of(rule, factor), 0.0)
+"As in keep.cu."
+struct KeptItem
+    whole::NTuple{3,Placed}
+    kept::NTuple{3,Placed}
+    group::Int
+end
+
+function keep_leading(queue::Queue, job::Job, rule::Rule, staged::Factors, outputs::Factors,
+    ranks::DevicePointer, divisors::DevicePointer)
+    items = allocate(job.allocations, KeptItem, block_count(job))
+    isempty(items) && return
+    origins = (staged.values[1].data, map(own -> origin_of(outputs[own]), instances(Factor))...)
+    for block in eachindex(items)
+        placed(factors, own, origin) =
+            Placed(by_columns(entry(factors[own], block, NO_VIEW), own), origins, origin)
+        items[block] = KeptItem(map(own -> placed(staged, own, 1), instances(Factor)),
+            map(own -> placed(outputs, own, 2 + Int(own)), instances(Factor)),
+            group_of(rule, block) - 1)
     end
-    return slice(transfers, 1:count)
+    entries = maximum(item -> maximum(own -> prod(size(own.relative)), item.kept), items)
+    with_table(queue, items) do table
+        launch(queue, TRUNCATION_PROGRAM, "keep_leading", by_items(length(items), 3, entries),
+            table, origins, ranks, divisors, rule.powers...)
+    end
 end

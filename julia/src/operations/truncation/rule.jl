@@ -1,5 +1,5 @@
-# The truncation rule: the one place, for all languages and devices, that decides what is kept.
-# It sees only spectra. docs/truncation.md states it for users.
+# The truncation rule, which decides what is kept, for all languages and devices. It sees only
+# spectra. docs/truncation.md states it for users, and rule.cu repeats it on a GPU.
 
 const LIMITS = (:maxrank, :atol, :rtol, :maxerror, :maxrelerror, :minrank, :multiplet_tol)
 
@@ -13,7 +13,7 @@ const POWERS = ((0.0, 0.0), (1.0, 0.0), (0.0, 1.0), (0.5, 0.5), (-0.5, -0.5))
 
 const SCALING_OPTIONS = [Option(:normalize, (false, true)), Option(:absorb, ABSORB)]
 
-"`value^power` for those powers, but 0 for 1/0. ../../runtime/gpu/transfer.cu has the same."
+"`value^power` for those powers, but 0 for 1/0. keep.cu has the same."
 function share(value::R, power::Float64) where {R}
     (power == 0 || power == 1) && return power == 0 ? one(R) : value
     return power > 0 || value == 0 ? sqrt(value) : inv(sqrt(value))

@@ -12,6 +12,7 @@ constexpr Real EPSILON = IS_SINGLE ? 0x1p-23 : 0x1p-52;
 constexpr Real SAFE_MINIMUM = IS_SINGLE ? 0x1p-103 : 0x1p-970;
 
 DEVICE Real abs2(Real x) { return x * x; }
+DEVICE Real not_a_number() { return sqrt(Real(-1)); }
 
 #if IS_COMPLEX
 

@@ -6,9 +6,12 @@ struct Program
     kernels::Vector{String}
 end
 
-"The files at these `paths`, in their order, after the headers of this folder."
+"""
+The files at these `paths`, in their order, after the headers of this folder. Every program can also
+write its tables, since nothing may be compiled while a graph is captured.
+"""
 function Program(paths::String...)
-    paths = [joinpath.(@__DIR__, ["arithmetic.cuh", "cooperation.cuh"]); paths...]
+    paths = [joinpath.(@__DIR__, ["arithmetic.cuh", "cooperation.cuh", "tables.cu"]); paths...]
     foreach(include_dependency, paths)
     source = join(read(path, String) for path in paths)
     return Program(source, [found[1] for found in eachmatch(r"\bKERNEL (\w+)\(", source)])

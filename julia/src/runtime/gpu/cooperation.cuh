@@ -54,8 +54,8 @@ template <class Combine, class Number> DEVICE Number over_team(Number x) {
 }
 
 // For sums, and for maxima of numbers that are not negative.
-template <class Combine> DEVICE Real over_block(Real x) {
-    Real* partial = reinterpret_cast<Real*>(shared_memory);
+template <class Combine, class Number> DEVICE Number over_block(Number x) {
+    Number* partial = reinterpret_cast<Number*>(shared_memory);
     x = over_team<Combine>(x);
     if (lane() == 0) partial[team()] = x;
     __syncthreads();
@@ -92,17 +92,40 @@ struct View {
     char* data;
     Long rows, cols, row_stride, col_stride;
 
-    DEVICE Real* address(int i, int j = 0) const {
+    DEVICE Real* address(Long i, Long j = 0) const {
         return reinterpret_cast<Real*>(data + i * row_stride + j * col_stride);
     }
-    DEVICE Scalar operator()(int i, int j) const { return read_parts(address(i, j)); }
-    DEVICE void set(int i, int j, Scalar x) const { write_parts(address(i, j), x); }
+    DEVICE Scalar operator()(Long i, Long j) const { return read_parts(address(i, j)); }
+    DEVICE void set(Long i, Long j, Scalar x) const { write_parts(address(i, j), x); }
 
     // Visits the entries in the order of their memory.
     template <class Visit> DEVICE void each(Visit visit) const {
         by_entries(rows, cols, max(row_stride, -row_stride) <= max(col_stride, -col_stride), visit);
     }
 };
+
+// The arrays of one call. Tables count addresses from these, so that they serve other calls too.
+struct Origins {
+    char *first, *second, *third, *fourth;
+};
+
+struct Placed {
+    View relative;
+    Long origin;
+
+    DEVICE View in(const Origins& all) const {
+        char* start = origin < 2 ? (origin == 0 ? all.first : all.second)
+                                 : (origin == 2 ? all.third : all.fourth);
+        return {start + Long(relative.data), relative.rows, relative.cols, relative.row_stride,
+                relative.col_stride};
+    }
+};
+
+// Shared memory after the reductions' room.
+template <class Entry> DEVICE Entry* shared_at(int bytes = 0) {
+    return reinterpret_cast<Entry*>(reinterpret_cast<char*>(shared_memory) + REDUCTION_BYTES +
+                                    bytes);
+}
 
 // Calls visit(index) with a thread per index, over all thread blocks of one blockIdx.x.
 template <class Visit> DEVICE void by_shared_indices(Long count, Visit visit) {

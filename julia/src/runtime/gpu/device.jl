@@ -10,6 +10,35 @@ end
 
 const NO_HANDLES = SolverHandles(C_NULL, C_NULL, C_NULL, C_NULL)
 
+const DevicePointer = Ptr{UInt8}
+
+"A table on the device. See tables.jl."
+struct Resident
+    digest::Int
+    start::Int  # it keeps growing; the place in the ring is its remainder
+    bytes::Int
+    stream::UInt
+    users::Int
+    last_use::Ptr{Cvoid}  # an event
+end
+
+mutable struct TableRing
+    device::DevicePointer
+    mirror::Ptr{UInt8}  # pinned
+    const slots::Vector{Resident}
+    "The tables are numbered as they come. These are the first and last that are still there."
+    oldest::Int
+    newest::Int
+    free_from::Int
+end
+
+"Pinned memory on the host, and an event that tells when it has been filled."
+struct Staging
+    data::Ptr{UInt8}
+    bytes::Int
+    filled::Ptr{Cvoid}
+end
+
 mutable struct Gpu
     const platform::Platform
     const ordinal::Int
@@ -18,6 +47,8 @@ mutable struct Gpu
     context::Ptr{Cvoid}  # CUDA's primary context, which the array libraries use too
     target::Target
     shared_bytes::Int
+    processors::Int
+    double_slowdown::Int  # of its arithmetic, against single precision
     "Both by name and dtype: our kernels, and whether a method has passed its self-check."
     const kernels::Dict{Tuple{String,DType},Ptr{Cvoid}}
     const verdicts::Dict{Tuple{String,DType},Bool}
@@ -25,6 +56,9 @@ mutable struct Gpu
     blas::Ptr{Cvoid}
     solver_version::Int
     const idle_handles::Vector{SolverHandles}
+    const idle_blas::Vector{Ptr{Cvoid}}
+    const idle_staging::Vector{Staging}
+    const tables::TableRing
 end
 
 const GPUS = Gpu[]
@@ -58,13 +92,15 @@ find_gpu((; platform, ordinal)::Settings) = exclusively(GPUS_LOCK) do
     known = findfirst(gpu -> (gpu.platform, gpu.ordinal) == (platform, ordinal), GPUS)
     known === nothing || return GPUS[known]
     runtime = find_library(vendor(platform).runtime, vendor(platform).solver)
-    gpu = Gpu(platform, ordinal, runtime, PollingLock(), C_NULL, Target("", 0), 0,
-        fieldtype(Gpu, :kernels)(), fieldtype(Gpu, :verdicts)(), C_NULL, C_NULL, 0, SolverHandles[])
+    gpu = Gpu(platform, ordinal, runtime, PollingLock(), C_NULL, Target("", 0), 0, 0, 2,
+        fieldtype(Gpu, :kernels)(), fieldtype(Gpu, :verdicts)(), C_NULL, C_NULL, 0, SolverHandles[],
+        Ptr{Cvoid}[], Staging[], TableRing(C_NULL, C_NULL, Resident[], 1, 0, 0))
     open!(gpu)
     return last(push!(GPUS, gpu))
 end
 
-const CUDA_MAJOR, CUDA_MINOR, CUDA_SHARED_MEMORY, HIP_SHARED_MEMORY = 75, 76, 97, 74
+const CUDA_MAJOR, CUDA_MINOR, CUDA_DOUBLE_SLOWDOWN, CUDA_SHARED_MEMORY = 75, 76, 87, 97
+const HIP_SHARED_MEMORY = 74
 
 function open!(gpu::Gpu)
     device, context, value = Ref{Cint}(gpu.ordinal), Ref{Ptr{Cvoid}}(C_NULL), Ref{Cint}(0)
@@ -76,9 +112,11 @@ function open!(gpu::Gpu)
         gpu.context = context[]
         capability = 10query(CUDA_MAJOR) + query(CUDA_MINOR)
         gpu.target = Target("-arch=sm_" * string(capability), capability)
+        gpu.double_slowdown = query(CUDA_DOUBLE_SLOWDOWN)
     else
         gpu.target = Target(hip_architecture(gpu), 0)
     end
+    gpu.processors = max(query(vendor(gpu).processors), 1)
     # hipRTC's __syncthreads_or takes some for itself.
     gpu.shared_bytes = gpu.platform == CUDA ? query(CUDA_SHARED_MEMORY) :
         query(HIP_SHARED_MEMORY) - 256
@@ -116,12 +154,23 @@ end
     end
 end
 
-"The GPU has to be current."
-find_kernel(gpu::Gpu, program::Program, name::String, dtype::DType) = exclusively(gpu.lock) do
-    haskey(gpu.kernels, (name, dtype)) || load_program!(gpu, program, dtype)
-    return gpu.kernels[name, dtype]
+"Memory of our own, or null: `pinned` on the host, or else on the current GPU."
+function allocate_own(gpu::Gpu, bytes::Int; pinned::Bool)
+    address, names = Ref{Ptr{UInt8}}(C_NULL), vendor(gpu)
+    status = pinned ? call_named(gpu.runtime, names.allocate_pinned, address, Wide(bytes), 0) :
+        call_named(gpu.runtime, names.allocate, address, Wide(bytes))
+    # HIP would report the failure again, to the array library.
+    status == 0 || gpu.platform == CUDA || call_named(gpu.runtime, "hipGetLastError")
+    return status == 0 ? address[] : Ptr{UInt8}(0)
 end
 
+function create_event(gpu::Gpu)
+    event, without_timing = Ref{Ptr{Cvoid}}(C_NULL), 2
+    call_runtime(gpu, vendor(gpu).create_event, event, without_timing)
+    return event[]
+end
+
+"The GPU has to be current."
 function load_program!(gpu::Gpu, program::Program, dtype::DType)
     names, most_dynamic_shared_memory, loaded = vendor(gpu), 8, Ref{Ptr{Cvoid}}(C_NULL)
     with_compiled(names, program.source, dtype, gpu.target) do code, must

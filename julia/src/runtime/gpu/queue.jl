@@ -1,29 +1,46 @@
-# The caller's stream. Copies and launches only join its queue, and need the GPU to be current;
-# their host memory must stay as it is until `wait`.
+# The caller's stream. Copies and launches only join its queue. The host memory of a copy must stay
+# as it is until a wait.
 
 struct Queue
     gpu::Gpu
     caller::Caller
     dtype::DType
+    is_captured::Bool  # whether the work goes into a graph, and so cannot be waited for
 end
 
-Queue(caller::Caller, job::Job) = Queue(find_gpu(job.settings), caller, job.settings.dtype)
+function Queue(caller::Caller, job::Job)
+    gpu, capturing = find_gpu(job.settings), Ref{Cint}(0)
+    offers(caller, ALLOCATE) &&
+        call_current(gpu, vendor(gpu).is_capturing, caller.stream, capturing)
+    return Queue(gpu, caller, job.settings.dtype, capturing[] != 0)
+end
 
-const DevicePointer = Ptr{UInt8}
+@inline call_current(gpu::Gpu, name::String, arguments::Vararg{Any,N}) where {N} =
+    on_gpu(() -> call_runtime(gpu, name, arguments...), gpu)
+
+"To be called before anything that would spoil a capture."
+refuse_capture(queue::Queue, message::String) =
+    queue.is_captured ? fail(CANNOT_CAPTURE; message) : nothing
+
+const MUST_WAIT = "wait for the GPU; pass on_error=\"nan\", padded=True to a truncation, and a " *
+    "driver that stays on our kernels, and make the same call once beforehand"
+const MUST_SET_UP = "set up the GPU first; make the same call once beforehand"
 
 # As in cooperation.cuh.
 const TEAM, MAX_THREADS = 8, 512
 const REDUCTION_BYTES = MAX_THREADS ÷ TEAM * sizeof(Float64)
 
 enqueue(queue::Queue, name::String, target, source, bytes::Int) = bytes == 0 ? nothing :
-    call_runtime(queue.gpu, name, target, source, Wide(bytes), queue.caller.stream)
+    call_current(queue.gpu, name, target, source, Wide(bytes), queue.caller.stream)
 
 upload(queue::Queue, target::Ptr, source::Span) =
-    enqueue(queue, vendor(queue.gpu).upload, target, source.data, bytecount(source))
+    enqueue(queue, vendor(queue.gpu).upload, DevicePointer(target), DevicePointer(source.data),
+        bytecount(source))
 download(queue::Queue, target::Span, source::Ptr) =
-    enqueue(queue, vendor(queue.gpu).download, target.data, source, bytecount(target))
+    enqueue(queue, vendor(queue.gpu).download, DevicePointer(target.data), DevicePointer(source),
+        bytecount(target))
 set_zero(queue::Queue, target::Ptr, bytes::Int) =
-    enqueue(queue, vendor(queue.gpu).fill_bytes, target, 0x00, bytes)
+    enqueue(queue, vendor(queue.gpu).fill_bytes, DevicePointer(target), 0x00, bytes)
 
 "How a kernel is spread over the device: `blocks` × `slices` thread blocks of so many teams."
 struct Geometry
@@ -48,28 +65,46 @@ thread_count(gpu::Gpu, teams::Int) =
 # Every field of every argument is 8 bytes wide, so the arguments lie end to end in a tuple.
 function launch(queue::Queue, program::Program, name::String, geometry::Geometry,
     arguments::Vararg{Any,N}) where {N}
-    (; blocks, slices, teams, shared_bytes), gpu = geometry, queue.gpu
-    kernel, values = find_kernel(gpu, program, name, queue.dtype), Ref(arguments)
-    GC.@preserve values begin
+    values, pointers = Ref(arguments), Ref{NTuple{N,Ptr{Cvoid}}}()
+    GC.@preserve values pointers begin
         start = pointer_from_objref(values)
-        pointers = Ref(ntuple(i -> start + fieldoffset(typeof(arguments), i), Val(N)))
-        call_runtime(gpu, vendor(gpu).launch, kernel, blocks, slices, 1, thread_count(gpu, teams),
-            1, 1, shared_bytes, queue.caller.stream, pointers, C_NULL)
+        pointers[] = ntuple(i -> start + fieldoffset(typeof(arguments), i), Val(N))
+        launch_from(queue, program, name, geometry, pointer_from_objref(pointers))
     end
+end
+
+"`arguments` points to the address of each."
+@noinline function launch_from(queue::Queue, program::Program, name::String, geometry::Geometry,
+    arguments::Ptr{Cvoid})
+    (; blocks, slices, teams, shared_bytes), gpu = geometry, queue.gpu
+    on_gpu(gpu) do
+        call_runtime(gpu, vendor(gpu).launch, find_kernel(queue, program, name), blocks, slices, 1,
+            thread_count(gpu, teams), 1, 1, shared_bytes, queue.caller.stream, arguments, C_NULL)
+    end
+end
+
+"A kernel that several programs have comes from whichever is loaded."
+find_kernel(queue::Queue, program::Program, name::String) = exclusively(queue.gpu.lock) do
+    (; gpu, dtype) = queue
+    haskey(gpu.kernels, (name, dtype)) ||
+        (refuse_capture(queue, MUST_SET_UP); load_program!(gpu, program, dtype))
+    return gpu.kernels[name, dtype]
+end
+
+@noinline function wait_for(queue::Queue)
+    refuse_capture(queue, MUST_WAIT)
+    call_current(queue.gpu, vendor(queue.gpu).wait, queue.caller.stream)
 end
 
 "Run `f()`, which queues work, and wait for that work even if `f` throws: it uses our memory."
 @inline function run_and_wait(f::F, queue::Queue) where {F}
-    gpu, stream = queue.gpu, queue.caller.stream
-    on_gpu(gpu) do
-        try
-            f()
-        catch
-            call_named(gpu.runtime, vendor(gpu).wait, stream)
-            rethrow()
-        end
-        call_runtime(gpu, vendor(gpu).wait, stream)
+    refuse_capture(queue, MUST_WAIT)
+    try
+        f()
+    finally
+        wait_for(queue)
     end
+    return nothing
 end
 
 "Workspace from the caller's allocator."

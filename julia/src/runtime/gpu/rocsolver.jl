@@ -1,7 +1,6 @@
 # How rocSOLVER's drivers are called. Their workspace belongs to the rocBLAS handle, and its size is
 # learnt by making the very call while the handle is in query mode.
 
-const ROCBLAS = LibraryName("librocblas", [".5", ".4", ""])
 const ROCBLAS_SIZE_REPLIES = (0, 9, 10)
 
 const ROCSOLVER_SWEEPS = 100
@@ -9,7 +8,7 @@ const STRIDED = "_strided_batched"
 
 "Find rocBLAS, and rocSOLVER's version as 1000 major + minor. An unknown one counts as old."
 function learn_rocsolver!(gpu::Gpu, solver::Ptr{Cvoid})
-    gpu.blas = find_library(ROCBLAS, vendor(ROCM).solver)
+    gpu.blas = find_library(vendor(ROCM).blas, vendor(ROCM).solver)
     text, major, minor = zeros(UInt8, 256), Ref{Cint}(0), Ref{Cint}(0)
     GC.@preserve text begin
         call_c(find_symbol(solver, "rocsolver_get_version_string"), pointer(text),

@@ -1,11 +1,16 @@
 # What cuSOLVER and rocSOLVER have in common: the library, its handles and their workspace.
 
-load_solver!(gpu::Gpu) = exclusively(gpu.lock) do
+# Loading takes tenths of a second, which a process that stays on our kernels is spared.
+function load_solver!((; gpu, caller)::Queue)
     gpu.solver == C_NULL || return
-    solver = find_library(vendor(gpu).solver, vendor(gpu).compiler)
-    gpu.platform == ROCM && learn_rocsolver!(gpu, solver)
-    gpu.solver = solver
-    return
+    ask(caller, LOAD_SOLVER)
+    exclusively(gpu.lock) do
+        gpu.solver == C_NULL || return
+        solver = find_library(vendor(gpu).solver, vendor(gpu).compiler)
+        gpu.platform == ROCM && learn_rocsolver!(gpu, solver)
+        gpu.solver = solver
+        return
+    end
 end
 
 "Lend `f` handles for the stream. Their work must have ended when it returns."

@@ -3,24 +3,20 @@
 const TRANSFERS = Program(joinpath(@__DIR__, "transfer.cu"))
 
 struct Transfer
-    source::View
-    target::View
+    source::Placed
+    target::Placed
     is_real::Int
-    values::DevicePointer
-    scale::Float64
-    norm::Float64
-    power::Float64
-    filler::Float64
 end
 
-Transfer(source::View, target::View, is_real::Bool; filler=0.0) =
-    Transfer(source, target, is_real, C_NULL, 1, 1, 0, filler)
+"For a thread block per item, of which the largest has so many `entries`."
+by_items(items::Int, slices::Int, entries::Int) =
+    Geometry(items, slices, cld(entries, 4TEAM), REDUCTION_BYTES)
 
-"Queue the copies in `transfers`. `table` is room for them on the device."
-function transfer(queue::Queue, transfers::Span{Transfer}, table::Ptr)
+function transfer(queue::Queue, transfers::Span{Transfer}, origins::Origins)
     isempty(transfers) && return
-    entries_per_thread, entries = 4, maximum(own -> prod(size(own.target)), transfers)
-    upload(queue, table, transfers)
-    launch(queue, TRANSFERS, "transfer",
-        Geometry(length(transfers), cld(entries, entries_per_thread * TEAM)), table)
+    entries = maximum(own -> prod(size(own.target.relative)), transfers)
+    with_table(queue, transfers) do table
+        launch(queue, TRANSFERS, "transfer", by_items(length(transfers), 1, entries), table,
+            origins)
+    end
 end

@@ -1,32 +1,38 @@
 # A batch on a GPU: rounds until every block has succeeded or has no method left. A block is
 # unfinished while its status is NOT_CONVERGED.
 
-function run_on_gpu((; family, form)::Factorization, caller::Caller, job::Job)
+function run_on_gpu((; family, form)::Factorization, caller::Caller, job::Job, _)
     pipeline = Pipeline(family, caller, job)
     provide_outputs!(caller, job)
     batch = Batch(Options(form, job), job, Factors(job))
-    factor_on_gpu!(pipeline, batch)
+    factor_on_gpu!(pipeline, batch, job.settings.gives_nan != 0)
     refuse_unhermitian!(batch, job)
     fill_failed_on_gpu!(pipeline.queue, job)
 end
 
-"Factor a batch whose outputs are set."
-function factor_on_gpu!(pipeline::Pipeline, batch::Batch)
+"""
+Factor a batch whose outputs are set, and return whether that was deferred. Then all blocks count as
+successes here, and those that fail get NaN for all their factors.
+"""
+function factor_on_gpu!(pipeline::Pipeline, batch::Batch, may_defer::Bool)
+    defers, methods = fill!(allocate(batch.allocations, Bool, 1), may_defer), pipeline.methods
     each_round(pipeline, batch) do chosen
-        for position in eachindex(pipeline.methods)
+        for position in eachindex(methods)
             position in chosen && !is_sound(pipeline, batch.options.form, position) && return false
         end
-        run_round!(pipeline, batch, chosen)
+        defers[1] &= all(position -> position == 0 || is_ours(methods[position]), chosen)
+        run_round!(pipeline, batch, chosen, defers[1])
         return true
     end
+    return defers[1]
 end
 
 """
 Give each unfinished block its next method, and call `attempt(chosen)`, until none has one. That
 returns false if it has found a method unsound, and so has tried nothing.
 """
-function each_round(attempt::F, (; queue, methods)::Pipeline, batch::Batch) where {F}
-    count, options = length(batch.inputs), batch.options
+function each_round(attempt::F, pipeline::Pipeline, batch::Batch) where {F}
+    (; queue, methods), count, options = pipeline, length(batch.inputs), batch.options
     chosen, tried = ntuple(_ -> allocate(batch.allocations, Int, count; zeroed=true), Val(2))
     for block in 1:count
         m, n = size(oriented_input(batch, block))
@@ -42,10 +48,11 @@ function each_round(attempt::F, (; queue, methods)::Pipeline, batch::Batch) wher
             case = (size(oriented_input(batch, block))..., tried[block] | unsound)
             is_open = batch.status[block] == NOT_CONVERGED
             is_open && case != previous &&
-                ((previous, method) = (case, next_method(methods, queue.gpu, options, case...)))
+                ((previous, method) = (case, next_method(methods, queue, options, case...)))
             chosen[block] = is_open ? method : 0
         end
         any(>(0), chosen) || return
+        all(iszero, tried) && place!(pipeline, batch, chosen, unsound)
         attempt(chosen) && foreach(block -> tried[block] |= 1 << chosen[block], 1:count)
     end
 end
@@ -54,10 +61,12 @@ function fill_failed_on_gpu!(queue::Queue, job::Job)
     (; status, outputs), filled = job.results, 0
     job.settings.gives_nan != 0 && first_fault(status) != SUCCESS || return
     fills = allocate(job.allocations, Transfer, count(!=(SUCCESS), status) * length(outputs))
-    for (slot, output) in zip(job.description.outputs, outputs), block in eachindex(status)
+    origins = ntuple(i -> origin_of(views(outputs[min(i, length(outputs))])), Val(4))
+    for (i, slot) in enumerate(job.description.outputs), block in eachindex(status)
         status[block] == SUCCESS && continue
-        fills[filled+=1] = Transfer(NO_VIEW, views(output)[block], slot.is_real; filler=NaN)
+        fills[filled+=1] = Transfer(Placed(NO_VIEW, origins, 1),
+            Placed(views(outputs[i])[block], origins, i), slot.is_real)
     end
-    table = require_on_device(queue, bytecount(fills))
-    run_and_wait(() -> transfer(queue, fills, table), queue)
+    transfer(queue, fills, origins)
+    wait_for(queue)
 end

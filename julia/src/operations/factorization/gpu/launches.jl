@@ -62,16 +62,13 @@ function unpack_tiles(call::DriverCall, reply::SolverReply; returns_V=false, rep
     return reply
 end
 
-# Few teams per thread block spread a large matrix over the device.
-const VERIFYING_TEAMS = 8
-
 "Return false if the driver refused the group."
 function launch_vendors(family::Family, method::GpuMethod, call::DriverCall)
     (; queue, batch, tiles, form) = call
     launch_on_tiles(call, TILE_KERNELS, "pack")
-    run_driver(family, method, call).succeeded || return false
+    on_gpu(() -> run_driver(family, method, call), queue.gpu).succeeded || return false
     columns = form.has_vectors ? max(tiles.cols, basis_size(form, tiles.rows, tiles.cols)) : 1
-    geometry = Geometry(call.count, cld(columns, VERIFYING_TEAMS), VERIFYING_TEAMS, REDUCTION_BYTES)
-    launch(queue, TILE_KERNELS, "verify", geometry, batch, tiles, tolerance(method, queue.dtype))
+    launch(queue, TILE_KERNELS, "verify", spread_columns(call.count, columns), batch, tiles,
+        tolerance(method, queue.dtype))
     return true
 end

@@ -1,10 +1,12 @@
-# One round: one table goes up, every group runs, the status words come down, and the host waits.
+# One round: every group runs, the status words come down, and the host waits. One on our kernels
+# alone may instead be *deferred*: the device gives NaN to what has failed, and nobody waits.
 
 "Let each block try its `chosen` method, if it has one, and set its status."
-function run_round!(pipeline::Pipeline, batch::Batch, chosen::Span{Int})
+function run_round!(pipeline::Pipeline, batch::Batch, chosen::Span{Int}, defers::Bool)
+    defers || refuse_capture(pipeline.queue, MUST_WAIT)
     with_handles(pipeline, chosen) do handles
         budget = GROUP_BYTES
-        while !run_within!(pipeline, handles, batch, chosen, budget)
+        while !run_within!(pipeline, handles, batch, chosen, defers, budget)
             budget ÷= 4
         end
     end
@@ -16,7 +18,7 @@ end
 
 "Return false if the workspace cannot be had, but smaller groups would need less."
 function run_within!(pipeline::Pipeline, handles::SolverHandles, batch::Batch, chosen::Span{Int},
-    budget::Int)
+    defers::Bool, budget::Int)
     (; queue, methods) = pipeline
     return with_allocations() do allocations
         round = on_gpu(() -> plan_round(pipeline, handles, batch, chosen, budget, allocations),
@@ -28,52 +30,114 @@ function run_within!(pipeline::Pipeline, handles::SolverHandles, batch::Batch, c
                 fail(OUT_OF_MEMORY; detail=round.device_bytes)
         end
         tables = round_layout(Arena(workspace), batch, length(round.order))
-        on_device = count(group -> methods[group.method].maker != THE_HOST, round.groups)
-        on_device > 0 && run_on_device!(pipeline, handles, batch, round,
-            slice(round.groups, 1:on_device), tables, allocations)
-        for group in slice(round.groups, on_device+1:length(round.groups))
-            members = slice(round.order, group.members)
-            with_allocations(own -> factor_on_host!(pipeline, batch, members, tables.rest, own))
+        (; form, fix_gauge, triangle), origins = batch.options, origins_of(batch)
+        items = round_items(pipeline, batch, round, origins, allocations)
+        with_table(queue, items) do table
+            all = DeviceBatch(table, tables.status.data, tables.asymmetries.data, origins,
+                form.is_hermitian, form.by_magnitude, fix_gauge, triangle)
+            running = RunningRound(round, items, all, tables.rest, allocations)
+            defers ? run_deferred!(pipeline, batch, running) :
+                run_and_judge!(pipeline, handles, batch, running)
         end
         ask(queue.caller, FREE, workspace)
         return true
     end
 end
 
-function run_on_device!((; family, queue, methods)::Pipeline, handles::SolverHandles, batch::Batch,
-    round::Round, groups::Span{GpuGroup}, tables, allocations::Allocations)
-    options, order = batch.options, slice(round.order, 1:last(groups[end].members))
-    items = map!(block -> Item(batch, block), allocate(allocations, Item, length(order)), order)
+"An item for each block that stays on the device. Those come first in the round's order."
+function round_items((; methods, groups)::Pipeline, batch::Batch, round::Round, origins::Origins,
+    allocations::Allocations)
+    items, count = allocate(allocations, Item, length(round.order)), 0
+    for group in round.groups
+        maker, offset = methods[group.method].maker, 0
+        maker == THE_HOST || for block in slice(round.order, group.members)
+            items[count+=1] = Item(batch, block, origins, entry(groups, block, 1), offset)
+            maker == BLOCKED && (offset += blocked_bytes(batch, block))
+        end
+    end
+    return slice(items, 1:count)
+end
+
+struct RunningRound
+    round::Round
+    items::Span{Item}
+    all::DeviceBatch
+    workspace::DevicePointer  # of one group after another
+    allocations::Allocations
+end
+
+function launch_our_groups((; family, queue, methods)::Pipeline, options::Options,
+    (; round, items, all, workspace)::RunningRound)
+    for (; method, members, rows, cols) in round.groups
+        own = skipping(all, first(members) - 1)
+        if methods[method].maker == OWN
+            shared = maximum(i -> shared_bytes(options, size(items[i].A.relative)...), members)
+            launch_own(family, queue, own, length(members), cols, shared)
+        elseif methods[method].maker == BLOCKED
+            launch_blocked(family,
+                BlockedCall(queue, options.form, own, workspace, length(members), rows, cols))
+        end
+    end
+end
+
+function run_deferred!(pipeline::Pipeline, batch::Batch, running::RunningRound)
+    launch_our_groups(pipeline, batch.options, running)
+    # Each of our programs has this kernel, so it is loaded by now.
+    launch(pipeline.queue, TILE_KERNELS, "fill_failed", Geometry(length(running.items), TEAM),
+        running.all, Float64(NOISE_ULPS))
+    fill!(batch.status, SUCCESS)
+    return
+end
+
+"Our kernels are queued right behind the first blocks for the host, so that both work at once."
+function run_ours_and_host!(pipeline::Pipeline, batch::Batch, running::RunningRound,
+    staging::Staging)
+    (; round, items, workspace), is_first = running, true
+    for group in round.groups
+        last(group.members) > length(items) || continue
+        members, launches = slice(round.order, group.members), is_first
+        with_allocations() do allocations
+            copy = send_to_host(pipeline.queue, batch, members, staging, workspace, allocations)
+            launches && launch_our_groups(pipeline, batch.options, running)
+            factor_on_host!(pipeline, batch, members, copy, staging, workspace)
+        end
+        is_first = false
+    end
+    is_first && launch_our_groups(pipeline, batch.options, running)
+    return
+end
+
+function run_and_judge!(pipeline::Pipeline, handles::SolverHandles, batch::Batch,
+    running::RunningRound)
+    (; family, queue, methods), (; round, all, workspace, allocations) = pipeline, running
+    order = slice(round.order, eachindex(running.items))
     status = allocate(allocations, Status, length(order))
-    has_run = allocate(allocations, Bool, length(groups))
+    is_refused = fill!(allocate(allocations, Bool, length(round.groups)), false)
     host_work = allocate(allocations, UInt8, round.host_work_bytes)
 
-    run_and_wait(queue) do
-        upload(queue, tables.items.data, items)
-        for (index, group) in enumerate(groups)
-            start, method = first(group.members), methods[group.method]
-            own = DeviceBatch(pointer(tables.items, start), pointer(tables.status, start),
-                pointer(tables.asymmetries, start), options.form.is_hermitian,
-                options.form.by_magnitude, options.fix_gauge, options.triangle)
-            if method.maker == OWN
-                shared = maximum(i -> shared_bytes(options, size(items[i].A)...), group.members)
-                launch_own(family, queue, own, length(group.members), group.cols, shared)
+    with_staging(queue.gpu, round.staging_bytes, allocations) do staging
+        run_and_wait(queue) do
+            run_ours_and_host!(pipeline, batch, running, staging)
+            for (index, group) in enumerate(round.groups)
+                method, own = methods[group.method], skipping(all, first(group.members) - 1)
+                method.maker == VENDOR || continue
+                call = DriverCall(queue, handles, batch.options, method, group, own, workspace,
+                    host_work)
+                is_refused[index] = !(group.work.succeeded && launch_vendors(family, method, call))
+                ask(queue.caller, CHECK_INTERRUPT)
             end
-            call = DriverCall(queue, handles, options, method, group, own, tables.rest, host_work)
-            has_run[index] =
-                method.maker == OWN || group.work.succeeded && launch_vendors(family, method, call)
-            ask(queue.caller, CHECK_INTERRUPT)
+            download(queue, status, all.status)
         end
-        download(queue, status, tables.status.data)
     end
 
-    for (index, group) in enumerate(groups), i in group.members
-        batch.status[order[i]] = has_run[index] ? status[i] : NOT_CONVERGED
+    for (index, group) in enumerate(round.groups), i in group.members
+        i <= length(order) || break
+        batch.status[order[i]] = is_refused[index] ? NOT_CONVERGED : status[i]
     end
     # Asymmetries matter only if one is positive, or if a block that is still to come may have one.
-    isempty(batch.asymmetries) ||
-        (first_fault(batch.status) == SUCCESS && all(own -> own.defect == 0, batch.asymmetries)) ||
-        fetch_asymmetries!(queue, batch, order, tables.asymmetries.data, allocations)
+    isempty(batch.asymmetries) || isempty(order) ||
+        (first_fault(batch.status) == SUCCESS && !any(own -> own.defect > 0, batch.asymmetries)) ||
+        fetch_asymmetries!(queue, batch, order, all.asymmetries, allocations)
     return
 end
 

@@ -29,25 +29,21 @@ struct Round
     order::Span{Int}  # block numbers, group by group and largest first
     groups::Span{GpuGroup}
     device_bytes::Int
-    host_work_bytes::Int
+    host_work_bytes::Int  # of the vendor's drivers
+    staging_bytes::Int
 end
 
 function round_order(methods::Vector{GpuMethod}, batch::Batch, chosen::Span{Int}, allocations)
-    buffer, count = allocate(allocations, Int, 2length(chosen)), 0
-    for block in eachindex(chosen)
-        chosen[block] == 0 || (buffer[count+=1] = block)
-    end
     function key(block)
         m, n = size(oriented_input(batch, block))
         return (group_key(methods, chosen[block], m, n)..., -m * n)
     end
-    return stable_sort!(slice(buffer, 1:count), slice(buffer, count+1:2count),
-        (a, b) -> key(a) < key(b))
+    return sorted_blocks((a, b) -> key(a) < key(b), chosen, allocations)
 end
 
-"The tables of all groups, and the space that each then has to itself."
+"What the kernels report of all blocks, and the space that each group then has to itself."
 @inline round_layout(arena::Arena, batch::Batch, count::Int) =
-    (items=carve(arena, Item, count), status=carve(arena, Status, count),
+    (status=carve(arena, Status, count),
         asymmetries=carve(arena, Asymmetry, min(count, length(batch.asymmetries))),
         rest=remainder(arena))
 
@@ -56,16 +52,18 @@ function next_group(methods::Vector{GpuMethod}, batch::Batch, chosen::Span{Int},
     first::Int, budget::Int)
     position, (rows, cols) = chosen[order[first]], size(oriented_input(batch, order[first]))
     method, key, last = methods[position], group_key(methods, position, rows, cols), first
-    squares_U = batch.options.form.is_full || method.squares_U
+    options = batch.options
+    own_bytes(m, n) = method.maker == BLOCKED ? blocked_bytes(options, m, n) :
+        (3m * n + (options.form.is_full || method.squares_U) * m * m) * element_bytes(options.dtype)
+    bytes = own_bytes(rows, cols)
     while last < length(order) && last - first + 1 < most_members(method)
         m, n = size(oriented_input(batch, order[last+1]))
         group_key(methods, chosen[order[last+1]], m, n) == key || break
-        m, n = max(m, rows), max(n, cols)
-        # Blocks for the host are not padded, and come largest first.
-        area = method.maker == THE_HOST ? prod(size(batch.inputs[order[first]])) : m * n
-        bytes = (3area + squares_U * m * m) * element_bytes(batch.options.dtype)
-        method.maker == OWN || (last - first + 2) * bytes <= budget || break
-        rows, cols, last = m, n, last + 1
+        # Only a vendor's blocks are padded.
+        bytes = method.maker != VENDOR ? bytes + own_bytes(m, n) :
+            (last - first + 2) * own_bytes(max(m, rows), max(n, cols))
+        method.maker == OWN || bytes <= budget || break
+        rows, cols, last = max(m, rows), max(n, cols), last + 1
     end
     return GpuGroup(position, first:last, rows, cols, SolverReply(true, 0, 0))
 end
@@ -74,7 +72,7 @@ function plan_round((; family, queue, methods)::Pipeline, handles::SolverHandles
     chosen::Span{Int}, budget::Int, allocations::Allocations)
     order = round_order(methods, batch, chosen, allocations)
     groups = allocate(allocations, GpuGroup, length(order))
-    count, first, most_device, most_host = 0, 1, 0, 0
+    count, first, most_device, most_host, most_staged = 0, 1, 0, 0, 0
     while first <= length(order)
         group = next_group(methods, batch, chosen, order, first, budget)
         method, bytes = methods[group.method], 0
@@ -86,10 +84,13 @@ function plan_round((; family, queue, methods)::Pipeline, handles::SolverHandles
             bytes = query.tile_bytes + work.device_bytes
         elseif method.maker == THE_HOST
             bytes = host_method_bytes(batch, slice(order, group.members))
+            most_staged = max(most_staged, bytes)
+        elseif method.maker == BLOCKED
+            bytes = sum(block -> blocked_bytes(batch, block), slice(order, group.members))
         end
         most_device, most_host = max(most_device, bytes), max(most_host, group.work.host_bytes)
         groups[count+=1], first = group, last(group.members) + 1
     end
     tables = layout_bytes(arena -> round_layout(arena, batch, length(order)))
-    return Round(order, slice(groups, 1:count), tables + most_device, most_host)
+    return Round(order, slice(groups, 1:count), tables + most_device, most_host, most_staged)
 end

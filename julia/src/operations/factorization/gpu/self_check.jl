@@ -47,8 +47,9 @@ end
 const PROBE_BYTES = 8192
 
 function is_known_answer(batch::Batch, block::Int, bound::Float64)
-    (; form, dtype), item = batch.options, Item(batch, block)
-    A, X, Y = read_matrix(dtype, item.A), read_matrix(dtype, item.X), read_matrix(dtype, item.Y)
+    (; form, dtype), values = batch.options, entry(batch.outputs.values, block, NO_VIEW)
+    A, X, Y = map(view -> read_matrix(dtype, view),
+        (oriented_input(batch, block), oriented_outputs(batch, block)...))
     k, largest = size(X, 2), probe_values(block, 1)[1]
     are_near(x, y, size) = all(i -> abs2(x[i] - y[i]) <= (bound * size)^2, eachindex(x))
     is_orthonormal(Z) = are_near(tabulated((a, b) -> sum(i -> conj(Z[i, a]) * Z[i, b], axes(Z, 1)),
@@ -56,7 +57,7 @@ function is_known_answer(batch::Batch, block::Int, bound::Float64)
     known = form.is_hermitian ? reverse(probe_values(block, k)) :
         form.has_values ? probe_values(block, k) : ones(k)
     return is_orthonormal(X) && (!has_two_bases(form) || is_orthonormal(Y)) &&
-        are_near(read_matrix(real_dtype(dtype), item.values), known, largest) &&
+        are_near(read_matrix(real_dtype(dtype), values), known, largest) &&
         are_near(composed(X, known, form.is_hermitian ? X : map(conj, Y)), A, largest)
 end
 
@@ -73,7 +74,8 @@ function passes_self_check(pipeline::Pipeline, like::Form, position::Int)
             with_eltype(T -> write_probe!(T, A, block, dtype), dtype)
         end
         run_and_wait(() -> upload(queue, remote, buffer), queue)
-        run_round!(pipeline, there, fill!(allocate(allocations, Int, length(PROBES)), position))
+        chosen = fill!(allocate(allocations, Int, length(PROBES)), position)
+        run_round!(pipeline, there, chosen, false)
         run_and_wait(() -> download(queue, buffer, remote), queue)
         all(eachindex(here.inputs)) do block
             bound = tolerance(method, dtype) * maximum(size(here.inputs[block]))

@@ -1,24 +1,31 @@
 # What the public `plan` shows for a GPU. The rows and flops are those of the first round. The
 # workspace, on the device and the host together, also covers the rounds that failures would cause.
 
-function summarize_on_gpu((; family, form)::Factorization, job::Job)
+function summarize_on_gpu((; family, form)::Factorization, job::Job, _)
     pipeline, count, allocations = Pipeline(family, NOBODY, job), block_count(job), job.allocations
     batch = Batch(Options(form, job), views(job.inputs[1]), allocations)
-    # The least is for filling failed blocks, after the last round.
-    summary = Ref(Summary(6count * sizeof(Transfer), 0.0, Span{PlanRow}(), Table()))
+    placement = allocate(allocations, Int, count; zeroed=true)
+    shown = fill!(allocate(allocations, Summary, 1),
+        Summary(0, 0.0, Span{PlanRow}(), Table(), placement))
     each_round(pipeline, batch) do chosen
         round = with_handles(pipeline, chosen) do handles
             on_gpu(() -> plan_round(pipeline, handles, batch, chosen, GROUP_BYTES, allocations),
                 pipeline.queue.gpu)
         end
-        own, earlier = summarize_round(pipeline, batch, round), summary[]
-        shown = isempty(earlier.rows) ? own : earlier
-        summary[] = Summary(max(own.workspace_bytes, earlier.workspace_bytes), shown.flops,
-            shown.rows, Table())
+        own, earlier = summarize_round(pipeline, batch, round), shown[1]
+        (; flops, rows) = isempty(earlier.rows) ? own : earlier
+        bytes = max(own.workspace_bytes, earlier.workspace_bytes)
+        shown[1] = Summary(bytes, flops, rows, Table(), placement)
+        isempty(earlier.rows) || return true
+        for (row, group) in enumerate(round.groups), block in slice(round.order, group.members)
+            placement[block] = row
+        end
         return true
     end
-    per_block = 4sizeof(Int) + sizeof(GpuGroup) + sizeof(Item) + sizeof(Status) + sizeof(Bool)
-    return extended(summary[], count * per_block + 2asymmetry_bytes(batch))
+    # A table is there twice if the ring has no room for it. A block may need four transfers.
+    tables = 2(sizeof(Item) + 4sizeof(Transfer))
+    per_block = tables + 4sizeof(Int) + sizeof(GpuGroup) + 2sizeof(ShapeRun) + 2sizeof(Status)
+    return extended(shown[1], count * per_block + 2asymmetry_bytes(batch))
 end
 
 function summarize_round((; family, methods)::Pipeline, batch::Batch, round::Round)

@@ -6,8 +6,9 @@ enum Triangle { BOTH_TRIANGLES, LOWER_TRIANGLE, UPPER_TRIANGLE };
 // One block, as A = X diag(values) Yᵀ. A wide SVD and an LQ come transposed, and then Y is the
 // caller's left factor. A factor that is not wanted has no columns.
 struct Item {
-    View A, X, Y, values;
-    Long is_transposed;
+    Placed A, X, Y, values;
+    Long is_transposed, group;
+    Long workspace;  // where its own begins, in bytes, if it lies beyond shared memory
 };
 
 // How far a block is from Hermitian. ../../batch.jl defines it, and the host judges it.
@@ -15,12 +16,19 @@ struct Asymmetry {
     double defect, rounding;
 };
 
-// The blocks of one launch, one per thread block.
+// The blocks of one launch, one per blockIdx.x.
 struct Batch {
     const Item* items;
     int* status;
     Asymmetry* asymmetries;  // only for Hermitian blocks, from both triangles
+    Origins origins;
     Long is_hermitian, by_magnitude, fixes_gauge, triangle;
+
+    DEVICE const Item& item() const { return items[blockIdx.x]; }
+    DEVICE View A() const { return item().A.in(origins); }
+    DEVICE View X() const { return item().X.in(origins); }
+    DEVICE View Y() const { return item().Y.in(origins); }
+    DEVICE View values() const { return item().values.in(origins); }
 };
 
 // A matrix in shared memory or workspace. Steps count elements.
@@ -61,14 +69,8 @@ DEVICE Notes notes_at(char* memory, int count) {
 }
 
 // Shared memory holds the reductions' room, `count` notes, and then a matrix.
-DEVICE Notes shared_notes(int count) {
-    return notes_at(reinterpret_cast<char*>(shared_memory) + REDUCTION_BYTES, count);
-}
-
-DEVICE Scalar* shared_entries(int count) {
-    char* start = reinterpret_cast<char*>(shared_memory);
-    return reinterpret_cast<Scalar*>(start + REDUCTION_BYTES + count * NOTE_BYTES);
-}
+DEVICE Notes shared_notes(int count) { return notes_at(shared_at<char>(), count); }
+DEVICE Scalar* shared_entries(int count) { return shared_at<Scalar>(count * NOTE_BYTES); }
 
 // An odd number of teams' widths, so that neighbouring teams use different banks.
 DEVICE int shared_height(int rows) { return ((rows + TEAM - 1) / TEAM | 1) * TEAM; }

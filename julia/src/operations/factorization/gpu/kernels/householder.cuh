@@ -18,8 +18,9 @@ DEVICE void begin_elimination(const Matrix& A, Note* notes) {
     __syncthreads();
 }
 
-// Clears column j below the diagonal, and leaves row j of R to the right of it.
-DEVICE void eliminate_column(const Matrix& A, Note* notes, int j) {
+// Clears column j below the diagonal, and leaves row j of R to the right of it. Beyond shared
+// memory a thread needs several loads IN_FLIGHT, to hide their latency.
+template <int IN_FLIGHT = 1> DEVICE void eliminate_column(const Matrix& A, Note* notes, int j) {
     const Scalar first = A(j, j);
     const bool reflects = notes[j].norm > SAFE_MINIMUM;
     const Real norm = reflects ? sqrt(notes[j].norm) : 0, size = modulus(first);
@@ -29,7 +30,8 @@ DEVICE void eliminate_column(const Matrix& A, Note* notes, int j) {
     by_teams(j + 1, A.cols, [&](int c, bool is_active) {
         const int rows = is_active ? A.rows : 0;
         Scalar overlap = from_real(0);
-        BY_LANES(i, j, rows) {
+#pragma unroll IN_FLIGHT
+        for (int i = j + lane(); i < rows; i += TEAM) {
             overlap = multiply_add(conjugate(i == j ? head : A(i, j)), A(i, c), overlap);
         }
         const Scalar step = over_team<Sum>(overlap) * -weight;
@@ -50,9 +52,9 @@ DEVICE void eliminate_column(const Matrix& A, Note* notes, int j) {
     }
 }
 
-DEVICE void triangularize(const Matrix& A, Note* notes) {
+template <int IN_FLIGHT = 1> DEVICE void triangularize(const Matrix& A, Note* notes) {
     begin_elimination(A, notes);
-    for (int j = 0; j < min(A.rows, A.cols); ++j) eliminate_column(A, notes, j);
+    for (int j = 0; j < min(A.rows, A.cols); ++j) eliminate_column<IN_FLIGHT>(A, notes, j);
     __syncthreads();
 }
 
@@ -87,6 +89,27 @@ DEVICE void form_basis(const Matrix& Q, const Note* notes, int count) {
             Q(i, j) = i == j ? multiply_add(head, step, phase) : Q(i, j) * step;
         });
         __syncthreads();
+    }
+}
+
+// One team makes `x` into Q x, where the first `count` columns of A hold the reflectors of Q. A
+// lane keeps to its own rows, so it needs no barrier.
+DEVICE void apply_basis(const Matrix& A, const Note* notes, int count, Scalar* x, bool is_active) {
+    const int rows = is_active ? A.rows : 0;
+    for (int j = count - 1; j >= 0; --j) {
+        const int top = j + (lane() - j % TEAM + TEAM) % TEAM;
+        const Scalar head = notes[j].head;
+        if (top == j && is_active) x[j] = x[j] * notes[j].phase;
+        Scalar overlap = from_real(0);
+#pragma unroll 4
+        for (int i = top; i < rows; i += TEAM) {
+            overlap = multiply_add(conjugate(i == j ? head : A(i, j)), x[i], overlap);
+        }
+        const Scalar step = over_team<Sum>(overlap) * -notes[j].weight;
+#pragma unroll 1
+        for (int i = top; i < rows; i += TEAM) {
+            x[i] = multiply_add(i == j ? head : A(i, j), step, x[i]);
+        }
     }
 }
 

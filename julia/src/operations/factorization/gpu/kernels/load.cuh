@@ -25,6 +25,9 @@ DEVICE Survey survey(const View& A, Long triangle = BOTH_TRIANGLES) {
     return {true, largest > 0 ? ilogb(largest) : 0};
 }
 
+// Brings the largest entry to 2^12, so that products of two squares stay in range in float32.
+constexpr int HEADROOM = 12;
+
 DEVICE void load_scaled(const Matrix& target, const View& A, Scale scale) {
     A.each([&](int i, int j) { target(i, j) = scale(A(i, j)); });
     __syncthreads();
@@ -45,4 +48,34 @@ template <class Entry> DEVICE Real one_norm(int rows, int cols, Entry entry) {
         largest = fmax(largest, over_team<Sum>(sum));
     });
     return over_block<Largest>(largest);
+}
+
+// `norm` is the 1-norm of the finite block A, once that is divided by 2^exponent.
+DEVICE Asymmetry measure_asymmetry(const View& A, int exponent, Real norm) {
+    const Scale scale = power_of_two(-exponent);
+    const auto skew = [&](int i, int j) { return scale(A(i, j)) - conjugate(scale(A(j, i))); };
+    const bool is_hermitian = one_norm(A.rows, A.cols, skew) <= sqrt(Real(EPSILON)) * norm;
+    Real defect = 0, largest = 0;
+    A.each([&](int i, int j) {
+        defect = fmax(defect, abs2(skew(i, j))), largest = fmax(largest, abs2(scale(A(i, j))));
+    });
+    defect = sqrt(over_block<Largest>(defect));
+    largest = sqrt(over_block<Largest>(largest));
+    return {is_hermitian ? 0 : ldexp(double(defect), exponent),
+            ldexp(double(largest) * EPSILON, exponent)};
+}
+
+DEVICE Real given_norm(const View& A, Long triangle, Scale scale) {
+    return one_norm(A.rows, A.cols,
+                    [&](int i, int j) { return scale(given_entry(A, triangle, i, j)); });
+}
+
+// The status that a block has earned as input. `norm` is as for `measure_asymmetry`.
+DEVICE Status admit(const Batch& batch, const View& A, Survey found, Real norm) {
+    const Status status = found.is_finite ? SUCCESS : NONFINITE_INPUT;
+    if (!batch.is_hermitian || batch.triangle != BOTH_TRIANGLES) return status;
+    const Asymmetry asymmetry =
+        found.is_finite ? measure_asymmetry(A, found.exponent, norm) : Asymmetry{0, 0};
+    if (threadIdx.x == 0) batch.asymmetries[blockIdx.x] = asymmetry;
+    return asymmetry.defect > 0 ? NOT_HERMITIAN : status;
 }

@@ -14,6 +14,11 @@ DEVICE void sort_columns(const Notes& notes, int count, int total, Precedes prec
     __syncthreads();
 }
 
+// Of two values with one magnitude, the positive comes first.
+DEVICE bool precedes_in(const Batch& batch, Real a, Real b) {
+    return !batch.by_magnitude ? a < b : fabs(a) == fabs(b) ? a > b : fabs(a) > fabs(b);
+}
+
 DEVICE Status store_values(const View& values, const Notes& notes, Scale unscale) {
     bool overflows = false;
     by_threads(0, values.rows, [&](int j) {
@@ -48,9 +53,8 @@ DEVICE void store_turned(const View& target, const Matrix& X, const Note* notes,
     });
 }
 
-DEVICE void store_vectors(const Batch& batch, const Item& item, const Matrix& X, const Matrix& Y,
-                          Note* notes) {
-    const int led_by_Y = item.is_transposed ? Y.cols : 0;
+DEVICE void store_vectors(const Batch& batch, const Matrix& X, const Matrix& Y, Note* notes) {
+    const int led_by_Y = batch.item().is_transposed ? Y.cols : 0;
     if (batch.fixes_gauge) {
         find_gauge(Y, 0, led_by_Y, notes);
         find_gauge(X, led_by_Y, X.cols, notes);
@@ -58,6 +62,16 @@ DEVICE void store_vectors(const Batch& batch, const Item& item, const Matrix& X,
         by_threads(0, X.cols, [&](int j) { notes[j].row = -1, notes[j].phase = from_real(1); });
     }
     __syncthreads();
-    store_turned(item.X, X, notes, led_by_Y);
-    store_turned(item.Y, Y, notes, Y.cols - led_by_Y);
+    store_turned(batch.X(), X, notes, led_by_Y);
+    store_turned(batch.Y(), Y, notes, Y.cols - led_by_Y);
+}
+
+// Stores an eigh whose values are in the notes, in any order.
+DEVICE void store_eigenpairs(const Batch& batch, const Matrix& V, const Notes& notes,
+                             int exponent) {
+    const int n = V.rows;
+    sort_columns(notes, n, n, [&](Real a, Real b) { return precedes_in(batch, a, b); });
+    const Status stored = store_values(batch.values(), notes, power_of_two(exponent));
+    if (stored != SUCCESS) report(batch, stored);
+    if (batch.X().cols > 0) store_vectors(batch, V.ordered(notes.order), V.leading(0), notes.of);
 }

@@ -7,9 +7,8 @@
 // the others by rounding errors only. It also completes a full U, and mends what went through AᴴA.
 KERNEL unpack(Batch batch, Tiles tiles, Long returns_V, Long always_repairs) {
     if (has_failed(batch)) return;
-    const Item& item = batch.items[blockIdx.x];
     const Measures measures = tiles.measures[blockIdx.x];
-    const int m = item.A.rows, n = item.A.cols, N = tiles.cols,
+    const int m = batch.A().rows, n = batch.A().cols, N = tiles.cols,
               width = max(N, int(tiles.left_cols));
     const Notes notes = notes_at(tiles.notes + Long(blockIdx.x) * width * NOTE_BYTES, width);
 
@@ -21,17 +20,18 @@ KERNEL unpack(Batch batch, Tiles tiles, Long returns_V, Long always_repairs) {
     if (__syncthreads_or(is_broken)) return report(batch, NOT_CONVERGED);
     // The values that pad a Hermitian block lie above this, and go last in any order.
     const Real ceiling = measures.squares > 0 ? 1.5 * sqrt(measures.squares) : 0.5;
-    const auto size = [&](Real x) { return batch.is_hermitian && x > ceiling ? -1 : fabs(x); };
+    const auto pads = [&](Real x) { return batch.is_hermitian && x > ceiling; };
     sort_columns(notes, N, width, [&](Real a, Real b) {
-        return !batch.by_magnitude ? a < b : size(a) == size(b) ? a > b : size(a) > size(b);
+        return pads(a) != pads(b) ? pads(b) : precedes_in(batch, a, b);
     });
     const Scale unscale = measures.squares > 0 ? power_of_two(measures.exponent) : Scale{0, 0};
-    const Status stored = store_values(item.values, notes, unscale);
+    const Status stored = store_values(batch.values(), notes, unscale);
     if (stored != SUCCESS) report(batch, stored);
-    if (item.X.cols == 0) return;
+    if (batch.X().cols == 0) return;
 
-    const Matrix X = {tiles.own_basis().data, m, int(item.X.cols), 1, int(tiles.rows), notes.order};
-    const Matrix Y = {tiles.tile(tiles.V, N, N).data, n, int(item.Y.cols),
+    const Matrix X = {tiles.own_basis().data, m, int(batch.X().cols), 1, int(tiles.rows),
+                      notes.order};
+    const Matrix Y = {tiles.tile(tiles.V, N, N).data, n, int(batch.Y().cols),
                       returns_V ? 1 : N, returns_V ? N : 1, notes.order};
     if (!batch.is_hermitian) {
         if (returns_V) by_entries(n, n, true, [&](int i, int j) { Y(i, j) = conjugate(Y(i, j)); });
@@ -41,5 +41,5 @@ KERNEL unpack(Batch batch, Tiles tiles, Long returns_V, Long always_repairs) {
             orthonormalize(Y, n, notes.of);
         }
     }
-    store_vectors(batch, item, X, Y, notes.of);
+    store_vectors(batch, X, Y, notes.of);
 }

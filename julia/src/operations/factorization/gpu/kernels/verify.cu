@@ -18,18 +18,19 @@ DEVICE bool is_orthonormal(const View& X, int j, Real bound) {
 }
 
 // Against the caller's block, which no driver has seen, and with the norm that `pack` took from it.
-DEVICE bool reconstructs(const Item& item, const Batch& batch, Scale scale, int j, Real bound) {
-    const View X = item.X, Y = batch.is_hermitian ? item.X : item.Y;
-    const bool has_values = item.values.rows > 0;
-    const int count = min(item.A.rows, item.A.cols);
-    return is_within(bound, j < item.A.cols ? item.A.rows : 0, [&](int i) {
+DEVICE bool reconstructs(const Batch& batch, Scale scale, int j, Real bound) {
+    const View A = batch.A(), X = batch.X(), Y = batch.is_hermitian ? X : batch.Y();
+    const View values = batch.values();
+    const bool has_values = values.rows > 0;
+    const int count = min(A.rows, A.cols);
+    return is_within(bound, j < A.cols ? A.rows : 0, [&](int i) {
         Scalar sum = from_real(0);
         for (int c = 0; c < count; ++c) {
             const Scalar y = batch.is_hermitian ? conjugate(Y(j, c)) : Y(j, c);
-            const Scalar weighted = has_values ? y * scale(*item.values.address(c)) : scale(y);
+            const Scalar weighted = has_values ? y * scale(*values.address(c)) : scale(y);
             sum = multiply_add(X(i, c), weighted, sum);
         }
-        return sum - problem_entry(item.A, batch, scale, i, j);
+        return sum - problem_entry(A, batch, scale, i, j);
     });
 }
 
@@ -42,18 +43,17 @@ DEVICE bool has_norm(const View& values, Scale scale, Real squares, Real bound) 
 
 KERNEL verify(Batch batch, Tiles tiles, double tolerance) {
     if (has_failed(batch)) return;
-    const Item& item = batch.items[blockIdx.x];
     const Measures measures = tiles.measures[blockIdx.x];
     const Scale scale = power_of_two(-measures.exponent);
-    const Real bound = tolerance * max(item.A.rows, item.A.cols);
+    const Real bound = tolerance * max(batch.A().rows, batch.A().cols);
     bool passes;
-    if (item.X.cols == 0) {
-        passes = has_norm(item.values, scale, measures.squares, bound);
+    if (batch.X().cols == 0) {
+        passes = has_norm(batch.values(), scale, measures.squares, bound);
     } else {
         const int j = blockIdx.y * team_count() + team();
-        passes = reconstructs(item, batch, scale, j, bound * measures.one_norm);
-        passes &= is_orthonormal(item.X, j, bound);
-        if (item.values.rows > 0) passes &= is_orthonormal(item.Y, j, bound);
+        passes = reconstructs(batch, scale, j, bound * measures.one_norm);
+        passes &= is_orthonormal(batch.X(), j, bound);
+        if (batch.values().rows > 0) passes &= is_orthonormal(batch.Y(), j, bound);
     }
     if (__syncthreads_or(!passes)) report(batch, NOT_CONVERGED);
 }

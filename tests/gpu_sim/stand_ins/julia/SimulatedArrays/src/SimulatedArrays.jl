@@ -21,7 +21,8 @@ lines(text) = split(unsafe_string(text), '\n'; keepempty=false)
 violations() = lines(@ccall CORE.gpusim_violations()::Cstring)
 
 function counters()
-    pairs = map(split, lines(@ccall CORE.gpusim_counters()::Cstring))
+    pairs = map(line -> rsplit(line; limit=2),
+        lines(@ccall CORE.gpusim_counters()::Cstring))
     return Dict(name => parse(Int, value) for (name, value) in pairs)
 end
 
@@ -56,7 +57,7 @@ mutable struct DeviceArray{V,T,N} <: DenseArray{T,N}
     stream::Ptr{Cvoid}
 end
 
-free(A::DeviceArray) = @ccall CORE.gpusim_free(A.address::Ptr{Cvoid})::Cint
+free(A::DeviceArray) = @ccall CORE.gpusim_free(A.address::Ptr{Cvoid}, A.stream::Ptr{Cvoid})::Cint
 
 "Like the real packages, this allocates on the current device, not on that of any array."
 function allocate(V, ::Type{T}, dims::Dims{N}, left_empty::Bool) where {T,N}

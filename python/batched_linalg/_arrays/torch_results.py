@@ -1,0 +1,50 @@
+"""Many new tensors at once. Splitting a small one off is faster than allocating it."""
+
+import functools
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+from torch import Tensor
+
+from .library import Shape
+
+# This bounds what one tensor keeps alive, and adds to its pickle.
+_SHARED_BYTES = 4096
+
+# The shape of each allocation, with the lengths of its tensors along the first axis.
+_Allocations = list[tuple[Shape, list[int]]]
+
+
+@functools.lru_cache(maxsize=24)
+def _grouped(shapes: tuple[Shape, ...], itemsize: int) -> tuple[_Allocations, list[int]]:
+    """Also where each of the `shapes` stands among the tensors of those allocations."""
+    by_tail: defaultdict[Shape, list[int]] = defaultdict(list)
+    for position, shape in enumerate(shapes):
+        by_tail[shape[1:]].append(position)
+    allocations: _Allocations = []
+    for tail, positions in by_tail.items():
+        room, total, lengths = _SHARED_BYTES // max(itemsize * math.prod(tail), 1), 0, list[int]()
+        for position in positions:
+            length = shapes[position][0]
+            # An empty tensor stands alone, since `out=` may resize it.
+            if lengths and (total + length > room or not (length and total and all(tail))):
+                allocations.append(((total, *tail), lengths))
+                total, lengths = 0, []
+            total += length
+            lengths.append(length)
+        allocations.append(((total, *tail), lengths))
+    order = list(itertools.chain.from_iterable(by_tail.values()))
+    return allocations, sorted(range(len(order)), key=order.__getitem__)
+
+
+def empty_tensors(like: Tensor, shapes: Sequence[Shape]) -> list[Tensor]:
+    """Contiguous tensors that are no views to autograd, so each has its own version counter."""
+    allocations, places = _grouped(tuple(shapes), like.element_size())
+    tensors: list[Tensor] = []
+    for shape, lengths in allocations:
+        whole = like.new_empty(shape)
+        # It is unsafe only for the whole, which nobody sees.
+        tensors += whole.unsafe_split_with_sizes(lengths) if len(lengths) > 1 else (whole,)
+    return list(map(tensors.__getitem__, places))
