@@ -2,7 +2,8 @@
 
 Each time is end to end from Python, with outputs and the final wait. The peers are torch and CuPy,
 each as a loop and stacked by shape; stacking is done beforehand, and a truncation costs them only
-their compact SVD. Our results are checked in the same run.
+their compact SVD. Our results are checked in the same run. It has four parts: against the peers,
+by driver, the recorded products and copies, and the first call.
 """
 
 from __future__ import annotations
@@ -11,16 +12,16 @@ import argparse
 import collections
 import dataclasses
 import functools
-import importlib
+import subprocess
 import sys
-from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import batched_linalg as bl
 import numpy as np
 
-from benchmarks import checks, markdown, timing, workloads
+from benchmarks import checks, gpu_products, markdown, timing, workloads
+from benchmarks.gpu_libraries import Library, libraries, map_arrays, waited
 from benchmarks.workloads import Batch, Workload
 
 STACKS = {
@@ -46,55 +47,19 @@ ROWS = [
 ]
 # Turns are long enough for a second call of the slowest of ours, on warm caches.
 EFFORT = dataclasses.replace(timing.THOROUGH, turn_seconds=0.06)
-DRIVERS = ("jacobi", "gesvdj", "gesvd", "gesvdx", "gesdd", "gesvda", "gesvdp", "host")
-
-
-@dataclasses.dataclass(frozen=True)
-class Library:
-    name: str
-    device_name: str
-    upload: Callable[[Any], Any]
-    download: Callable[[Any], Any]
-    wait: Callable[[], None]
-    linalg: Any
-
-
-def _torch() -> Library | None:
-    torch = importlib.import_module("torch")
-    if not torch.cuda.is_available():
-        return None
-    return Library(
-        f"torch {torch.__version__}",
-        torch.cuda.get_device_name(),
-        functools.partial(torch.tensor, device="cuda"),
-        lambda tensor: tensor.cpu().numpy(),
-        torch.cuda.synchronize,
-        torch.linalg,
-    )
-
-
-def _cupy() -> Library | None:
-    cupy = importlib.import_module("cupy")
-    if not cupy.cuda.is_available():
-        return None
-    return Library(
-        f"CuPy {cupy.__version__}",
-        cupy.cuda.runtime.getDeviceProperties(0)["name"].decode(),
-        cupy.asarray,
-        cupy.asnumpy,
-        cupy.cuda.runtime.deviceSynchronize,
-        cupy.linalg,
-    )
-
-
-def libraries() -> Iterator[Library]:
-    for find in (_torch, _cupy):
-        try:
-            library = find()
-        except ImportError:
-            continue
-        if library is not None:
-            yield library
+DRIVERS = (
+    "auto",
+    "device",
+    "jacobi",
+    "block_jacobi",
+    "gesvdj",
+    "gesvd",
+    "gesvdx",
+    "gesdd",
+    "gesvda",
+    "gesvdp",
+    "host",
+)
 
 
 def load(function: str, name: str, data: Path | None) -> Workload:
@@ -105,30 +70,16 @@ def load(function: str, name: str, data: Path | None) -> Workload:
     return workloads.load(name, data, hermitian=hermitian)
 
 
-def _map_arrays(convert: Callable[[Any], Any], tree: Any) -> Any:
-    if isinstance(tree, dict):
-        return {key: _map_arrays(convert, value) for key, value in tree.items()}
-    if isinstance(tree, list | tuple):
-        return [_map_arrays(convert, value) for value in tree]
-    return convert(tree)
-
-
-def _waited(library: Library, call: Callable[[], Any]) -> timing.Contender:
-    def run() -> None:
-        call()
-        library.wait()
-
-    run()
-    return timing.Contender(run, may_leave_threads_spinning=False)
-
-
-def ours(library: Library, function: str, workload: Workload, driver: str) -> timing.Contender:
+def ours(
+    library: Library, function: str, workload: Workload, driver: str, packed: bool = False
+) -> timing.Contender:
     rule = workload.rule if function.endswith("_trunc") else {}
-    blocks = _map_arrays(library.upload, workload.blocks)
+    blocks = map_arrays(library.upload, bl.pack(workload.blocks) if packed else workload.blocks)
     call = functools.partial(getattr(bl, f"batched_{function}"), blocks, driver=driver, **rule)
-    if driver in ("auto", "host"):
-        checks.check(function, workload, _map_arrays(library.download, call()))
-    return _waited(library, call)
+    # Some of the vendors' drivers are held to a wider contract.
+    if driver in ("auto", "device", "host", "jacobi", "block_jacobi"):
+        checks.check(function, workload, map_arrays(library.download, call()))
+    return waited(library, call)
 
 
 def peers(library: Library, function: str, workload: Workload) -> dict[str, timing.Contender]:
@@ -143,32 +94,48 @@ def peers(library: Library, function: str, workload: Workload) -> dict[str, timi
         layouts["loop"] = workload.blocks
 
     def contender(arrays: list[Any]) -> timing.Contender:
-        on_device = _map_arrays(library.upload, arrays)
-        return _waited(library, lambda: list(map(factor, on_device)))
+        on_device = map_arrays(library.upload, arrays)
+        return waited(library, lambda: list(map(factor, on_device)))
 
     short_name = library.name.split()[0]
     return {f"{short_name} {layout}": contender(arrays) for layout, arrays in layouts.items()}
 
 
 def against_peers(found: list[Library], data: Path | None) -> str:
-    rows = []
+    rows, gains, first = [], [], found[0]
     for function, name in ROWS:
         print(f"{function} on {name}", file=sys.stderr)
         workload = load(function, name, data)
         rivals = {k: v for each in found for k, v in peers(each, function, workload).items()}
         own = {library.name: ours(library, function, workload, "auto") for library in found}
-        host = ours(found[0], function, workload, "host")
-        best = timing.race({**own, "host": host, **rivals}, EFFORT, rivals=rivals)
+        own |= {driver: ours(first, function, workload, driver) for driver in ("device", "host")}
+        if isinstance(workload.blocks, list):
+            own["Packed"] = ours(first, function, workload, "auto", packed=True)
+        best = timing.race(own | rivals, EFFORT, rivals=rivals)
         winner = min(rivals, key=best.__getitem__)
-        times = [markdown.duration(best[key]) for key in (*own, "host", winner)]
-        ratio = markdown.ratio(best[winner] / best[found[0].name])
+        keys = (*(library.name for library in found), "Packed", "device", "host", winner)
+        times = [markdown.duration(best[key]) if key in best else "" for key in keys]
+        seconds = best["Packed" if "unitcell" in name else first.name]
         loop = min((best[key] for key in rivals if key.endswith("loop")), default=None)
-        over_loop = markdown.ratio(loop / best[found[0].name]) if loop else ""
-        rows.append([function, name, *times, winner, ratio, over_loop])
+        over_loop = markdown.ratio(loop / seconds) if loop else ""
+        gain = best[winner] / seconds
+        rows.append([function, name, *times, winner, markdown.ratio(gain), over_loop])
+        gains += [gain] * (function == "svd_compact" and name in workloads.SVD_LISTS)
     columns = [f"Ours, {library.name.split()[0]}" for library in found]
-    columns += ["`host`", "Fastest peer", "Which", "Speed-up", "Over a loop"]
-    header = ["Function", "Blocks", *columns]
-    return markdown.table(header, rows)
+    columns += [
+        "`Packed`",
+        "`device`",
+        "`host`",
+        "Fastest peer",
+        "Which",
+        "Speed-up",
+        "Over a loop",
+    ]
+    return (
+        f"{markdown.table(['Function', 'Blocks', *columns], rows)}\n\n"
+        f"The real lists, with the unit cell as `Packed`: {markdown.mean_ratio(gains)}. "
+        "The targets are 8× for this geometric mean, and 3× for the least."
+    )
 
 
 def _has_driver(driver: str) -> bool:
@@ -191,27 +158,56 @@ def by_driver(library: Library, data: Path | None) -> str:
     ):
         print(f"drivers on {name}", file=sys.stderr)
         workload = load("svd_compact", name, data)
-        # A loop of unbatched calls would take seconds.
-        looped = ("gesvd", "gesvdp") if len(workload.blocks) > 256 else ()
+        # These are not made for thousands of small blocks, and would take seconds.
+        looped = ("gesvd", "gesvdp", "block_jacobi") if len(workload.blocks) > 256 else ()
         own = {d: ours(library, "svd_compact", workload, d) for d in drivers if d not in looped}
         best = timing.race(own, timing.QUICK)
         rows.append([name, *(markdown.duration(best[d]) if d in best else "" for d in drivers)])
     return markdown.table(["Blocks", *(f"`{driver}`" for driver in drivers)], rows)
 
 
+FIRST_CALL = """
+import time, numpy
+from benchmarks.gpu_libraries import bl, libraries
+library = next(libraries())
+blocks = [library.upload(numpy.eye(8))] * 100
+library.wait()
+start = time.perf_counter()
+bl.batched_svd_compact([numpy.eye(2)])
+middle = time.perf_counter()
+bl.batched_svd_compact(blocks)
+print(middle - start, time.perf_counter() - middle)
+"""
+
+
+def first_call() -> str:
+    """In new processes whose array library is ready. The first of them fills the kernels' cache."""
+    command = [sys.executable, "-c", FIRST_CALL]
+    runs = [subprocess.check_output(command, text=True).split() for _ in range(4)]
+    core, gpu = np.median(np.array(runs[1:], float), axis=0)
+    rows = [["Starting the core", core], ["Then the first call on the GPU (target: 0.5 s)", gpu]]
+    cells = [[name, markdown.duration(seconds)] for name, seconds in rows]
+    return markdown.table(["With a warm cache", "Median of 3"], cells)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="a folder of original lists, as NAME.npz")
-    parser.add_argument("--drivers", action="store_true", help="compare our SVD drivers instead")
+    parser.add_argument("--drivers", action="store_true", help="only compare our SVD drivers")
     options = parser.parse_args()
     found = list(libraries())
     if not found:
         print("Skipped: neither torch nor CuPy finds a GPU.")
         return
-    print(f"{found[0].device_name}; {', '.join(library.name for library in found)}\n")
-    print(
-        by_driver(found[0], options.data) if options.drivers else against_peers(found, options.data)
-    )
+    show = functools.partial(print, end="\n\n", flush=True)
+    show(f"{found[0].device_name}; {', '.join(library.name for library in found)}")
+    if not options.drivers:
+        show(against_peers(found, options.data))
+        for library in found:
+            if library.name.startswith("torch"):
+                show(gpu_products.report(library))
+        show(first_call())
+    show(by_driver(found[0], options.data))
 
 
 if __name__ == "__main__":

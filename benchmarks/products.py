@@ -20,11 +20,7 @@ Call = Callable[[], Any]
 
 def products(table: Any, rng: np.random.Generator) -> tuple[Call, Call]:
     """Our call and a NumPy loop over ready-made views. Both return the flat result."""
-    m, k, n = table[:, 3:].T
-    A, B, C = (
-        bl.Packed(rng.normal(size=(offsets + rows * cols).max()), np.c_[rows, cols], offsets)
-        for offsets, rows, cols in zip(table.T, (m, k, m), (k, n, n), strict=False)
-    )
+    A, B, C = workloads.product_operands(table, rng)
     theirs = C.with_data(C.data.copy())
     views = list(zip(A, B, theirs, strict=True))
 
@@ -39,9 +35,8 @@ def products(table: Any, rng: np.random.Generator) -> tuple[Call, Call]:
 def copies(table: Any, rng: np.random.Generator) -> tuple[Call, Call]:
     """The same for moves. Only our call also zeroes what no move reaches."""
     shapes, *strides = np.split(table[:, 2:], 3, axis=1)
-    sizes = [(table[:, i] + ((shapes - 1) * strides[i]).sum(1)).max() + 1 for i in (0, 1)]
-    source, ours, theirs = rng.normal(size=sizes[0]), np.zeros(sizes[1]), np.zeros(sizes[1])
-    moves = bl.Moves(shapes, table[:, 0], strides[0], table[:, 1], strides[1])
+    moves, source, size = workloads.copy_operands(table, rng)
+    ours, theirs = np.zeros(size), np.zeros(size)
     views = [
         [as_strided(flat[row[i] :], shape, 8 * own[i]) for i, flat in enumerate((source, theirs))]
         for row, shape, *own in zip(table, shapes, *strides, strict=True)

@@ -12,6 +12,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import batched_linalg as bl
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
@@ -182,3 +183,20 @@ def recorded_tables(kind: str) -> list[Array]:
     """The tables of the "product" or the "copy" calls of a CTMRG sweep; see data/README.md."""
     with np.load(SPECTRA_FILE.with_name("contractions.npz")) as file:
         return [file[key].astype(np.int64) for key in sorted(file) if key.startswith(kind)]
+
+
+def product_operands(table: Any, rng: np.random.Generator) -> list[bl.Packed[Any]]:
+    """Random A, B and C for a recorded table of products."""
+    m, k, n = table[:, 3:].T
+    return [
+        bl.Packed(rng.normal(size=(offsets + rows * cols).max()), np.c_[rows, cols], offsets)
+        for offsets, rows, cols in zip(table.T, (m, k, m), (k, n, n), strict=False)
+    ]
+
+
+def copy_operands(table: Any, rng: np.random.Generator) -> tuple[bl.Moves, Any, int]:
+    """For a recorded table of moves: those, a random source, and the size of the target."""
+    shapes, *strides = np.split(table[:, 2:], 3, axis=1)
+    sizes = [(table[:, i] + ((shapes - 1) * strides[i]).sum(1)).max() + 1 for i in (0, 1)]
+    moves = bl.Moves(shapes, table[:, 0], strides[0], table[:, 1], strides[1])
+    return moves, rng.normal(size=sizes[0]), sizes[1]
