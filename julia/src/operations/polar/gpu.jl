@@ -23,7 +23,7 @@ function run_on_gpu(polar::PolarDecomposition, caller::Caller, job::Job, _)
         numbers = polar.is_left ? (1, 1, 1, 2, 3) : (1, 1, 1, 3, 2)
         items[block] = map((view, number) -> Placed(view, origins, number), matrices, numbers)
     end
-    entries = maximum(view -> prod(size(view)), first) + maximum(view -> prod(size(view)), second)
+    entries = maximum(i -> max(prod(size(first[i])), prod(size(second[i]))), eachindex(items))
     with_table(queue, items) do table
         launch(queue, POLAR_PROGRAM, "polar_factors", by_entries(length(items), entries), table,
             origins)

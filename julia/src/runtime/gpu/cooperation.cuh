@@ -106,7 +106,7 @@ struct View {
 
 // The arrays of one call. Tables count addresses from these, so that they serve other calls too.
 struct Origins {
-    char *first, *second, *third, *fourth;
+    char* starts[4];
 };
 
 struct Placed {
@@ -114,10 +114,8 @@ struct Placed {
     Long origin;
 
     DEVICE View in(const Origins& all) const {
-        char* start = origin < 2 ? (origin == 0 ? all.first : all.second)
-                                 : (origin == 2 ? all.third : all.fourth);
-        return {start + Long(relative.data), relative.rows, relative.cols, relative.row_stride,
-                relative.col_stride};
+        return {all.starts[origin] + Long(relative.data), relative.rows, relative.cols,
+                relative.row_stride, relative.col_stride};
     }
 };
 
