@@ -52,14 +52,20 @@ end
 
 "Fill `operand` from `arrays`: its blocks, or one stack of them. A block has the first `ndim` axes."
 function describe!(operand::Operand, arrays::Vector, ndim::Int)
-    block = 0
+    filled, axes = 0, Val(ndim)
     for A in arrays
-        data, bytes = data_pointer(A), strides(A) .* sizeof(eltype(A))
-        for index in CartesianIndices(ndims(A) == ndim ? () : size(A)[ndim+1:end])
-            offset = sum(i -> (index[i] - 1) * bytes[ndim+i], 1:length(index); init=0)
-            set_record!(operand[block+=1], data + offset, i -> size(A, i), i -> bytes[i], ndim)
-        end
+        filled = describe_blocks!(operand, filled, A, axes)::Int
     end
+end
+
+# A function of its own, so that the loop over a stack is compiled for the array's type.
+function describe_blocks!(operand::Operand, filled::Int, A::AbstractArray, ::Val{ndim}) where {ndim}
+    data, bytes = data_pointer(A), strides(A) .* sizeof(eltype(A))
+    for index in CartesianIndices(ntuple(i -> size(A, ndim + i), Val(ndims(A) - ndim)))
+        offset = sum(i -> (index[i] - 1) * bytes[ndim+i], 1:length(index); init=0)
+        set_record!(operand[filled+=1], data + offset, i -> size(A, i), i -> bytes[i], ndim)
+    end
+    return filled
 end
 
 "The type in which blocks of element type `T` are computed, or `nothing`."
