@@ -55,8 +55,8 @@ function provide_outputs!(caller::Caller, job::Job, widths::Span{Int}=Table())
 end
 
 # Before Julia 1.12 a precompiled `@cfunction` boxes its arguments, which would leak on every call
-# from Python. One that is made at run time does not.
-const C_FUNCTIONS, C_FUNCTIONS_LOCK = IdDict{Any,Ptr{Cvoid}}(), PollingLock()
+# from Python. One that is made at run time does not, and nor does a dictionary of `Any`.
+const C_FUNCTIONS, C_FUNCTIONS_LOCK = IdDict{Any,Any}(), PollingLock()
 
 c_expression(f, R, Arguments) = :(@cfunction($f, $R, ($(Arguments.parameters...),)))
 
@@ -68,5 +68,5 @@ end
 
 made_at_run_time(key::Type{Tuple{F,R,A}}) where {F,R,A} = exclusively(C_FUNCTIONS_LOCK) do
     haskey(C_FUNCTIONS, key) || (C_FUNCTIONS[key] = eval(c_expression(F.instance, R, A)))
-    return C_FUNCTIONS[key]
+    return C_FUNCTIONS[key]::Ptr{Cvoid}
 end

@@ -37,11 +37,12 @@ end
 function with_dtype(settings::Settings, given::PyObject)
     Int(settings.dtype) >= 0 && return settings
     first = list_length(given) > 0 ? list_item(given, 1) : C_NULL
-    found = findfirst(own -> first != C_NULL && is_ndarray(first) && has_dtype(first, own),
-        instances(DType))
+    dtype = FLOAT64
+    first != C_NULL && is_ndarray(first) && for own in instances(DType)
+        has_dtype(first, own) && (dtype = own)
+    end
     (; platform, ordinal, driver, threads, gives_nan, is_stack, groups) = settings
-    return Settings(found === nothing ? FLOAT64 : DType(found - 1), platform, ordinal, driver,
-        threads, gives_nan, is_stack, groups)
+    return Settings(dtype, platform, ordinal, driver, threads, gives_nan, is_stack, groups)
 end
 
 "The tables of so many options, from words in which each follows its length."

@@ -56,12 +56,13 @@ end
 end
 
 function take_blas(queue::Queue)
-    (; gpu), handle = queue, Ref{Ptr{Cvoid}}(C_NULL)
+    gpu = queue.gpu
     idle = exclusively(() -> isempty(gpu.idle_blas) ? C_NULL : pop!(gpu.idle_blas), gpu.lock)
     idle == C_NULL || return idle
     refuse_capture(queue, MUST_SET_UP)
     ask(queue.caller, LOAD_SOLVER)  # which brings its BLAS along
     gpu.blas == C_NULL && (gpu.blas = find_library(vendor(gpu).blas, vendor(gpu).solver))
+    handle = Ref{Ptr{Cvoid}}(C_NULL)
     check_blas(gpu, on_gpu(() -> call_named(gpu.blas, vendor(gpu).create_blas, handle), gpu))
     return handle[]
 end

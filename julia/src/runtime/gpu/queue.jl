@@ -9,10 +9,15 @@ struct Queue
 end
 
 function Queue(caller::Caller, job::Job)
-    gpu, capturing = find_gpu(job.settings), Ref{Cint}(0)
-    offers(caller, ALLOCATE) &&
-        call_current(gpu, vendor(gpu).is_capturing, caller.stream, capturing)
-    return Queue(gpu, caller, job.settings.dtype, capturing[] != 0)
+    gpu = find_gpu(job.settings)
+    is_captured = offers(caller, ALLOCATE) && on_gpu(() -> is_capturing(gpu, caller.stream), gpu)
+    return Queue(gpu, caller, job.settings.dtype, is_captured)
+end
+
+function is_capturing(gpu::Gpu, stream::Ptr{Cvoid})
+    status = Ref{Cint}(0)
+    call_runtime(gpu, vendor(gpu).is_capturing, stream, status)
+    return status[] != 0
 end
 
 @inline call_current(gpu::Gpu, name::String, arguments::Vararg{Any,N}) where {N} =
