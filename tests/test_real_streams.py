@@ -1,4 +1,4 @@
-"""Stream order on a real GPU. gpu_sim/test_streams.py has the simulated counterpart."""
+"""Stream order and graphs on a real GPU. gpu_sim has the simulated counterparts."""
 
 import batched_linalg as bl
 import numpy as np
@@ -28,3 +28,24 @@ def test_a_call_waits_for_the_work_on_the_current_stream(rng, start, function):
             target[...] = source
         result = gpu.fetch(function(given))
     check(function, blocks, result)
+
+
+def test_a_graph_of_torch_works_on_new_data(rng):
+    gpu, torch = torch_gpu_backend(), pytest.importorskip("torch")
+    shapes = [(6, 5), (30, 30), (200, 190)]
+    old, new = (blocks_for(bl.batched_svd_trunc, rng, shapes) for _ in range(2))
+    given = bl.pack(gpu.send(old))
+
+    def project():
+        keywords = {"driver": "jacobi", "on_error": "nan", "padded": True, "absorb": "left"}
+        US, _, Vh, error = bl.batched_svd_trunc(given, maxrank=100, **keywords)
+        return bl.batched_matmul(US, Vh), error
+
+    project()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        projected, error = project()
+    given.data.copy_(gpu.send(bl.pack(new).data))
+    graph.replay()
+    expected = bl.batched_svd_trunc(new, maxrank=100).error
+    assert error.item() == pytest.approx(expected)
+    assert (projected.data - given.data).norm().item() == pytest.approx(expected)
