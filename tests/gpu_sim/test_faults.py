@@ -50,6 +50,18 @@ def test_a_wrong_qr_is_redone_on_the_host(gpu, rng, failing):
     assert counters["bytes_to_host"] > blocks[0].nbytes
 
 
+def test_our_panels_come_after_the_vendors_eigh_drivers(gpu):
+    chain = {"cuda": ["XsyevBatched", "syevd"], "rocm": ["syevd", "syevj"]}[gpu.platform]
+    blocks = [np.ones((80, 80), complex)]  # beyond shared memory
+    # Each driver passes its self-check before it begins to fail.
+    for driver in chain:
+        assert "launches:begin_block_eigh" not in run(gpu, eigh, blocks)
+        simulator.inject("info", driver)
+    counters = run_warm(gpu, eigh, blocks)
+    assert matrices_by_driver(counters) == dict.fromkeys(chain, 1)
+    assert counters["launches:begin_block_eigh"] == 1
+
+
 @pytest.mark.parametrize("gpu", ["torch-rocm"], indirect=True)
 def test_the_host_comes_after_every_method_of_the_device(gpu):
     blocks = [np.ones((4100, 2))]  # beyond both of our kernels

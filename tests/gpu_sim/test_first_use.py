@@ -47,7 +47,9 @@ def test_auto_avoids_the_gesvd_that_kills_the_context():
 
 @in_fresh_process
 def test_an_old_cusolver_does_without_xsyevbatched(tmp_path):
-    backends.start("cupy", "cuda", simulator.installation(tmp_path, old=True))
+    gpu = backends.start("cupy", "cuda", simulator.installation(tmp_path, old=True))
+    beyond_shared_memory = np.ones((80, 80), complex)
+    assert matrices_by_driver(run_warm(gpu, eigh, [beyond_shared_memory])) == {"syevd": 1}
     planned = bl.plan(eigh, [(600, 600)], float, driver="device", device="cuda")
     assert planned.placement == ["syevd"]
 

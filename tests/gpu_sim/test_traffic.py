@@ -105,6 +105,7 @@ def test_the_host_driver_copies_all_blocks_at_once(gpu):
     many = run(gpu, bl.batched_svd_compact, 5 * samples(), "host")
     assert [many[cost] for cost in COSTS] == [few[cost] for cost in COSTS]
     assert (many["copies_to_host"], many["vendor_calls"], many["pageable_bytes"]) == (1, 0, 0)
+    assert many["copies_to_device"] <= 3  # the results, and at most a table for each way
 
 
 @over(FUNCTIONS)
