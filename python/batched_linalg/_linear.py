@@ -114,8 +114,8 @@ class Linear(ABC):
                     is_safe = out is None or _is_plainly_apart(out, layout, arrays)
                     self.plan(dtype, threads).run(operands, not is_safe)
                 else:
-                    plan = self.plan(dtype, threads, library.device())
-                    plan.run_on_gpu(operands, out is not None, library)
+                    plan = self.plan(dtype, threads, device := library.device())
+                    plan.run_on_gpu(operands, out is not None, library, device)
             finally:
                 if out is not None:
                     library.mark_written([out])

@@ -28,9 +28,7 @@ def samples(function=bl.batched_svd_compact):
 def run(gpu, function, blocks, driver="device", **keywords):
     """Hold a call's results to the contract, and return the counters of that call alone."""
     given = gpu.send(blocks)
-    simulator.reset_counters()
-    result = function(given, driver=driver, **keywords)
-    counters = simulator.counters()
+    result, counters = counted(lambda: function(given, driver=driver, **keywords))
     check(function, blocks, gpu.fetch(result), lossy=gpu.is_lossy(driver))
     return counters
 

@@ -67,10 +67,13 @@ class DeviceHooks:
 
     def provide_errors(self, count: int) -> int:
         """The address of so many real numbers on the device."""
-        (flat,) = self.library.empty([(count,) if count > 1 else ()], self.dtype.real_type)
-        scalars = Layout(np.zeros((count, 0), np.int64)) if count > 1 else None
-        self.errors = self.library.views(flat, scalars) if scalars else [flat]
-        return self.library.addresses([flat])[0]
+        library, dtype = self.library, self.dtype.real_type
+        if count == 1:
+            self.errors = library.empty([()], dtype)
+        else:
+            (flat,) = library.empty([(count,)], dtype)
+            self.errors = library.views(flat, Layout(np.zeros((count, 0), np.int64)))
+        return library.addresses(self.errors[:1])[0]
 
     def warn(self, message: bytes) -> None:
         warnings.warn(message.decode(), RuntimeWarning, stacklevel=6)

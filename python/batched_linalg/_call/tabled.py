@@ -50,7 +50,7 @@ class KeptPlan:
         self.call, self.dtype, (self.handle,) = call, dtype, memoryview(address).cast("q")
         self.widths: Integers = np.frombuffer(widths, np.int64)
         weakref.finalize(self, _abandoned.append, self.handle).atexit = False
-        self._requests: dict[tuple[bool, int], bytes] = {}
+        self._requests: dict[bool, tuple[int, bytes]] = {}  # each for the last stream
 
     def run(
         self,
@@ -59,19 +59,22 @@ class KeptPlan:
         device: Device = HOST,
         hooks: DeviceHooks | None = None,
     ) -> None:
-        if (asked := self._requests.get((is_users, device.stream))) is None:
+        stream, asked = self._requests.get(is_users, (None, b""))
+        if stream != device.stream:
             source = OutputSource.FROM_USER if is_users else OutputSource.FROM_HOOKS
             asked = request(self.call, self.dtype, source, device, self.handle)
-            self._requests = {(is_users, device.stream): asked}  # streams come and go
+            self._requests[is_users] = device.stream, asked
         results: list[Any] = []
         if status := core().call(asked, operands, b"", hooks, results):
             description = self.call.keywords.description
             raise public_error(status, results, self.call.container, description, device.platform)
 
-    def run_on_gpu(self, operands: list[Operand], is_users: bool, library: Library) -> None:
+    def run_on_gpu(
+        self, operands: list[Operand], is_users: bool, library: Library, device: Device
+    ) -> None:
         hooks = DeviceHooks(library, self.dtype)
         try:
-            self.run(operands, is_users, library.device(), hooks)
+            self.run(operands, is_users, device, hooks)
         finally:
             hooks.workspace.clear()
 

@@ -63,7 +63,6 @@ void check_own_allocation(Vendor vendor) {
     current_device(vendor).throw_if_dead();
     require_no_capture();
     if (ledger().settings.no_own_memory) throw Error::out_of_memory;
-    count("own_allocations");
 }
 
 Stream& live_stream(Vendor vendor, void* handle) {

@@ -10,8 +10,8 @@ using ...Kernels: Axis, Weight, INNER_AXES, fill_view!, mark_targets!, move!, pr
 using ...CpuRuntime: Group, Kernel, Schedule, new_scratch, part_of, schedule_runs, sweep!,
     sweep_bytes
 import ...CpuRuntime: run_group!
-using ...GpuRuntime: Geometry, Program, Queue, TEAM, by_entries, launch, new_table, part_at,
-    set_zero, with_table
+using ...GpuRuntime: Geometry, Program, Queue, MOST_THREAD_BLOCKS, TEAM, by_entries, launch,
+    new_table, part_at, set_zero, with_table
 
 struct Copying <: Operation
     description::Description

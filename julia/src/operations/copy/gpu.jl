@@ -20,8 +20,6 @@ piece_count(plan::Moves) = sum(move -> cld(move.entries, piece_entries(plan)), p
 @inline table_layout(arena::Arena, plan::Moves) =
     (pieces=carve(arena, MovePiece, piece_count(plan)), axes=carve(arena, Axis, length(plan.axes)))
 
-const MOST_THREAD_BLOCKS = 1 << 20
-
 plan_on_gpu(::Copying, job::Job) = keep(job.allocations, Moves(job))
 
 function run_on_gpu(::Copying, caller::Caller, job::Job, planned::Ptr)

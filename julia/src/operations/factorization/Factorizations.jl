@@ -27,10 +27,10 @@ using ...CpuRuntime: Group, Kernel, Schedule, new_scratch, schedule_groups, swee
     with_blas_threads
 import ...CpuRuntime: run_group!
 using ...GpuRuntime: DevicePointer, Geometry, Gpu, Origins, Placed, Program, Queue, Solver,
-    SolverHandles, SolverReply, Staging, Transfer, Work, MUST_WAIT, NO_HANDLES, REDUCTION_BYTES,
-    SIZE_QUERY, TEAM, borrow_handles, download, fetch_into, find_symbol, is_query, launch,
-    load_solver!, on_gpu, origin_of, refuse_capture, require_on_device, run_and_wait, transfer,
-    upload, vendor, wait_for, wait_until_filled, with_staging, with_table
+    SolverHandles, SolverReply, Staging, Transfer, Work, MOST_THREAD_BLOCKS, MUST_WAIT, NO_HANDLES,
+    REDUCTION_BYTES, SIZE_QUERY, TEAM, borrow_handles, download, fetch_into, find_symbol, is_query,
+    launch, load_solver!, on_gpu, origin_of, refuse_capture, require_on_device, run_and_wait,
+    transfer, upload, vendor, wait_for, wait_until_filled, with_staging, with_table
 
 include("batch.jl")
 include("hermitian.jl")

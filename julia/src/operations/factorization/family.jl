@@ -48,7 +48,10 @@ function gpu_methods end
 "`launch_own(family, queue, batch::DeviceBatch, count, cols, shared_bytes)`, for our own kernel."
 function launch_own end
 
-"`launch_blocked(family, call::BlockedCall)`, for the kernels around `rotate_panels`."
+"""
+`launch_blocked(family, call::BlockedCall)`, for the kernels around `rotate_panels`. A family with
+no `BLOCKED` method never gets here, but the call has to resolve when the core is compiled.
+"""
 launch_blocked(::Family, _) = nothing
 
 "The time of a block on our kernel and on the vendor's driver, as shares of an SVD's."

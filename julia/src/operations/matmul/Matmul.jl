@@ -11,9 +11,9 @@ using ...Kernels: ProductForm, PRODUCT_SCRATCH_BYTES, fill_view!, multiply!, mul
 using ...CpuRuntime: Group, Kernel, Schedule, new_scratch, part_of, schedule_runs, sweep!,
     sweep_bytes, with_blas_threads
 import ...CpuRuntime: run_group!
-using ...GpuRuntime: Geometry, Placed, Program, Queue, BLAS_WORKSPACE_BYTES, REDUCTION_BYTES, TEAM,
-    fits_gemm, gemm, gemm_arguments, launch, new_table, origin_of, part_at, require_on_device,
-    with_blas, with_table
+using ...GpuRuntime: Geometry, Placed, Program, Queue, BLAS_WORKSPACE_BYTES, MOST_THREAD_BLOCKS,
+    REDUCTION_BYTES, TEAM, fits_gemm, gemm, gemm_arguments, launch, new_table, origin_of, part_at,
+    require_on_device, with_blas, with_table
 
 struct Products <: Operation
     description::Description
@@ -127,11 +127,8 @@ end
 
 volume((A, B)::NTuple{2,View}) = Float64(A.rows) * A.cols * B.cols
 
-"One row, under this `name`, for all products."
-function summarized(job::Job, sums::Sums, name::String, bytes::Int)
-    inputs, rows = Inputs(job), allocate(job.allocations, PlanRow, 1)
-    largest(axis) = maximum(k -> sums.shapes[2k-2+axis], 1:output_count(sums); init=0)
-    rows[1] = PlanRow(as_name(name), length(sums.terms), largest(1), largest(2))
+function summarized(job::Job, sums::Sums, rows::Span{PlanRow}, bytes::Int)
+    inputs = Inputs(job)
     flops = sum(term -> volume(factors(inputs, term)), sums.terms; init=0.0)
     tables = bytecount(sums.terms) + 16 * sizeof(Int) * output_count(sums)
     flops *= is_complex(job.settings.dtype) ? 8 : 2

@@ -47,7 +47,10 @@ planned_sums(planned::Ptr) = unsafe_load(Ptr{Tuple{Sums,Schedule}}(planned))
 
 function summarize_on_cpu(::Products, job::Job, planned::Ptr)
     sums, schedule = planned_sums(planned)
-    return summarized(job, sums, "products", sweep_bytes(schedule) + 4bytecount(schedule.groups))
+    rows = allocate(job.allocations, PlanRow, 1)
+    largest(axis) = maximum(k -> sums.shapes[2k-2+axis], 1:output_count(sums); init=0)
+    rows[1] = PlanRow(as_name("products"), length(sums.terms), largest(1), largest(2))
+    return summarized(job, sums, rows, sweep_bytes(schedule) + 4bytecount(schedule.groups))
 end
 
 struct Multiplying

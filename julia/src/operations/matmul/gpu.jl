@@ -20,9 +20,6 @@ const ProductTile = NTuple{3,Int}
 
 const TILE = 2TEAM
 
-"Beyond so many thread blocks, each takes several tiles."
-const MOST_THREAD_BLOCKS = 1 << 20
-
 """
 A call of gemm costs the host some microseconds. By estimate, our kernel takes as long for so many
 multiplications, or for an inner side of this length, which it does not share out.
@@ -114,7 +111,6 @@ function summarize_on_gpu(::Products, job::Job, planned::Ptr)
     count, has_large = tiles, rows[2].blocks > 0
     bytes = 2layout_bytes(arena -> table_layout(arena, sums, count)) +
         has_large * BLAS_WORKSPACE_BYTES
-    (; workspace_bytes, flops, widths) = summarized(job, sums, "", bytes)
-    return Summary(workspace_bytes, flops,
-        slice(rows, 1+(has_large && rows[1].blocks == 0):1+has_large), widths)
+    used = slice(rows, 1+(has_large && rows[1].blocks == 0):1+has_large)
+    return summarized(job, sums, used, bytes)
 end

@@ -5,7 +5,7 @@ gives an isometry at any rank. The right decomposition is the left one of the tr
 module Polar
 
 using ...Jobs: Arena, Caller, Description, Job, Operand, Operation, Span, Status, View, SUCCESS,
-    address, aligned, allocate, block_count, carve, extended, is_complex, keep, layout_bytes,
+    address, allocate, block_count, carve, extended, is_complex, keep, layout_bytes,
     provide_outputs!, real_bytes, views, will_raise, with_allocations, with_eltype
 import ...Jobs: plan_on_cpu, run_on_cpu, run_on_gpu, summarize_on_cpu, summarize_on_gpu
 using ...Kernels: Tile, fill_view!, leading, multiply!, scale_column!, trailing

@@ -14,9 +14,9 @@ using ...GpuRuntime: DevicePointer, Geometry, Placed, Program, Queue, TEAM, by_i
     launch, new_table, origin_of, part_at, require_on_device, run_and_wait, wait_for, with_table
 using ..Factorizations: Batch, Factor, Factorization, Factors, Family, Options, Pipeline, LEFT,
     RIGHT, STAGED_BYTES_PER_BLOCK, VALUES, factor_dtype, factor_group!, factor_on_gpu!,
-    fill_failed_on_cpu!, give_up!, plan_batch, refuse_unhermitian!, retry_if_unconverged!,
-    stage_outputs!, staged_batch, staging_bytes, summarize_batch, two_step_bytes, values_first!,
-    vectors_later!, wants_vectors, with_outputs
+    fill_failed_on_cpu!, give_up!, origin_number, plan_batch, refuse_unhermitian!,
+    retry_if_unconverged!, stage_outputs!, staged_batch, staging_bytes, summarize_batch,
+    two_step_bytes, values_first!, vectors_later!, wants_vectors, with_outputs
 
 include("rule.jl")
 

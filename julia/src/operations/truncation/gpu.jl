@@ -61,7 +61,7 @@ function keep_leading(queue::Queue, job::Job, rule::Rule, staged::Factors, outpu
         placed(factors, own, origin) =
             Placed(by_columns(entry(factors[own], block, NO_VIEW), own), origins, origin)
         items[block] = KeptItem(map(own -> placed(staged, own, 1), instances(Factor)),
-            map(own -> placed(outputs, own, 2 + Int(own)), instances(Factor)),
+            map(own -> placed(outputs, own, origin_number(own)), instances(Factor)),
             group_of(rule, block) - 1)
     end
     entries = maximum(item -> maximum(own -> prod(size(own.relative)), item.kept), items)

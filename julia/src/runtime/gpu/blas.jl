@@ -30,12 +30,8 @@ end
 
 fits_gemm((; a, b, depth, leading)) = min(a.leading, b.leading, depth, leading) > 0
 
-function check_blas(gpu::Gpu, status::Cint)
-    status == vendor(gpu).blas_out_of_memory && fail(OUT_OF_MEMORY)
-    status == 0 || fail(DEVICE_FAULT;
-        message=vendor(gpu).blas.base * " failed (status " * string(status) * ")")
-    return nothing
-end
+check_blas(gpu::Gpu, status::Cint) =
+    check_status(status, vendor(gpu).blas, vendor(gpu).blas_out_of_memory, "failed")
 
 "Lend `f` a handle on the queue's stream, with the GPU current."
 @inline function with_blas(f::F, queue::Queue, workspace::DevicePointer) where {F}

@@ -57,6 +57,9 @@ end
 
 Geometry(blocks::Int, teams::Int) = Geometry(blocks, 1, teams, REDUCTION_BYTES)
 
+"HIP bounds the threads of a launch, so we bound its thread blocks."
+const MOST_THREAD_BLOCKS = 1 << 20
+
 "So many thread blocks at most share one item."
 const MOST_SLICES = 256
 

@@ -39,12 +39,16 @@ function create_handle(gpu::Gpu, library::Ptr{Cvoid}, name::String)
     return handle[]
 end
 
-function check_solver_setup(gpu::Gpu, status::Cint)
-    status == vendor(gpu).solver_out_of_memory && fail(OUT_OF_MEMORY)
+"Throw unless a vendor's `library` has returned success. `what` says what it has done otherwise."
+function check_status(status::Cint, library::LibraryName, out_of_memory::Int, what::String)
+    status == out_of_memory && fail(OUT_OF_MEMORY)
     status == 0 || fail(DEVICE_FAULT;
-        message=vendor(gpu).solver.base * " cannot be set up (status " * string(status) * ")")
+        message=library.base * " " * what * " (status " * string(status) * ")")
     return nothing
 end
+
+check_solver_setup(gpu::Gpu, status::Cint) =
+    check_status(status, vendor(gpu).solver, vendor(gpu).solver_out_of_memory, "cannot be set up")
 
 "Workspace for a driver. A call with no `device` address computes nothing, and returns the sizes."
 struct Work

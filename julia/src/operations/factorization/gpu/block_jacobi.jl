@@ -14,8 +14,8 @@ const PANEL, PROGRESS_BYTES, ROTATION_BYTES = 16, 64, 32
 
 """
 The sweeps that a block usually takes, and those that are queued, since nothing waits to see.
-Launches after a block's last sweep return at once. At side 512 the worst seen are 15 for the SVD, and
-35 for eigh, which has no QR to set clusters apart.
+Launches after a block's last sweep return at once. At side 512 the worst seen are 15 for the SVD,
+and 35 for eigh, which has no QR to set clusters apart.
 """
 block_sweeps(form::Form) = form.is_hermitian ? (usual=22, queued=56) : (usual=9, queued=24)
 

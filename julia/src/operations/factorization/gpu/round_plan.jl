@@ -4,8 +4,8 @@
 "The tiles of one group stay within this, unless a single block is larger."
 const GROUP_BYTES = 256 << 20
 
-# XsyevBatched has refused more than about 32000 matrices. HIP bounds a launch's threads.
-most_members(method::GpuMethod) = method.maker == OWN ? 1 << 20 : 1 << 14
+# XsyevBatched has refused more than about 32000 matrices.
+most_members(method::GpuMethod) = method.maker == OWN ? MOST_THREAD_BLOCKS : 1 << 14
 
 "Blocks up to this side share groups with others of their size class."
 const PADDED_SIDE = 64
