@@ -13,6 +13,7 @@ include("runtime/cpu/CpuRuntime.jl")
 include("runtime/gpu/GpuRuntime.jl")
 include("operations/Operations.jl")
 include("capi/CApi.jl")
+include("bindings/xla/XlaBinding.jl")
 include("bindings/python/PythonBinding.jl")
 
 # The Julia binding is this module itself, where the public names belong.

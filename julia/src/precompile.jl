@@ -3,6 +3,7 @@
 let P = PythonBinding
     precompile(P.call, ntuple(Returns(P.PyObject), 5))
     precompile(P.serve, (Ptr{P.Context}, Service, Int))
+    precompile(XlaBinding.serve, (Ptr{XlaBinding.Context}, Service, Int))
     precompile(P.connect, (Int, P.PyObject, P.PyObject))
     precompile(P.publish_entry_points, (UInt,))
     foreach(f -> precompile(f, ()), (P.abandon_calls, P.describe, CApi.describe))

@@ -18,8 +18,8 @@ const MODULES = modules_in(BatchedLinalg)
 function level(own::Module)
     nameof(own) in LAYERS && return findfirst(==(nameof(own)), LAYERS)
     parentmodule(own) === BatchedLinalg.Operations && return length(LAYERS) + 1
-    return length(LAYERS) + 1 + findfirst(==(nameof(own)), (:Operations, :CApi, :PythonBinding,
-        :BatchedLinalg))
+    return length(LAYERS) + 1 + findfirst(==(nameof(own)), (:Operations, :CApi, :XlaBinding,
+        :PythonBinding, :BatchedLinalg))
 end
 
 globals_in(x::GlobalRef) = [x]

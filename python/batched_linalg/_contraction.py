@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ._layout import Integers, Layout, dense_strides, row_products
-from ._linear import Copying, Products, move_table
+from ._linear import Copying, Products, Run, move_table, on_threads
 
 
 class Blocks(NamedTuple):
@@ -123,8 +123,11 @@ class Contraction:
         return (int(i[wrong.argmax()]), int(j[wrong.argmax()])) if wrong.any() else None
 
     def __call__(self, a: Any, b: Any, threads: int) -> Any:
+        return self.apply(a, b, on_threads(threads))
+
+    def apply(self, a: Any, b: Any, run: Run) -> Any:
         """From the flat arrays of the two tensors to that of the result."""
         left, right = self._copies
-        a = a if left is None else left(a, threads=threads)
-        b = b if right is None else right(b, threads=threads)
-        return self._products(a, b, threads=threads)
+        a = a if left is None else run(left, a)
+        b = b if right is None else run(right, b)
+        return run(self._products, a, b)

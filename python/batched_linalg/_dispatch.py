@@ -1,4 +1,4 @@
-"""The way of every public function: to the plain call, or to torch's node around it."""
+"""The way of every public function: to the plain call, to torch's node, or to its operator."""
 
 import functools
 import sys
@@ -9,22 +9,26 @@ from typing import Any, Generic, TypeVar, TypeVarTuple
 import numpy as np
 
 from ._arrays import library_of
+from ._arrays.library import TracedError
 from ._call.containers import Container, Stacked, unwrap
-from ._call.flat import FlatOutcome, prepared, run_flat
+from ._call.flat import FlatOutcome, output_layouts, prepared, run_flat
 from ._call.inputs import prepare
 from ._call.keywords import parse
 from ._call.outputs import in_result_order, refuse_out
 from ._call.protocol import DETECT_DTYPE, description_of, mismatch
-from ._call.run import Call, Outcome, pop_decision, run, submit
+from ._call.run import Call, Outcome, kept_widths, pop_decision, run, submit
 from ._call.thread_count import thread_count
+from ._compiler import in_whole_graph
 from ._derivatives.formula import Derivative
-from .packed import Packed
+from ._outlines import CONSTRUCTORS, FUNCTIONS, Entries, Outlined, Sides, Sketch
+from .packed import Packed, on_layout
 
 Given = TypeVarTuple("Given")
 Result = TypeVar("Result")
 
 # By name, for `plan` and for Dask's workers.
 OPERATIONS: dict[str, "Operation[Any]"] = {}
+CONSTRUCTORS["Operation"] = OPERATIONS.__getitem__
 
 
 class Operation(Generic[Result]):
@@ -34,6 +38,11 @@ class Operation(Generic[Result]):
         self.name, self.derivative = name, derivative
         self.result: Any = result
         OPERATIONS[name] = self
+        if result is not None:
+            CONSTRUCTORS[result.__name__] = result
+
+    def _as_literal(self) -> tuple[Any, ...]:
+        return "Operation", self.name
 
     @functools.cached_property
     def as_result(self) -> Callable[[list[Any]], Result]:
@@ -45,28 +54,86 @@ class Operation(Generic[Result]):
         return functools.partial(tuple.__new__, self.result) if self.result else itemgetter(0)
 
 
-def hidden_from_compiler(function: Callable[[*Given], Result]) -> Callable[[*Given], Result]:
-    """Like `torch.compiler.disable`, which cannot trace addresses, but it imports nothing."""
-    hidden: Callable[[*Given], Result] | None = None
+def traceable(
+    name: str, outline: Callable[..., Any], operands: int = 1
+) -> Callable[[Callable[[*Given], Result]], Callable[[*Given], Result]]:
+    """torch cannot trace addresses. So it sees the function as one operator, or not at all."""
 
-    @functools.wraps(function)
-    def call(*arguments: *Given) -> Result:
-        nonlocal hidden
-        if "torch._dynamo" not in sys.modules:
-            return function(*arguments)
-        if hidden is None:
-            hidden = sys.modules["torch"].compiler.disable(function)
-        return hidden(*arguments)
+    def decorate(function: Callable[[*Given], Result]) -> Callable[[*Given], Result]:
+        FUNCTIONS[name] = Outlined(function, outline, operands)
+        hidden: Callable[[*Given], Result] | None = None
 
-    return call
+        @functools.wraps(function)
+        def call(*arguments: *Given) -> Any:
+            nonlocal hidden
+            if "torch._dynamo" in sys.modules:
+                if in_whole_graph():
+                    return _through_operator(name, arguments)
+                if hidden is None:
+                    hidden = sys.modules["torch"].compiler.disable(function)
+            try:
+                return function(*arguments) if hidden is None else hidden(*arguments)
+            except TracedError:
+                pass
+            return _through_operator(name, arguments)
+
+        return call
+
+    return decorate
 
 
-@hidden_from_compiler
+def _through_operator(name: str, arguments: tuple[Any, ...]) -> Any:
+    from ._torch.tracing import record
+
+    return record(name, arguments)
+
+
+def _outline(sides: Sides, blocks: Any, _: None, operation: Operation[Any], *keywords: Any) -> Any:
+    _, driver, broadening, on_error, options = keywords
+    is_flat, of = isinstance(blocks, Packed), description_of(operation.name)
+    container, items = (Container(len(blocks)), []) if is_flat else unwrap(blocks, 2)
+    if of.decides_ranks and isinstance(container, Stacked):
+        container = Stacked(tuple(map(int, container.axes)))
+    call = Call(
+        parse(operation.name, container, options, driver, broadening, on_error), 1, container
+    )
+    shapes = blocks._layout.shape_list if is_flat else [tuple(item.shape) for item in items]
+    if flat := [block for block, shape in enumerate(shapes) if len(shape) < 2]:
+        raise ValueError(f"{container.item_label(flat[0])} is no matrix; pass 2-D blocks")
+    stacks = call.gives_stacks()
+    if of.decides_ranks and isinstance(container, Stacked):
+        shapes = [shapes[0][-2:]] * container.count
+    widths = [sides.least(*shape[-2:]) for shape in shapes]
+    if call.keywords.chosen("padded"):
+        widths = kept_widths(call, [tuple(map(int, shape)) for shape in shapes], [])
+        if stacks:
+            shapes, widths = [tuple(items[0].shape)], widths or [0]
+    elif of.decides_ranks and is_flat:
+        raise ValueError("a traced Packed has a fixed layout; pass padded=True, or a list")
+    elif of.decides_ranks:
+        widths = list(map(sides.unknown, widths))
+    fields: list[Any] = []
+    for position, slot in enumerate(of.outputs):
+        entries: Entries = "real" if slot.is_real else "same"
+        if is_flat:
+            layout = output_layouts(of, blocks._layout, np.array(widths, np.int64))[position]
+            fields.append(on_layout(layout, Sketch((layout.reach,), entries)))
+        else:
+            own = [
+                Sketch(shape, entries) for shape in of.shapes(slot, shapes, widths[: len(shapes)])
+            ]
+            fields.append(own[0] if stacks else container.wrap(own))
+    if of.decides_ranks:
+        fields.append(call.keywords.public_error([Sketch((), "real")] * call.keywords.group_count))
+    return operation.as_result(fields)
+
+
+@traceable("factorize", _outline)
 def factorize(
-    operation: Operation[Result],
     blocks: Any,
-    threads: int | None,
     out: Any,
+    operation: Operation[Result],
+    threads: int | None,
     driver: str,
     broadening: float | None,
     on_error: str,

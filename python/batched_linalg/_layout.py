@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Integers: TypeAlias = NDArray[np.int64]
+# A layout's order, number of axes, shapes and offsets. torch.compile takes these for constants.
+Identity: TypeAlias = tuple[str, int, bytes, bytes]
 
 # No array has as many, and sums of floats below it are exact.
 _MOST_ENTRIES = 2**52
@@ -76,27 +78,24 @@ class Layout:
         self.reach = int(ends.max(initial=0))  # the least length of an array that holds it
         self.derived: dict[Any, Any] = {}
         self._records: dict[int, bytes] = {}
+        self.identity: Identity = order, shapes.shape[1], shapes.tobytes(), self.offsets.tobytes()
 
     def __len__(self) -> int:
-        return len(self.shapes)
+        return len(self.identity[3]) // 8
 
     @property
     def nbytes(self) -> int:
-        """With the strides, and the copies that `_identity` and a cache's key hold."""
+        """With the strides, and the copies that `identity` and a cache's key hold."""
         return 2048 + 4 * self.shapes.nbytes + 3 * self.offsets.nbytes
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Layout, (self.shapes, self.offsets, self.order)
 
-    @functools.cached_property
-    def _identity(self) -> tuple[Any, ...]:
-        return self.order, self.shapes.tobytes(), self.offsets.tobytes()
-
     def __eq__(self, other: object) -> bool:
-        return self is other or (isinstance(other, Layout) and self._identity == other._identity)
+        return self is other or (isinstance(other, Layout) and self.identity == other.identity)
 
     def __hash__(self) -> int:
-        return hash(self._identity)
+        return hash(self.identity)
 
     @functools.cached_property
     def strides(self) -> Integers:
@@ -127,6 +126,23 @@ class Layout:
             )
             self._records[step] = table.tobytes()
         return self._records[step]
+
+
+class Recalled(Layout):
+    """A layout that torch.compile can make, since only its first use calls NumPy."""
+
+    def __init__(self, identity: Identity) -> None:
+        self.identity = identity
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(recall(self.identity), name)
+
+
+@functools.lru_cache(maxsize=64)
+def recall(identity: Identity) -> Layout:
+    order, axes, *tables = identity
+    shapes, offsets = (np.frombuffer(own, np.int64) for own in tables)
+    return Layout(shapes.reshape(len(offsets), axes), offsets, order)
 
 
 @functools.lru_cache(maxsize=1024)

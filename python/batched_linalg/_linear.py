@@ -4,8 +4,8 @@ The public functions, the contractions and the adapters all come down to these.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from .packed import checked
 
 # A factor's form. Bit 0 transposes, and bit 1 conjugates.
 FORMS = {"N": 0, "T": 1, "C": 3}
+
+# Applies a `Linear` to its arrays.
+Run: TypeAlias = Callable[..., Any]
 
 _NO_SCALE = np.zeros(0)
 _MOST_PLANS = 8  # per map, for differing dtypes, thread counts and devices
@@ -56,6 +59,7 @@ def _is_plainly_apart(out: Any, layout: Layout, inputs: Sequence[Any]) -> bool:
 class Linear(ABC):
     inputs: Sequence[Layout]
     scale: Any
+    nbytes: int
 
     def __init__(self, inputs: Sequence[Layout], scale: Any, output: Layout | None) -> None:
         self.inputs, self.scale, self._output = inputs, scale, output
@@ -66,7 +70,7 @@ class Linear(ABC):
     def call(self, threads: int) -> Call: ...
 
     @abstractmethod
-    def adjoint(self, position: int, arrays: Sequence[Any], size: int, g: Any, threads: int) -> Any:
+    def adjoint(self, position: int, arrays: Sequence[Any], size: int, g: Any, run: Run) -> Any:
         """The cotangent of one of the `arrays`, which has this `size`, from that of the output."""
 
     def plan(self, dtype: DType, threads: int, device: Device = HOST) -> KeptPlan:
@@ -122,6 +126,10 @@ class Linear(ABC):
         return target
 
 
+def on_threads(threads: int) -> Run:
+    return lambda linear, *arrays: linear(*arrays, threads=threads)
+
+
 def move_table(
     shapes: Any, source: Any, source_strides: Any, target: Any, target_strides: Any
 ) -> Integers:
@@ -163,13 +171,13 @@ class Copying(Linear):
             self.table, threads, size=self.size, scale=scale_words(self.scale), **flags
         )
 
-    def adjoint(self, position: int, arrays: Sequence[Any], size: int, g: Any, threads: int) -> Any:
+    def adjoint(self, position: int, arrays: Sequence[Any], size: int, g: Any, run: Run) -> Any:
         if (back := self._adjoint) is None or back.size != size:
             shapes, forth, strides = np.split(self.table[:, 2:], 3, axis=1)
             table = move_table(shapes, self.table[:, 1], strides, self.table[:, 0], forth)
             scale = self.scale if self.conj else self.scale.conj()
             back = self._adjoint = Copying(table, self.size, size, scale, self.conj)
-        return back(g, threads=threads)
+        return run(back, g)
 
 
 def relaying(source: Layout, target: Layout, size: int, order: Any = slice(None)) -> Copying:
@@ -230,7 +238,7 @@ class Products(Linear):
         tables = {"scale": scale_words(self.scale), "accumulate": int(self.accumulate)}
         return product_call(counts, self.pairs, self.forms, threads, **tables, **self._given)
 
-    def adjoint(self, position: int, arrays: Sequence[Any], size: int, g: Any, threads: int) -> Any:
+    def adjoint(self, position: int, arrays: Sequence[Any], size: int, g: Any, run: Run) -> Any:
         form, own = self.forms[position], self.inputs[position]
         # The cotangent of op(A) is conj(scale) g op(B)ᴴ, and op of that is the one of A.
         step = 1 if (position == 1) == bool(form & 1) else -1
@@ -243,5 +251,5 @@ class Products(Linear):
             dense, spread = spreading(own, size)
             self._adjoints[position, size] = Products(layouts, pairs, dense, forms, scale), spread
         products, spread = self._adjoints[position, size]
-        blocks = products(*[g, arrays[1 - position]][::step], threads=threads)
-        return blocks if spread is None else spread(blocks, threads=threads)
+        blocks = run(products, *[g, arrays[1 - position]][::step])
+        return blocks if spread is None else run(spread, blocks)

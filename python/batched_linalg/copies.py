@@ -6,17 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays.library import DType, Library
-from ._call.containers import Container, Keyed
+from ._arrays.library import DType, Library, Shape
+from ._call.containers import Container, unwrap
 from ._call.inputs import in_memory, prepare_all
 from ._call.keywords import choice
 from ._call.protocol import OutputSource
 from ._call.run import submit
 from ._call.tabled import run_tabled
 from ._call.thread_count import thread_count
-from ._dispatch import hidden_from_compiler
+from ._dispatch import traceable
 from ._layout import Layout, as_integers, vector
 from ._linear import Copying, as_scale, copy_call, move_table
+from ._outlines import CONSTRUCTORS, Sides, Sketch, entries_with
 from ._types import Array
 from .errors import DeviceError
 from .packed import Packed, checked, on_layout
@@ -79,6 +80,10 @@ class Moves:
         scale = None if not len(scale) else scale if len(scale) == len(table) else scale[0]
         return Moves, (shapes, table[:, 0], forth, table[:, 1], back, scale)
 
+    def _as_literal(self) -> tuple[Any, ...]:
+        *columns, scale = self.__reduce__()[1]
+        return "Moves", *(own.tolist() for own in columns), np.array(scale).tolist()
+
     def __repr__(self) -> str:
         return f"<{len(self)} Moves from {self._reach[0]} entries to {self._reach[1]}>"
 
@@ -90,6 +95,9 @@ class Moves:
             copying = Copying(self._table, key[0], size, self._scale, conj, accumulate)
             self._variants[key] = copying
         return copying
+
+
+CONSTRUCTORS["Moves"] = Moves
 
 
 def batched_copy(
@@ -114,14 +122,28 @@ def batched_copy(
     Raises:
         ValueError: A move reaches outside the source or the target.
     """
-    target: Array = _copy(source, moves, size, out, accumulate, conj, thread_count(threads))
+    target: Array = _copy(source, out, moves, size, accumulate, conj, threads)
     return target
 
 
-@hidden_from_compiler
+def _outline_copy(sides: Sides, source: Any, _: None, moves: Moves, size: Any, *flags: Any) -> Any:
+    copying = copying_for((_ANY_SOURCE,), moves, size, None, *flags[:2])
+    return Sketch((copying.size,), entries_with(copying.scale))
+
+
+@traceable("copy", _outline_copy)
 def _copy(
-    source: Any, moves: Moves, size: Any, out: Any, accumulate: Any, conj: Any, threads: int
+    source: Any, out: Any, moves: Moves, size: Any, accumulate: Any, conj: Any, threads: Any
 ) -> Any:
+    source = source if hasattr(source, "shape") else np.asarray(source)
+    copying = copying_for(source.shape, moves, size, out, accumulate, conj)
+    return copying(source, threads=thread_count(threads), out=out)
+
+
+def copying_for(
+    source: Shape, moves: Moves, size: Any, out: Any, accumulate: Any, conj: Any
+) -> Copying:
+    """Check the keywords of a copy from a source of this shape."""
     if not isinstance(moves, Moves):
         raise TypeError(f"moves must be a Moves, not a {type(moves).__name__}")
     flags = [
@@ -136,20 +158,27 @@ def _copy(
         raise ValueError(f"size must be a number of entries, not {size!r}")
     elif out is not None and given != (size,):
         raise ValueError(f"size is {size}, but out has shape {given}; leave size out")
-    source = source if hasattr(source, "shape") else np.asarray(source)
-    length = source.shape[0] if source.ndim else 0
-    return moves._copying(length, operator.index(size), *flags)(source, threads=threads, out=out)
+    return moves._copying(source[0] if source else 0, operator.index(size), *flags)
 
 
 def pack(blocks: Iterable[Array] | Mapping[Any, Array]) -> Packed[Array]:
     """A copy of the blocks, which have one number of axes, back to back in one flat array."""
-    if isinstance(blocks, Mapping):
-        return pack_items(Keyed(list(blocks)), list(blocks.values()))
-    items = list(blocks)
-    return pack_items(Container(len(items)), items)
+    return _pack(blocks if isinstance(blocks, Mapping) else list(blocks), None)
 
 
-@hidden_from_compiler
+def _outline_pack(sides: Sides, blocks: Any, _: None) -> Packed[Any]:
+    shapes = [tuple(map(int, item.shape)) for item in unwrap(blocks, 0)[1]]
+    layout = Layout(
+        as_integers(shapes, "the blocks' shapes", 2) if shapes else np.zeros((0, 2), int)
+    )
+    return on_layout(layout, Sketch((layout.reach,)))
+
+
+@traceable("pack", _outline_pack)
+def _pack(blocks: Any, _: None) -> Packed[Any]:
+    return pack_items(*unwrap(blocks, 0))
+
+
 def pack_items(container: Container, items: list[Any]) -> Packed[Any]:
     if not items:
         return Packed(np.zeros(0), [])

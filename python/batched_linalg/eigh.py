@@ -64,7 +64,7 @@ def batched_eigh_full(
     triangle is read, as in NumPy. Containers and other keywords are as in `batched_svd_compact`.
     """
     own = {"fix_gauge": fix_gauge, "UPLO": UPLO}
-    return factorize(EIGH_FULL, blocks, threads, out, driver, broadening, on_error, own)
+    return factorize(blocks, out, EIGH_FULL, threads, driver, broadening, on_error, own)
 
 
 @overload
@@ -90,7 +90,7 @@ def batched_eigh_vals(
     UPLO: Triangle = None,
 ) -> Any:
     """The eigenvalues of each Hermitian block, ascending. No vectors are computed."""
-    return factorize(EIGH_VALS, blocks, threads, out, driver, broadening, on_error, {"UPLO": UPLO})
+    return factorize(blocks, out, EIGH_VALS, threads, driver, broadening, on_error, {"UPLO": UPLO})
 
 
 @overload
@@ -127,4 +127,4 @@ def batched_eigh_trunc(
     `rule`, and `batched_svd_compact` the others.
     """
     own = {"fix_gauge": fix_gauge, "UPLO": UPLO, "padded": padded}
-    return factorize(EIGH_TRUNC, blocks, threads, None, driver, broadening, on_error, own | rule)
+    return factorize(blocks, None, EIGH_TRUNC, threads, driver, broadening, on_error, own | rule)

@@ -1,6 +1,7 @@
 """All blocks in one flat array."""
 
 import functools
+import json
 import operator
 import sys
 from collections.abc import Iterator, Sequence
@@ -9,7 +10,8 @@ from typing import Any, Generic, Literal, TypeVar, overload
 import numpy as np
 
 from ._arrays import is_array, library_of
-from ._layout import Integers, Layout, as_integers
+from ._compiler import constant, in_whole_graph
+from ._layout import Identity, Integers, Layout, Recalled, as_integers, recall
 
 __all__ = ["Packed"]
 
@@ -38,13 +40,10 @@ class Packed(Sequence[_Array], Generic[_Array]):
     def __init__(
         self, data: _Array, shapes: Any, offsets: Any = None, order: Literal["C", "F"] = "C"
     ) -> None:
-        if order not in ("C", "F"):
-            raise ValueError(f"order must be 'C' or 'F', not {order!r}")
-        shapes = as_integers(shapes, "shapes", 2)
-        offsets = None if offsets is None else as_integers(offsets, "offsets", 1)
-        if offsets is not None and len(offsets) != len(shapes):
-            raise ValueError(f"offsets has {len(offsets)} entries for {len(shapes)} blocks")
-        self._layout = Layout(shapes if len(shapes) else np.zeros((0, 2), np.int64), offsets, order)
+        if in_whole_graph():
+            self._layout: Layout = Recalled(_identity(shapes, offsets, order))
+        else:
+            self._layout = _layout(shapes, offsets, order)
         self._data: _Array = checked(data, self._layout)
 
     @property
@@ -72,6 +71,8 @@ class Packed(Sequence[_Array], Generic[_Array]):
         return len(self._layout)
 
     def __iter__(self) -> Iterator[_Array]:
+        if in_whole_graph():
+            return iter([_view(self._data, *own) for own in _places(self._layout.identity)])
         return iter(library_of(self._data).views(checked(self._data, self._layout), self._layout))
 
     @overload
@@ -79,6 +80,11 @@ class Packed(Sequence[_Array], Generic[_Array]):
     @overload
     def __getitem__(self, index: slice) -> "Packed[_Array]": ...
     def __getitem__(self, index: int | slice) -> Any:
+        if in_whole_graph():
+            identity = self._layout.identity
+            if isinstance(index, slice):
+                return on_layout(Recalled(_sliced(identity, index)), self._data)
+            return _view(self._data, *_places(identity, index)[0])
         if isinstance(index, slice):
             layout = Layout(self.shapes[index], self.offsets[index], self.order)
             return on_layout(layout, self._data)
@@ -92,15 +98,59 @@ class Packed(Sequence[_Array], Generic[_Array]):
         return f"<Packed of {len(self)} blocks in one {type(self._data).__name__}>"
 
 
+def _layout(shapes: Any, offsets: Any, order: str) -> Layout:
+    if order not in ("C", "F"):
+        raise ValueError(f"order must be 'C' or 'F', not {order!r}")
+    shapes = as_integers(shapes, "shapes", 2)
+    offsets = None if offsets is None else as_integers(offsets, "offsets", 1)
+    if offsets is not None and len(offsets) != len(shapes):
+        raise ValueError(f"offsets has {len(offsets)} entries for {len(shapes)} blocks")
+    return Layout(shapes if len(shapes) else np.zeros((0, 2), np.int64), offsets, order)
+
+
+@constant
+def _identity(shapes: Any, offsets: Any, order: str) -> Identity:
+    if any(map(is_array, (shapes, offsets))):  # The graph would not notice other values.
+        raise TypeError(
+            "in a compiled function, pass shapes and offsets as lists, or use with_data"
+        )
+    register_with("torch.utils._pytree")
+    return _layout(shapes, offsets, order).identity
+
+
+@constant
+def _sliced(identity: Identity, index: slice) -> Identity:
+    whole = recall(identity)
+    return Layout(whole.shapes[index], whole.offsets[index], whole.order).identity
+
+
+@constant
+def _places(identity: Identity, index: int | None = None) -> tuple[Any, ...]:
+    """The arguments of `_view` for all blocks, or for one."""
+    own = recall(identity)
+    rows = zip(own.offsets.tolist(), own.sizes.tolist(), own.shape_list, strict=True)
+    places = tuple((*row, own.order) for row in rows)
+    return places if index is None else (places[index],)
+
+
+def _view(tensor: Any, offset: int, size: int, shape: tuple[int, ...], order: str) -> Any:
+    piece = tensor.narrow(0, offset, size)
+    if order == "C":
+        return piece.view(shape)
+    return piece.view(shape[::-1]).permute(tuple(reversed(range(len(shape)))))
+
+
 def checked(data: Any, layout: Layout) -> Any:
     """`data`, if it is a vector that holds the blocks of `layout`."""
     if type(data) is not np.ndarray:
+        if in_whole_graph():  # Whatever reads the blocks will check.
+            return data
         if not (is_array(data) or hasattr(data, "aval")):  # the latter is a tracer of JAX's
             raise TypeError(f"data is a {type(data).__name__}; pass a 1-D array")
         data = data if hasattr(data, "shape") else library_of(data).adopt(data)
     for framework in _PYTREE_MODULES:
         if framework in sys.modules:
-            _register_with(framework)
+            register_with(framework)
     if len(data.shape) != 1:
         raise ValueError(f"data has shape {tuple(data.shape)}; pass a 1-D array")
     if data.shape[0] < layout.reach:
@@ -120,12 +170,34 @@ def on_layout(layout: Layout, data: Any) -> Packed[Any]:
 
 
 @functools.cache
-def _register_with(name: str) -> None:
-    def flatten(packed: Packed[Any]) -> tuple[list[Any], Layout]:
-        return [packed._data], packed._layout
+def register_with(name: str) -> None:
+    module = sys.modules[name]
+    if name.startswith("jax"):
+        module.register_pytree_node(
+            Packed,
+            lambda packed: ([packed._data], packed._layout),
+            lambda layout, leaves: on_layout(layout, *leaves),
+        )
+        return
+    # torch.export needs a constant in place of the layout, and stores it as text.
+    module.register_pytree_node(
+        Packed,
+        lambda packed: ([packed._data], packed._layout.identity),
+        lambda leaves, identity: on_layout(layout_with(identity), *leaves),
+        flatten_with_keys_fn=lambda packed: (
+            [(module.GetAttrKey("data"), packed._data)],
+            packed._layout.identity,
+        ),
+        serialized_type_name="batched_linalg.Packed",
+        to_dumpable_context=_to_text,
+        from_dumpable_context=lambda text: _layout(*json.loads(text)).identity,
+    )
 
-    def unflatten(first: Any, second: Any) -> Packed[Any]:
-        layout, (data,) = (first, second) if name.startswith("jax") else (second, first)
-        return on_layout(layout, data)
 
-    sys.modules[name].register_pytree_node(Packed, flatten, unflatten)
+def layout_with(identity: Identity) -> Layout:
+    return Recalled(identity) if in_whole_graph() else recall(identity)
+
+
+def _to_text(identity: Identity) -> str:
+    layout = recall(identity)
+    return json.dumps([layout.shapes.tolist(), layout.offsets.tolist(), layout.order])

@@ -60,7 +60,7 @@ def batched_left_polar(
     `W` is m×n with min(m, n) singular values of 1, at any rank, and `P` is n×n, Hermitian and
     positive semidefinite. Containers, keywords and drivers are as in `batched_svd_compact`.
     """
-    return factorize(LEFT_POLAR, blocks, threads, out, driver, broadening, on_error, {})
+    return factorize(blocks, out, LEFT_POLAR, threads, driver, broadening, on_error, {})
 
 
 @overload
@@ -89,4 +89,4 @@ def batched_right_polar(
     on_error: OnError = "raise",
 ) -> RightPolarResult[Any]:
     """Factor each m×n block as `P @ Wh`, with an m×m `P`. See `batched_left_polar`."""
-    return factorize(RIGHT_POLAR, blocks, threads, out, driver, broadening, on_error, {})
+    return factorize(blocks, out, RIGHT_POLAR, threads, driver, broadening, on_error, {})

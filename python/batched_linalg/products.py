@@ -15,15 +15,18 @@ from ._call.protocol import DETECT_DTYPE, OutputSource
 from ._call.run import Call, submit
 from ._call.tabled import run_tabled
 from ._call.thread_count import thread_count
-from ._dispatch import hidden_from_compiler
+from ._dispatch import traceable
 from ._layout import Integers, Layout, as_integers
 from ._linear import FORMS, Products, as_scale, least_dtype, product_call, result_count, scale_words
+from ._outlines import Sides, Sketch, entries_with
 from .copies import pack_items
 from .packed import Packed, on_layout
 
 __all__ = ["batched_matmul"]
 
 _MOST_TABLES = 8  # that stay with the layout of a `Packed`
+
+_Items = tuple[Container, list[Any]]
 
 
 def batched_matmul(
@@ -53,7 +56,7 @@ def batched_matmul(
     Raises:
         ValueError: The shapes of a product do not fit.
     """
-    return _multiply(A, B, pairs, (transa, transb), scale, out, accumulate, thread_count(threads))
+    return _multiply(A, B, out, pairs, (transa, transb), scale, accumulate, threads)
 
 
 class Options(NamedTuple):
@@ -85,15 +88,46 @@ class Options(NamedTuple):
         return product_call([*counts, count], self.pairs, self.forms, threads, **tables)
 
 
-@hidden_from_compiler
+def _outline(sides: Sides, A: Any, B: Any, _: None, *keywords: Any) -> Any:
+    if type(A) is type(B) is Packed:
+        options = Options.checked([len(A), len(B)], *keywords[:4])
+        layout = products_for(A._layout, B._layout, options).output()
+        return on_layout(layout, Sketch((layout.reach,), entries_with(options.scale)))
+    (container, a), (_other, b), options = paired(A, B, *keywords[:4])
+    rows = [(k, k, k) for k in range(len(a))] if options.pairs is None else options.pairs.tolist()
+    (first, second), shapes = (form & 1 for form in options.forms), {}
+    try:
+        for i, j, k in rows:
+            shapes[k] = (*a[i].shape[:-2], a[i].shape[first - 2], b[j].shape[-1 - second])
+        results = [Sketch(shapes[k], entries_with(options.scale)) for k in range(len(shapes))]
+    except LookupError:
+        raise ValueError(
+            "pairs must name matrices of A and B, and every k up to the largest"
+        ) from None
+    return results[0] if isinstance(container, Stacked) else container.wrap(results)
+
+
+@traceable("matmul", _outline, operands=2)
 def _multiply(
-    A: Any, B: Any, pairs: Any, forms: Any, scale: Any, out: Any, accumulate: Any, threads: int
+    A: Any, B: Any, out: Any, pairs: Any, forms: Any, scale: Any, accumulate: Any, threads: Any
 ) -> Any:
+    threads = thread_count(threads)
     if out is None and accumulate is not False and choice("accumulate", accumulate, (False, True)):
         raise ValueError("accumulate adds to out; pass that")
     if type(A) is type(B) is Packed and (out is None or type(out) is Packed):
         options = Options.checked([len(A), len(B)], pairs, forms, scale, accumulate)
         return _of_packed(A, B, options, out, threads)
+    first, second, options = paired(A, B, pairs, forms, scale, accumulate)
+    results, container = _of_items(first, second, options, out, threads), first[0]
+    if out is not None:
+        return out
+    return results[0] if isinstance(container, Stacked) else container.wrap(results)
+
+
+def paired(
+    A: Any, B: Any, pairs: Any, forms: Any, scale: Any, accumulate: Any
+) -> tuple[_Items, _Items, Options]:
+    """Take both containers apart, and check that they and the keywords go together."""
     A, B = with_common_keys(A, B)
     (container, a), (other, b) = unwrap(A, 2), unwrap(B, 2)
     if type(container) is not type(other):
@@ -106,10 +140,7 @@ def _multiply(
     options = Options.checked(counts, pairs, forms, scale, accumulate)
     if type(container) is Container:
         container, other = Named(counts[0], "block {} of A"), Named(counts[1], "block {} of B")
-    results = _of_items((container, a), (other, b), options, out, threads)
-    if out is not None:
-        return out
-    return results[0] if isinstance(container, Stacked) else container.wrap(results)
+    return (container, a), (other, b), options
 
 
 def with_common_keys(A: Any, B: Any) -> tuple[Any, Any]:
@@ -120,35 +151,27 @@ def with_common_keys(A: Any, B: Any) -> tuple[Any, Any]:
 
 
 def _of_packed(A: Packed[Any], B: Packed[Any], options: Options, out: Any, threads: int) -> Any:
-    pairs, forms, scale, accumulate = options
-    given, tables = (
-        None if out is None else out._layout,
-        A._layout.derived.setdefault("products", {}),
-    )
-    key = (
-        B._layout,
-        given,
-        pairs is None or pairs.tobytes(),
-        forms,
-        scale.tobytes(),
-        scale.dtype,
-        accumulate,
-    )
-    if (products := tables.get(key)) is None:
-        for name, own in (("A", A), ("B", B), ("out", out)):
-            if own is not None and own.shapes.shape[1] != 2:
-                raise ValueError(f"the blocks of {name} are {own.shapes.shape[1]}-D; pass matrices")
-        if given is not None and pairs is None and len(given) != len(A):
-            raise ValueError(f"out has {len(given)} blocks for {len(A)} products; pass as many")
-        if len(tables) >= _MOST_TABLES:
-            tables.clear()
-        products = Products((A._layout, B._layout), pairs, given, forms, scale, accumulate)
-        tables[key] = products
+    products = products_for(A._layout, B._layout, options, None if out is None else out._layout)
     data = products(A.data, B.data, threads=threads, out=None if out is None else out.data)
     return on_layout(products.output(), data) if out is None else out
 
 
-_Items = tuple[Container, list[Any]]
+def products_for(A: Layout, B: Layout, options: Options, out: Layout | None = None) -> Products:
+    pairs, forms, scale, accumulate = options
+    tables = A.derived.setdefault("products", {})
+    rows = pairs is None or pairs.tobytes()
+    key = (B, out, rows, forms, scale.tobytes(), scale.dtype, accumulate)
+    products: Products | None = tables.get(key)
+    if products is None:
+        for name, own in (("A", A), ("B", B), ("out", out)):
+            if own is not None and own.shapes.shape[1] != 2:
+                raise ValueError(f"the blocks of {name} are {own.shapes.shape[1]}-D; pass matrices")
+        if out is not None and pairs is None and len(out) != len(A):
+            raise ValueError(f"out has {len(out)} blocks for {len(A)} products; pass as many")
+        if len(tables) >= _MOST_TABLES:
+            tables.clear()
+        products = tables[key] = Products((A, B), pairs, out, forms, scale, accumulate)
+    return products
 
 
 def _of_items(first: _Items, second: _Items, options: Options, out: Any, threads: int) -> list[Any]:

@@ -60,7 +60,7 @@ def batched_qr_compact(
     With k = min(m, n), `Q` is m×k with orthonormal columns, and `R` is k×n and upper triangular,
     with a real diagonal ≥ 0. Containers and keywords are as in `batched_svd_compact`.
     """
-    return factorize(QR_COMPACT, blocks, threads, out, driver, broadening, on_error, {})
+    return factorize(blocks, out, QR_COMPACT, threads, driver, broadening, on_error, {})
 
 
 @overload
@@ -93,7 +93,7 @@ def batched_lq_compact(
     With k = min(m, n), `L` is m×k and lower triangular, with a real diagonal ≥ 0, and `Q` is k×n
     with orthonormal rows. Containers and keywords are as in `batched_svd_compact`.
     """
-    return factorize(LQ_COMPACT, blocks, threads, out, driver, broadening, on_error, {})
+    return factorize(blocks, out, LQ_COMPACT, threads, driver, broadening, on_error, {})
 
 
 @overload
@@ -122,7 +122,7 @@ def batched_qr_full(
     on_error: OnError = "raise",
 ) -> QRResult[Any]:
     """Like `batched_qr_compact`, but `Q` is m×m and `R` is m×n."""
-    return factorize(QR_FULL, blocks, threads, out, driver, broadening, on_error, {})
+    return factorize(blocks, out, QR_FULL, threads, driver, broadening, on_error, {})
 
 
 @overload
@@ -151,4 +151,4 @@ def batched_lq_full(
     on_error: OnError = "raise",
 ) -> LQResult[Any]:
     """Like `batched_lq_compact`, but `L` is m×n and `Q` is n×n."""
-    return factorize(LQ_FULL, blocks, threads, out, driver, broadening, on_error, {})
+    return factorize(blocks, out, LQ_FULL, threads, driver, broadening, on_error, {})

@@ -80,7 +80,7 @@ def batched_svd_compact(
         ConvergenceError: Neither the driver nor its fallback converged.
     """
     own = {"fix_gauge": fix_gauge}
-    return factorize(SVD_COMPACT, blocks, threads, out, driver, broadening, on_error, own)
+    return factorize(blocks, out, SVD_COMPACT, threads, driver, broadening, on_error, own)
 
 
 @overload
@@ -111,7 +111,7 @@ def batched_svd_full(
 ) -> SVDResult[Any]:
     """Like `batched_svd_compact`, but `U` is m×m and `Vh` is n×n. `S` has min(m, n) values."""
     own = {"fix_gauge": fix_gauge}
-    return factorize(SVD_FULL, blocks, threads, out, driver, broadening, on_error, own)
+    return factorize(blocks, out, SVD_FULL, threads, driver, broadening, on_error, own)
 
 
 @overload
@@ -136,7 +136,7 @@ def batched_svd_vals(
     on_error: OnError = "raise",
 ) -> Any:
     """The singular values of each block, descending. No vectors are computed."""
-    return factorize(SVD_VALS, blocks, threads, out, driver, broadening, on_error, {})
+    return factorize(blocks, out, SVD_VALS, threads, driver, broadening, on_error, {})
 
 
 @overload
@@ -181,4 +181,4 @@ def batched_svd_trunc(
             discarded ones. Shapes then do not depend on the data, and a stack stays a stack.
     """
     own = {"fix_gauge": fix_gauge, "absorb": absorb, "normalize": normalize, "padded": padded}
-    return factorize(SVD_TRUNC, blocks, threads, None, driver, broadening, on_error, own | rule)
+    return factorize(blocks, None, SVD_TRUNC, threads, driver, broadening, on_error, own | rule)

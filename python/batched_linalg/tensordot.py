@@ -11,8 +11,9 @@ from ._call.containers import Keyed
 from ._call.inputs import prepare_all
 from ._call.thread_count import thread_count
 from ._contraction import Blocks, Contraction, Matching
-from ._dispatch import hidden_from_compiler
+from ._dispatch import traceable
 from ._layout import Layout
+from ._outlines import Sides, Sketch
 from ._types import Array
 from .copies import joined
 
@@ -33,36 +34,66 @@ def batched_tensordot(
 
     The plan is cached by keys, shapes and axes; all such tables together take up to 128 MiB.
     """
-    return _contract(A, B, axes, thread_count(threads))
+    return _contract(A, B, None, axes, threads)
 
 
-@hidden_from_compiler
-def _contract(A: Any, B: Any, axes: Any, threads: int) -> dict[tuple[Any, ...], Any]:
-    for name, tensor in (("A", A), ("B", B)):
-        if not isinstance(tensor, Mapping) or not isinstance(next(iter(tensor), ()), tuple):
-            raise TypeError(f"{name} must map tuples of labels, one per axis, to arrays")
-    if not (A and B):
+def _outline(sides: Sides, A: Any, B: Any, _: None, axes: Any, threads: Any) -> Any:
+    if not unwrap_tensors(A, B):
         return {}
-    keys = tuple(A), tuple(B)
-    ranks, containers = [len(own[0]) for own in keys], [Keyed(list(own)) for own in keys]
-    groups = list(zip(containers, (list(A.values()), list(B.values())), strict=True))
-    inner, (library, lists, dtype) = _contracted_axes(axes, ranks), prepare_all(groups, ranks)
+    ranks = [len(next(iter(tensor))) for tensor in (A, B)]
+    inner = contracted_axes(axes, ranks)
+    # The labels alone decide which blocks there are.
+    ones = [tuple((1,) * block.ndim for block in tensor.values()) for tensor in (A, B)]
+    labels = planned((tuple(A), tuple(B)), ones, inner)[1]
+    shapes = [
+        {
+            tuple(key[axis] for axis in free): tuple(block.shape[axis] for axis in free)
+            for key, block in tensor.items()
+        }
+        for tensor, rank, own in zip((A, B), ranks, inner, strict=True)
+        for free in [[axis for axis in range(rank) if axis not in own]]
+    ]
+    cut = ranks[0] - len(inner[0])
+    return {key: Sketch(shapes[0][key[:cut]] + shapes[1][key[cut:]]) for key in labels}
+
+
+@traceable("tensordot", _outline, operands=2)
+def _contract(A: Any, B: Any, _: None, axes: Any, threads: Any) -> dict[tuple[Any, ...], Any]:
+    threads = thread_count(threads)
+    if not (groups := unwrap_tensors(A, B)):
+        return {}
+    ranks = [len(next(iter(tensor))) for tensor in (A, B)]
+    inner, (library, lists, dtype) = contracted_axes(axes, ranks), prepare_all(groups, ranks)
     shapes = [tuple(map(_SHAPE, arrays)) for arrays in lists]
-    if (planned := TABLES.get(key := ("tensordot", keys, *shapes, inner))) is None:
-        contraction, labels = planned = _plan(keys, shapes, inner)
-        size = 2 * contraction.nbytes + contraction.matching.nbytes  # with the gradients' plans
-        size += _KEY_BYTES * (len(A) + len(B) + len(labels))
-        TABLES.put(key, planned, size)
-    contraction, labels = planned
+    contraction, labels = planned((tuple(A), tuple(B)), shapes, inner)
     flats = [
         joined(library, container, arrays, own.layout, dtype)
-        for container, arrays, own in zip(containers, lists, contraction.tensors, strict=True)
+        for (container, _), arrays, own in zip(groups, lists, contraction.tensors, strict=True)
     ]
-    blocks = library.views(contraction(*flats, threads), contraction.layout)
+    blocks = library.views(contraction(flats[0], flats[1], threads), contraction.layout)
     return dict(zip(labels, blocks, strict=True))
 
 
-def _contracted_axes(axes: Any, ranks: list[int]) -> tuple[tuple[int, ...], ...]:
+def unwrap_tensors(A: Any, B: Any) -> list[tuple[Keyed, list[Any]]]:
+    """The keys and blocks of each, or nothing if one has no blocks."""
+    for name, tensor in (("A", A), ("B", B)):
+        if not isinstance(tensor, Mapping) or not isinstance(next(iter(tensor), ()), tuple):
+            raise TypeError(f"{name} must map tuples of labels, one per axis, to arrays")
+    return [(Keyed(list(own)), list(own.values())) for own in (A, B)] if A and B else []
+
+
+def planned(keys: Any, shapes: Any, inner: Any) -> tuple[Contraction, list[tuple[Any, ...]]]:
+    """The contraction of blocks with these keys and shapes, and the keys of its result."""
+    if (found := TABLES.get(key := ("tensordot", keys, *shapes, inner))) is None:
+        contraction, labels = found = _plan(keys, shapes, inner)
+        size = 2 * contraction.nbytes + contraction.matching.nbytes  # with the gradients' plans
+        size += _KEY_BYTES * (sum(map(len, keys)) + len(labels))
+        TABLES.put(key, found, size)
+    contraction, labels = found
+    return contraction, labels
+
+
+def contracted_axes(axes: Any, ranks: list[int]) -> tuple[tuple[int, ...], ...]:
     try:
         if hasattr(axes, "__index__") and not getattr(axes, "ndim", 0):
             given: Any = (range(-operator.index(axes), 0), range(axes)) if axes >= 0 else ()

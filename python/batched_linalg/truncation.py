@@ -4,12 +4,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Generic, NamedTuple, Unpack, overload
 
 from ._arrays import library_of
-from ._call.containers import Container, unwrap
+from ._call.containers import Container, Stacked, unwrap
 from ._call.flat import decide_flat, prepared
 from ._call.inputs import common_dtype, prepare
 from ._call.keywords import parse
 from ._call.run import Call, decide
-from ._dispatch import hidden_from_compiler
+from ._dispatch import traceable
+from ._outlines import Sides, Sketch
 from ._types import Factors, Key, Rule, Shaped
 from .packed import Packed
 
@@ -47,7 +48,7 @@ def truncation_ranks(spectra: Any, **rule: Unpack[Rule]) -> RanksResult[Any]:
     `error`. With `groups`, one label per block, each group is cut on its own, `error` is a dict by
     label, and each limit may be one too.
     """
-    return RanksResult._make(_rank(spectra, rule))
+    return RanksResult(*_rank(spectra, None, rule))
 
 
 def _call(container: Container, rule: Rule) -> Call:
@@ -56,8 +57,17 @@ def _call(container: Container, rule: Rule) -> Call:
     )
 
 
-@hidden_from_compiler
-def _rank(spectra: Any, rule: Rule) -> tuple[Any, Any]:
+def _outline(sides: Sides, spectra: Any, _: None, rule: Rule) -> tuple[Any, Any]:
+    container = Container(len(spectra)) if isinstance(spectra, Packed) else unwrap(spectra, 1)[0]
+    if isinstance(container, Stacked):
+        container = Stacked(tuple(map(int, container.axes)))
+    keywords = _call(container, rule).keywords
+    errors = keywords.public_error([Sketch((), "real")] * keywords.group_count)
+    return container.wrap([Sketch((), "integer")] * container.count), errors
+
+
+@traceable("truncation_ranks", _outline)
+def _rank(spectra: Any, _: None, rule: Rule) -> tuple[Any, Any]:
     if isinstance(spectra, Packed):
         library, spectra = prepared(spectra, 1)
         dtype = library.working_dtype(spectra.data)

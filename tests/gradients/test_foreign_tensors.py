@@ -1,4 +1,4 @@
-"""Tensors whose memory is not what it seems, and tracers that cannot see into the core."""
+"""Tensors whose memory is not what it seems."""
 
 import batched_linalg as bl
 import pytest
@@ -27,13 +27,16 @@ def storage_free_zeros():
     return zeros
 
 
+def fake():
+    return FakeTensorMode().from_tensor(BLOCK)
+
+
 def resized(tensor, entries):
     tensor.untyped_storage().resize_(entries * tensor.itemsize)
     return tensor
 
 
 WITHOUT_DATA = {
-    "fake": lambda: FakeTensorMode().from_tensor(BLOCK),
     "wrapper": lambda: TwoTensor(BLOCK, BLOCK),
     "freed": lambda: resized(BLOCK.clone(), 0),
     "freed, at an offset": lambda: resized(torch.ones(4, 3)[1:], 0),
@@ -60,7 +63,7 @@ def test_a_tensor_without_data_is_refused(make):
         bl.truncation_ranks(make())
 
 
-@pytest.mark.parametrize("make", [storage_free_zeros, *WITHOUT_DATA.values()])
+@pytest.mark.parametrize("make", [storage_free_zeros, fake, *WITHOUT_DATA.values()])
 def test_nor_is_it_written(make):
     with pytest.raises(ValueError, match="out for block 0"):
         bl.batched_qr_compact([BLOCK], out=([make()], [torch.empty(3, 3)]))
@@ -83,22 +86,6 @@ def test_saved_tensors_of_another_shape_are_refused():
         (values,) = bl.batched_svd_vals([BLOCK.clone().requires_grad_()])
     with pytest.raises(RuntimeError, match="saved_tensors_hooks"):
         values.sum().backward()
-
-
-TRACERS = {
-    "make_fx": lambda f: make_fx(f)(BLOCK),
-    "before dispatch": lambda f: make_fx(f, pre_dispatch=True)(BLOCK),
-    "on fakes": lambda f: make_fx(f, tracing_mode="fake")(BLOCK),
-    "jit": lambda f: torch.jit.trace(f, BLOCK),
-}
-
-
-@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning")
-@pytest.mark.parametrize("trace", TRACERS.values(), ids=TRACERS)
-@pytest.mark.parametrize("f", [*SPECTRA.values(), lambda A: bl.truncation_ranks(A).error])
-def test_no_result_is_baked_into_a_trace(f, trace):
-    with pytest.raises(RuntimeError, match="cannot be traced"):
-        trace(f)
 
 
 def test_a_traced_backward_pass_follows_its_cotangent():

@@ -183,6 +183,25 @@ def test_nested_vmap_over_a_stack_and_its_errors(rng):
     assert caught.value.index == "b"
 
 
+@family.over(family.TRUNCATING)
+def test_vmap_over_a_padded_truncation(function, rng):
+    samples = [blocks_for(function, rng, "complex128", [(3, 3), (4, 2), (2, 2)]) for _ in range(3)]
+    stacks = tuple(torch.stack(own).detach() for own in zip(*samples, strict=True))
+    rule = {"groups": list("aab"), "maxrank": {"a": 3, "b": 1}, "weights": [1, 1, 0.5]}
+    rule |= {"normalize": True} if function is bl.batched_svd_trunc else {}
+    vector = as_vector_function(function, padded=True, **rule)
+    loss, everything = as_loss(vector), (0, 1, 2)
+    assert_close(vmap(vector)(*stacks), [vector(*blocks) for blocks in samples])
+    looped = [gradient_of(loss)(*blocks) for blocks in samples]
+    expected = [torch.stack(own) for own in zip(*looped, strict=True)]
+    assert_close(vmap(grad(loss, everything))(*stacks), expected)
+    assert_close(grad(lambda *x: vmap(loss)(*x).sum(), everything)(*stacks), expected)
+    slopes = vmap(lambda *blocks: jvp(loss, blocks, blocks)[1])(*stacks)
+    assert_close(slopes.sum(), joined(expected) @ joined(stacks))
+    twice = vmap(vmap(vector))(*(own.expand(2, *own.shape) for own in stacks))
+    assert_close(twice[1], vmap(vector)(*stacks))
+
+
 @family.over([*family.TRUNCATING, bl.truncation_ranks])
 def test_vmap_over_a_truncation_is_refused(function):
     with pytest.raises(ValueError, match=r"vmap.*truncation.*groups"):
@@ -204,7 +223,7 @@ def test_checkpointing(reentrant, rng):
     assert_close([block.grad for block in blocks], gradient_of(renormalize)(*blocks), 0)
 
 
-def test_compile(rng):
+def test_compile_with_a_break_in_the_graph(rng):
     def loss(first, second):
         U, S, _, error = bl.batched_svd_trunc([first * 2, second.sin()], maxrank=3)
         return U[0].sum() + S[1].sum() + error + bl.batched_qr_compact(first).Q.sum()
@@ -215,6 +234,18 @@ def test_compile(rng):
         assert_close(gradient_of(compiled)(first, second), gradient_of(loss)(first, second))
         with torch.no_grad():
             assert_close(compiled(first, second), loss(first, second))
+
+
+def test_compiled_code_can_catch_our_errors():
+    @torch.compile(backend="aot_eager")
+    def values_or_zeros(block):
+        try:
+            return bl.batched_svd_vals(2 * block)
+        except bl.NonFiniteError:
+            return torch.zeros(2)
+
+    assert values_or_zeros(torch.eye(2)).tolist() == [2, 2]
+    assert values_or_zeros(torch.eye(2) / 0).tolist() == [0, 0]
 
 
 @pytest.mark.gpu

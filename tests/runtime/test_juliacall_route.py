@@ -87,3 +87,21 @@ def test_a_resolved_project_is_ready_only_with_pythoncall_in_it(
     )
     assert "batched_linalg/juliapkg.json" in result.stdout
     assert result.stdout.splitlines()[-1] == expected
+
+
+def test_jax_calls_from_its_own_threads_while_julia_collects(juliacall):
+    pytest.importorskip("jax")
+    code = """
+    from juliacall import Main
+    import batched_linalg.jax as bj, jax
+    jax.config.update("jax_enable_x64", True)
+    values = jax.jit(lambda blocks: bj.batched_svd_compact(blocks, on_error="raise").S)
+    pending = [values(BLOCKS) for _ in range(10)]
+    Main.seval("GC.gc(false)")
+    for spectra in pending:
+        verify(spectra)
+    with np.testing.assert_raises_regex(Exception, "block 0"):
+        jax.block_until_ready(values([np.nan * block for block in BLOCKS]))
+    verify(values(BLOCKS))
+    """
+    assert run(script(PRELUDE, code, ROUTE), juliacall).stdout == "juliacall\n"

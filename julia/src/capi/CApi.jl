@@ -15,8 +15,8 @@ module CApi
 using ..Jobs: Allocations, Caller, DType, Failure, Job, Operand, PlanRow, Platform, Results,
     Service, Settings, Span, Status, Summary, Table, View, C_FUNCTIONS_LOCK, INTERNAL_ERROR,
     MESSAGES, NOBODY, NO_RESULTS, OUT_OF_MEMORY, SPARE_FAILURES_LOCK, SUCCESS, UNSET, block_count,
-    c_function, decides_ranks, free_all, keep, plan_job, recycle, require, reset!, run_job, sides,
-    summarize_job, with_allocations, words
+    allocate, c_function, decides_ranks, free_all, keep, lend!, plan_job, recycle, require, reset!,
+    run_job, sides, slice, summarize_job, with_allocations, words
 using ..Kernels: REGISTER_BYTES
 using ..CpuRuntime: ForkBarrier, forget_pool
 using ..GpuRuntime: release_gpus
@@ -93,6 +93,18 @@ function description_at(operation::Int)
     return DESCRIPTIONS[operation]
 end
 
+"The tables of so many options, from words in which each follows its length."
+function read_options(packed::Span{Int}, count::Int, allocations::Allocations)
+    tables, used = allocate(allocations, Table, count), 0
+    for position in 1:count
+        require(used < length(packed) && 0 <= packed[used+1] < length(packed) - used,
+            "the options are cut short")
+        tables[position] = slice(packed, used+2:used+1+packed[used+1])
+        used += 1 + packed[used+1]
+    end
+    return tables
+end
+
 function plan(operation::Int, settings::Ptr{Settings}, options::Ptr{Table}, inputs::Ptr{Operand},
     summary::Ptr{Summary}, result::Ptr{Ptr{Plan}}, report::Ptr{Report})
     unsafe_store!(result, C_NULL)
@@ -118,10 +130,11 @@ function plan(operation::Int, settings::Ptr{Settings}, options::Ptr{Table}, inpu
 end
 
 function execute(handle::Ptr{Plan}, inputs::Ptr{Operand}, results::Ptr{Results},
-    caller::Ptr{Caller}, report::Ptr{Report})
+    caller::Ptr{Caller}, report::Ptr{Report}, workspace::Span{UInt8}=Span{UInt8}())
     return reporting(report) do
         own = unsafe_load(handle)
         with_allocations() do allocations
+            lend!(allocations, workspace)
             job = Job(DESCRIPTIONS[own.operation], own.settings, own.options,
                 Span{Operand}(inputs, length(own.inputs)), unsafe_load(results), allocations)
             check_against(own, job)
@@ -146,7 +159,7 @@ end
 free(handle::Ptr{Plan}) = handle == C_NULL ? nothing : free_all(unsafe_load(handle).allocations)
 
 "It counts the changes that the layouts do not show, here and in the bindings."
-const INTERFACE_VERSION = 3
+const INTERFACE_VERSION = 4
 
 const DESCRIPTION = json((; version=INTERFACE_VERSION, operations=DESCRIPTIONS, messages=MESSAGES,
     unset=UNSET, register_bytes=REGISTER_BYTES, layouts=map(layout, (DType, Platform, Status,

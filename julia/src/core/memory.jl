@@ -43,7 +43,8 @@ bytecount(span::Span{T}) where {T} = length(span) * sizeof(T)
 
 """
 The allocations of one call, chained through their first words. The first link also has the number
-of its bytes that are in use, and room for small tables, which then cost no call of malloc.
+of its bytes that are in use, what is left of any workspace that the caller has lent, and room for
+small tables, which then cost no call of malloc.
 """
 struct Allocations
     head::Ptr{Ptr{Cvoid}}
@@ -54,8 +55,23 @@ const FIRST_LINK_BYTES = 4096
 function Allocations()
     head = Ptr{Ptr{Cvoid}}(Libc.malloc(FIRST_LINK_BYTES))
     head == C_NULL && fail(OUT_OF_MEMORY)
-    unsafe_store!(Ptr{NTuple{2,Int}}(head), (0, 2sizeof(Int)))
+    unsafe_store!(Ptr{NTuple{4,Int}}(head), (0, 4sizeof(Int), 0, 0))
     return Allocations(head)
+end
+
+lent_workspace(head::Ptr) = Ptr{Span{UInt8}}(head + 2sizeof(Int))
+
+"Serve allocations from `workspace` as far as it goes."
+lend!(allocations::Allocations, workspace::Span{UInt8}) =
+    unsafe_store!(lent_workspace(allocations.head), workspace)
+
+"Take so many aligned `bytes` off the front of the memory at `rest`, or return null."
+function take_front!(rest::Ptr{Span{UInt8}}, bytes::Int, alignment::Int)
+    (; data, length) = unsafe_load(rest)
+    skipped = Int(aligned(UInt(data), alignment) - UInt(data))
+    skipped + bytes <= length || return C_NULL
+    unsafe_store!(rest, Span{UInt8}(data + skipped + bytes, length - skipped - bytes))
+    return Ptr{Cvoid}(data + skipped)
 end
 
 function free_all(allocations::Allocations)
@@ -89,6 +105,8 @@ function take_bytes(head::Ptr{Ptr{Cvoid}}, bytes::Int, zeroed::Bool)
         unsafe_store!(used, start + bytes)
         return Ptr{Cvoid}(head + start)
     end
+    lent = zeroed ? C_NULL : take_front!(lent_workspace(head), bytes, ALIGNMENT)
+    lent == C_NULL || return lent
     padded = bytes + 2ALIGNMENT
     link = Ptr{Ptr{Cvoid}}(zeroed ? Libc.calloc(1, padded) : Libc.malloc(padded))
     link == C_NULL && fail(OUT_OF_MEMORY; detail=padded)

@@ -57,6 +57,10 @@ class Strided(NamedTuple):
 Operand: TypeAlias = list[Any] | Strided | tuple[Any, bytes]
 
 
+class TracedError(RuntimeError):
+    """The library is recording its operations, and would miss those of the core."""
+
+
 class UnreadableError(Exception):
     """An array that cannot be a block. The message goes on where the block's name ends."""
 

@@ -1,5 +1,6 @@
 """NumPy, which also takes in nested lists and other libraries' arrays on the CPU."""
 
+import sys
 from collections.abc import Sequence
 from itertools import repeat
 from operator import attrgetter
@@ -41,6 +42,8 @@ class NumPy(Library):
             return item
         if isinstance(item, np.ndarray) and hasattr(item, "mask"):
             raise UnreadableError("is a masked array; fill it first, with .filled(0)")
+        if isinstance(item, getattr(sys.modules.get("jax.core"), "Tracer", ())):
+            raise UnreadableError("is traced by JAX; use the functions of batched_linalg.jax")
         if hasattr(item, "nnz"):
             raise UnreadableError("is sparse; convert it to a dense array")
         if hasattr(item, "__dlpack_device__") and item.__dlpack_device__()[0] != _DLPACK_CPU:

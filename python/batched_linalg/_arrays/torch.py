@@ -7,10 +7,21 @@ from operator import add, attrgetter, le, mul, sub
 from typing import Any
 
 import torch
+from torch._subclasses.fake_tensor import is_fake
 
 from .._layout import Layout
 from ..errors import DeviceError, SetupError
-from .library import HOST, Device, DType, Library, Platform, Shape, Strided, UnreadableError
+from .library import (
+    HOST,
+    Device,
+    DType,
+    Library,
+    Platform,
+    Shape,
+    Strided,
+    TracedError,
+    UnreadableError,
+)
 from .numpy import NUMPY
 from .torch_results import empty_tensors
 
@@ -21,7 +32,8 @@ _SHAPE = attrgetter("shape")
 _REQUIRES_GRAD = attrgetter("requires_grad")
 _ITEMSIZE, _NBYTES = attrgetter("itemsize"), attrgetter("nbytes")
 _PLAIN_TYPES = {torch.Tensor, torch.nn.Parameter}
-_PROXY_MODE = torch._C._TorchDispatchModeKey.PROXY
+_PROXY_MODE, _FAKE_MODE = torch._C._TorchDispatchModeKey.PROXY, torch._C._TorchDispatchModeKey.FAKE
+_UNTRACEABLE = "this call of batched_linalg cannot be traced; make it outside the trace"
 
 
 def working_dtype(dtype: torch.dtype) -> DType:
@@ -56,10 +68,10 @@ def _fit_their_storages(tensors: list[Any]) -> bool:
 
 def is_tracing() -> bool:
     pre_dispatch: Any = torch._ops._get_dispatch_mode_pre_dispatch
-    return (
-        torch._C._get_tracing_state() is not None
-        or torch._C._get_dispatch_mode(_PROXY_MODE) is not None
-        or pre_dispatch(_PROXY_MODE) is not None
+    if torch._C._get_tracing_state() is not None or pre_dispatch(_PROXY_MODE) is not None:
+        return True
+    return torch._C._len_torch_dispatch_stack() > 0 and any(
+        torch._C._get_dispatch_mode(key) is not None for key in (_PROXY_MODE, _FAKE_MODE)
     )
 
 
@@ -78,6 +90,8 @@ class Torch(Library):
             raise UnreadableError("is sparse or nested; convert it to a dense tensor")
         if type(item).__name__ == "MaskedTensor":
             raise UnreadableError("is masked; fill it first, with .to_tensor(0)")
+        if type(item) is not torch.Tensor and is_fake(item):
+            raise TracedError(_UNTRACEABLE)
         return item
 
     def working_dtype(self, array: Any) -> DType:
@@ -132,11 +146,7 @@ class Torch(Library):
 
     def refuse_tracing(self) -> None:
         if is_tracing():
-            raise RuntimeError(
-                "batched_linalg cannot be traced by make_fx, torch.export or torch.jit.trace, "
-                "which would record its results as constants; call it outside the trace, or use "
-                "torch.compile, which breaks its graph here"
-            )
+            raise TracedError(_UNTRACEABLE)
 
     def layout(self, array: Any) -> tuple[int, int, Shape, Shape]:
         size = array.element_size()

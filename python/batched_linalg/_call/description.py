@@ -32,6 +32,7 @@ class Description:
     options: dict[str, Option]
     drivers: dict[str, list[str]]  # the platforms of each
     decides_ranks: bool
+    is_tabled: bool
 
     @classmethod
     def from_json(cls, number: int, given: dict[str, Any]) -> "Description":
@@ -44,8 +45,8 @@ class Description:
             own["name"].replace("uplo", "UPLO"): Option(own["kind"], own["choices"])
             for own in given["options"]
         }
-        drivers = dict(given["drivers"])
-        return cls(given["name"], number, inputs, outputs, options, drivers, "maxrank" in options)
+        drivers, kinds = dict(given["drivers"]), ("maxrank" in options, given["is_tabled"])
+        return cls(given["name"], number, inputs, outputs, options, drivers, *kinds)
 
     def shapes(
         self, output: Slot, blocks: Sequence[Shape], widths: Sequence[int] | None = None

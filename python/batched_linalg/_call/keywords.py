@@ -48,6 +48,16 @@ class Keywords:
         """The same, as far as another operation takes them."""
         return replace(self, description=description_of(name), **changes)
 
+    def repeated(self, times: int, count: int) -> "Keywords":
+        """For a truncation of `count` blocks so many `times` in a row, each on its own."""
+        tables = {name: own * times if len(own) > 1 else own for name, own in self.tables.items()}
+        if "weights" in tables:
+            tables["weights"] = self.tables["weights"] * times
+        groups, total = self.tables.get("groups", [1] * count), times * self.group_count
+        starts = range(0, total, self.group_count)
+        tables["groups"] = array("q", [start + group for start in starts for group in groups])
+        return replace(self, tables=tables, labels=list(range(total)))
+
     def public_error(self, errors: list[Any]) -> Any:
         return errors[0] if self.labels is None else dict(zip(self.labels, errors, strict=True))
 

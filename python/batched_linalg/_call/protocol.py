@@ -46,13 +46,24 @@ _ASSUMED = {
     "PlanRow": {"kernel": 0, "blocks": 24, "rows": 32, "cols": 40, "end": PLAN_ROW.size},
     "Report": _words("index detail message") | {"end": REPORT.size},
     "ForkBarrier": _words("forks inside"),
+    "Header": {"digest": 0, "operation": 16, "batch_axes": 24, "joins": 32, "clears": 40}
+    | {"buffers": 48, "settings": 56, "end": 120},
+    "Piece": {"buffer": 0, "relative": 8, "end": 48},
 }
 # It counts the changes that these layouts do not show, as in the entry points' arguments.
-_VERSION = 3
+_VERSION = 4
 
 
 # (request, operands, options, hooks, results) -> status. The hooks are an `outputs.OutputHooks`.
 EntryPoint: TypeAlias = Callable[[bytes, list[Operand], bytes, object, list[Any]], int]
+
+
+class XlaEntries(NamedTuple):
+    """The addresses of the functions in julia/src/bindings/xla."""
+
+    handle_with_gil: int
+    handle: int
+    summarize: int
 
 
 class Core(NamedTuple):
@@ -63,6 +74,7 @@ class Core(NamedTuple):
     messages: dict[str, list[str]]  # by status: the kind of error, and its text
     unset: float
     register_bytes: int
+    xla: XlaEntries
 
 
 def mismatch(what: str) -> SetupError:
@@ -135,6 +147,7 @@ def _connect() -> Core:
         dict(described["messages"]),
         described["unset"],
         described["register_bytes"],
+        XlaEntries(*table[7:10]),
     )
 
 

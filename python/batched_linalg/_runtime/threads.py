@@ -125,16 +125,27 @@ class Threads:
     def delegate(self, entry_point: Callable[..., int], *arguments: object) -> int:
         """Call `entry_point` for a thread that was not admitted."""
         *job, hooks, results = arguments
+        with self._helper_until_exit() as helper:
+            return int(helper.call(entry_point, *job, _ClientHooks(helper, hooks), results))
+
+    def run_job(self, function: Callable[[], Any]) -> Any:
+        """Like `run`, for a call that releases the GIL, and that an exit has to wait for."""
+        if self.admit():
+            return function()
+        with self._helper_until_exit() as helper:
+            return helper.call(function)
+
+    @contextmanager
+    def _helper_until_exit(self) -> Iterator[_Helper]:
         self._in_call.add(threading.get_ident())
         try:
             if not self._exiting:
                 with self._helper() as helper:
-                    status = helper.call(entry_point, *job, _ClientHooks(helper, hooks), results)
+                    yield helper
         finally:
             self._in_call.discard(threading.get_ident())
         if self._exiting:
             raise SystemExit  # which ends a daemon thread in silence
-        return int(status)
 
     def run(self, function: Callable[[], Any]) -> Any:
         """Call `function` on a thread that Julia knows."""

@@ -1,8 +1,8 @@
 """Derivatives for torch: reverse and forward mode, to second order.
 
 node.py is what torch sees, and batch.py what it calls. That pads the blocks into a few stacks
-(buckets.py, packing.py) and applies the formulas of `_derivatives`. direct.py is a faster node for
-the usual case.
+(packing.py) and applies the formulas of `_derivatives`. direct.py is a faster node for the usual
+case. A tracer sees none of these, but one operator around the whole call (tracing.py).
 """
 
 from typing import Any

@@ -18,12 +18,13 @@ from .._arrays import library_of
 from .._arrays.library import Library, Operand, Shape
 from .._arrays.numpy import NUMPY
 from .._arrays.torch import is_tracing
+from .._bucketed import values_name
 from .._call.containers import Stacked
 from .._call.description import Description, Slot
 from .._call.inputs import common_dtype
 from .._call.protocol import core
 from .._call.run import decide, run, submit
-from .batch import Batch, values_name
+from .batch import Batch
 from .node import restored, save, without_autocast
 
 

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from .._arrays import library_of
+from .._bucketed import values_name
 from .._call.flat import FlatOutcome, decide_flat, output_layouts, run_flat
 from .._call.run import Call
 from .._call.tabled import run_tabled
@@ -19,7 +20,7 @@ from .._layout import Layout
 from .._linear import relaying, spreading
 from ..packed import Packed, on_layout
 from . import direct, factorize
-from .batch import Batch, values_name
+from .batch import Batch
 from .node import restored, save
 
 

@@ -35,10 +35,12 @@ class _LinearNode(torch.autograd.Function):
             raise NotImplementedError(
                 "is_grads_batched cannot reach the core; use torch.func.vmap over a vjp"
             )
+
+        def run(linear: Any, *arrays: Tensor) -> Any:
+            return linear(*arrays, threads=ctx.threads)
+
         gradients = (
-            ctx.linear.adjoint(position, tensors, size, g, ctx.threads)
-            if wanted[position]
-            else None
+            ctx.linear.adjoint(position, tensors, size, g, run) if wanted[position] else None
             for position, size in enumerate(ctx.sizes)
         )
         return None, None, None, *gradients
@@ -49,7 +51,7 @@ class _LinearNode(torch.autograd.Function):
         # torch turns forward mode off in here, which makes a jvp of this jvp silently zero.
         forward: Any = torch.autograd.forward_ad
         with forward._set_fwd_grad_enabled(True):
-            tensors = [forward.unpack_dual(tensor).primal for tensor in tensors]
+            tensors = [forward.unpack_dual(tensor, level=0).primal for tensor in tensors]
             first, *others = (
                 ctx.linear(*tensors[:i], tangent, *tensors[i + 1 :], threads=ctx.threads)
                 for i, tangent in enumerate(tangents)

@@ -1,10 +1,7 @@
-"""The node that a batch is in torch's graph.
-
-It is an `autograd.Function`, not a `torch.library` operator: that one answers `torch.func.jvp`
-with zeros.
-"""
+"""The node that a batch is in torch's graph."""
 
 import contextlib
+import itertools
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -36,7 +33,7 @@ class BatchedFactorization(torch.autograd.Function):
             return None, *ctx.batch.pullback(saved, cotangents)
 
     @staticmethod
-    def jvp(ctx: Any, _: None, *tangents: Tensor | None) -> tuple[Tensor, ...]:
+    def jvp(ctx: Any, _: None, *tangents: Tensor | None) -> tuple[Tensor | None, ...]:
         saved = ctx.saved_tensors
         # torch turns forward mode off in here, which makes a jvp of this jvp silently zero.
         forward_mode = torch.autograd.forward_ad._set_fwd_grad_enabled(True)
@@ -47,16 +44,36 @@ class BatchedFactorization(torch.autograd.Function):
     def vmap(
         info: Any, axes: Sequence[int | None], batch: Batch, *blocks: Tensor
     ) -> tuple[tuple[Tensor, ...], int]:
-        if batch.own.decides_ranks:
+        if batch.own.decides_ranks and not batch.is_padded:
             refuse_vmap()
         stacks = [
             block.expand(info.batch_size, *block.shape) if axis is None else block.movedim(axis, 0)
             for block, axis in zip(blocks, axes[1:], strict=True)
         ]
+        if batch.own.decides_ranks:
+            return _cut_each_sample(batch, stacks, info.batch_size), 0
         container = _Mapped(batch.call.container, len(blocks), info.batch_size)
         mapped = replace(batch, call=replace(batch.call, container=container))
         node: Any = BatchedFactorization
         return node.apply(mapped, *stacks), 0
+
+
+def _cut_each_sample(batch: Batch, stacks: list[Tensor], size: int) -> tuple[Tensor, ...]:
+    """The blocks of all samples make one batch, in which each sample has groups of its own."""
+    call, count = batch.call, len(stacks)
+    container = _Repeated(call.container, size)
+    joined_call = replace(call, keywords=call.keywords.repeated(size, count), container=container)
+    joined = replace(batch, call=joined_call, shapes=batch.shapes * size)
+    joined.buckets = [bucket.repeated(size, count) for bucket in batch.buckets]
+    node: Any = BatchedFactorization
+    samples = zip(*(stack.unbind() for stack in stacks), strict=True)
+    results, errors, saved = joined.split(node.apply(joined, *itertools.chain(*samples)))
+    batch.widths, groups = joined.widths[:count], call.keywords.group_count
+    return (
+        *(torch.stack(own[block::count]) for own in results.values() for block in range(count)),
+        *(torch.stack(errors[group::groups]) for group in range(groups)),
+        *(own.unflatten(0, (size, -1)).clone() for own in saved),
+    )
 
 
 def save(ctx: Any, tensors: Sequence[Tensor]) -> None:
@@ -80,7 +97,7 @@ def restored(ctx: Any) -> list[Tensor]:
 def refuse_vmap() -> None:
     raise ValueError(
         "vmap cannot map over a truncation, whose ranks depend on the data; "
-        "pass all blocks in one call, with groups= to truncate each sample on its own"
+        "pass padded=True, or all blocks in one call with groups= to cut each sample on its own"
     )
 
 
@@ -88,6 +105,17 @@ def without_autocast(device: torch.device) -> contextlib.AbstractContextManager[
     if torch.is_autocast_enabled(device.type):
         return torch.autocast(device.type, enabled=False)
     return contextlib.nullcontext()
+
+
+class _Repeated(Container):
+    """The blocks of one sample after those of another, under the same names."""
+
+    def __init__(self, inner: Container, size: int) -> None:
+        super().__init__(size * inner.count)
+        self.inner = inner
+
+    def name(self, block: int) -> Hashable:
+        return self.inner.name(block % self.inner.count)
 
 
 class _Mapped(Stacked):

@@ -15,6 +15,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from .._arrays.library import Shape
+from .._buckets import Bucket
+from .._call.description import Description
 
 # Packings are cached, and only an index up to this length is kept with them.
 _KEPT_INDEX = 1 << 16
@@ -98,3 +100,21 @@ class Packing:
     @functools.cached_property
     def _kept_places(self) -> NDArray[np.int64]:
         return self._places()
+
+
+@functools.lru_cache(maxsize=256)
+def block_packing(bucket: Bucket) -> Packing:
+    return Packing(bucket.shapes, bucket.padded)
+
+
+@functools.lru_cache(maxsize=256)
+def output_packings(
+    bucket: Bucket, of: Description, widths: tuple[int, ...] | None
+) -> dict[str, Packing]:
+    """A truncation gives the `widths` of the bucket's members."""
+    return {
+        slot.name: Packing(
+            of.shapes(slot, bucket.shapes, widths), bucket.padded_shape(of, slot, widths)
+        )
+        for slot in of.outputs
+    }

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from .._arrays import library_of
+from .._bucketed import grouping
 from .._call import run
 from .._call.containers import Stacked
 from .._derivatives.norms import GroupNorms
 from . import namespace as xp
-from .batch import grouping
 from .node import refuse_vmap
 
 

@@ -5,16 +5,16 @@ python/batched_linalg/_call/protocol.py is the other side.
 """
 module PythonBinding
 
-import ..CApi
+import ..CApi, ..XlaBinding
 using ..Jobs: Allocations, Caller, DType, Operand, Results, Service, Settings, Slot, Span, Status,
     Summary, Table, ALLOCATE, CALLER_RAISED, CHECK_INTERRUPT, FINISH_OUTPUTS, FLOAT64, FREE,
     LOAD_SOLVER, NEEDS_CONVERSION, NOT_CONVERGED, PROVIDE_ERRORS, PROVIDE_OUTPUTS, SUCCESS, WARN,
     aligned, allocate, bits, bytecount, c_function, decides_ranks, element_bytes, fail, keep,
-    new_operands, require, set_record!, set_shapes!, set_start!, sides, slice, slot_dtype, start_of,
+    new_operands, require, set_record!, set_shapes!, set_start!, sides, slot_dtype, start_of,
     steps, width_count, with_allocations, words
 using ..CpuRuntime: FORK_BARRIER
 using ..Operations: DESCRIPTIONS
-using ..CApi: Report, description_at, entered, json, layout, reporting
+using ..CApi: Report, description_at, entered, json, layout, read_options, reporting
 
 include("cpython.jl")
 include("operands.jl")
@@ -43,18 +43,6 @@ function with_dtype(settings::Settings, given::PyObject)
     end
     (; platform, ordinal, driver, threads, gives_nan, is_stack, groups) = settings
     return Settings(dtype, platform, ordinal, driver, threads, gives_nan, is_stack, groups)
-end
-
-"The tables of so many options, from words in which each follows its length."
-function read_options(packed::Span{Int}, count::Int, allocations::Allocations)
-    tables, used = allocate(allocations, Table, count), 0
-    for position in 1:count
-        require(used < length(packed) && 0 <= packed[used+1] < length(packed) - used,
-            "the options are cut short")
-        tables[position] = slice(packed, used+2:used+1+packed[used+1])
-        used += 1 + packed[used+1]
-    end
-    return tables
 end
 
 """
@@ -142,17 +130,31 @@ function connect(header_bytes::Int, list_type::PyObject, numpy_capsule::PyObject
     return pointer_from_objref(FORK_BARRIER)
 end
 
-const DESCRIPTION = json((; layouts=(layout(OutputSource), layout(Request))))
+"""
+XLA's handler, for a Julia that collects. There only a thread with the GIL may enter, since that
+rules out a collection of the user's.
+"""
+handle_with_gil(frame::Ptr{XlaBinding.CallFrame}) = entered() do
+    thread_state = ccall(:PyEval_SaveThread, Ptr{Cvoid}, ())
+    error = XlaBinding.handle(frame)
+    ccall(:PyEval_RestoreThread, Cvoid, (Ptr{Cvoid},), thread_state)
+    return error
+end
+
+const DESCRIPTION =
+    json((; layouts=map(layout, (OutputSource, Request, XlaBinding.Header, XlaBinding.Piece))))
 
 describe() = pointer(DESCRIPTION)
 
-const ENTRY_POINTS = Ref(ntuple(Returns(C_NULL), 7))
+const ENTRY_POINTS = Ref(ntuple(Returns(C_NULL), 10))
 
-"The address of a table with the C boundary's four functions, and then this module's three."
+"The address of a table with the C boundary's four functions, this module's four, and XLA's two."
 function entry_points()
     ENTRY_POINTS[] = (CApi.entry_points()..., c_function(describe, Ptr{UInt8}, Tuple{}),
         c_function(connect, Ptr{Cvoid}, Tuple{Int,PyObject,PyObject}),
-        c_function(call, Status, NTuple{5,PyObject}))
+        c_function(call, Status, NTuple{5,PyObject}),
+        c_function(handle_with_gil, Ptr{Cvoid}, Tuple{Ptr{XlaBinding.CallFrame}}),
+        XlaBinding.entry_points()...)
     return pointer_from_objref(ENTRY_POINTS)
 end
 

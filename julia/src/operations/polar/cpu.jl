@@ -72,8 +72,8 @@ function run_group!(task::Multiplying, ::Type{T}, group::Group, _, scratch) wher
     W, P = as_left(task, views(task.outputs[1])[block], views(task.outputs[2])[block])
     min(m, n) == 0 && return fill_view!(T, P, 0.0)
     (; U, V, strip) = product_scratch(Arena(scratch), T, m, n)
-    load_padded!(identity, U, W)
-    load_padded!(conj, V, transpose(P))
+    load_padded!(U, W, false)
+    load_padded!(V, transpose(P), true)
     with_blas_threads(group.blas_threads) do
         store_product!(W, U, V, strip, false)
         # As a Gram matrix, P is semidefinite up to the rounding of one product.

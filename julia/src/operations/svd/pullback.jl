@@ -1,5 +1,6 @@
-# The pullback of the compact SVD, as an operation for torch and on arrays for Julia. Cotangents may
-# cover only the first vectors and values, and an empty one stands for zeros.
+# The pullback of the compact SVD, as an operation for torch and JAX, and on arrays for Julia.
+# Cotangents may cover only the first vectors and values, and an empty one stands for zeros. JAX's
+# are the conjugates of the others', which comes to the same as factors that are: the option `conj`.
 
 struct Pullback <: Operation
     description::Description
@@ -7,7 +8,7 @@ end
 
 const SVD_COMPACT_PULLBACK = Pullback(Description(:svd_compact_pullback,
     "U[m,l], real S[l], Vh[l,n], gU[a,b], real gS[c], gVh[d,e] -> gA[m,n]";
-    options=[FIX_GAUGE, Option(:broadening, NUMBER)]))
+    options=[FIX_GAUGE, Option(:broadening, NUMBER), Option(:conj, (false, true))]))
 
 "The three factors of a block, and then their cotangents."
 const Given = NTuple{6,View}
@@ -44,28 +45,30 @@ struct PullingBack
     gradients::Span{View}
     fix_gauge::Bool
     broadening::Float64
+    conjugates::Bool
 end
 
 function run_on_cpu(::Pullback, caller::Caller, job::Job, planned::Ptr)
     provide_outputs!(caller, job)
     schedule = unsafe_load(Ptr{Schedule}(planned))
     task = PullingBack(job.inputs, views(job.results.outputs[1]), chosen(job, :fix_gauge) == 0,
-        entry(numbers(job, :broadening), 1, UNSET))
+        entry(numbers(job, :broadening), 1, UNSET), chosen(job, :conj) == 1)
     sweep!(task, caller, schedule, job.settings.dtype, new_scratch(schedule, job.allocations))
 end
 
 run_group!(task::PullingBack, ::Type{T}, (; members, blas_threads)::Group, _, scratch) where {T} =
     pull_back_block!(T, task.gradients[members[1]], given_for(task.inputs, members[1]),
-        task.fix_gauge, task.broadening, blas_threads, scratch)
+        task.fix_gauge, task.broadening, blas_threads, scratch, task.conjugates)
 
 function pull_back_block!(::Type{T}, target::View, given::Given, fix_gauge::Bool,
-    broadening::Float64, blas_threads::Int, scratch::Ptr{UInt8}) where {T}
+    broadening::Float64, blas_threads::Int, scratch::Ptr{UInt8}, conjugates=false) where {T}
     tiles = pullback_scratch(Arena(scratch), T, pullback_sizes(given)...)
     isempty(tiles.gs) && return fill_view!(T, target, 0.0)
     for (U, s, V, before) in ((tiles.U, tiles.s, tiles.V, 0), (tiles.gU, tiles.gs, tiles.gV, 3))
-        load_padded!(identity, U, given[before+1])
-        load_padded!(identity, as_column(s), given[before+2])
-        load_padded!(conj, V, transpose(given[before+3]))
+        flips = conjugates && before == 0
+        load_padded!(U, given[before+1], flips)
+        load_padded!(as_column(s), given[before+2], false)
+        load_padded!(V, transpose(given[before+3]), !flips)
     end
     with_blas_threads(() -> svd_pullback!(tiles, fix_gauge, broadening), blas_threads)
     store_columns!(transpose(target), transpose(tiles.gA), 1, Span{real(T)}())
@@ -73,11 +76,12 @@ end
 
 as_column(x::Span{R}) where {R} = Tile{R}(x.data, length(x), 1, sizeof(R), 0)
 
-function load_padded!(f::F, X::Tile{T}, source::View) where {F,T}
+function load_padded!(X::Tile{T}, source::View, conjugates::Bool) where {T}
     size(source) == size(X) || set_zero!(X)
     for j in 1:min(X.cols, source.cols)
         @plain for i in 1:min(X.rows, source.rows)
-            X[i, j] = f(unsafe_load(address(T, source, i, j)))
+            x = unsafe_load(address(T, source, i, j))
+            X[i, j] = conjugates ? conj(x) : x
         end
     end
 end

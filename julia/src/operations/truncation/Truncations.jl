@@ -5,7 +5,8 @@ using ...Jobs: Allocations, Arena, Caller, Description, Job, Operation, Option, 
     Summary, Table, View, FLOAT32, GROUPS, NONFINITE_INPUT, NO_VIEW, OVERFLOW, PER_BLOCK, PER_GROUP,
     PROVIDE_ERRORS, SUCCESS, UNSET, WEIGHTS, address, allocate, ask, block_count, carve, chosen,
     distribute!, entry, extended, keep, layout_bytes, numbers, offers, option, provide_outputs!,
-    real_bytes, real_dtype, shifted, slice, stable_sort!, views, will_raise, with_eltype
+    real_bytes, real_dtype, require, shifted, slice, stable_sort!, views, will_raise,
+    with_eltype
 import ...Jobs: plan_on_cpu, run_on_cpu, run_on_gpu, summarize_on_cpu, summarize_on_gpu
 using ...Kernels: @plain, fill_view!
 using ...CpuRuntime: Group, Schedule, new_scratch, sweep!
@@ -20,7 +21,7 @@ using ..Factorizations: Batch, Factor, Factorization, Factors, Family, Options, 
 
 include("rule.jl")
 
-"The rule on spectra at hand, which lie on the host."
+"The rule on spectra at hand."
 struct Ranks <: Operation
     description::Description
 end

@@ -36,10 +36,20 @@ function summarize_on_gpu((; whole)::Truncated, job::Job, planned)
         2tables + staging_bytes(staged_batch(Options(whole.form, job), job)))
 end
 
-"Copy the staged values, which lie end to end, to the host."
+function run_on_gpu(::Ranks, caller::Caller, job::Job, _)
+    spectra, element = views(job.inputs[1]), real_bytes(job.settings.dtype)
+    follows(i) = spectra[i].data == spectra[i-1].data + spectra[i-1].rows * element
+    require(all(follows, 2:length(spectra)), "spectra on a GPU have to lie end to end")
+    decide!(job, Rule(job), fetch_spectra(Queue(caller, job), spectra, job))
+end
+
+summarize_on_gpu(ranks::Ranks, job::Job, planned) = summarize_on_cpu(ranks, job, planned)
+
+"Copy values that lie end to end to the host."
 function fetch_spectra(queue::Queue, remote::Span{View}, job::Job)
     isempty(remote) && return remote
-    buffer = allocate(job.allocations, UInt8, value_count(job) * real_bytes(job.settings.dtype))
+    count = sum(spectrum -> spectrum.rows, remote)
+    buffer = allocate(job.allocations, UInt8, count * real_bytes(job.settings.dtype))
     run_and_wait(() -> download(queue, buffer, remote[1].data), queue)
     return map!(view -> shifted(view, Int(buffer.data) - Int(remote[1].data)),
         allocate(job.allocations, View, length(remote)), remote)

@@ -5,15 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from .._arrays.library import Shape
-from .._call.description import Description
-from .packing import Packing
+from ._arrays.library import Shape
+from ._call.description import Description, Slot
 
 Item = TypeVar("Item")
 
-# What the torch calls for one more bucket cost, counted in real entries of small blocks.
-_CPU_BUCKET_COST = 12_000
-_GPU_BUCKET_COST = 1_000_000
 # The side at which a block's matrix products cost as much as the work on its entries.
 _PRODUCT_SIDE = 64
 
@@ -27,6 +23,11 @@ class Bucket:
 
     def select(self, per_block: Sequence[Item]) -> list[Item]:
         return [per_block[member] for member in self.members]
+
+    def repeated(self, times: int, count: int) -> "Bucket":
+        """In a batch that holds this one's `count` blocks so many `times` in a row."""
+        members = [turn * count + member for turn in range(times) for member in self.members]
+        return Bucket(self.is_square, members, self.shapes * times, self.padded)
 
     @functools.cached_property
     def width(self) -> int:
@@ -45,28 +46,9 @@ class Bucket:
             return [], []
         return [m > n for m, n in self.shapes], [n > m for m, n in self.shapes]
 
-    @functools.cached_property
-    def blocks(self) -> Packing:
-        return Packing(self.shapes, self.padded)
-
-    def packings(self, description: Description, widths: Sequence[int]) -> dict[str, Packing]:
-        """Those of an operation's outputs. A truncation gives `widths` for the whole batch."""
-        own = tuple(self.select(widths)) if description.decides_ranks else None
-        return _packings(self, description, own)
-
-
-@functools.lru_cache(maxsize=256)
-def _packings(
-    bucket: Bucket, description: Description, widths: tuple[int, ...] | None
-) -> dict[str, Packing]:
-    width = bucket.width if widths is None else max(widths)
-    return {
-        slot.name: Packing(
-            description.shapes(slot, bucket.shapes, widths),
-            description.shapes(slot, [bucket.padded], [width])[0],
-        )
-        for slot in description.outputs
-    }
+    def padded_shape(self, of: Description, slot: Slot, widths: Sequence[int] | None) -> Shape:
+        """That of an output in this bucket's stack. A truncation gives its members' `widths`."""
+        return of.shapes(slot, [self.padded], [self.width if widths is None else max(widths)])[0]
 
 
 def _work(m: int, n: int) -> float:
@@ -75,10 +57,13 @@ def _work(m: int, n: int) -> float:
 
 @functools.lru_cache(maxsize=32)
 def sort_into_buckets(
-    whole: Description, shapes: tuple[Shape, ...], is_complex: bool, on_cpu: bool
+    whole: Description, shapes: tuple[Shape, ...], is_complex: bool, bucket_cost: float
 ) -> list[Bucket]:
-    """From the largest shape down, fill a bucket until its padding costs more than a new one."""
-    allowance = (_CPU_BUCKET_COST if on_cpu else _GPU_BUCKET_COST) / (3 if is_complex else 1)
+    """From the largest shape down, fill a bucket until its padding costs more than a new one.
+
+    That cost is counted in real entries of small blocks.
+    """
+    allowance = bucket_cost / (3 if is_complex else 1)
     is_square = any(len(slot.letters) > len(set(slot.letters)) for slot in whole.outputs)
     by_sides: dict[Shape, list[int]] = {}
     for position, shape in enumerate(shapes):

@@ -1,0 +1,103 @@
+# A recipe is a job in terms of XLA's buffers. It holds no address, so a compiled program can be
+# cached on disk. python/batched_linalg/_jax/recipes.py writes it, as words:
+#
+#   - a `Header`;
+#   - the bytes of each buffer in one sample;
+#   - for each input and then each output, the number of its blocks and a `Piece` for each;
+#   - the options, each after its length.
+#
+# All buffers may have leading batch axes, from `vmap` or a stack, which count the *samples*. Their
+# number is known only when the program runs, since sharding divides it.
+
+struct Header
+    digest::NTuple{2,Int}  # of all the rest
+    operation::Int
+    batch_axes::Int
+    joins::Int  # whether all samples make one job, in which they share lanes and threads
+    clears::Int  # whether the outputs leave gaps, which have to be zero
+    buffers::Int  # without the workspace, which comes last
+    settings::Settings
+end
+
+"A block. Its address counts from the start of its sample in this buffer."
+struct Piece
+    buffer::Int
+    relative::View
+end
+
+struct Recipe
+    header::Header
+    description::Description
+    sample_bytes::Span{Int}
+    pieces::Span{Span{Piece}}
+    options::Span{Int}
+end
+
+function Recipe(words::Span{Int}, allocations::Allocations)
+    header, used = unsafe_load(Ptr{Header}(words.data)), sizeof(Header) ÷ sizeof(Int)
+    description, sample_bytes = description_at(header.operation), used+1:used+header.buffers
+    pieces = allocate(allocations, Span{Piece},
+        length(description.inputs) + length(description.outputs))
+    used += header.buffers
+    for i in eachindex(pieces)
+        require(used < length(words), "a recipe is cut short")
+        pieces[i] = Span{Piece}(pointer(words, used + 2), words[used+1])
+        used += 1 + bytecount(pieces[i]) ÷ sizeof(Int)
+    end
+    return Recipe(header, description, slice(words, sample_bytes), pieces,
+        slice(words, used+1:length(words)))
+end
+
+"How many of so many `samples` go into one job."
+joined(recipe::Recipe, samples::Int) = recipe.header.joins != 0 ? samples : 1
+
+"Empty tables for the inputs and then the outputs of a job with so many `samples`."
+new_tables(recipe::Recipe, samples::Int, allocations::Allocations) =
+    map!(pieces -> Operand(allocations, samples * length(pieces), 2),
+        allocate(allocations, Operand, length(recipe.pieces)), recipe.pieces)
+
+"Point the `tables` at these `samples`, counted from 0. `starts` has each buffer's address."
+function fill_tables!(tables::Span{Operand}, recipe::Recipe, starts::Span{Ptr{UInt8}},
+    samples::UnitRange{Int})
+    for (table, pieces) in zip(tables, recipe.pieces)
+        filled = 0
+        for sample in samples, (; buffer, relative) in pieces
+            views(table)[filled+=1] =
+                shifted(relative, Int(starts[buffer]) + sample * recipe.sample_bytes[buffer])
+        end
+    end
+end
+
+"The options for so many `samples` in one job. Each sample has groups of its own."
+function joined_options(recipe::Recipe, samples::Int, allocations::Allocations)
+    (; description, header), blocks = recipe, length(recipe.pieces[1])
+    tables = read_options(recipe.options, length(description.options), allocations)
+    samples == 1 && return tables
+    for (position, (; kind)) in enumerate(description.options)
+        own = tables[position]
+        count = kind == GROUPS && decides_ranks(description) ? blocks : length(own)
+        kind == GROUPS || kind in (PER_GROUP, PER_BLOCK, WEIGHTS) && count > 1 || continue
+        tables[position] = table = allocate(allocations, Int, samples * count)
+        for sample in 0:samples-1, i in 1:count
+            table[sample*count+i] =
+                kind == GROUPS ? entry(own, i, 1) + sample * header.settings.groups : own[i]
+        end
+    end
+    return tables
+end
+
+function joined_settings(recipe::Recipe, samples::Int, ordinal::Int)
+    (; dtype, platform, driver, threads, gives_nan, is_stack, groups) = recipe.header.settings
+    return Settings(dtype, platform, ordinal, driver, threads, gives_nan, is_stack,
+        groups * samples)
+end
+
+"`CApi.plan` for a job with so many `samples`. Return its status and the plan."
+function plan_recipe(recipe::Recipe, tables::Span{Operand}, samples::Int, ordinal::Int,
+    summary::Ptr{Summary}, report::Ptr{Report}, allocations::Allocations)
+    settings = keep(allocations, joined_settings(recipe, samples, ordinal))
+    handle = keep(allocations, Ptr{Plan}(0))
+    status = CApi.plan(recipe.header.operation, settings,
+        joined_options(recipe, samples, allocations).data, tables.data, summary, handle, report)
+    return status, unsafe_load(handle)
+end
