@@ -73,6 +73,7 @@ _REPORTS: dict[str, Callable[[argparse.Namespace], tuple[object, ...]]] = {
     "scale": lambda _: (),
     "startup": lambda _: (),
     "gradients": lambda chosen: (workloads.SVD_LISTS, chosen.threads, chosen.effort, chosen.data),
+    "in_jax": lambda chosen: (workloads.SVD_LISTS, chosen.threads, chosen.effort, chosen.data),
     "products": lambda chosen: (chosen.threads, chosen.effort, chosen.data),
     "cluster": lambda chosen: (chosen.threads,),
 }

@@ -95,6 +95,13 @@ def test_ipeps_finds_the_published_energy(ipeps):
     assert ipeps("--chi", 8, "--steps", 16)["energy"] == pytest.approx(-0.66023, abs=1e-4)
 
 
+def test_ipeps_in_jax_goes_on_from_a_checkpoint_of_torch(run, tmp_path):
+    pytest.importorskip("jax")
+    file = shutil.copy(VERSION_1, tmp_path / "run.json")
+    result = run("ipeps_heisenberg_jax", "--chi", 6, "--steps", 20, "--checkpoint", file)
+    assert result["energy"] == pytest.approx(-0.66023, abs=1e-4)
+
+
 def test_a_killed_optimization_resumes_to_the_same_bits(ipeps, tmp_path):
     file = tmp_path / "run.json"
     command = [sys.executable, EXAMPLES / "ipeps_heisenberg.py", "--chi=6", "--checkpoint", file]

@@ -3,6 +3,6 @@
 Each imports its library only when it is used.
 """
 
-from . import symmray, tenpy, yastn
+from . import symmray, tenpy, varipeps, yastn
 
-__all__ = ["symmray", "tenpy", "yastn"]
+__all__ = ["symmray", "tenpy", "varipeps", "yastn"]

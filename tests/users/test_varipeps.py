@@ -1,0 +1,23 @@
+"""variPEPS pins a JAX of its own, so this runs only where it is installed."""
+
+import batched_linalg as bl
+import numpy as np
+import pytest
+
+varipeps = pytest.importorskip("varipeps")
+jax = pytest.importorskip("jax")
+
+
+@pytest.mark.parametrize("only", [None, "U", "Vh"])
+def test_the_same_factors_and_gradients(only, rng):
+    def squares(matrix):
+        factors = varipeps.utils.svd.gauge_fixed_svd(matrix, only)
+        return sum(((own + 1) ** 2).real.sum() for own in factors)
+
+    matrix = rng.standard_normal((5, 5)) + 1j * rng.standard_normal((5, 5))
+    with bl.interop.varipeps.enabled():
+        assert "batched_linalg" in str(jax.make_jaxpr(squares)(matrix))
+        ours = jax.value_and_grad(squares)(matrix)
+    assert "batched_linalg" not in str(jax.make_jaxpr(squares)(matrix))
+    for own, expected in zip(ours, jax.value_and_grad(squares)(matrix), strict=True):
+        np.testing.assert_allclose(own, expected, atol=1e-9)
