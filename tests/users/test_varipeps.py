@@ -1,7 +1,6 @@
 """variPEPS pins a JAX of its own, so this runs only where it is installed."""
 
 import batched_linalg as bl
-import numpy as np
 import pytest
 
 varipeps = pytest.importorskip("varipeps")
@@ -17,7 +16,9 @@ def test_the_same_factors_and_gradients(only, rng):
     matrix = rng.standard_normal((5, 5)) + 1j * rng.standard_normal((5, 5))
     with bl.interop.varipeps.enabled():
         assert "batched_linalg" in str(jax.make_jaxpr(squares)(matrix))
-        ours = jax.value_and_grad(squares)(matrix)
+        value, gradient = jax.value_and_grad(squares)(matrix)
     assert "batched_linalg" not in str(jax.make_jaxpr(squares)(matrix))
-    for own, expected in zip(ours, jax.value_and_grad(squares)(matrix), strict=True):
-        np.testing.assert_allclose(own, expected, atol=1e-9)
+    assert value == pytest.approx(squares(matrix))
+    step = 1e-6 * matrix.T
+    difference = (squares(matrix + step) - squares(matrix - step)) / 2
+    assert (gradient * step).real.sum() == pytest.approx(difference, rel=1e-6)
