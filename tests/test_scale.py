@@ -1,6 +1,7 @@
 """Long batches and long runs take bounded memory, and no Python per block."""
 
 import contextlib
+import ctypes
 import math
 import sys
 
@@ -70,7 +71,9 @@ def test_errors_leave_nothing_on_julias_heap():
     """It is never collected."""
 
     def allocated():
-        return int(_runtime.current_session().evaluate("string(Base.gc_bytes())"))
+        total = ctypes.c_int64()
+        _runtime.current_session().library.jl_gc_get_total_bytes(ctypes.byref(total))
+        return total.value
 
     def growth(rounds):
         before = allocated()

@@ -13,20 +13,36 @@ PACKAGE = Path(batched_linalg.__file__).parent
 
 
 @pytest.fixture(scope="session")
-def direct():
-    """The direct route, with this process's Julia and the core compiled."""
+def own():
+    """A Julia that the package starts itself: the bundled one if this process has that."""
     _runtime.start()
+    session = _runtime.current_session()
+    path = {"PYTHONPATH": os.pathsep.join([str(PACKAGE.parent), os.environ.get("PYTHONPATH", "")])}
+    if session.route == "bundled":
+        return {**path, "BATCHED_LINALG_RUNTIME": "bundled"}
     return {
-        "BATCHED_LINALG_JULIA": _runtime.current_session().executable(),
+        **path,
+        "BATCHED_LINALG_JULIA": session.executable(),
         "BATCHED_LINALG_RUNTIME": "libjulia",
-        "PYTHONPATH": os.pathsep.join([str(PACKAGE.parent), os.environ.get("PYTHONPATH", "")]),
     }
+
+
+@pytest.fixture(scope="session")
+def direct(own):
+    """The direct route, with this process's Julia and the core compiled."""
+    if own["BATCHED_LINALG_RUNTIME"] == "bundled":
+        pytest.skip("concerns a source install, and this is the wheel")
+    return own
 
 
 @pytest.fixture
 def stand_in_juliacall(direct):
-    path = os.pathsep.join([str(STAND_INS), direct["PYTHONPATH"]])
-    return {**direct, "BATCHED_LINALG_RUNTIME": "juliacall", "PYTHONPATH": path}
+    return {
+        **direct,
+        "BATCHED_LINALG_RUNTIME": "juliacall",
+        "PYTHON_JULIACALL_EXE": direct["BATCHED_LINALG_JULIA"],
+        "PYTHONPATH": os.pathsep.join([str(STAND_INS), direct["PYTHONPATH"]]),
+    }
 
 
 @pytest.fixture
@@ -41,7 +57,7 @@ def juliacall(request):
     return request.getfixturevalue(request.param)
 
 
-@pytest.fixture(params=["direct", "stand_in_juliacall", "real_juliacall"])
+@pytest.fixture(params=["own", "stand_in_juliacall", "real_juliacall"])
 def route(request):
     return request.getfixturevalue(request.param)
 

@@ -38,7 +38,7 @@ NO_THREAD_LIMITS = dict.fromkeys(["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MK
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize("blas_threads", [None, 2])
-def test_the_process_is_unchanged_and_long_output_is_whole(direct, blas_threads):
+def test_the_process_is_unchanged_and_long_output_is_whole(own, blas_threads):
     code = """
     resource.setrlimit(resource.RLIMIT_NOFILE, (256, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
     before = snapshot()
@@ -47,20 +47,20 @@ def test_the_process_is_unchanged_and_long_output_is_whole(direct, blas_threads)
     print("x" * 1_000_000, end="")
     """
     variables = {"LC_ALL": "C.UTF-8", "PYTHONUNBUFFERED": 1, "OPENBLAS_NUM_THREADS": blas_threads}
-    result = run(script(PRELUDE, SNAPSHOT, code), {**direct, **variables})
+    result = run(script(PRELUDE, SNAPSHOT, code), {**own, **variables})
     assert (len(result.stdout), result.stderr) == (1_000_000, "")
 
 
-def test_torch_and_scipy_keep_their_threads_in_either_order(direct):
+def test_torch_and_scipy_keep_their_threads_in_either_order(own):
     pytest.importorskip("torch")
-    variables = {**direct, **NO_THREAD_LIMITS}
+    variables = {**own, **NO_THREAD_LIMITS}
     first = run(script(PRELUDE, THREAD_COUNTS, "work()", THREAD_COUNTS), variables)
     last = run(script(PRELUDE, "work()", THREAD_COUNTS, "work()"), variables)
     without_julia, with_julia = first.stdout.splitlines()
     assert without_julia == with_julia == last.stdout.strip()
 
 
-def test_faulthandler_is_switched_around_the_start_and_still_reports(direct):
+def test_faulthandler_is_switched_around_the_start_and_still_reports(own):
     code = """
     import faulthandler, resource
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -71,30 +71,30 @@ def test_faulthandler_is_switched_around_the_start_and_still_reports(direct):
     print("survived", flush=True)
     signal.raise_signal(signal.SIGSEGV)
     """
-    result = run(script(PRELUDE, code), direct, status=-11)
+    result = run(script(PRELUDE, code), own, status=-11)
     assert result.stdout == "survived\n"
     assert "Fatal Python error: Segmentation fault" in result.stderr
 
 
 @pytest.mark.parametrize("first", ["import hashlib", "import ssl", "work()"])
-def test_openssl_is_loaded_before_or_after(direct, first):
-    run(script(PRELUDE, first, "work(); import ssl; ssl.create_default_context()"), direct)
+def test_openssl_is_loaded_before_or_after(own, first):
+    run(script(PRELUDE, first, "work(); import ssl; ssl.create_default_context()"), own)
 
 
-def test_closed_standard_streams(direct):
+def test_closed_standard_streams(own):
     code = """
     os.closerange(0, 3)
     work()
     os._exit(4)
     """
-    run(script(PRELUDE, code), direct, status=4)
+    run(script(PRELUDE, code), own, status=4)
 
 
-def test_importing_starts_nothing_and_calls_neither_compile_nor_allocate_in_julia(direct):
+def test_importing_starts_nothing_and_calls_neither_compile_nor_allocate_in_julia(own):
     code = """
     import ctypes
     assert not hasattr(ctypes.CDLL(None), "jl_is_initialized")
-    assert not {"torch", "juliacall", "juliapkg", "filelock"} & set(sys.modules)
+    assert not {"torch", "juliacall", "juliapkg"} & set(sys.modules)
 
     session = bl._runtime.current_session()
     bl._runtime.start()
@@ -130,7 +130,12 @@ def test_importing_starts_nothing_and_calls_neither_compile_nor_allocate_in_juli
     before = allocated()
     use_everything()
     assert allocated() == before
-    session.evaluate("string((x -> 2x)(1))")
-    assert compile_time() > 0 and allocated() > before
+    state = session.library.jl_gc_unsafe_enter()
+    session.library.jl_alloc_string(ctypes.c_size_t(10_000))
+    session.library.jl_gc_unsafe_leave(state)
+    assert allocated() > before
+    if session.route != "bundled":
+        session.evaluate("string((x -> 2x)(1))")
+        assert compile_time() > 0
     """
-    run(script(PRELUDE, code), direct)
+    run(script(PRELUDE, code), own)

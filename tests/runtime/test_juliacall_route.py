@@ -40,7 +40,7 @@ def test_a_new_thread_calls_when_a_collection_is_due(juliacall):
     run(script(PRELUDE, code), juliacall)
 
 
-def test_juliacall_after_a_direct_start_is_refused_with_the_cure(direct):
+def test_juliacall_after_our_own_start_is_refused_with_the_cure(own):
     code = """
     import importlib.util
     work()
@@ -51,7 +51,7 @@ def test_juliacall_after_a_direct_start_is_refused_with_the_cure(direct):
         print(error)
     work()
     """
-    assert "Import juliacall before the first call" in run(script(PRELUDE, code), direct).stdout
+    assert "Import juliacall before the first call" in run(script(PRELUDE, code), own).stdout
 
 
 def test_only_the_main_thread_imports_juliacall(stand_in_juliacall):

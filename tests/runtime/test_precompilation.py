@@ -3,12 +3,15 @@
 import ctypes
 import os
 import platform
+import re
+import shutil
 import signal
 import subprocess
 import sys
 from contextlib import ExitStack, suppress
 
 import pytest
+from batched_linalg._runtime import compiler, one_time
 from guest import finish, launched, run, script, wait_until
 
 START = script("from batched_linalg._runtime import start; assert start() == 42")
@@ -29,12 +32,31 @@ def test_many_first_calls_at_once_compile_once(install_tiny, tmp_path):
     assert len(caches(tmp_path)) == 1
 
 
-def test_two_installations_keep_their_own_caches(install_tiny):
+def test_each_version_is_compiled_once_wherever_and_however_often_it_is_installed(install_tiny):
     first, second = install_tiny("first"), install_tiny('odd "$name" é')
     with open(second["PYTHONPATH"] / "batched_linalg/julia/src/BatchedLinalg.jl", "a") as source:
         source.write("# another version\n")
-    compiled = [NOTICE in run(START, variables).stderr for variables in (first, second, first)]
-    assert compiled == [True, True, False]
+    assert all(NOTICE in run(START, variables).stderr for variables in (first, second))
+    shutil.rmtree(first["PYTHONPATH"])
+    elsewhere = install_tiny("third")
+    for path in elsewhere["PYTHONPATH"].rglob("*"):
+        path.touch()
+    assert run(START, elsewhere).stderr == ""
+
+
+def test_a_long_step_shows_its_progress(monkeypatch, capsys, tmp_path):
+    def progress(output):
+        if output.count(b"\n") > len(seen):
+            seen.append(output)
+            (tmp_path / str(len(seen))).touch()
+        return compiler._progress(output)
+
+    seen, wait = [], "until [ -e $0/{} ]; do sleep 0.01; done".format
+    steps = f"echo; {wait(1)}; echo sources read; {wait(2)}; echo LLVM module; {wait(3)}"
+    monkeypatch.setattr(one_time, "PROGRESS_SECONDS", 0.01)
+    assert one_time.run(["sh", "-c", steps, tmp_path], None, progress) is None
+    shown = capsys.readouterr().err
+    assert re.search(r"(?s)\d s: step 1 of 3, reading.*2 of 3, inferring.*3 of 3, generat", shown)
 
 
 def test_a_set_up_that_is_interrupted_and_then_killed(install_tiny, tmp_path):
@@ -64,7 +86,7 @@ def test_a_failure_to_compile_is_reported_and_the_next_call_works(install_tiny):
     from batched_linalg import SetupError, _runtime
     from concurrent.futures import ThreadPoolExecutor
 
-    source = _runtime.core.source_directory() / "src/BatchedLinalg.jl"
+    source = _runtime.sources.directory() / "src/BatchedLinalg.jl"
     good = source.read_text()
     source.write_text('error("out of order")')
     try:
@@ -107,8 +129,8 @@ def test_a_cache_written_on_another_cpu_is_neither_run_nor_replaced(install_tiny
     variables = install_tiny()
     on_an_older_cpu = script(
         """
-        from batched_linalg._runtime import direct, start
-        direct._OPTIONS += (b"--cpu-target=generic",)
+        from batched_linalg._runtime import embedding, start
+        embedding.OPTIONS += (b"--cpu-target=generic",)
         assert start() == 42
         """
     )

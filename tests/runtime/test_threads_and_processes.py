@@ -33,31 +33,32 @@ def test_eight_threads_race_to_the_first_call_and_then_call_at_once(route):
     run(script(PRELUDE, IMPORT_JULIACALL, code), route)
 
 
-def test_julia_starts_on_one_thread_and_the_core_loads_on_another_that_ends(direct):
+def test_julia_starts_on_one_thread_and_the_core_loads_on_another_that_ends(own):
     code = """
     bl._runtime.current_session()
     on_threads(work)
     work()
     """
-    run(script(PRELUDE, code), direct)
+    run(script(PRELUDE, code), own)
 
 
-def test_the_first_call_is_on_a_thread_that_ends(direct):
-    run(script(PRELUDE, "on_threads(work); work(); on_threads(work); sys.exit(3)"), direct, 3)
+def test_the_first_call_is_on_a_thread_that_ends(own):
+    run(script(PRELUDE, "on_threads(work); work(); on_threads(work); sys.exit(3)"), own, 3)
 
 
 def test_late_threads_delegate_and_leave_nothing_in_julia(route):
     code = """
-    import gc, weakref
+    import ctypes, gc, weakref
     from batched_linalg._call.outputs import OutputHooks
 
     work()
     bl._runtime.threads.ADOPTION_LIMIT = 0
     def julia_threads():
-        return int(bl._runtime.current_session().evaluate("string(Threads.maxthreadid())"))
+        return ctypes.c_int.in_dll(bl._runtime.current_session().library, "jl_n_threads").value
 
     on_threads(work)
     before = julia_threads()
+    assert before > 1
     for _ in range(100):
         on_threads(lambda: bl.batched_svd_vals(BLOCKS[:2]))
     assert julia_threads() == before
@@ -111,7 +112,7 @@ def test_exit_while_a_daemon_thread_is_in_a_call(route):
     assert run(script(PRELUDE, LONG_CALL, code), route, status=7).stderr == ""
 
 
-def test_no_cpu_is_used_when_idle(direct):
+def test_no_cpu_is_used_when_idle(own):
     code = """
     work()
     bl.batched_svd_vals([np.eye(600)], threads=2)  # on BLAS threads
@@ -120,10 +121,10 @@ def test_no_cpu_is_used_when_idle(direct):
     time.sleep(1)
     assert time.process_time() - before < 0.01
     """
-    run(script(PRELUDE, code), direct)
+    run(script(PRELUDE, code), own)
 
 
-def test_subprocess_and_pools_after_a_first_call(direct):
+def test_subprocess_and_pools_after_a_first_call(own):
     code = """
     import multiprocessing, subprocess
     work()
@@ -134,7 +135,7 @@ def test_subprocess_and_pools_after_a_first_call(direct):
                 verify(spectra)
     work()
     """
-    run(script(PRELUDE, code), direct)
+    run(script(PRELUDE, code), own)
 
 
 def test_fork_while_another_thread_is_in_a_call(route):

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from .._arrays.library import DType, Operand, Platform
-from .._runtime import calling_threads, forks, start
+from .._runtime import calling_threads, forks, start, starting
 from ..errors import SetupError
 from .description import Description
 
@@ -97,7 +97,8 @@ def core() -> Core:
     found: Core | None = getattr(_this_thread, "core", None)
     if found is None:
         admitted = calling_threads().admit()
-        found = _connect()
+        with starting():
+            found = _connect()
         if not admitted:
             found = found._replace(call=functools.partial(_delegate, found.call))
         _this_thread.core = found

@@ -3,6 +3,7 @@
 import ctypes
 import operator
 import os
+from collections.abc import Callable
 from typing import Any
 
 # More workers than this are never started, and the number has to fit the request.
@@ -20,7 +21,11 @@ def thread_count(threads: Any) -> int:
 
 
 # os.environ writes through to C's environment, and takes several times as long to read.
-_getenv = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.c_char_p)(("getenv", ctypes.CDLL(None)))
+_getenv: Callable[[bytes], bytes | None]
+if os.name == "posix":
+    _getenv = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.c_char_p)(("getenv", ctypes.CDLL(None)))
+else:
+    _getenv = dict[bytes, bytes]().get  # the call is about to end in a SetupError
 
 
 def _default_threads() -> int:

@@ -14,7 +14,7 @@ import numpy as np
 from .. import __version__
 from .._call.protocol import core
 from .._call.thread_count import thread_count
-from .._runtime import current_session, locate, through_juliacall
+from .._runtime import bundled, current_session
 from ..errors import SetupError
 from . import self_check
 
@@ -57,21 +57,14 @@ def _attempt(label: str, describe: Callable[[], str], prefix: str = "") -> bool:
 
 
 def _describe_julia() -> str:
-    # The doctor downloads nothing.
-    if not through_juliacall.ready_executable():
-        if os.environ.get("BATCHED_LINALG_RUNTIME") == "juliacall":
-            raise SetupError(
-                "juliacall is not set up. Run `python -m batched_linalg setup --juliacall`."
-            )
-        if not locate.find_julia():
-            raise SetupError("none of version 1.10 or later. Run `python -m batched_linalg setup`.")
-    session = current_session()
-    version = session.evaluate("string(VERSION)")
-    return f"{version} at {session.executable()}, route {session.route}"
+    session = current_session(may_install=False)
+    report = f"{session.version()} at {session.executable()}, route {session.route}"
+    passed_over = bundled.FOLDER.is_dir() and bundled.find_core() is None
+    return f"{report}; {bundled.why_absent()}" if passed_over else report
 
 
 def _describe_vectors() -> str:
-    return f"{8 * core().register_bytes} bits, CPU {current_session().evaluate('Sys.CPU_NAME')}"
+    return f"{8 * core().register_bytes} bits, CPU {current_session().cpu()}"
 
 
 def _survey(

@@ -1,11 +1,13 @@
 """Start Julia, or join the one that runs, and load the core. docs/runtime.md has the rules."""
 
 import os
+import sys
 import threading
+from contextlib import AbstractContextManager
 from functools import partial
 
 from ..errors import SetupError
-from . import core, direct, install, locate, memory_limit, through_juliacall
+from . import bundled, core, direct, install, locate, memory_limit, through_juliacall
 from .session import Session
 from .threads import Threads, on_main_thread
 
@@ -15,12 +17,21 @@ _threads: Threads | None = None
 _entry_points: int | None = None
 
 
+def starting() -> AbstractContextManager[object]:
+    """The lock under which all that belongs to a process's first call is done."""
+    return _lock
+
+
 def start() -> int:
     """Return the address of the core's table of C functions. After a failure, call again."""
     global _entry_points
     with _lock:
         if _entry_points is None:
-            _entry_points = calling_threads().run(partial(core.load, current_session()))
+            session = current_session()
+            if isinstance(session, bundled.BundledSession):
+                _entry_points = calling_threads().run(session.entry_points)
+            else:
+                _entry_points = calling_threads().run(partial(core.load, session))
         return _entry_points
 
 
@@ -33,36 +44,56 @@ def calling_threads() -> Threads:
         return _threads
 
 
-def current_session() -> Session:
+def current_session(may_install: bool = True) -> Session:
     """Return this process's Julia, which is started if need be."""
     global _session
     with _lock:
         if _session is None:
-            _session = _open_session()
+            _check_system()
+            _session = _open_session(may_install)
         return _session
 
 
-def _open_session() -> Session:
-    route = os.environ.get("BATCHED_LINALG_RUNTIME", "")
-    if route not in ("", "juliacall", "libjulia"):
+def _check_system() -> None:
+    if os.name != "posix" or sys.maxsize < 2**32 or sys.implementation.name != "cpython":
         raise SetupError(
-            f"BATCHED_LINALG_RUNTIME is {route!r}. Set it to juliacall or libjulia, or unset it."
+            "batched_linalg needs a 64-bit CPython with POSIX threads, and has been tested on "
+            f"x86-64 Linux. This is {sys.implementation.name} on {sys.platform}, with "
+            f"{sys.maxsize.bit_length() + 1} bits. On Windows, run it in WSL 2."
+        )
+
+
+def _open_session(may_install: bool) -> Session:
+    route = os.environ.get("BATCHED_LINALG_RUNTIME", "")
+    if route not in ("", "bundled", "juliacall", "libjulia"):
+        raise SetupError(
+            f"BATCHED_LINALG_RUNTIME is {route!r}. Set it to juliacall or libjulia or bundled, or "
+            "unset it."
         )
     # A process holds one Julia, so one that runs already decides the route.
-    if route == "juliacall" or through_juliacall.is_running():
+    if through_juliacall.is_running():
         return through_juliacall.join()
-    executable = None if route else through_juliacall.ready_executable()
-    if executable is None:
-        if julia := locate.find_julia() or install.from_conda_forge():
-            return direct.start(julia)
+    if route == "juliacall":
+        if not (may_install or through_juliacall.ready_executable()):
+            raise SetupError(
+                "juliacall is not set up. Run `python -m batched_linalg setup --juliacall`."
+            )
+        return through_juliacall.join()
+    if route == "bundled" or not (route or os.environ.get("BATCHED_LINALG_JULIA")):
+        if compiled := bundled.find_core():
+            return bundled.start(compiled)
         if route:
-            raise SetupError(f"No Julia was found. {locate.HOW_TO_GET_JULIA}")
-        executable = install.with_juliapkg()
-    # Only the main thread can import juliacall safely, but any can start its Julia, in less memory.
-    can_import = on_main_thread() and memory_limit.has_room(memory_limit.juliacall_start())
-    if not can_import and (julia := locate.inspect(executable)):
+            raise SetupError(f"BATCHED_LINALG_RUNTIME is bundled, but {bundled.why_absent()}.")
+    if not route and (executable := through_juliacall.ready_executable()):
+        # Only the main thread can import juliacall safely. Any can start its Julia, in less memory.
+        can_import = on_main_thread() and memory_limit.has_room(memory_limit.juliacall_start())
+        if can_import or (julia := locate.inspect(executable)) is None:
+            return through_juliacall.join()
         return direct.start(julia)
-    return through_juliacall.join()
+    julia = locate.find_julia()
+    if julia is None and not may_install:
+        raise SetupError("none of version 1.10 or later. Run `python -m batched_linalg setup`.")
+    return direct.start(julia or install.julia())
 
 
 def _renew_lock() -> None:

@@ -6,16 +6,18 @@ child could also inherit one of its locks. The core's blas_threads.jl is the oth
 
 import ctypes
 import os
+import threading
 import time
 
 
 class _Barrier(ctypes.Structure):
-    """Only Python writes `forks`, with the GIL, and only the core counts threads `inside`."""
+    """Only Python writes `forks`, under a lock, and only the core counts threads `inside`."""
 
     _fields_ = (("forks", ctypes.c_ssize_t), ("inside", ctypes.c_ssize_t))
 
 
 _barrier = _Barrier()
+_one_fork = threading.RLock()  # without a GIL, two could count at once
 
 
 def hold_back_at(address: int) -> None:
@@ -24,6 +26,7 @@ def hold_back_at(address: int) -> None:
 
 
 def _before() -> None:
+    _one_fork.acquire()
     _barrier.forks += 1
     time.sleep(0)  # a system call, which keeps the write above and the read below in order
     while _barrier.inside:
@@ -32,10 +35,12 @@ def _before() -> None:
 
 def _after_in_parent() -> None:
     _barrier.forks = max(_barrier.forks - 1, 0)
+    _one_fork.release()
 
 
 def _after_in_child() -> None:
     _barrier.forks = _barrier.inside = 0
+    _one_fork.release()
 
 
 if hasattr(os, "register_at_fork"):

@@ -1,11 +1,14 @@
 """Find a Julia without starting it."""
 
+import importlib.util
 import os
 import re
+import runpy
 import shutil
 import subprocess
-from dataclasses import dataclass
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from ..errors import SetupError
 
@@ -16,8 +19,7 @@ HOW_TO_GET_JULIA = (
 )
 
 
-@dataclass(frozen=True)
-class Julia:
+class Julia(NamedTuple):
     executable: Path
     library: Path
     version: tuple[int, ...]
@@ -33,6 +35,24 @@ def installed_executable() -> Path:
     return data_directory() / f"julia-{os.uname().machine}"
 
 
+def juliapkg_state() -> dict[str, Any]:
+    """Its folders, from the one module that knows them. All of juliapkg takes 0.1 s to import."""
+    spec = importlib.util.find_spec("juliapkg")
+    if spec is None or spec.origin is None:
+        raise ModuleNotFoundError("juliapkg is not installed")
+    return dict(runpy.run_path(os.fspath(Path(spec.origin).with_name("state.py")))["STATE"])
+
+
+def _candidates() -> Iterator[str]:
+    yield "julia"
+    yield os.fspath(installed_executable())
+    # juliapkg itself gives this up in a read-only environment, or when its requirements change.
+    try:
+        yield os.path.join(juliapkg_state()["install"], "bin", "julia")
+    except Exception:  # not installed, or misconfigured
+        return
+
+
 def find_julia() -> Julia | None:
     if named := os.environ.get("BATCHED_LINALG_JULIA"):
         julia = inspect(named)
@@ -40,7 +60,7 @@ def find_julia() -> Julia | None:
             found = "no Julia" if julia is None else "Julia " + ".".join(map(str, julia.version))
             raise SetupError(f"BATCHED_LINALG_JULIA={named} names {found}. {HOW_TO_GET_JULIA}")
         return julia
-    for command in ("julia", os.fspath(installed_executable())):
+    for command in _candidates():
         julia = inspect(command)
         if julia is not None and julia.version >= OLDEST_VERSION:
             return julia

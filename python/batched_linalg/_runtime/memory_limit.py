@@ -18,6 +18,7 @@ class Need(NamedTuple):
 
 # Julia 1.12 maps 604 and 408 MiB until its first result, and 8 MiB for each thread that it adopts.
 DIRECT_START = Need(630, 430)
+BUNDLED_START = Need(430, 375)  # it maps 406 and 354 MiB
 ADOPTION = Need(24, 24)
 
 

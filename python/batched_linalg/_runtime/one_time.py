@@ -1,12 +1,16 @@
 """Slow steps that one process does for all: announced, under a file lock, and safe to kill."""
 
+import errno
 import os
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+PROGRESS_SECONDS = 10.0
 
 
 def announce(message: str) -> None:
@@ -17,21 +21,36 @@ def announce(message: str) -> None:
 @contextmanager
 def exclusively(lock_file: Path, task: str) -> Iterator[None]:
     """Hold a lock that ends with its process. Raises OSError if the directory is read-only."""
-    import filelock  # slow to import, and seldom needed
+    import fcntl  # not on every platform, and importing the package must work on all
 
     lock_file.parent.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(lock_file)
-    with ExitStack() as stack:
+    with lock_file.open("a") as lock:
         try:
-            stack.enter_context(lock.acquire(timeout=0))
-        except filelock.Timeout:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
             announce(f"waiting for another process that is {task}")
-            stack.enter_context(lock.acquire(poll_interval=0.25))
-        yield
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        except OSError as error:
+            # Lustre may be mounted without locks. Then each process does the step.
+            if error.errno != errno.ENOSYS:
+                raise
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                fcntl.flock(lock, fcntl.LOCK_UN)  # a child that was forked meanwhile has the file
 
 
-def run(command: Sequence[str], environment: Mapping[str, str] | None = None) -> str | None:
-    """Run `command` in silence. Return None if it succeeds, and else the end of its output."""
+def run(
+    command: Sequence[str],
+    environment: Mapping[str, str] | None = None,
+    progress: Callable[[bytes], str] = lambda _: "still at work",
+) -> str | None:
+    """Run `command`. Return None if it succeeds, and else the end of its output.
+
+    In place of that output, announce now and then what `progress` makes of it.
+    """
+    start = time.monotonic()
     with subprocess.Popen(
         command,
         env=environment,
@@ -41,7 +60,12 @@ def run(command: Sequence[str], environment: Mapping[str, str] | None = None) ->
         start_new_session=True,
     ) as process:
         try:
-            output, _ = process.communicate()
+            while True:
+                try:
+                    output, _ = process.communicate(timeout=PROGRESS_SECONDS)
+                    break
+                except subprocess.TimeoutExpired as so_far:
+                    announce(f"{time.monotonic() - start:.0f} s: {progress(so_far.output or b'')}")
         except BaseException:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)  # its children too

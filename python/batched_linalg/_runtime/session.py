@@ -16,14 +16,14 @@ def literal(text: str | os.PathLike[str]) -> str:
 
 
 class Session:
-    def __init__(self, route: Literal["juliacall", "libjulia"]) -> None:
+    def __init__(self, route: Literal["bundled", "juliacall", "libjulia"]) -> None:
         self.route = route
-        # Both routes load Julia's symbols globally.
+        # All routes load Julia's symbols globally.
         self.library = library = ctypes.PyDLL(None)
         library.jl_get_pgcstack.restype = library.jl_eval_string.restype = ctypes.c_void_p
         library.jl_get_ptls_states.restype = ctypes.c_void_p
         library.jl_gc_safe_enter.restype = library.jl_gc_unsafe_enter.restype = ctypes.c_int8
-        library.jl_string_ptr.restype = ctypes.c_char_p
+        library.jl_string_ptr.restype = library.jl_ver_string.restype = ctypes.c_char_p
 
     def knows_this_thread(self) -> bool:
         return self.library.jl_get_pgcstack() is not None
@@ -46,6 +46,14 @@ class Session:
 
     def executable(self) -> str:
         return self.evaluate('joinpath(Sys.BINDIR, "julia")')
+
+    def version(self) -> str:
+        return os.fsdecode(self.library.jl_ver_string())
+
+    def cpu(self) -> str:
+        """The kind of CPU that the core is compiled for."""
+        target = self.evaluate("unsafe_string(Base.JLOptions().cpu_target)")
+        return self.evaluate("Sys.CPU_NAME") if target == "native" else target
 
     def evaluate(self, code: str) -> str:
         """Return the value of `code`, a string. The code must not wait for a task or for I/O."""

@@ -7,11 +7,16 @@ import contextlib
 import ctypes
 import os
 import re
+import struct
 import sys
 from pathlib import Path
 
 from ..errors import SetupError
 from .locate import Julia
+
+# Where the sections' table is, and its length. Each section's kind, flags, start and size.
+_ELF_HEADER, _ELF_SECTION = struct.Struct("<40xQ12xH"), struct.Struct("<4xIQ8xQQ24x")
+_STRINGS, _IS_LOADED = 3, 2
 
 
 def check(julia: Julia) -> None:
@@ -42,17 +47,17 @@ def _check_openssl(julia: Julia) -> None:
 
 
 def _check_libstdcxx(julia: Julia) -> None:
-    """NumPy loads the system's, which may be too old."""
+    """NumPy loads the system's, which may be too old for the runtime or for the compiler."""
     loaded = _loaded("libstdc++.so.6")
-    private = julia.library.parent / "julia"
-    runtime = private / "libjulia-internal.so"
-    if loaded is None or not runtime.exists():
+    if loaded is None:
         return
-    needed, offered = _newest_abi(runtime), _newest_abi(loaded)
-    if needed > offered:
+    private = julia.library.parent / "julia"
+    users = {path.resolve() for name in ("julia-*", "LLVM*") for path in private.glob(f"lib{name}")}
+    needed = {name for user in users if user.is_file() for name in _abi_versions(user)}
+    if missing := needed - _abi_versions(loaded):
         raise SetupError(
-            f"{julia.executable} needs GLIBCXX_3.4.{needed}, but this process has loaded {loaded}, "
-            f"which ends at 3.4.{offered}. Start Python with Julia's newer copy: "
+            f"{julia.executable} needs {', '.join(sorted(missing))}, but this process has loaded "
+            f"{loaded}, which is older. Start Python with Julia's newer copy: "
             f"export LD_PRELOAD={private / 'libstdc++.so.6'}"
         )
 
@@ -70,5 +75,18 @@ def _loaded(soname: str) -> Path | None:
     return path if path.exists() else None
 
 
-def _newest_abi(library: Path) -> int:
-    return max(map(int, re.findall(rb"GLIBCXX_3\.4\.(\d+)", library.read_bytes())), default=0)
+def _abi_versions(library: Path) -> set[str]:
+    """The versions of libstdc++ in a library's dynamic strings. All of LLVM is too much to read."""
+    with library.open("rb") as file:
+        header = file.read(_ELF_HEADER.size)
+        if not header.startswith(b"\x7fELF"):
+            return set()
+        table, count = _ELF_HEADER.unpack(header)
+        file.seek(table)
+        for kind, flags, start, size in _ELF_SECTION.iter_unpack(file.read(64 * count)):
+            if kind == _STRINGS and flags & _IS_LOADED:
+                file.seek(start)
+                strings = file.read(size).decode("latin-1")
+                families = (r"GLIBCXX_[\d.]+", r"CXXABI_[\d.]+")
+                return {name for family in families for name in re.findall(family, strings)}
+    return set()

@@ -1,20 +1,15 @@
 """The juliacall route: share one Julia with the user's own Julia code."""
 
 import ctypes
-import importlib.util
+import importlib
 import os
-import runpy
 import sys
 import warnings
-from collections.abc import Sequence
 from contextlib import redirect_stdout
-from importlib.abc import Loader, MetaPathFinder
-from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
-from types import ModuleType
 
 from ..errors import SetupError
-from . import memory_limit, process_state
+from . import locate, memory_limit, process_state, shared_libraries
 from .session import Session
 from .threads import on_main_thread
 
@@ -33,7 +28,7 @@ def ready_executable() -> str | None:
         return os.environ.get("PYTHON_JULIACALL_EXE") if _has_pythoncall(project) else None
     try:
         # Look first: even a dry run creates directories, and takes a lock.
-        if _has_pythoncall(juliapkg_project()):
+        if _has_pythoncall(locate.juliapkg_state()["project"]):
             juliapkg = importlib.import_module("juliapkg")
             if juliapkg.resolve(dry_run=True):
                 return str(juliapkg.executable())
@@ -41,15 +36,6 @@ def ready_executable() -> str | None:
         # Not installed, read-only or misconfigured: the direct route does without it.
         return None
     return None
-
-
-def juliapkg_project() -> str:
-    """Read it from the one module that knows. All of juliapkg takes 0.1 s to import."""
-    spec = importlib.util.find_spec("juliapkg")
-    if spec is None or spec.origin is None:
-        raise ModuleNotFoundError("juliapkg is not installed")
-    state = runpy.run_path(os.fspath(Path(spec.origin).with_name("state.py")))["STATE"]
-    return str(state["project"])
 
 
 def _has_pythoncall(project: str) -> bool:
@@ -63,6 +49,13 @@ def join() -> Session:
     return Session("juliacall")
 
 
+def _check_libraries() -> None:
+    """Of the Julia that juliacall is about to load."""
+    executable = os.environ.get("PYTHON_JULIACALL_EXE")
+    if julia := locate.inspect(executable or importlib.import_module("juliapkg").executable()):
+        shared_libraries.check(julia)
+
+
 def _import_juliacall() -> None:
     if not on_main_thread():
         raise SetupError(
@@ -73,7 +66,10 @@ def _import_juliacall() -> None:
     try:
         with process_state.preserved({}), warnings.catch_warnings(), redirect_stdout(sys.stderr):
             warnings.filterwarnings("ignore", "torch was imported before juliacall")
+            _check_libraries()
             importlib.import_module("juliacall")
+    except SetupError:
+        raise
     except Exception as error:
         raise SetupError(
             f"juliacall did not start: {error}\nRun `python -m batched_linalg setup --juliacall`, "
@@ -81,28 +77,3 @@ def _import_juliacall() -> None:
         ) from error
     if not is_running():
         raise SetupError("juliacall was told not to start Julia. Unset PYTHON_JULIACALL_INIT.")
-
-
-class _Refusal(MetaPathFinder, Loader):
-    """Fails `import juliacall`, but not a mere `find_spec`."""
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path) if name == "juliacall" else None
-        if spec is not None:
-            spec.loader = self
-        return spec
-
-    def exec_module(self, module: ModuleType) -> None:
-        raise ImportError(
-            "juliacall cannot start, because batched_linalg has started Julia without it. "
-            "Import juliacall before the first call of batched_linalg, or set "
-            "BATCHED_LINALG_RUNTIME=juliacall.",
-            name="juliacall",
-        )
-
-
-def refuse_later_import() -> None:
-    """In a Julia without a collector, juliacall would leak, lose its project and hang at exit."""
-    sys.meta_path.insert(0, _Refusal())
