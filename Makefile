@@ -10,7 +10,7 @@ export PYTHON_JULIAPKG_OFFLINE ?= yes
 WITH_JULIA = JULIA=$$($(PYTHON) -m batched_linalg setup) && export JULIA &&
 
 .PHONY: demo test lint bench fuzz core simulator test-python test-julia test-gpu-abi
-.PHONY: test-gpu-sim test-gpu-sim-python test-gpu-sim-julia
+.PHONY: test-gpu-sim test-gpu-sim-python test-gpu-sim-julia wheel test-wheel
 
 demo: .venv/installed
 	$(PYTHON) -m benchmarks.demo
@@ -46,6 +46,21 @@ simulator: .venv/installed-dev
 test-gpu-abi: core
 	$(WITH_JULIA) tests/gpu_abi/run.sh
 
+wheel: .venv/installed-wheel
+	PATH="$(CURDIR)/.venv/bin:$$PATH" $(PYTHON) tools/wheel/build.py
+
+# All Python tests, on the wheel. WHEEL names one that is built already, PYTHON a Python that has
+# the tests' packages, and ONLY picks tests. With the first two, nothing is downloaded.
+test-wheel: export PYTHONPATH := $(CURDIR)/build/wheel/site$(PYTHONPATH:%=:%)
+test-wheel: export BATCHED_LINALG_RUNTIME := bundled
+test-wheel: $(if $(filter file,$(origin PYTHON)),.venv/installed-dev)
+	rm -rf build/wheel/site
+	$(if $(WHEEL),,$(MAKE) wheel)
+	$(PYTHON) -m pip install --quiet --no-deps --target build/wheel/site $(or $(WHEEL),dist/*manylinux*.whl)
+	$(PYTHON) -m pytest -q $(ONLY)
+	$(if $(ONLY),,$(PYTHON) -m pytest -q tests/gpu_sim)
+	$(if $(ONLY),,$(PYTHON) -m pytest -q tests --backends gpu_sim.backends)
+
 # MATRICES says how many, and SEED where to start.
 fuzz: core
 	$(WITH_JULIA) "$$JULIA" --project --startup-file=no julia/test/fuzz.jl $(or $(MATRICES),50000000) $(or $(SEED),1)
@@ -59,6 +74,10 @@ core: .venv/installed-dev
 .venv/installed: pyproject.toml
 	python3 -m venv .venv
 	$(PYTHON) -m pip install --quiet --editable .
+	touch $@
+
+.venv/installed-wheel: .venv/installed
+	$(PYTHON) -m pip install --quiet --editable '.[wheel]'
 	touch $@
 
 # ALSO_INSTALL adds requirements, such as an older NumPy.

@@ -1,4 +1,7 @@
-"""How soon a new process has its first result, and whether any first use compiles."""
+"""What an installation costs: the first compilation, a new process's first result, and memory.
+
+Run `make wheel` first.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,9 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
+from pathlib import Path
 
 import batched_linalg as bl
 import numpy as np
@@ -15,12 +20,19 @@ from batched_linalg import _runtime
 
 from benchmarks import markdown
 
-LIMIT_SECONDS = 1.5
+RUNS = 9
 FIRST_RESULT = """
-import os, batched_linalg, numpy
+import time
+start = time.perf_counter()
+import numpy
+imported = time.perf_counter()
+import batched_linalg
 batched_linalg.batched_svd_compact([numpy.eye(2)])
-os._exit(0)
+end = time.perf_counter()
+peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM"))
+print(end - start, imported - start, peak.split()[1])
 """
+FIRST_USES = "from benchmarks.startup import first_uses; print(*first_uses())"
 
 
 def first_uses() -> tuple[float, float]:
@@ -43,25 +55,49 @@ def first_uses() -> tuple[float, float]:
     return slowest, julia.jl_cumulative_compile_time_ns() / 1e9
 
 
-def _in_new_process(code: str) -> tuple[float, str]:
-    environment = {**os.environ, "BATCHED_LINALG_RUNTIME": "libjulia"}
+def _python(*arguments: str | Path, **variables: str) -> str:
+    environment = {**os.environ, **variables}
+    return subprocess.check_output([sys.executable, *arguments], env=environment, text=True)
+
+
+def _install(source: Path, site: Path, route: str) -> list[str]:
+    """The figures of an installation with an empty depot."""
+    options = ["--quiet", "--no-deps", "--no-build-isolation", "--target", site]
+    _python("-m", "pip", "install", *options, source)
+    variables = {
+        "BATCHED_LINALG_RUNTIME": route,
+        "PYTHONPATH": str(site),
+        "JULIA_DEPOT_PATH": f"{site}/depot:",
+    }
     start = time.perf_counter()
-    output = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
-    return time.perf_counter() - start, output
+    _python("-m", "batched_linalg", "setup", **variables)
+    setup = time.perf_counter() - start
+    runs = [map(float, _python("-c", FIRST_RESULT, **variables).split()) for _ in range(RUNS)]
+    first, numpy, kilobytes = map(statistics.median, zip(*runs, strict=True))
+    slowest, compiling = map(float, _python("-c", FIRST_USES, **variables).split())
+    times = map(markdown.duration, (setup, first, numpy, slowest, compiling))
+    return [*times, f"{kilobytes * 1024 / 1e6:.0f} MB"]
 
 
 def report() -> str:
-    _, output = _in_new_process("from benchmarks.startup import *; print(*first_uses())")
-    slowest, compiling = map(float, output.split())
-    first = statistics.median(_in_new_process(FIRST_RESULT)[0] for _ in range(7))
-    verdict = f"{LIMIT_SECONDS} s {'met' if first <= LIMIT_SECONDS else 'MISSED'}"
-    rows = [
-        ["From starting Python to the first result, median of 7", first, verdict],
-        ["Slowest first use of another function or dtype", slowest, ""],
-        ["Julia's compiler, over all 36 of them", compiling, ""],
+    repository = Path(__file__).parents[1]
+    wheel = next(repository.glob("dist/*manylinux*.whl"), None)
+    if wheel is None:
+        sys.exit("There is no wheel to measure. Run `make wheel`.")
+    _runtime.current_session()  # installs Julia, which is not timed
+    with tempfile.TemporaryDirectory() as scratch:
+        bundled = _install(wheel, Path(scratch, "wheel"), "bundled")
+        direct = _install(repository, Path(scratch, "source"), "libjulia")
+    names = [
+        "`setup`, once",
+        f"From `import` to the first result, median of {RUNS}",
+        "of which NumPy's import",
+        "Slowest first use of another function or dtype",
+        "Julia's compiler, over all of those",
+        "Resident memory at the first result",
     ]
-    cells = [[str(name), markdown.duration(value), limit] for name, value, limit in rows]
-    return markdown.table(["Figure", "Measured", "Limit"], cells)
+    heads = ["Figure", f"Wheel of {wheel.stat().st_size / 1e6:.0f} MB", "Source install"]
+    return markdown.table(heads, [list(row) for row in zip(names, bundled, direct, strict=True)])
 
 
 if __name__ == "__main__":

@@ -1,9 +1,17 @@
 # SIMD numbers. A kernel written for a number type `V` factors one matrix when `V` is a plain
 # float, and one matrix per lane when it is `Lanes` or `Complex{Lanes}`. Branches become `select`.
 
-"Bytes in a SIMD register of the machine that compiles this code."
+const CPU_TARGET = unsafe_string(Base.JLOptions().cpu_target)
+
+"The register's bytes if all code is compiled for one level of x86-64, as a wheel's is, and else 0."
+const LEVEL_BYTES = ';' in CPU_TARGET ? 0 :
+    startswith(CPU_TARGET, "x86-64-v4") ? 64 : startswith(CPU_TARGET, "x86-64-v3") ? 32 : 0
+
+"Bytes in a SIMD register of that level, or else of the machine that compiles this code."
 const REGISTER_BYTES = let cpu = Base.BinaryPlatforms.CPUID
-    if Sys.ARCH !== :x86_64
+    if LEVEL_BYTES > 0
+        LEVEL_BYTES
+    elseif Sys.ARCH !== :x86_64
         16
     elseif cpu.test_cpu_feature(cpu.JL_X86_avx512f)
         64
@@ -12,8 +20,8 @@ const REGISTER_BYTES = let cpu = Base.BinaryPlatforms.CPUID
     end
 end
 
-"Whether all code is compiled for this very machine, and may name its instructions."
-const COMPILES_NATIVELY = unsafe_string(Base.JLOptions().cpu_target) == "native"
+"Whether all code is compiled for a CPU with these registers, and may name its instructions."
+const COMPILES_NATIVELY = CPU_TARGET == "native" || LEVEL_BYTES > 0
 
 "Keep LLVM from unrolling or vectorizing an innermost loop that is short, strided or SIMD already."
 macro plain(loop)
