@@ -24,7 +24,7 @@ using ...Kernels: Bidiagonal, LineSizes, Panel, Pivots, Reflectors, Scale, Scrat
     twisted_scratch, twisted_vectors!, uniform_mask, unpivot!, values_scratch, vector_entries
 import ...Kernels: lane_count, lanes_type
 using ...CpuRuntime: Group, Kernel, Schedule, new_scratch, schedule_groups, sweep!,
-    with_blas_threads
+    product_threads, with_blas_threads
 import ...CpuRuntime: run_group!
 using ...GpuRuntime: DevicePointer, Geometry, Gpu, Origins, Placed, Program, Queue, Solver,
     SolverHandles, SolverReply, Staging, Transfer, Work, MOST_THREAD_BLOCKS, MUST_WAIT, NO_HANDLES,

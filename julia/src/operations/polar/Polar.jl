@@ -10,7 +10,7 @@ using ...Jobs: Arena, Caller, Description, Job, Operand, Operation, Span, Status
 import ...Jobs: plan_on_cpu, run_on_cpu, run_on_gpu, summarize_on_cpu, summarize_on_gpu
 using ...Kernels: Tile, fill_view!, leading, multiply!, scale_column!, trailing
 using ...CpuRuntime: Group, Kernel, Schedule, new_scratch, schedule_each, sweep!, sweep_bytes,
-    with_blas_threads
+    product_threads, with_blas_threads
 import ...CpuRuntime: run_group!
 using ...GpuRuntime: Placed, Program, by_entries, launch, origin_of, require_on_device, wait_for,
     with_table

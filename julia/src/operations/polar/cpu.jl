@@ -74,7 +74,7 @@ function run_group!(task::Multiplying, ::Type{T}, group::Group, _, scratch) wher
     (; U, V, strip) = product_scratch(Arena(scratch), T, m, n)
     load_padded!(U, W, false)
     load_padded!(V, transpose(P), true)
-    with_blas_threads(group.blas_threads) do
+    with_blas_threads(product_threads(max(m, n), group.blas_threads)) do
         store_product!(W, U, V, strip, false)
         # As a Gram matrix, P is semidefinite up to the rounding of one product.
         root(j) = sqrt(unsafe_load(address(real(T), task.values[block], j)))

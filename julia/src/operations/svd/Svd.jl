@@ -11,7 +11,7 @@ using ...Kernels: Lanes, Tile, @plain, bidiagonalize!, carve_blocked, fill_view!
     lapack_ormbr!, lapack_svd!, lapack_svd_scratch, pullback_scratch, set_side!, set_zero!,
     singular_value, svd_pullback!
 using ...CpuRuntime: Group, Kernel, Schedule, THREADED_SIDE, new_scratch, schedule_each, sweep!,
-    with_blas_threads
+    product_threads, with_blas_threads
 import ...CpuRuntime: run_group!
 using ...GpuRuntime: Geometry, Queue, Wide, ROCSOLVER_SWEEPS, STRIDED, call_rocsolver,
     generic_cusolver, launch, type_code, typed_cusolver, with_real_zero

@@ -70,7 +70,8 @@ function pull_back_block!(::Type{T}, target::View, given::Given, fix_gauge::Bool
         load_padded!(as_column(s), given[before+2], false)
         load_padded!(V, transpose(given[before+3]), !flips)
     end
-    with_blas_threads(() -> svd_pullback!(tiles, fix_gauge, broadening), blas_threads)
+    with_blas_threads(() -> svd_pullback!(tiles, fix_gauge, broadening),
+        product_threads(max(target.rows, target.cols), blas_threads))
     store_columns!(transpose(target), transpose(tiles.gA), 1, Span{real(T)}())
 end
 

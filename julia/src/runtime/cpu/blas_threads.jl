@@ -1,7 +1,8 @@
 # The gate through which every call of BLAS passes.
 #
 # BLAS's thread count is global, and it changes LAPACK's rounding. Blocks that need the same count
-# share it; others wait their turn; and the last to leave restores the user's setting.
+# share it; others wait their turn; and the last to leave restores the user's setting. Other tasks
+# see the change, and OpenBLAS has no count per thread, so work that it would not thread makes none.
 #
 # OpenBLAS maps a buffer for each thread that is in it, and ends the process if it cannot. So under
 # a limit on memory, the gate admits only the threads for which there is room.
@@ -27,7 +28,19 @@ function secure_buffer!(gate::BlasGate)
     gate.has_buffer = true
 end
 
+"In place of a count: the one that is set already."
+const ANY_COUNT = 0
+
+"OpenBLAS gives one thread to a product with no longer side than this, whatever its count."
+const UNTHREADED_SIDE = 32
+
+"The count for products, none of which has a longer side than `side`, in place of `count`."
+product_threads(side::Int, count::Int) = side <= UNTHREADED_SIDE ? ANY_COUNT : count
+
 function try_to_enter(gate::BlasGate, count::Int)
+    if count == ANY_COUNT
+        count = gate.users > 0 ? gate.count : Int(LinearAlgebra.BLAS.get_num_threads())
+    end
     gate.wanted == 0 && (gate.wanted = count)
     gate.wanted == count && (gate.users == 0 || gate.count == count) || return false
     gate.wanted = 0

@@ -66,7 +66,8 @@ function inner_vectors!(::Type{R}, batch::Batch, group::Group, B::Bidiagonal, tu
     divided = divided_scratch(Arena(scratch), R, side(B), both)
     left, right = leading(divided.U, side(B), 0), leading(divided.U, side(B), 0)
     if count > 0 && !((both || isfinite(B.shift[1])) && twisted_vectors!(B, count, both, twisted))
-        with_blas_threads(() -> divided_vectors!(B, both, divided), group.blas_threads) ||
+        threads = product_threads(side(B), group.blas_threads)
+        with_blas_threads(() -> divided_vectors!(B, both, divided), threads) ||
             give_up!(batch, block)
         left, right = divided.U, transpose(divided.Wᵀ)
     end
