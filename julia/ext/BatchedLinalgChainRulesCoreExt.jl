@@ -2,16 +2,20 @@
 module BatchedLinalgChainRulesCoreExt
 
 using BatchedLinalg
-using BatchedLinalg: FUNCTIONS, SectorDict, filled, pairs_in_order, sectors, with_pullback
+using BatchedLinalg: FUNCTIONS, SectorDict, filled, pairs_in_order, sectors, shortcut
 using ChainRulesCore: ChainRulesCore, AbstractThunk, AbstractZero, HasReverseMode, NoTangent,
     RuleConfig, Tangent, backing, rrule_via_ad, unthunk
 
 const Factorization = Union{map(typeof, collect(keys(FUNCTIONS)))...}
 
+for f in keys(FUNCTIONS)
+    @eval with_pullback(::typeof($f)) = $(Symbol(f, :_pullback))
+end
+
 function ChainRulesCore.rrule(f::Factorization, blocks; keywords...)
     blocks isa Union{AbstractArray,AbstractDict,Tuple} || throw(ArgumentError(
         "cannot differentiate by a $(typeof(blocks)); `collect` the blocks first"))
-    result, pullback = with_pullback(FUNCTIONS[f], blocks; keywords...)
+    result, pullback = with_pullback(f)(blocks; keywords...)
     return result, cotangent -> (NoTangent(), tangent_of(blocks, pullback(plain(cotangent))))
 end
 
@@ -54,6 +58,12 @@ ChainRulesCore.rrule(::typeof(sectors), dict::SectorDict) =
 
 ChainRulesCore.rrule(config::RuleConfig{>:HasReverseMode}, ::typeof(collect), dict::SectorDict) =
     rrule_via_ad(config, pairs_in_order, dict)
+
+function ChainRulesCore.rrule(config::RuleConfig{>:HasReverseMode}, ::typeof(shortcut), _, slow,
+    arguments...)
+    result, pullback = rrule_via_ad(config, slow, arguments...)
+    return result, g -> (NoTangent(), NoTangent(), pullback(g)...)
+end
 
 "A ChainRules cotangent as tuples, containers and `nothing`."
 plain(x) = x

@@ -18,20 +18,20 @@ include("bindings/python/PythonBinding.jl")
 
 # The Julia binding is this module itself, where the public names belong.
 using .Jobs: Allocations, Caller, DType, Description, Failure, Job, Operand, Operation, Option,
-    PlanRow, Platform, Results, Service, Settings, Slot, Span, Status, Table, View, ALLOCATE,
+    PlanRow, Platform, Results, Service, Settings, Side, Slot, Span, Status, Table, View, ALLOCATE,
     CHOICE, CPU, DECIDED_SIDE, FREE, GROUPS, INTEGERS, JOIN_WORKERS, MESSAGES, NUMBER,
     OUTPUT_OVERLAPS_INPUT, PER_BLOCK, PER_GROUP, PROVIDE_OUTPUTS, START_WORKERS, SUCCESS,
-    UNKNOWN_DRIVER, UNSET, WARN, WEIGHTS, allocate, bits, block_count, decides_ranks, fail,
-    free_all, new_operands, plan_job, run_job, set_record!, set_shapes!, sides, summarize_job,
-    views, with_allocations
+    UNKNOWN_DRIVER, UNSET, WARN, WEIGHTS, allocate, bits, block_count, bytecount, decides_ranks,
+    fail, free_all, new_operands, plan_job, run_job, set_record!, summarize_job, views,
+    with_allocations
 using .CpuRuntime: Team, work_in
 using .Operations.Factorizations: Guard, gap_limits, over, pull_back, whole
 using .Operations.Truncations: Truncated, ABSORB, POWERS, TRUNCATION_RANKS, share
 using .Operations: OPERATIONS
 
 foreach(name -> include("bindings/julia/$name.jl"), ["errors", "arrays", "packed", "containers",
-    "keywords", "call", "outputs", "planning", "truncation", "pullbacks", "truncated_pullbacks",
-    "tabled", "linear_pullbacks"])
+    "keywords", "signature", "call", "outputs", "planning", "truncation", "pullbacks",
+    "truncated_pullbacks", "tabled", "linear_pullbacks", "extensions"])
 include("bindings/julia/svd.jl")
 include("bindings/julia/eigh.jl")
 include("bindings/julia/qr.jl")
@@ -52,17 +52,6 @@ for f in keys(FUNCTIONS), (suffix, text) in (
     name = Symbol(f, suffix)
     isdefined(@__MODULE__, name) && name !== :batched_svd_compact_pullback && @eval @doc $text $name
 end
-
-export BatchedAlgorithm
-
-"""
-    BatchedAlgorithm(; driver=:auto, fixgauge=true, threads=nothing)
-
-With TensorKit loaded, an algorithm that factors all blocks of a `TensorMap` in one call:
-`svd_trunc(t; alg=BatchedAlgorithm(), trunc=truncrank(64))`. It serves `svd_compact`, `svd_trunc`,
-`svd_vals`, `eigh_full`, `eigh_trunc`, `eigh_vals`, `qr_compact` and `lq_compact`.
-"""
-function BatchedAlgorithm end
 
 include("precompile.jl")
 

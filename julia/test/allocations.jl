@@ -2,7 +2,7 @@
 # Julia's heap. What it takes from malloc instead stays within the plan.
 
 using BatchedLinalg, Test
-using BatchedLinalg: HOST_DEVICE, Keywords, Listed, describe!, with_job
+using BatchedLinalg: HOST_DEVICE, Listed, describe!, with_job
 using BatchedLinalg.Jobs: Allocations, Caller, Job, Service, Span, PROVIDE_OUTPUTS, bits,
     block_count, plan_job, run_job, set_shapes!, set_start!, sides, steps
 using Main.Families, Main.Suite
@@ -27,9 +27,8 @@ const CALLER = Caller(@cfunction(serve, Int, (Ptr{Cvoid}, Service, Int)), C_NULL
     bits(PROVIDE_OUTPUTS), 0, C_NULL)
 
 "What a call takes from Julia's heap, and from malloc for anything but its outputs."
-function bytes_used(operation, blocks::Vector, given::Dict)
+function bytes_used(operation, blocks::Vector, keywords::NamedTuple)
     own, count = operation.description, length(blocks)
-    keywords = Keywords(own, Listed(), count, given)
     return with_job(own, Listed(), count, eltype(blocks[1]), HOST_DEVICE, keywords) do job
         describe!(job.inputs[1], blocks, 2)
         JOB[] = job
@@ -60,7 +59,7 @@ const SHAPES = [fill((5, 4), 9); (0, 2); (30, 35); (200, 10); (90, 90)]
     rule = is_truncating(operation) ? (maxrank=40, maxrelerror=1e-3) : (;)
     for (driver, platforms) in operation.description.drivers
         BatchedLinalg.CPU in platforms || continue
-        given = Dict{Symbol,Any}(pairs((; driver, threads=1, rule...)))
+        given = (; driver, threads=1, rule...)
         bytes_used(operation, blocks, given)    # binds LAPACK's symbols
         used = bytes_used(operation, blocks, given)
         @test used.heap == 0

@@ -2,7 +2,7 @@
 # has two inputs, blocks of three axes, and a table that is planned once.
 
 using BatchedLinalg, Test
-using BatchedLinalg: HOST_DEVICE, Keywords, Listed, describe!, with_job
+using BatchedLinalg: HOST_DEVICE, Listed, describe!, with_job
 using BatchedLinalg.Jobs: Caller, Description, Job, Operand, Operation, Option, Span, INTEGERS,
     block_count, keep, option, plan_job, provide_outputs!, run_job, sides, start_of, steps
 using BatchedLinalg.CpuRuntime: Group, Kernel, Schedule, new_scratch, schedule_each, sweep!
@@ -43,8 +43,7 @@ end
 
 "Plan once, and run for each of the `lists` of blocks."
 function weigh(lists, x, out)
-    own = WEIGH.description
-    keywords = Keywords(own, Listed(), 2, Dict{Symbol,Any}(:factors => [2, 3]))
+    own, keywords = WEIGH.description, (; factors=[2, 3])
     return with_job(own, Listed(), 2, Float64, HOST_DEVICE, keywords) do job
         describe!(job.inputs[1], lists[1], 3)
         describe!(job.inputs[2], x, 1)

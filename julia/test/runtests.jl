@@ -9,7 +9,7 @@ include("Suite.jl")
 using .Suite
 
 const PARTS = ["structure", "new_operation", "accuracy", "hostile", "interface", "failures",
-    "products", "allocations", "docs", "gradients", "chain_rules", "lane_widths"]
+    "products", "allocations", "inference", "docs", "gradients", "chain_rules", "lane_widths"]
 
 @testset "BatchedLinalg" begin
     @testset "$part" for part in (isempty(ARGS) ? PARTS : ARGS)

@@ -1,4 +1,4 @@
-"""Runs tensorkit.jl in the Julia environment that TENSORKIT_PROJECT names."""
+"""Runs julia_libraries.jl in the Julia environment that TENSORKIT_PROJECT names."""
 
 import os
 import subprocess
@@ -13,5 +13,5 @@ import pytest
 )
 def test_the_extension_agrees_with_tensorkit():
     julia, project = os.environ.get("JULIA", "julia"), os.environ["TENSORKIT_PROJECT"]
-    script = Path(__file__).with_name("tensorkit.jl")
-    assert subprocess.run([julia, f"--project={project}", "-O0", script]).returncode == 0
+    script = Path(__file__).with_name("julia_libraries.jl")
+    assert subprocess.run([julia, "-O0", script, project, "tensorkit"]).returncode == 0

@@ -1,4 +1,4 @@
-# What the core needs of a Julia array. The GPU extensions add methods to the first five functions.
+# What the core needs of a Julia array. The GPU extensions add methods to the first four functions.
 
 struct Device
     platform::Platform
@@ -11,9 +11,6 @@ const HOST_DEVICE = Device(CPU, 0, C_NULL)
 "The device of an array, with the current stream."
 device_of(A::AbstractArray) = parent(A) === A ? HOST_DEVICE : device_of(parent(A))
 
-"Whether `data_pointer` and `strides` describe the array."
-is_strided(A::AbstractArray) = A isa StridedArray
-
 data_pointer(A::AbstractArray) = Ptr{UInt8}(pointer(A))
 
 "Run `f()` with the device of the array current, its solver libraries loaded."
@@ -23,10 +20,10 @@ on_device_of(f, A::AbstractArray) = parent(A) === A ? f() : on_device_of(f, pare
 is_out_of_memory(error::Exception) = error isa OutOfMemoryError
 
 "Run `f()` where the `arrays` lie, and report exhausted memory alike for every library."
-function using_device(f, device::Device, arrays::Vector)
+function using_device(f::F, device::Device, arrays) where {F}
     device.platform == CPU && return f()
     try
-        return on_device_of(f, arrays[1])
+        return on_device_of(f, first(arrays))
     catch error
         error isa Exception && is_out_of_memory(error) ? throw(OutOfMemoryError()) : rethrow()
     end
@@ -35,7 +32,10 @@ end
 const Permuted = Union{LinearAlgebra.Transpose{<:Number,<:AbstractMatrix},
     LinearAlgebra.Adjoint{<:Real,<:AbstractMatrix},PermutedDimsArray}
 
-is_strided(A::Permuted) = is_strided(parent(A))
+"Whether `data_pointer` and `strides` describe the arrays of this type."
+is_strided(::Type{A}) where {A} =
+    A <: Permuted ? is_strided(fieldtype(A, :parent)) : A <: StridedArray
+
 data_pointer(A::Permuted) = data_pointer(parent(A))
 
 "A new dense array on the device of `like`."
@@ -44,25 +44,35 @@ function new_array(like::AbstractArray, ::Type{T}, dims::Dims) where {T}
     return on_host ? Array{T}(undef, dims) : similar(like, T, dims)
 end
 
+"Whether the core can read arrays of the type `A` in place, as `T`."
+is_readable(::Type{T}, ::Type{A}) where {T,A} = A <: AbstractArray{T} && is_strided(A)
+
+is_writable(::Type{T}, A, device::Device) where {T} =
+    is_readable(T, typeof(A)) && !(A isa Packed) && device_of(A) == device
+
 "`A` itself if the core can read it as `T`, or else a copy that it can."
-function readable(::Type{T}, A::AbstractArray) where {T}
-    eltype(A) === T && is_strided(A) && return A
-    return copyto!(new_array(A, T, size(A)), A)
-end
+readable(::Type{T}, A::AbstractArray) where {T} =
+    is_readable(T, typeof(A)) ? A : copyto!(new_array(A, T, size(A)), A)
+
+"A `Diagonal` may stand for the vector of values in an output."
+diagonal_or_self(A) = A isa LinearAlgebra.Diagonal ? A.diag : A
 
 "Fill `operand` from `arrays`: its blocks, or one stack of them. A block has the first `ndim` axes."
-function describe!(operand::Operand, arrays::Vector, ndim::Int)
-    filled, axes = 0, Val(ndim)
+function describe!(operand::Operand, arrays, ndim::Int)
+    filled = 0
     for A in arrays
-        filled = describe_blocks!(operand, filled, A, axes)::Int
+        filled = describe_blocks!(operand, filled, A, ndim)::Int
     end
 end
 
-# A function of its own, so that the loop over a stack is compiled for the array's type.
-function describe_blocks!(operand::Operand, filled::Int, A::AbstractArray, ::Val{ndim}) where {ndim}
-    data, bytes = data_pointer(A), strides(A) .* sizeof(eltype(A))
-    for index in CartesianIndices(ntuple(i -> size(A, ndim + i), Val(ndims(A) - ndim)))
-        offset = sum(i -> (index[i] - 1) * bytes[ndim+i], 1:length(index); init=0)
+describe_blocks!(operand::Operand, filled::Int, A::LinearAlgebra.Diagonal, ndim::Int) =
+    describe_blocks!(operand, filled, A.diag, ndim)
+
+function describe_blocks!(operand::Operand, filled::Int, A::AbstractArray{T,N},
+    ndim::Int) where {T,N}
+    data, bytes = data_pointer(A), strides(A) .* sizeof(T)
+    for index in CartesianIndices(ntuple(i -> i > ndim ? size(A, i) : 1, Val(N)))
+        offset = sum((Tuple(index) .- 1) .* bytes)
         set_record!(operand[filled+=1], data + offset, i -> size(A, i), i -> bytes[i], ndim)
     end
     return filled
@@ -74,6 +84,4 @@ working_type(::Type{<:Integer}) = Float64
 working_type(::Type{<:Complex{<:Integer}}) = ComplexF64
 working_type(::Type) = nothing
 
-const WORKING_TYPES = (Float32, Float64, ComplexF32, ComplexF64)
-
-dtype_of(::Type{T}) where {T} = DType(findfirst(==(T), WORKING_TYPES) - 1)
+dtype_of(::Type{T}) where {T} = DType((real(T) === Float64) + 2 * (T <: Complex))

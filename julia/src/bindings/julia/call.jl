@@ -1,17 +1,13 @@
-# The way of a call from Julia, the same for every public function.
+# The way of a call from Julia, the same for every public function. It is type-stable, and with
+# given outputs on the host it leaves the heap alone.
 
 "Run `f(job)` on a job whose operands are still empty, and name the user's block on failure."
-function with_job(f, description::Description, container, count::Int, T::Type, device::Device,
-    keywords::Keywords, others::Int=count)
-    (; driver, threads, gives_nan, tables, labels) = keywords
-    settings = Settings(dtype_of(T), device.platform, device.ordinal, driver, threads, gives_nan,
-        container isa Stacked, labels === nothing ? 1 : length(labels))
+function with_job(f::F, description::Description, container, count::Int, ::Type{T}, device::Device,
+    keywords::NamedTuple, others::Int=count) where {F,T}
     failure = try
-        return GC.@preserve tables with_allocations() do allocations
-            options = map!(Span, allocate(allocations, Table, length(tables)), tables)
-            inputs = new_operands(allocations, description.inputs, count, others)
-            results = Results(allocations, description, count, settings.groups)
-            f(Job(description, settings, options, inputs, results, allocations))
+        return with_allocations() do allocations
+            f(new_job(allocations, description, container, count, others, dtype_of(T), device,
+                keywords))
         end
     catch error
         error isa Failure ? error : rethrow()
@@ -19,78 +15,121 @@ function with_job(f, description::Description, container, count::Int, T::Type, d
     throw(public_error(failure, container, description, device.platform))
 end
 
-"Julia as the `Caller` of a job."
+"What the core may ask for beyond threads: outputs whose widths it decides, and memory on a GPU."
 mutable struct Context
-    const job::Job
-    const container::Any
-    const items::Vector         # the blocks as given
-    const arrays::Vector        # the same, or copies that the core can read
-    const stacks::Bool
-    const out::Any
-    const results::Vector{Any}  # one container per output
-    const held::Vector{Any}     # everything else that the job points into
-    workers::Vector{Task}
+    const provide::Any          # takes the widths, unless it is `nothing`
+    const like::Any             # an array on the device
+    const buffers::Vector{Any}
 end
+
+# They are kept with the calling task, so that a call needs no `Context` to have workers.
+workers() = get!(Vector{Task}, task_local_storage(), workers)::Vector{Task}
 
 # An exception passes through the C call, since all frames between here and its handler are Julia's.
 function serve(address::Ptr{Cvoid}, service::Service, argument::Int)
-    context = unsafe_pointer_to_objref(address)::Context
+    context() = unsafe_pointer_to_objref(address)::Context
     if service == PROVIDE_OUTPUTS
-        make_outputs!(context, Span{Int}(Ptr{Int}(argument), block_count(context.job)))
+        context().provide(Ptr{Int}(argument))
     elseif service == START_WORKERS
         team = unsafe_load(Ptr{Team}(argument))
-        foreach(i -> push!(context.workers, Threads.@spawn work_in(team, i + 1)), 1:team.helpers)
+        foreach(i -> push!(workers(), Threads.@spawn work_in(team, i + 1)), 1:team.helpers)
     elseif service == JOIN_WORKERS
         # The workers use memory that is freed on return, so not even Ctrl-C may leave them behind.
-        disable_sigint(() -> foreach(Base._wait, context.workers))
-        empty!(context.workers)
+        disable_sigint(() -> foreach(Base._wait, workers()))
+        empty!(workers())
     elseif service == ALLOCATE
         buffer = try
-            new_array(context.arrays[1], UInt8, (argument,))
+            new_array(context().like, UInt8, (argument,))
         catch error
             is_out_of_memory(error) ? (return 0) : rethrow()
         end
-        return Int(data_pointer(last(push!(context.held, buffer))))::Int
+        return Int(data_pointer(last(push!(context().buffers, buffer))))::Int
     elseif service == FREE
-        filter!(x -> eltype(x) !== UInt8 || Int(data_pointer(x)) != argument, context.held)
+        filter!(buffer -> Int(data_pointer(buffer)) != argument, context().buffers)
     else
         @warn unsafe_string(Ptr{UInt8}(argument))
     end
     return 0
 end
 
-const SERVICES = bits(PROVIDE_OUTPUTS, START_WORKERS, JOIN_WORKERS, ALLOCATE, FREE, WARN)
-
-function run_in(context::Context, @nospecialize(operation), planned::Ptr, services, device::Device)
-    caller = Caller(@cfunction(serve, Int, (Ptr{Cvoid}, Service, Int)),
-        pointer_from_objref(context), services, context.out !== nothing, device.stream)
-    return GC.@preserve context run_job(operation, caller, context.job, planned)
+"Run a `planned` job on the device of `like`. Without `provide`, its outputs are described already."
+function run_planned(operation::Operation, job::Job, planned::Ptr, device::Device, like,
+    checks_overlap::Bool, provide=nothing)
+    context = device.platform == CPU && provide === nothing ? nothing : Context(provide, like, [])
+    return GC.@preserve context run_job(operation, caller_for(context, checks_overlap, device), job,
+        planned)
 end
 
-factorize(operation::Operation, blocks; out=nothing, keywords...) =
-    factorize(operation, blocks, out, Dict{Symbol,Any}(keywords))
+@noinline function caller_for(context::Union{Context,Nothing}, checks_overlap::Bool, device::Device)
+    services = bits(START_WORKERS, JOIN_WORKERS, WARN)
+    context === nothing || (services |= bits(ALLOCATE, FREE))
+    context === nothing || context.provide === nothing || (services |= bits(PROVIDE_OUTPUTS))
+    return Caller(@cfunction(serve, Int, (Ptr{Cvoid}, Service, Int)),
+        context === nothing ? C_NULL : pointer_from_objref(context), services, checks_overlap,
+        device.stream)
+end
 
-function factorize(@nospecialize(operation::Operation), blocks, out, given::Dict{Symbol,Any})
-    description = operation.description::Description
-    ndim, cuts = length(description.inputs[1].sides), decides_ranks(description)
-    container, items = unwrap(blocks, ndim)
-    T, device, arrays = prepare(container, items, ndim)
-    cuts && out !== nothing && refuse("out is not a keyword of a truncation")
-    count = item_blocks(container, items)
-    keywords = Keywords(description, container, count, given)
-    stacks = gives_stacks(description, container, keywords.padded)
-    results = using_device(device, arrays) do
-        with_job(description, container, count, T, device, keywords) do job
-            context = Context(job, container, items, arrays, stacks, out, [], [], Task[])
-            describe!(job.inputs[1], arrays, ndim)
-            status = run_in(context, operation, plan_job(operation, job), SERVICES, device)
-            status == SUCCESS || throw_block_error(job.results.status, container)
-            isempty(description.outputs) &&
-                push!(context.results, wrap(container, collect(job.results.ranks)))
-            errors, labels = real(T).(job.results.errors), keywords.labels
-            cuts || return context.results
-            return push!(context.results, labels === nothing ? errors[1] : Dict(labels .=> errors))
-        end
+"A call's blocks, checked. They are computed in the type `T`."
+struct Blocks{T,C,I,A}
+    container::C
+    items::I    # as given
+    arrays::A   # the same, or copies that the core can read
+    device::Device
+end
+
+Blocks{T}(container::C, items::I, arrays::A, device::Device) where {T,C,I,A} =
+    Blocks{T,C,I,A}(container, items, arrays, device)
+
+function Blocks(container, items, ndim::Int)
+    T, device = common_type(container, items, ndim), common_device(container, items)
+    return Blocks{T}(container, items, all_readable(T, items, device), device)
+end
+
+factorize(operation::Operation, blocks; keywords...) =
+    factorize(typed(operation), blocks; keywords...)
+
+factorize(signature::Typed, blocks; out=nothing, keywords...) =
+    factorize(signature, blocks, out, values(keywords))
+
+factorize(signature::Typed, blocks, out, keywords::NamedTuple) = factorize(signature,
+    Blocks(unwrap(blocks, input_axes(signature))..., input_axes(signature)), out, keywords)
+
+function factorize(signature::Typed, blocks::Blocks{T}, out, keywords::NamedTuple) where {T}
+    (; container, items, device), count = blocks, item_blocks(blocks.container, blocks.items)
+    cuts(signature) && !(out isa Union{Nothing,Decided}) &&
+        refuse("out is not a keyword of a truncation")
+    kind = output_kind(signature, container, keywords)
+    outputs, errors = using_device(device, items) do
+        with_job(job -> run_factorization(signature, job, blocks, kind, out),
+            signature.operation.description, container, count, T, device, keywords)
     end
-    return public_result(description, results)
+    cuts(signature) || return length(outputs) == 1 ? only(outputs) : outputs
+    labels = block_labels(container, count, keywords)
+    return (; outputs..., error=labels === nothing ? real(T)(errors[1]) :
+        Dict{eltype(labels),real(T)}(zip(unique(labels), errors)))
+end
+
+"Return the outputs by name, and a truncation's error for each group."
+function run_factorization(signature::Typed, job::Job, blocks::Blocks, kind, out)
+    (; container, arrays, device), (; operation) = blocks, signature
+    describe!(job.inputs[1], arrays, input_axes(signature))
+    planned, like = plan_job(operation, job), first_array(arrays)
+    make(widths) = make_outputs!(job, signature.outputs, blocks, kind, out, widths)
+    function run(provide)
+        status = GC.@preserve arrays run_planned(operation, job, planned, device, like,
+            out !== nothing, provide)
+        status == SUCCESS || throw_block_error(job.results.status, container)
+    end
+    by_name(made) = NamedTuple{keys(signature.outputs)}(map(first, made))
+    if !cuts(signature)
+        made = make(Table())
+        GC.@preserve made run(nothing)
+        return by_name(made), nothing
+    elseif isempty(signature.outputs)
+        run(nothing)
+        return (; ranks=wrap(container, collect(job.results.ranks))), collect(job.results.errors)
+    end
+    decided = Ref{Base.promote_op(make, Table)}()
+    run(widths -> decided[] = make(Table(widths, block_count(job))))
+    return by_name(decided[]), collect(job.results.errors)
 end

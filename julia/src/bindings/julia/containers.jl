@@ -2,10 +2,14 @@
 
 struct Listed end
 
-struct Keyed{K}
-    keys::Vector{K}
-    hashed::Bool    # came as a `Dict`, and goes back as one
+"Blocks under these `keys`. If they are `hashed`, they came as a `Dict` and go back as one."
+struct Keyed{hashed,K}
+    keys::K
 end
+
+Keyed{hashed}(keys) where {hashed} = Keyed{hashed,typeof(keys)}(keys)
+
+with_keys(::Keyed{hashed}, keys) where {hashed} = Keyed{hashed}(keys)
 
 struct Stacked{N}
     axes::Dims{N}
@@ -50,24 +54,64 @@ function Base.setindex!(dict::SectorDict, value, key)
     return dict
 end
 
-"Take a container of `ndim`-dimensional blocks apart, into its kind and its items."
-function unwrap(stack::AbstractArray{<:Number}, ndim::Int)
+"`f` of each of the `items`, on demand. Unlike a generator it knows its element type."
+struct Mapped{T,F,I}
+    f::F
+    items::I
+    count::Int
+end
+
+Mapped{T}(f::F, items::I, count::Int=length(items)) where {T,F,I} = Mapped{T,F,I}(f, items, count)
+
+Base.eltype(::Type{<:Mapped{T}}) where {T} = T
+Base.length(mapped::Mapped) = mapped.count
+
+@inline function Base.iterate(mapped::Mapped, state...)
+    next = iterate(mapped.items, state...)
+    return next === nothing ? nothing : (mapped.f(next[1]), next[2])
+end
+
+"The `items`, under the narrowest element type that they share."
+narrowed(items) = isconcretetype(eltype(items)) ? items : map(identity, collect(items))
+
+"Take a container of `ndim`-dimensional blocks apart, into its kind and an iterable of items."
+Base.@constprop :aggressive function unwrap(stack::AbstractArray{<:Number}, ndim::Int)
     ndims(stack) >= ndim || refuse(
         "an array of size $(size(stack)) holds no $ndim-dimensional blocks; pass a vector of them")
-    return Stacked(size(stack)[ndim+1:end]), [stack]
+    return Stacked(ntuple(i -> size(stack, ndim + i), Val(ndims(stack) - ndim))), (stack,)
 end
 
 function unwrap(blocks::Packed{T,N}, ndim::Int) where {T,N}
     N == ndim || isempty(blocks) || refuse("the blocks have $N axes; pass $ndim-dimensional ones")
-    return Flat(blocks.order), [blocks]
+    return Flat(blocks.order), (blocks,)
 end
 
+"These hold their items. Another container might make them on demand, and nothing would keep them."
+const Holding = Union{Vector,Tuple,Base.ValueIterator{<:Union{Dict,SectorDict}}}
+
+held(items) = items isa Holding && isconcretetype(eltype(items)) ? items : vec(collect(items))
+
+unwrap(blocks::AbstractDict, ::Int) =
+    Keyed{blocks isa Dict}(narrowed(keys(blocks))), narrowed(held(values(blocks)))
+
 function unwrap(blocks, ::Int)
-    items = vec(collect(blocks))
-    blocks isa AbstractDict || (!isempty(items) && all(item -> item isa Pair, items)) ||
-        return Listed(), items
-    allunique(map(first, items)) || refuse("a sector occurs twice; give each block its own")
-    return Keyed(map(first, items), blocks isa Dict), map(last, items)
+    items = narrowed(held(blocks))
+    P = eltype(items)
+    P <: Pair && P !== Union{} || return Listed(), items
+    keys = narrowed(Mapped{fieldtype(P, 1)}(first, items))
+    has_repeats(keys) && refuse("a sector occurs twice; give each block its own")
+    return Keyed{false}(keys), narrowed(Mapped{fieldtype(P, 2)}(last, items))
+end
+
+# A few keys are compared with each other, which needs no set on the heap.
+has_repeats(keys) =
+    length(keys) > 64 ? !allunique(keys) : any(key -> count(isequal(key), keys) > 1, keys)
+
+"`unwrap`, with the items and any keys in vectors of their own."
+function unwrap_as_vectors(blocks, ndim::Int)
+    container, items = unwrap(blocks, ndim)
+    return container isa Keyed ? with_keys(container, collect(container.keys)) : container,
+        collect(items)
 end
 
 item_blocks(::Union{Listed,Keyed}, items) = length(items)
@@ -76,7 +120,7 @@ item_blocks(container::Stacked, _) = prod(container.axes)
 
 "What the user calls block number `i`."
 block_name(::Union{Listed,Flat}, i::Int) = i
-block_name(container::Keyed, i::Int) = container.keys[i]
+block_name(container::Keyed, i::Int) = first(Iterators.drop(container.keys, i - 1))
 block_name(::Stacked{1}, i::Int) = i
 block_name(container::Stacked, i::Int) = Tuple(CartesianIndices(container.axes)[i])
 
@@ -87,50 +131,48 @@ block_label(container::Rows, i::Int) = "$(container.noun) $i"
 item_label(container, i::Int) =
     container isa Union{Stacked,Flat} ? "the array" : block_label(container, i)
 
-"Whether the results are stacks too. A truncation's ranks differ, unless it is `padded`."
-function gives_stacks(description::Description, container, padded::Bool)
-    container isa Stacked || return false
-    is_ragged = decides_ranks(description) && !padded
-    is_ragged && length(container.axes) > 1 &&
-        refuse("a truncation takes one batch axis at most; reshape the array, or pass padded=true")
-    return !is_ragged
-end
-
 "Put one item per block into the container's kind. A stack's go into a vector."
 wrap(::Union{Listed,Stacked,Flat}, items::Vector) = items
 wrap(::Stacked{0}, items::Vector) = only(items)
 
-function wrap(container::Keyed{K}, items::Vector{V}) where {K,V}
-    entries = Dict{K,V}(zip(container.keys, items))
-    return container.hashed ? entries : SectorDict(copy(container.keys), entries)
+function wrap(container::Keyed{hashed}, items::Vector) where {hashed}
+    entries = Dict{eltype(container.keys),eltype(items)}(zip(container.keys, items))
+    return hashed ? entries : SectorDict(collect(container.keys), entries)
 end
 
-"One item per block, from the argument `name`."
-function per_block(container, count::Int, argument, name::String)
+"An iterable with one item per block, from the argument `name`."
+function each_block(container, count::Int, argument, name::String)
     if container isa Keyed && (argument isa AbstractDict || eltype(argument) <: Pair)
-        entries = argument isa AbstractDict ? argument : Dict(argument)
-        absent = findfirst(key -> !haskey(entries, key), container.keys)
-        absent === nothing || refuse("$name has no entry for ", block_label(container, absent))
-        return [entries[key] for key in container.keys]
+        entries = argument isa Union{Dict,SectorDict} ? argument : Dict(argument)
+        for (i, key) in enumerate(container.keys)
+            haskey(entries, key) || refuse("$name has no entry for ", block_label(container, i))
+        end
+        return Mapped{valtype(entries)}(key -> entries[key], container.keys)
     end
-    (argument isa Union{Number,AbstractDict} || !applicable(iterate, argument)) &&
-        refuse("$name must have one entry per block, in the blocks' order")
-    items = vec(collect(argument))
+    is_iterable = argument isa Union{AbstractArray,Tuple} ||
+        !(argument isa Union{Number,AbstractDict}) && applicable(iterate, argument)
+    is_iterable || refuse("$name must have one entry per block, in the blocks' order")
+    items = held(argument)
     length(items) == count || refuse("$name has $(length(items)) entries for $count blocks")
     return items
 end
 
-"Check the items, and return their common element type, their device and readable arrays."
-function prepare(container, items::Vector, ndim::Int)
-    isempty(items) && return declared_type(eltype(items)), HOST_DEVICE, items
-    T, device = item_type(container, items[1], 1, ndim), device_of(items[1])
+per_block(arguments...) = collect(each_block(arguments...))
+
+"Check the items, and return the type in which they are computed together."
+function common_type(container, items, ndim::Int)
+    isempty(items) && return declared_type(eltype(items))
+    isconcretetype(eltype(items)) && return item_type(container, first(items), 1, ndim)
+    return mapreduce(((i, A),) -> item_type(container, A, i, ndim), promote_type, enumerate(items))
+end
+
+function common_device(container, items)
+    device = isempty(items) ? HOST_DEVICE : device_of(first(items))
     for (i, A) in enumerate(items)
-        own = item_type(container, A, i, ndim)
-        T = T === own ? T : promote_type(T, own)
         device_of(A) == device || refuse(
             item_label(container, i), " is on another device than the first block; move it there")
     end
-    return T, device, using_device(() -> all_readable(T, items), device, items)
+    return device
 end
 
 "The working type of item number `i`, if that is an array that can be factored."
@@ -147,9 +189,17 @@ function item_type(container, A, i::Int, ndim::Int)
 end
 
 "The working type of an empty batch whose items would be of type `A`."
-function declared_type(A::Type)
+function declared_type(::Type{A}) where {A}
     is_known = A <: AbstractArray && A !== Union{}
     return something(is_known ? working_type(eltype(A)) : nothing, Float64)
 end
 
-all_readable(::Type{T}, items::Vector) where {T} = map(A -> readable(T, A), items)
+function all_readable(::Type{T}, items, device::Device) where {T}
+    isconcretetype(eltype(items)) && is_readable(T, eltype(items)) && return items
+    return using_device(() -> [readable(T, A) for A in items], device, items)
+end
+
+"An array to make the results like. Those of an empty batch lie on the host."
+first_array(arrays) = isempty(arrays) ? NO_ARRAY : first(arrays)
+
+const NO_ARRAY = zeros(0, 0)

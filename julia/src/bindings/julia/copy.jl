@@ -9,13 +9,16 @@ A table for [`batched_copy`](@ref), with a row per move. Each copies a strided p
 into another, times `scale`. `shapes` and the strides are n×r matrices, in entries, and an offset is
 the number of entries before a piece. It is checked and planned once, for any number of calls.
 """
-struct Moves
+struct Moves{S}
     table::Matrix{Int}      # a column per move
-    scale::Any
+    factors::Factors{S}
     reach::NTuple{2,Int}    # in the source, and in the target
-    plans::Dict{Tuple,KeptPlan}
+    plans::Dict{NTuple{4,Int},KeptPlan}
     lock::ReentrantLock
 end
+
+Moves(table::Matrix{Int}, factors::Factors, reach::NTuple{2,Int}) =
+    Moves(table, factors, reach, Dict{NTuple{4,Int},KeptPlan}(), ReentrantLock())
 
 move_rank(table::Matrix) = (size(table, 1) - 2) ÷ 3
 
@@ -26,28 +29,31 @@ function Moves(shapes::AbstractMatrix{<:Integer}, source_offsets::AbstractVector
         size(shapes, 1) == length(source_offsets) == length(target_offsets) ||
         refuse("shapes and strides must be n×r, and the offsets have n entries")
     table = Matrix{Int}([source_offsets target_offsets shapes source_strides target_strides]')
-    scale_words(scale, size(table, 2), Float64)
-    keywords = Keywords(COPY.description, Listed(), 1,
-        Dict{Symbol,Any}(:moves => table, :rank => move_rank(table)))
+    factors = deepcopy(checked_factors(scale, size(table, 2)))
+    keywords = (; moves=table, rank=move_rank(table))
     reach = with_job(COPY.description, Rows("move"), 1, Float64, HOST_DEVICE, keywords) do job
         views(job.inputs[1])[1] = View(C_NULL, typemax(Int), 1, 0, 0)
-        Tuple(summarize_job(COPY, job, plan_job(COPY, job)).widths)
+        (; widths) = summarize_job(COPY, job, plan_job(COPY, job))
+        (widths[1], widths[2])
     end
-    return Moves(table, deepcopy(scale), reach, Dict(), ReentrantLock())
+    return Moves(table, factors, reach)
 end
 
 Base.length(moves::Moves) = size(moves.table, 2)
 
 "The moves the other way, with the conjugate factors if it `conjugates`."
-function reversed((; table, scale, reach)::Moves, conjugates::Bool)
-    axes = 1:move_rank(table)
+function reversed((; table, factors, reach)::Moves, conjugates::Bool)
+    axes, (; scale) = 1:move_rank(table), factors
     rows = [2; 1; 2 .+ axes; 2 + 2length(axes) .+ axes; 2 + length(axes) .+ axes]
-    return Moves(table[rows, :], conjugates && scale !== nothing ? conj(scale) : scale,
-        reverse(reach), Dict(), ReentrantLock())
+    return Moves(table[rows, :], Factors(conjugates && scale !== nothing ? conj(scale) : scale),
+        reverse(reach))
 end
 
 "So many plans at most stay with a table, for differing types, sizes and keywords."
 const PLANS_PER_TABLE = 8
+
+"In place of a table that is planned already."
+const NO_MOVES = zeros(Int, 0, 0)
 
 """
     batched_copy(source, moves; size=nothing, out=nothing, accumulate=false, conj=false,
@@ -58,24 +64,29 @@ where they overlap. `size` defaults to the least that holds them all. `accumulat
 """
 function batched_copy(source::AbstractVector, moves::Moves; size=nothing, out=nothing,
     accumulate=false, conj=false, threads=nothing)
-    S, device, _ = prepare(Stacked(()), [source], 1)
-    scale, T = scale_words(moves.scale, length(moves), S)
-    check_out(out === nothing ? nothing : [out], accumulate, T, device)
-    size = something(size, out === nothing ? moves.reach[2] : length(out))
-    size isa Integer && size >= 0 && (out === nothing || Base.size(out) == (size,)) ||
-        refuse("size must be the target's length, not $(repr(size))")
-    given = Dict{Symbol,Any}(pairs((; moves=moves.table, rank=move_rank(moves.table), size, scale,
-        accumulate, conj, threads)))
-    input = using_device(() -> readable(T, source), device, [source])
-    run(kept) = run_tabled(_ -> (1, [new_array(source, T, (Int(size),))]), COPY, "move",
-        [(1, [input])], out === nothing ? nothing : (1, [out]), T, device, given; kept)[2][1]
-    # A source that is too short goes the way that names the move.
-    length(source) >= moves.reach[1] || return run(nothing)
-    key = (T, size, threads, device.platform)
+    T = scaled_type(common_type(Stacked(()), (source,), 1), moves.factors)
+    device = device_of(source)
+    check_out(out === nothing ? nothing : (out,), accumulate, T, device)
+    wanted = something(size, out === nothing ? moves.reach[2] : length(out))
+    wanted isa Integer && wanted >= 0 && (out === nothing || Base.size(out) == (wanted,)) ||
+        refuse("size must be the target's length, not $(repr(wanted))")
+    options = (; size=Int(wanted), accumulate, conj, threads=thread_count(threads))
+    return run_moves(T, only(all_readable(T, (source,), device)), moves, out, device, options)
+end
+
+function run_moves(::Type{T}, source, moves::Moves, out, device::Device, options) where {T}
+    function run(table, kept)
+        keywords = (; moves=table, rank=move_rank(moves.table), scale=moves.factors, options...)
+        _, targets = run_tabled(_ -> (1, (new_array(source, T, (options.size,)),)), COPY, "move",
+            ((1, (source,)),), out === nothing ? nothing : (1, (out,)), T, device, keywords, kept)
+        return only(targets)
+    end
+    key = (Int(dtype_of(T)), options.size, options.threads, Int(device.platform))
     kept = @lock moves.lock get(moves.plans, key, nothing)
-    kept === nothing || return (delete!(given, :moves); run(kept)) # planned already
+    # A source that is too short is planned anew, which names the move.
+    kept === nothing || length(source) < moves.reach[1] || return run(NO_MOVES, kept)
     fresh = KeptPlan()
-    target = run(fresh)
+    target = run(moves.table, fresh)
     @lock moves.lock begin
         length(moves.plans) < PLANS_PER_TABLE || empty!(moves.plans)
         moves.plans[key] = fresh
@@ -85,9 +96,9 @@ end
 
 function plan(::typeof(batched_copy), moves::Moves, T::Type; device=:cpu, size=moves.reach[2],
     threads=nothing)
-    given = Dict{Symbol,Any}(pairs((; moves=moves.table, rank=move_rank(moves.table), size, threads)))
-    T = scale_words(moves.scale, length(moves), T)[2]
-    return plan_tabled(_ -> (size,), COPY, "move", [[(moves.reach[1], 1)]], T, device, given)
+    return plan_tabled(_ -> (size,), COPY, "move", [[(moves.reach[1], 1)]],
+        scaled_type(T, moves.factors), device,
+        (; moves=moves.table, rank=move_rank(moves.table), size, threads))
 end
 
 "`batched_copy!(source, moves, out; keywords...)` is [`batched_copy`](@ref) into `out`."
@@ -119,13 +130,17 @@ end
 A copy of the `blocks`, which have one number of axes, as a [`Packed`](@ref).
 """
 function pack(blocks; order=:F)
-    items = vec(collect(blocks))
-    choice(:order, order, (:F, :C))
-    T, _, arrays = prepare(Listed(), items, isempty(items) ? 2 : ndims(items[1]))
-    isempty(items) && return Packed(T[], Dims{2}[]; order)
-    packed = new_packed(arrays[1], T, [size(A) for A in arrays], order)
+    items = narrowed(vec(collect(blocks)))
+    layout = (:F, :C)[choice(:order, order, (:F, :C))+1]
+    N = isconcretetype(eltype(items)) && eltype(items) <: AbstractArray ? ndims(eltype(items)) :
+        isempty(items) ? 2 : ndims(items[1])
+    return packed_copy(Blocks(Listed(), items, N), Val(N), layout)
+end
+
+function packed_copy((; arrays)::Blocks{T}, ::Val{N}, order::Symbol) where {T,N}
+    packed = new_packed(first_array(arrays), T, Dims{N}[size(A) for A in arrays], order)
     for (A, offset) in zip(arrays, packed.offsets)
-        laid = order === :F ? A : permutedims(A, ndims(A):-1:1)
+        laid = order === :F ? A : permutedims(A, N:-1:1)
         copyto!(packed.data, offset + 1, laid isa DenseArray ? laid : copy(laid), 1, length(A))
     end
     return packed

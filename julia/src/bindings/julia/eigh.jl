@@ -13,18 +13,20 @@ Hermitian part; any other throws a [`NotHermitianError`](@ref). With `uplo=:L` o
 triangle is read. Containers, gauge and `on_error` are as in
 [`batched_svd_compact`](@ref).
 """
-batched_eigh_full(blocks; keywords...) = factorize(EIGH_FULL, blocks; keywords...)
+batched_eigh_full(blocks; keywords...) = factorize(@typed(EIGH_FULL), blocks; keywords...)
 batched_eigh_full!(blocks, out; keywords...) = batched_eigh_full(blocks; out, keywords...)
-batched_eigh_full_pullback(blocks; keywords...) = with_pullback(EIGH_FULL, blocks; keywords...)
+batched_eigh_full_pullback(blocks; keywords...) =
+    with_pullback(@typed(EIGH_FULL), blocks; keywords...)
 
 """
     batched_eigh_vals(blocks; driver=:auto, threads=nothing, out=nothing)
 
 The eigenvalues of each Hermitian block, ascending. No vectors are computed.
 """
-batched_eigh_vals(blocks; keywords...) = factorize(EIGH_VALS, blocks; keywords...)
+batched_eigh_vals(blocks; keywords...) = factorize(@typed(EIGH_VALS), blocks; keywords...)
 batched_eigh_vals!(blocks, out; keywords...) = batched_eigh_vals(blocks; out, keywords...)
-batched_eigh_vals_pullback(blocks; keywords...) = with_pullback(EIGH_VALS, blocks; keywords...)
+batched_eigh_vals_pullback(blocks; keywords...) =
+    only_values(batched_eigh_full_pullback(blocks; keywords...)..., Val(:D))
 
 """
     batched_eigh_trunc(blocks; driver=:auto, fix_gauge=true, threads=nothing, rule...)
@@ -32,5 +34,6 @@ batched_eigh_vals_pullback(blocks; keywords...) = with_pullback(EIGH_VALS, block
 Keep the eigenvalues of largest magnitude of all blocks together, by the `rule` of
 [`truncation_ranks`](@ref). Return `(; D, V, error)`, with `D` by descending magnitude, signs kept.
 """
-batched_eigh_trunc(blocks; keywords...) = factorize(EIGH_TRUNC, blocks; keywords...)
-batched_eigh_trunc_pullback(blocks; keywords...) = with_pullback(EIGH_TRUNC, blocks; keywords...)
+batched_eigh_trunc(blocks; keywords...) = factorize(@typed(EIGH_TRUNC), blocks; keywords...)
+batched_eigh_trunc_pullback(blocks; keywords...) =
+    with_pullback(@typed(EIGH_TRUNC), blocks; keywords...)

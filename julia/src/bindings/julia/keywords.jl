@@ -21,45 +21,96 @@ end
 "More than any machine has cores for."
 const MOST_THREADS = 4096
 
-"A call's keywords, checked. `labels` names the groups, if there are any."
-struct Keywords
-    driver::Int
-    threads::Int
-    gives_nan::Bool
-    padded::Bool
-    tables::Vector{Vector{Int}}
-    labels::Union{Vector,Nothing}
-end
-
-function Keywords(description::Description, container, count::Int, given::Dict{Symbol,Any})
-    for name in keys(given)
-        takes(description, name) || refuse("$name is not a keyword here; this function has ",
-            join((own.name for own in description.options), ", "))
-    end
-    broadening_in(given)
-    threads = something(get(given, :threads, nothing), Threads.nthreads())
+function thread_count(threads)
+    threads === nothing && return Threads.nthreads()
     threads isa Integer && threads >= 1 ||
         refuse("threads must be a positive integer, not $(repr(threads))")
-    # The core answers an unknown driver with those that the function has.
-    driver = findfirst(own -> own.first === Symbol(get(given, :driver, :auto)), description.drivers)
-    groups = get(given, :groups, nothing)
-    groups = groups === nothing ? nothing : per_block(container, count, groups, "groups")
-    table(own) = option_table(own, given[own.name], container, count, groups)
-    tables = Vector{Int}[haskey(given, own.name) ? table(own) : [] for own in description.options]
-    return Keywords(something(driver, 0), min(threads, MOST_THREADS),
-        choice(:on_error, get(given, :on_error, :raise), (:raise, :nan)) == 1,
-        get(given, :padded, false) == true, tables, groups === nothing ? nothing : unique(groups))
+    return Int(min(threads, MOST_THREADS))
 end
+
+"The label of each block's group, or `nothing` if there are no groups."
+function block_labels(container, count::Int, keywords::NamedTuple)
+    groups = get(keywords, :groups, nothing)
+    return groups === nothing ? nothing : per_block(container, count, groups, "groups")
+end
+
+"A job with these `keywords`, for `count` blocks in its first input and `others` in the rest."
+function new_job(allocations::Allocations, description::Description, container, count::Int,
+    others::Int, dtype::DType, device::Device, keywords::NamedTuple)
+    foreach(name -> check_name(description, name), keys(keywords))
+    number(:broadening, get(keywords, :broadening, nothing))
+    labels = block_labels(container, count, keywords)
+    settings = Settings(dtype, device.platform, device.ordinal,
+        driver_position(description, Symbol(get(keywords, :driver, :auto))),
+        thread_count(get(keywords, :threads, nothing)),
+        choice(:on_error, get(keywords, :on_error, :raise), (:raise, :nan)), container isa Stacked,
+        labels === nothing ? 1 : length(unique(labels)))
+    job = blank_job(allocations, description, settings, count, others)
+    map(keys(keywords), values(keywords)) do name, value
+        set_option!(job, name, value, container, labels)
+    end
+    return job
+end
+
+@noinline function blank_job(allocations::Allocations, description::Description, settings::Settings,
+    count::Int, others::Int)
+    options = fill!(allocate(allocations, Table, length(description.options)), Table())
+    return Job(description, settings, options,
+        new_operands(allocations, description.inputs, count, others),
+        Results(allocations, description, count, settings.groups), allocations)
+end
+
+# The core answers an unknown driver with those that the function has.
+driver_position(description::Description, driver::Symbol) =
+    something(findfirst(own -> own.first === driver, description.drivers), 0)
+
+check_name(description::Description, name::Symbol) = takes(description, name) ||
+    refuse("$name is not a keyword here; this function has ",
+        join((own.name for own in description.options), ", "))
 
 takes(description::Description, name::Symbol) =
     name in (:driver, :threads, :on_error, :broadening) ||
     any(own -> own.name === name, description.options)
 
-"`groups` has each block's label, or is `nothing`."
-function option_table((; name, kind, choices)::Option, value, container, count::Int, groups)
-    kind == CHOICE && return [choice(name, value, choices)]
-    value === nothing && return Int[]
-    kind == INTEGERS && return vec(collect(Int, value))
+function set_option!(job::Job, name::Symbol, value, container, labels)
+    position = findfirst(own -> own.name === name, job.description.options)
+    position === nothing && return
+    option, memory = job.description.options[position], job.allocations
+    job.options[position] = if option.kind == CHOICE
+        word_table(memory, Int, choice(name, value, option.choices))
+    elseif value === nothing
+        Table()
+    elseif option.kind == INTEGERS
+        integer_table(memory, value)
+    else
+        # Behind the barrier, the rule's many cases are compiled once for all types of value.
+        word_table(memory, Int, Base.inferencebarrier(rule_words)(option, value, container,
+            block_count(job), labels)::Vector{Int})
+    end
+    return
+end
+
+"The option `scale` of products and copies: none, one number, or one for each row of their table."
+struct Factors{S}
+    scale::S
+end
+
+integer_table(allocations::Allocations, (; scale)::Factors) =
+    scale === nothing ? Table() : word_table(allocations, ComplexF64, scale)
+integer_table(allocations::Allocations, values) = word_table(allocations, Int, values)
+
+"The words of the `values`, each as a `T`."
+function word_table(allocations::Allocations, ::Type{T}, values) where {T}
+    table = allocate(allocations, T, length(values))
+    for (i, value) in enumerate(values)
+        table[i] = convert(T, value)
+    end
+    return Table(table.data, bytecount(table) ÷ sizeof(Int))
+end
+
+"The table for an option of a truncation. `groups` has each block's label, or is `nothing`."
+function rule_words((; name, kind)::Option, value, container, count::Int, groups)
+    @nospecialize value container groups
     if kind == GROUPS
         positions = Dict(label => position for (position, label) in enumerate(unique(groups)))
         return Int[positions[label] for label in groups]

@@ -4,12 +4,13 @@
 map_arrays(f, X::AbstractArray{<:Number}) = f(X)
 
 function map_arrays(f, blocks)
-    container, items = unwrap(blocks, 2)
+    container, items = unwrap_as_vectors(blocks, 2)
     return wrap(container, map(f, items))
 end
 
 entry_type(X::Packed) = working_type(eltype(X.data))
-entry_type(X) = mapreduce(working_type ∘ eltype, promote_type, unwrap(X, 0)[2]; init=Float32)
+entry_type(X) =
+    mapreduce(working_type ∘ eltype, promote_type, unwrap_as_vectors(X, 0)[2]; init=Float32)
 
 zero_array(like::AbstractArray, T::Type) = fill!(new_array(like, T, size(like)), 0)
 
@@ -31,7 +32,7 @@ filled(g, C::AbstractDict) =
     map_entries((key, X) -> filled(get(something(g, Dict()), key, nothing), X), C)
 
 function map_entries(f, dict)
-    container, items = unwrap(dict, 2)
+    container, items = unwrap_as_vectors(dict, 2)
     return wrap(container, map(f, container.keys, items))
 end
 
@@ -41,18 +42,16 @@ as_gradient(X::Packed, G) = with_data(X, like_input(X.data,
     batched_copy((own = filled(G, X)).data, block_moves(own, X); size=length(X.data))))
 
 function as_gradient(X, G)
-    container, items = unwrap(X, 2)
+    container, items = unwrap_as_vectors(X, 2)
     return wrap(container, map(like_input, items, per_block(container, length(items), G, "G")))
 end
 
-function with_pullback(operation::Operation, blocks::Packed; keywords...)
-    result, pullback = with_pullback(operation, collect(blocks); keywords...)
-    packed(list) = list isa Vector ? pack(list; blocks.order) : list
-    outputs = result isa NamedTuple ? map(packed, result) : packed(result)
+"The pullback for `Packed` blocks and their `outputs`, from that for lists."
+function through_packing(@nospecialize(pull), blocks::Packed, outputs::NamedTuple)
     listed(g, own) = own isa Packed && g !== nothing ? collect(filled(g, own)) : g
-    plain(g::NamedTuple) = outputs isa Packed ? listed(g, outputs) :
+    plain(g::NamedTuple) =
         NamedTuple{keys(g)}(map(name -> listed(g[name], get(outputs, name, nothing)), keys(g)))
     plain(g::Tuple) = length(g) == length(outputs) ? map(listed, g, Tuple(outputs)) : g
-    plain(g) = listed(g, outputs)
-    return outputs, g -> as_gradient(blocks, pullback(plain(g)))
+    plain(g) = g
+    return g -> as_gradient(blocks, pull(plain(g)))
 end

@@ -20,71 +20,96 @@ end
 "`batched_matmul!(A, B, out; keywords...)` is [`batched_matmul`](@ref) into `out`."
 batched_matmul!(A, B, out; keywords...) = batched_matmul(A, B; out, keywords...)
 
-"The container of the result, and for each factor its number of blocks and its items."
+"The container of the result, and for each factor its container and its items."
 function factor_items(A, B, has_pairs::Bool)
-    (A isa Packed) == (B isa Packed) || return factor_items(collect(A), collect(B), has_pairs)
     (container, a), (other, b) = unwrap(A, 2), unwrap(B, 2)
-    nameof(typeof(container)) == nameof(typeof(other)) ||
+    any(Kind -> container isa Kind && other isa Kind, (Union{Listed,Flat}, Keyed, Stacked)) ||
         refuse("A and B must be containers of one kind")
     has_pairs && container isa Union{Keyed,Stacked} && refuse("pairs needs vectors or Packed")
-    if container isa Keyed
-        partners = Dict(zip(other.keys, b))
-        common = findall(key -> haskey(partners, key), container.keys)
-        container = Keyed(container.keys[common], container.hashed)
-        a, b, other = a[common], [partners[key] for key in container.keys], container
-    end
+    container isa Keyed && other isa Keyed &&
+        return common_items(container, by_key(A, container, a), by_key(B, other, b))
     counts = (item_blocks(container, a), item_blocks(other, b))
     has_pairs || (container isa Stacked ? container.axes == other.axes : ==(counts...)) ||
         refuse("A has $(counts[1]) blocks and B $(counts[2]); pass as many, in the same axes")
-    return container, (counts[1], a), (counts[2], b)
+    return other isa Listed ? other : container, (container, a), (other, b)
 end
 
-function product_options(pairs; keywords...)
-    pairs === nothing || pairs isa AbstractMatrix{<:Integer} && size(pairs, 2) == 3 ||
+by_key(X, container::Keyed, items) =
+    X isa Union{Dict,SectorDict} ? X : wrap(container, collect(items))
+
+"The same for two dictionaries, over the keys that both have."
+function common_items(container::Keyed, A::AbstractDict, B::AbstractDict)
+    is_common(key) = haskey(B, key)
+    keys = Mapped{eltype(container.keys)}(identity, Iterators.filter(is_common, container.keys),
+        count(is_common, container.keys))
+    common = with_keys(container, keys)
+    items(X) = narrowed(Mapped{valtype(X)}(key -> X[key], keys))
+    return common, (common, items(A)), (common, items(B))
+end
+
+"The options that `pairs` and `scale` stand for, where the first factor has `count` blocks."
+function product_options(pairs, scale, count::Int)
+    pairs === nothing && return (; scale=checked_factors(scale, count))
+    pairs isa AbstractMatrix{<:Integer} && size(pairs, 2) == 3 ||
         refuse("pairs must be a matrix of integers, with a row (i, j, k) per product")
-    return Dict{Symbol,Any}(:has_pairs => pairs !== nothing,
-        :pairs => pairs === nothing ? nothing : pairs' .- 1, keywords...)
+    return (; scale=checked_factors(scale, size(pairs, 1)), has_pairs=true,
+        pairs=Mapped{Int}(i -> i - 1, transpose(pairs)))
 end
 
 result_sizes(widths) = Dims{2}[(widths[2k-1], widths[2k]) for k in 1:length(widths)÷2]
 
-function plan(::typeof(batched_matmul), shapes, T::Type; device=:cpu, pairs=nothing, keywords...)
+function plan(::typeof(batched_matmul), shapes, T::Type; device=:cpu, pairs=nothing, scale=nothing,
+    keywords...)
     sizes = [unwrap_shapes(own isa Packed ? own.shapes : own)[2] for own in shapes]
     length(sizes) == 2 && (pairs !== nothing || allequal(length.(sizes))) ||
         refuse("shapes must have the sizes of A's blocks, and as many of B's unless pairs is given")
-    given = product_options(pairs; keywords...)
-    given[:scale], T = scale_words(pop!(given, :scale, nothing),
-        pairs === nothing ? length(sizes[1]) : size(pairs, 1), T)
-    return plan_tabled(result_sizes, MATMUL, "product", sizes, T, device, given)
+    options = product_options(pairs, scale, length(sizes[1]))
+    return plan_tabled(result_sizes, MATMUL, "product", sizes, scaled_type(T, options.scale), device,
+        (; options..., keywords...))
 end
 
 function multiplied(A, B, transa::Symbol, transb::Symbol; pairs=nothing, scale=nothing, out=nothing,
     accumulate=false, threads=nothing)
-    container, (count, a), (others, b) = factor_items(A, B, pairs !== nothing)
-    (S, device, _), (R, other, _) = prepare(container, a, 2), prepare(container, b, 2)
-    isempty(a) || isempty(b) || device == other || refuse("A and B are on different devices")
-    scale, T = scale_words(scale, pairs === nothing ? count : size(pairs, 1), promote_type(S, R))
-    given = product_options(pairs; transa, transb, scale, accumulate, threads)
-    targets = out === nothing ? nothing : out isa Packed || container isa Stacked ? [out] :
-        per_block(container, pairs === nothing ? count : length(out), out, "out")
-    check_out(targets, accumulate, T, device)
-    if out !== nothing
-        given[:outputs] = container isa Union{Stacked,Keyed} ? count : length(out)
-        fits(X) = X isa Packed ? X isa Packed{T,2} :
-            ndims(X) >= 2 && size(X)[3:end] == (container isa Stacked ? container.axes : ())
-        all(fits, targets) && (pairs !== nothing || given[:outputs] == count) ||
-            refuse("out must have a matrix for each result")
+    container, left, right = factor_items(A, B, pairs !== nothing)
+    options = product_options(pairs, scale, item_blocks(left...))
+    T = scaled_type(promote_type(common_type(left..., 2), common_type(right..., 2)), options.scale)
+    return run_products(T, container, (left, right), out,
+        (; options..., transa, transb, accumulate, threads))
+end
+
+function run_products(::Type{T}, container, factors::NTuple{2,Tuple}, out, options) where {T}
+    devices = map(splat(common_device), factors)
+    any(isempty ∘ last, factors) || ==(devices...) || refuse("A and B are on different devices")
+    inputs = map(factors, devices) do (own, items), device
+        item_blocks(own, items), all_readable(T, items, device)
     end
-    inputs = using_device(() -> collect(zip((count, others), all_readable.(T, (a, b)))), device, a)
-    _, items = run_tabled(MATMUL, "product", inputs, out === nothing ? nothing :
-        (given[:outputs], targets), T, device, given) do widths
-        sizes, like = result_sizes(widths), isempty(a) ? T[] : a[1]
-        container isa Flat && return length(sizes), [new_packed(like, T, sizes, container.order)]
-        container isa Stacked || return length(sizes), new_arrays(like, T, Val(2), sizes)
-        m, n = size(A, transa === :N ? 1 : 2), size(B, transb === :N ? 2 : 1)
-        return count, [new_array(like, T, (m, n, container.axes...))]
+    (count, a), (_, b) = inputs
+    given = product_targets(container, out, haskey(options, :pairs) ? nothing : count)
+    check_out(given === nothing ? nothing : given[2], options.accumulate, T, devices[1])
+    keywords = (; options..., outputs=given === nothing ? nothing : given[1])
+    _, items = run_tabled(MATMUL, "product", inputs, given, T, devices[1], keywords) do widths
+        if container isa Stacked
+            m = size(only(a), options.transa === :N ? 1 : 2)
+            n = size(only(b), options.transb === :N ? 2 : 1)
+            return count, [new_array(only(a), T, (m, n, container.axes...))]
+        end
+        return length(widths) ÷ 2, new_items(container, first_array(a), T, result_sizes(widths))
     end
-    return @something out container isa Union{Flat,Stacked} ? items[1] : wrap(container, items)
+    return out === nothing ? from_items(container, items) : out
+end
+
+"The number of blocks in `out`, which has to be `count` unless that is `nothing`, and its items."
+function product_targets(container, out, count::Union{Int,Nothing})
+    out === nothing && return nothing
+    items = out isa Packed || container isa Stacked ? (out,) :
+        each_block(container, @something(count, length(out)), out, "out")
+    blocks = container isa Union{Stacked,Keyed} ? count : length(out)
+    axes = container isa Stacked ? container.axes : ()
+    fits(X) = X isa Packed ? X isa Packed{<:Any,2} : X isa AbstractArray &&
+        ndims(X) == 2 + length(axes) && ntuple(i -> size(X, 2 + i), length(axes)) == axes
+    all(fits, items) && blocks == something(count, blocks) ||
+        refuse("out must have a matrix for each result")
+    return blocks, items
 end
 
 """

@@ -2,83 +2,96 @@
 
 output_names(description::Description) = Tuple(slot.name for slot in description.outputs)
 
-function public_result(description::Description, results::Vector)
-    length(results) == 1 && return results[1]
-    names = isempty(description.outputs) ? (:ranks,) : output_names(description)
-    return NamedTuple{decides_ranks(description) ? (names..., :error) : names}(Tuple(results))
+"In place of `out` for a truncation: `make(widths)` returns it, once those are decided."
+struct Decided{F}
+    make::F
 end
 
-"The size of each block of an output."
-function block_sizes(job::Job, slot::Slot, widths::Span{Int}, ::Val{ndim}) where {ndim}
-    shaped = Operand(job.allocations, block_count(job), ndim)
-    set_shapes!(shaped, slot, job.settings.dtype, job.inputs, widths)
-    return [ntuple(axis -> sides(shaped[block])[axis], Val(ndim)) for block in 1:shaped.count]
+"The kind of container for the results. A truncation's ranks differ, unless it is `padded`."
+function output_kind(signature::Typed, container, keywords::NamedTuple)
+    container isa Stacked && cuts(signature) && get(keywords, :padded, false) != true ||
+        return container
+    length(container.axes) > 1 &&
+        refuse("a truncation takes one batch axis at most; reshape the array, or pass padded=true")
+    return container isa Stacked{0} ? container : Listed()
 end
 
-"The size of a stack of them, for a stack of blocks of the size `like`. It may have no block."
-stack_size(slot::Slot, like::Dims, widths::Span{Int}) = (map(slot.sides) do side
-    side.input > 0 ? like[side.axis] :
-        side === DECIDED_SIDE && !isempty(widths) ? widths[1] : min(like[1], like[2])
-end..., like[3:end]...)
+"The size of each block of an output, or that of a whole stack for one of the size `like`."
+output_sizes(output::Output, _, job::Job, _, widths::Table) =
+    Mapped{Dims{length(output.sides)}}(1:block_count(job)) do block
+        block_size(output, size(views(job.inputs[1])[block]), widths, block)
+    end
 
-function make_outputs!(context::Context, widths::Span{Int})
-    (; job, container, arrays, stacks, out) = context
-    T, description = WORKING_TYPES[Int(job.settings.dtype)+1], job.description
-    like = isempty(arrays) ? Matrix{T}(undef, 0, 0) : arrays[1]
-    for (slot, output, given) in
-        zip(description.outputs, job.results.outputs, given_outputs(description, out))
+output_sizes(output::Output, kind::Stacked, ::Job, like::Dims, widths::Table) =
+    ((block_size(output, (like[1], like[2]), widths, 1)..., kind.axes...),)
 
-        S, ndim = slot.is_real ? real(T) : T, length(slot.sides)
-        dims = stacks ? [stack_size(slot, size(like), widths)] :
-            block_sizes(job, slot, widths, Val(ndim))
-        items = out !== nothing ? checked_outputs(context, given, like, S, dims) :
-            container isa Flat ? [new_packed(like, S, dims, container.order)] :
-            new_arrays(like, S, Val(ndim), dims)
-        is_one = stacks || container isa Flat
-        out === nothing && (given = is_one ? only(items) : wrap(container, items))
-        push!(context.results, given)
-        push!(context.held, items)
-        describe!(output, items, ndim)
+"Describe the outputs to the job. Return each one's container, and the items that must stay alive."
+function make_outputs!(job::Job, outputs::NamedTuple, blocks::Blocks{T}, kind, out,
+    widths::Table) where {T}
+    like = first_array(blocks.arrays)
+    return map(Tuple(outputs), given_outputs(outputs, out, widths)) do output, given
+        S, sizes = element_type(output, T), output_sizes(output, kind, job, size(like), widths)
+        items = out === nothing ? new_items(kind, like, S, sizes) :
+            checked_items(blocks, given, S, sizes)
+        describe!(job.results.outputs[output.position], items, length(output.sides))
+        return (out === nothing ? from_items(kind, items) : given), items
     end
 end
+
+new_items(_, like, ::Type{S}, sizes) where {S} = [new_array(like, S, size) for size in sizes]
+new_items(kind::Flat, like, ::Type{S}, sizes) where {S} =
+    [new_packed(like, S, collect(sizes), kind.order)]
+
+from_items(kind, items::Vector) = kind isa Union{Stacked,Flat} ? only(items) : wrap(kind, items)
 
 "One container per output."
-function given_outputs(description::Description, out)
-    names = output_names(description)
-    (out === nothing || length(names) == 1) && return Iterators.repeated(out)
+function given_outputs(outputs::NamedTuple{names}, out, widths::Table) where {names}
+    out isa Decided && return out.make(widths)
+    (out === nothing || length(names) == 1) && return ntuple(Returns(out), Val(length(names)))
     out isa Union{Tuple,NamedTuple,AbstractVector} && length(out) == length(names) ||
         refuse("the outputs must be a tuple ($(join(names, ", ")))")
-    out isa NamedTuple || return out
-    # Outputs under other names take the places that are left, in their order.
-    others = Iterators.Stateful(output for (name, output) in pairs(out) if !(name in names))
-    return [haskey(out, name) ? out[name] : popfirst!(others) for name in names]
+    return out isa NamedTuple ? in_order(Val(names), out) : ntuple(i -> out[i], Val(length(names)))
 end
 
-new_arrays(like, ::Type{S}, ::Val{ndim}, dims::Vector) where {S,ndim} =
-    isempty(dims) ? Array{S,ndim}[] : [new_array(like, S, size) for size in dims]
+"The fields of `out` in the order of `names`. Other names take the places left, in their order."
+@generated function in_order(::Val{names}, out::NamedTuple{given}) where {names,given}
+    others = [name for name in given if !(name in names)]
+    return Expr(:tuple, (:(out.$(name in given ? name : popfirst!(others))) for name in names)...)
+end
 
-function checked_outputs(context::Context, given, like, ::Type{S}, dims::Vector) where {S}
-    (; container) = context
-    if given isa Packed{S} && given.shapes == dims && is_strided(given.data)
-        device_of(given) == device_of(like) && return [given]
-    end
-    items = container isa Stacked ? [given] : per_block(container, length(dims), given, "an output")
-    device, copied = device_of(like), memory_of_copied(context.items, context.arrays)
-    for (i, (A, expected)) in enumerate(zip(items, dims))
-        A isa AbstractArray{S} && size(A) == expected && is_strided(A) && device_of(A) == device ||
+"The arrays in `given`, if they can take results of these `sizes`."
+function checked_items(blocks::Blocks, given, ::Type{S}, sizes) where {S}
+    given isa Packed && !(blocks.container isa Stacked) ||
+        return checked_blocks(blocks, given, S, sizes)
+    fits = length(given) == length(sizes) && all(splat(==), zip(given.shapes, sizes)) &&
+        is_writable(S, given.data, blocks.device)
+    fits && return (given,)
+    checked_blocks(blocks, given, S, sizes)     # names the block, if one is at fault
+    isempty(given) || refuse("the data of an output must be a strided $S vector")
+    return (given,)
+end
+
+function checked_blocks(blocks::Blocks, given, ::Type{S}, sizes) where {S}
+    (; container, device) = blocks
+    items = container isa Stacked ? (given,) :
+        each_block(container, length(sizes), given, "an output")
+    for (i, (item, expected)) in enumerate(zip(items, sizes))
+        A = length(expected) == 1 ? diagonal_or_self(item) : item
+        is_writable(S, A, device) && size(A) == expected ||
             refuse("an output for $(item_label(container, i)) must be a strided $S array of size ",
-                "$expected on the blocks' device, not $(summary(A))")
-        isempty(A) || !any(in(copied), Base.dataids(A)) || fail(OUTPUT_OVERLAPS_INPUT; index=i)
+                "$expected on the blocks' device, not $(summary(item))")
     end
+    blocks.items === blocks.arrays || check_copied_inputs(blocks, items)
     return items
 end
 
-"The buffers under the blocks that had to be copied, which `check_overlap` therefore cannot see."
-function memory_of_copied(items::Vector, arrays::Vector)
+"`check_overlap` cannot see the memory of the blocks that had to be copied."
+function check_copied_inputs(blocks::Blocks, outputs)
     buffers = Set{UInt}()
-    for (item, array) in zip(items, arrays)
-        item === array || item isa Packed || isempty(item) ||
-            union!(buffers, Base.dataids(item))
+    for (item, array) in zip(blocks.items, blocks.arrays)
+        item === array || item isa Packed || isempty(item) || union!(buffers, Base.dataids(item))
     end
-    return buffers
+    for (i, A) in enumerate(outputs)
+        isempty(A) || !any(in(buffers), Base.dataids(A)) || fail(OUTPUT_OVERLAPS_INPUT; index=i)
+    end
 end

@@ -18,7 +18,7 @@ function Packed(data::AbstractVector, shapes; offsets=nothing, order=:F)
     order = (:F, :C)[choice(:order, order, (:F, :C))+1]
     listed = shapes isa AbstractMatrix ? eachrow(shapes) : shapes
     allequal(map(length, listed)) || refuse("all shapes must have the same number of axes")
-    sizes = Dims{isempty(listed) ? 2 : length(first(listed))}[Tuple(shape) for shape in listed]
+    sizes = Dims{axis_count(listed)}[Tuple(shape) for shape in listed]
     lengths = [all(>=(0), size) ? prod(big, size; init=big(1)) : big(-1) for size in sizes]
     starts = offsets === nothing ? cumsum(lengths) .- lengths : collect(offsets)
     length(starts) == length(sizes) || refuse("offsets must have one entry per block")
@@ -27,6 +27,11 @@ function Packed(data::AbstractVector, shapes; offsets=nothing, order=:F)
     outside === nothing || refuse("block $outside, of size $(sizes[outside]) at offset ",
         "$(starts[outside]), leaves the $(length(data)) entries of data; check shapes and offsets")
     return Packed(data, sizes, Vector{Int}(starts), order)
+end
+
+function axis_count(shapes)
+    eltype(shapes) <: Tuple && isconcretetype(eltype(shapes)) && return fieldcount(eltype(shapes))
+    return isempty(shapes) ? 2 : length(first(shapes))
 end
 
 "The layout of `A` on another vector."
@@ -58,13 +63,15 @@ dense_strides(size::Dims{N}, order::Symbol) where {N} =
 device_of(A::Packed) = device_of(A.data)
 on_device_of(f, A::Packed) = on_device_of(f, A.data)
 new_array(like::Packed, ::Type{T}, dims::Dims) where {T} = new_array(like.data, T, dims)
+is_readable(::Type{T}, ::Type{Packed{S,N,D}}) where {T,S,N,D} = is_readable(T, D)
 readable(::Type{T}, A::Packed) where {T} = with_data(A, readable(T, A.data))
 
-function describe!(operand::Operand, arrays::Vector{<:Packed}, ndim::Int)
-    (; data, shapes, offsets, order) = only(arrays)
+function describe_blocks!(operand::Operand, ::Int, A::Packed, ndim::Int)
+    (; data, shapes, offsets, order) = A
     start, step = data_pointer(data), only(strides(data)) * sizeof(eltype(data))
     for (block, (size, offset)) in enumerate(zip(shapes, offsets))
         own = dense_strides(size, order)
         set_record!(operand[block], start + offset * step, i -> size[i], i -> own[i] * step, ndim)
     end
+    return length(A)
 end

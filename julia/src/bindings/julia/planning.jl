@@ -28,8 +28,8 @@ of element type `T`. `shapes` is a container of `(m, n)`, or the size of a stack
 function plan(f, shapes, T::Type; device=:cpu, keywords...)
     operation = get(() -> refuse("$f is not one of the batched_ functions"), FUNCTIONS, f)
     return on_planned_device(T, device) do T, device
-        plan_call(operation, shapes, T, device, Dict{Symbol,Any}(keywords))
-    end
+        plan_call(operation, shapes, T, device, values(keywords))
+    end::Plan
 end
 
 "Call `f` with the working type, and with the `Device` that a user's `device` means."
@@ -40,20 +40,21 @@ function on_planned_device(f, T::Type, device)
     return on_device_of(() -> f(working_type(T), device_of(like)), like)
 end
 
-function plan_call(@nospecialize(operation), shapes, T::Type, device::Device, given::Dict)
-    description, (container, sizes) = operation.description, unwrap_shapes(shapes)
-    keywords = Keywords(description, container, length(sizes), given)
-    stacks = gives_stacks(description, container, keywords.padded)
-    return with_job(description, container, length(sizes), T, device, keywords) do job
+function plan_call(operation, shapes, T::Type, device::Device, keywords::NamedTuple)
+    @nospecialize
+    signature, (container, sizes) = typed(operation), unwrap_shapes(shapes)
+    kind = output_kind(signature, container, keywords)
+    return with_job(operation.description, container, length(sizes), T, device, keywords) do job
         map!(size -> View(C_NULL, size..., 0, 0), views(job.inputs[1]), sizes)
         (; workspace_bytes, flops, rows, widths, placement) =
             summarize_job(operation, job, plan_job(operation, job))
-        outputs = Any[stacks ? stack_size(slot, Dims(shapes), widths) :
-                      wrap(container, block_sizes(job, slot, widths, Val(length(slot.sides))))
-                      for slot in description.outputs]
-        decides_ranks(description) && push!(outputs, ())
+        outputs = map(signature.outputs) do output
+            like = kind isa Stacked ? Dims(shapes) : ()
+            from_items(kind, collect(output_sizes(output, kind, job, like, widths)))
+        end
+        cuts(signature) && (outputs = (; outputs..., error=()))
         methods = [row == 0 ? :empty : Symbol(kernel_name(rows[row])) for row in placement]
-        Plan(public_result(description, outputs), workspace_bytes, flops, collect(rows),
+        Plan(length(outputs) == 1 ? only(outputs) : outputs, workspace_bytes, flops, collect(rows),
             device.platform == CPU ? nothing : container isa Stacked ? methods :
                 wrap(container, methods))
     end
@@ -67,7 +68,7 @@ function unwrap_shapes(shapes::Tuple{Integer,Integer,Vararg{Integer}})
 end
 
 function unwrap_shapes(shapes)
-    container, sizes = unwrap(shapes, 2)
+    container, sizes = unwrap_as_vectors(shapes, 2)
     for (i, size) in enumerate(sizes)
         size isa Tuple{Integer,Integer} && all(>=(0), size) ||
             refuse(block_label(container, i), " has shape $(repr(size)); pass (rows, columns)")

@@ -4,14 +4,14 @@
 "What a pullback remembers of its input."
 struct Primal{C,B}
     container::C
-    blocks::B       # can be iterated more than once
+    blocks::B
     count::Int
     items::Vector
 end
 
 function Primal(given)
-    blocks = given isa Union{AbstractArray,AbstractDict} ? given : collect(given)
-    container, items = unwrap(blocks, 2)
+    blocks = given isa Packed ? collect(given) : given
+    container, items = unwrap_as_vectors(blocks, 2)
     return Primal(container, blocks, item_blocks(container, items), items)
 end
 
@@ -35,6 +35,7 @@ host_factors(primal::Primal, description::Description, result::NamedTuple) =
      for slot in description.outputs]
 
 on_host(X::AbstractArray) = X isa Array ? X : Array(device_of(X).platform == CPU ? X : copy(X))
+on_host(X::Packed) = with_data(X, on_host(X.data))
 
 "Arrays of the host, one per block, on the blocks' device and in their kind of container."
 function like_blocks((; container, items)::Primal, arrays::Vector, stack_size=nothing, T=nothing)
@@ -77,24 +78,39 @@ function gradients_of(operation, primal::Primal, factors, cotangents, keywords::
     return like_blocks(primal, map((g, A) -> eltype(A) <: Real ? real(g) : g, gradients, items))
 end
 
-with_pullback(operation::Operation, blocks; keywords...) =
-    with_pullback(operation, Primal(blocks), Dict{Symbol,Any}(keywords))
+"A pullback, under one type whatever it has captured."
+struct Pullback <: Function
+    pull::Any
+end
 
-function with_pullback(@nospecialize(operation::Operation), primal::Primal, keywords::Dict)
-    description, names = operation.description, output_names(operation.description)
-    if length(names) == 1
-        result, of_whole = with_pullback(whole(operation), primal, keywords)
-        return result[names[1]], g -> of_whole(NamedTuple{names}((g,)))
-    end
-    result = factorize(operation, primal.blocks, nothing, keywords)
+(pullback::Pullback)(cotangents) = pullback.pull(cotangents)
+
+function with_pullback(signature::Typed, given; keywords...)
+    blocks = given isa Union{AbstractArray,AbstractDict} ? given : collect(given)
+    result, pull = differentiate(signature, blocks, values(keywords))
+    return result, Pullback(blocks isa Packed ? through_packing(pull, blocks, result) : pull)
+end
+
+"The values from the `result` of a whole factorization, whose vectors their pullback needs."
+only_values(result::NamedTuple, pullback::Pullback, ::Val{name}) where {name} =
+    result[name], Pullback(g -> pullback(NamedTuple{(name,)}((g,))))
+
+function differentiate(signature::Typed, blocks, keywords::NamedTuple)
+    result = factorize(signature, blocks, nothing, keywords)
+    return result, Base.inferencebarrier(pullback_of)(signature.operation, Primal(blocks), result,
+        Dict{Symbol,Any}(pairs(keywords)))
+end
+
+function pullback_of(operation::Operation, primal::Primal, result::NamedTuple, keywords::Dict)
+    @nospecialize
+    description, names = operation.description, keys(result)
     all_factors = whole(operation) === operation ? result :
-        factorize(whole(operation), primal.blocks, nothing, keywords)
-    function pullback(given)
+        factorize(whole(operation), primal.blocks; keywords...)
+    return function (given)
         cotangents = map((g, likes, slot) -> dense_cotangents(primal, g, likes, slot),
             Tuple(named_cotangents(given, names)), host_factors(primal, description, result),
             description.outputs)
         factors = host_factors(primal, whole(operation).description, all_factors)
         return gradients_of(operation, primal, factors, cotangents, keywords)
     end
-    return result, pullback
 end

@@ -20,7 +20,7 @@ in place of an exception.
 U, S, Vh = batched_svd_compact([randn(4, 3), randn(2, 5)])
 ```
 """
-batched_svd_compact(blocks; keywords...) = factorize(SVD_COMPACT, blocks; keywords...)
+batched_svd_compact(blocks; keywords...) = factorize(@typed(SVD_COMPACT), blocks; keywords...)
 batched_svd_compact!(blocks, out; keywords...) = batched_svd_compact(blocks; out, keywords...)
 
 """
@@ -44,25 +44,27 @@ the block's largest value, it is 0 where `x` is a rounding error of `c`; with `b
 gradient = pullback((; S=[2s for s in S]))    # of the sum of all squared values
 ```
 """
-batched_svd_compact_pullback(blocks; keywords...) = with_pullback(SVD_COMPACT, blocks; keywords...)
+batched_svd_compact_pullback(blocks; keywords...) =
+    with_pullback(@typed(SVD_COMPACT), blocks; keywords...)
 
 """
     batched_svd_full(blocks; driver=:auto, fix_gauge=true, threads=nothing, out=nothing)
 
 Like [`batched_svd_compact`](@ref), but `U` is m×m and `Vh` is n×n. `S` has min(m, n) values.
 """
-batched_svd_full(blocks; keywords...) = factorize(SVD_FULL, blocks; keywords...)
+batched_svd_full(blocks; keywords...) = factorize(@typed(SVD_FULL), blocks; keywords...)
 batched_svd_full!(blocks, out; keywords...) = batched_svd_full(blocks; out, keywords...)
-batched_svd_full_pullback(blocks; keywords...) = with_pullback(SVD_FULL, blocks; keywords...)
+batched_svd_full_pullback(blocks; keywords...) = with_pullback(@typed(SVD_FULL), blocks; keywords...)
 
 """
     batched_svd_vals(blocks; driver=:auto, threads=nothing, out=nothing)
 
 The singular values of each block, descending. No vectors are computed.
 """
-batched_svd_vals(blocks; keywords...) = factorize(SVD_VALS, blocks; keywords...)
+batched_svd_vals(blocks; keywords...) = factorize(@typed(SVD_VALS), blocks; keywords...)
 batched_svd_vals!(blocks, out; keywords...) = batched_svd_vals(blocks; out, keywords...)
-batched_svd_vals_pullback(blocks; keywords...) = with_pullback(SVD_VALS, blocks; keywords...)
+batched_svd_vals_pullback(blocks; keywords...) =
+    only_values(batched_svd_compact_pullback(blocks; keywords...)..., Val(:S))
 
 """
     batched_svd_trunc(blocks; absorb=nothing, normalize=false, padded=false, driver=:auto,
@@ -81,5 +83,6 @@ zeros for the discarded ones, and a stack stays a stack.
 U, S, Vh, error = batched_svd_trunc(blocks; maxrank=64, rtol=1e-12)
 ```
 """
-batched_svd_trunc(blocks; keywords...) = factorize(SVD_TRUNC, blocks; keywords...)
-batched_svd_trunc_pullback(blocks; keywords...) = with_pullback(SVD_TRUNC, blocks; keywords...)
+batched_svd_trunc(blocks; keywords...) = factorize(@typed(SVD_TRUNC), blocks; keywords...)
+batched_svd_trunc_pullback(blocks; keywords...) =
+    with_pullback(@typed(SVD_TRUNC), blocks; keywords...)

@@ -10,27 +10,31 @@ KeptPlan() = finalizer(kept -> free_all(kept.allocations), KeptPlan(Allocations(
 
 Base.deepcopy_internal(kept::KeptPlan, ::IdDict) = kept
 
-"The words of the option `scale`, and the type that it promotes `T` to."
-function scale_words(scale, rows::Int, T::Type)
-    factors = scale === nothing ? Float64[] : vec(collect(scale))
-    eltype(factors) <: Number && (scale isa Union{Nothing,Number} || length(factors) == rows) ||
+"`scale` as `Factors`, checked against the number of `rows`."
+function checked_factors(scale, rows::Int)
+    scale isa Union{Nothing,Number} && return Factors(scale)
+    factors = scale isa AbstractArray ? scale : collect(scale)
+    eltype(factors) <: Number && length(factors) == rows ||
         refuse("scale must be one number, or one for each of the $rows rows")
-    return collect(reinterpret(Int, ComplexF64.(factors))), eltype(factors) <: Real ? T : complex(T)
+    return Factors(factors)
 end
+
+"The type that the factors promote `T` to."
+scaled_type(::Type{T}, ::Factors{S}) where {T,S} = S === Nothing || eltype(S) <: Real ? T : complex(T)
 
 """
 Run `operation` on `inputs`, a `(count, items)` each, and on the same pair for the output, which
 `make_output(widths)` returns unless the caller has given it as `out`. Return that pair.
 """
-function run_tabled(make_output, @nospecialize(operation::Operation), noun::String, inputs, out,
-    T::Type, device::Device, given::Dict{Symbol,Any}; kept=nothing)
-    description, (count, like) = operation.description, inputs[1]
-    keywords = Keywords(description, Listed(), count, given)
-    return using_device(device, like) do
-        with_job(description, Rows(noun), count, T, device, keywords, inputs[end][1]) do job
+function run_tabled(make_output::F, operation::Operation, noun::String, inputs::Tuple, out,
+    ::Type{T}, device::Device, keywords::NamedTuple, kept=nothing) where {F,T}
+    description, (count, items) = operation.description, first(inputs)
+    ndim = length(description.outputs[1].sides)
+    return using_device(device, items) do
+        with_job(description, Rows(noun), count, T, device, keywords, last(inputs)[1]) do job
             (; settings, options, allocations, results) = job
-            for (operand, slot, (_, items)) in zip(job.inputs, description.inputs, inputs)
-                describe!(operand, items, length(slot.sides))
+            map(inputs, ntuple(identity, length(inputs))) do (_, arrays), position
+                describe!(job.inputs[position], arrays, ndim)
             end
             if kept !== nothing && kept.planned == C_NULL
                 kept.planned = plan_job(operation,
@@ -38,32 +42,30 @@ function run_tabled(make_output, @nospecialize(operation::Operation), noun::Stri
             end
             planned = kept === nothing ? plan_job(operation, job) : kept.planned
             output = @something out make_output(summarize_job(operation, job, planned).widths)
-            ndim = length(description.outputs[1].sides)
             results.outputs[1] = Operand(allocations, output[1], ndim)
             describe!(results.outputs[1], output[2], ndim)
-            context = Context(job, Listed(), like, like, false, out, [], [inputs, output, kept], [])
-            run_in(context, operation, planned, SERVICES & ~bits(PROVIDE_OUTPUTS), device)
+            GC.@preserve inputs output kept run_planned(operation, job, planned, device,
+                first_array(items), out !== nothing)
             output
         end
     end
 end
 
 "Refuse an `out` whose `items` cannot take results of type `T` on this `device`."
-function check_out(items::Union{Vector,Nothing}, accumulate, T::Type, device::Device)
+function check_out(items, accumulate, ::Type{T}, device::Device) where {T}
     items === nothing && return accumulate == true && refuse("accumulate adds to out; pass that")
     for (i, item) in enumerate(items)
         A = item isa Packed ? item.data : item
-        A isa AbstractArray{T} && is_strided(A) && device_of(A) == device ||
+        is_writable(T, A, device) ||
             refuse("out must hold strided $T arrays on the inputs' device, but number $i ",
                 "is $(summary(A))")
     end
 end
 
 "The [`Plan`](@ref) for inputs with blocks of these `sizes`. `shapes(widths)` gives its shapes."
-function plan_tabled(shapes, operation::Operation, noun::String, sizes, T::Type, device, given::Dict)
+function plan_tabled(shapes, operation::Operation, noun::String, sizes, T::Type, device, keywords)
     description, count = operation.description, length(sizes[1])
     return on_planned_device(T, device) do T, device
-        keywords = Keywords(description, Listed(), count, given)
         with_job(description, Rows(noun), count, T, device, keywords, length(sizes[end])) do job
             for (operand, own) in zip(job.inputs, sizes)
                 map!(size -> View(C_NULL, size..., 0, 0), views(operand), own)
@@ -72,5 +74,5 @@ function plan_tabled(shapes, operation::Operation, noun::String, sizes, T::Type,
                 summarize_job(operation, job, plan_job(operation, job))
             Plan(shapes(widths), workspace_bytes, flops, collect(rows))
         end
-    end
+    end::Plan
 end

@@ -5,7 +5,7 @@ struct Contraction
     keys::Vector
     shapes::Vector
     pairs::Matrix{Int}
-    moves::NTuple{2,Moves}
+    moves::NTuple{2,Moves{Nothing}}
     matrices::NTuple{2,Vector{Dims{2}}}
 end
 
@@ -20,34 +20,57 @@ Contract two block-sparse tensors, which map tuples of labels, one per axis, to 
 pair of lists of axes, or a number of `A`'s last and `B`'s first. Blocks meet where their contracted
 labels are equal. The result maps the free labels, `A`'s first, to views of one new vector.
 """
-function batched_tensordot(A, B, axes; threads=nothing)
+Base.@constprop :aggressive function batched_tensordot(A, B, axes; threads=nothing)
     (first_keys, a), (second_keys, b) = labelled(A, "A"), labelled(B, "B")
-    (isempty(a) || isempty(b)) && return SectorDict(Tuple[], Dict{Tuple,Array}())
-    inner = contracted_axes(axes, ndims(a[1]), ndims(b[1]))
+    tells_rank(a) && tells_rank(b) || return SectorDict(Tuple[], Dict{Tuple,Array}())
     packs = (pack(a), pack(b))
-    key = (first_keys, second_keys, packs[1].shapes, packs[2].shapes, inner)
-    own = @lock CONTRACTIONS_LOCK get!(CONTRACTIONS, key) do
-        made = Contraction((first_keys, second_keys), packs, inner)
+    keys, ranks = (first_keys, second_keys), map(block_rank, packs)
+    own = contraction(keys, packs, contracted_axes(axes, ranks...))
+    N = sum(ranks) - 2 * (axes isa Integer ? Int(axes) : length(first(axes)))
+    return contract(own, packs, label_type(keys...), Val(N), Val(A isa Dict), threads)
+end
+
+tells_rank(blocks::Vector{A}) where {A} =
+    isconcretetype(A) && A <: AbstractArray || !isempty(blocks)
+
+block_rank(::Packed{T,N}) where {T,N} = N
+
+label_type(::Vector{A}, ::Vector{B}) where {A,B} = Union{eltype(A),eltype(B)}
+
+function contraction(keys::NTuple{2,Vector}, packs::NTuple{2,Packed}, inner)
+    key = (keys, packs[1].shapes, packs[2].shapes, inner)
+    return @lock CONTRACTIONS_LOCK get!(CONTRACTIONS, key) do
+        made = Contraction(keys, packs, inner)
         bytes = 4 * (sizeof(made.pairs) + sum(moves -> sizeof(moves.table), made.moves)) + 4096
         (CACHED_BYTES[] += bytes) > CACHE_BYTES && (empty!(CONTRACTIONS); CACHED_BYTES[] = bytes)
         made
     end
+end
+
+"The result of a contraction, which has `N` axes and labels of the type `L`."
+function contract(own::Contraction, packs, ::Type{L}, ::Val{N}, ::Val{hashed},
+    threads) where {L,N,hashed}
     left, right = map(packs, own.moves, own.matrices) do X, moves, sizes
         Packed(batched_copy(X.data, moves; size=length(X.data), threads), sizes, X.offsets, :F)
     end
-    C = batched_matmul(left, right; own.pairs, threads)
-    return wrap(Keyed(own.keys, A isa Dict), collect(Packed(C.data, own.shapes, C.offsets, :F)))
+    (; data, offsets) = batched_matmul(left, right; own.pairs, threads)
+    blocks = map(offsets, own.shapes::Vector{Dims{N}}) do offset, shape
+        reshape(view(data, offset .+ (1:prod(shape))), shape)
+    end
+    Keys = Vector{NTuple{N,L}}
+    keys = isconcretetype(L) ? convert(Keys, own.keys)::Keys : own.keys
+    return wrap(Keyed{hashed}(keys), blocks)
 end
 
 function labelled(tensor, name::String)
-    container, blocks = unwrap(tensor, 0)
+    container, blocks = unwrap_as_vectors(tensor, 0)
     container isa Keyed || isempty(blocks) || refuse("$name must map tuples of labels to arrays")
-    isempty(blocks) && return [], blocks
-    for (key, X) in zip(container.keys, blocks)
+    keys = container isa Keyed ? container.keys : Tuple[]
+    for (key, X) in zip(keys, blocks)
         key isa Tuple && X isa AbstractArray && length(key) == ndims(X) == ndims(blocks[1]) ||
             refuse("block $(repr(key)) of $name needs an array, with a label for each axis")
     end
-    return container.keys, blocks
+    return keys, blocks
 end
 
 function contracted_axes(axes, ranks::Vararg{Int,2})
@@ -61,7 +84,7 @@ end
 
 function Contraction(keys::NTuple{2,Vector}, packs::NTuple{2,Packed}, inner::NTuple{2,Vector{Int}})
     a, b = map(X -> X.shapes, packs)
-    free = map((own, i) -> setdiff(eachindex(own[1]), i), keys, inner)
+    free = map((X, i) -> setdiff(1:block_rank(X), i), packs, inner)
     partners, results, shapes, rows = Dict{Tuple,Vector{Int}}(), Dict{Tuple,Int}(), [], Int[]
     foreach(j -> push!(get!(Vector{Int}, partners, keys[2][j][inner[2]]), j), eachindex(b))
     for i in eachindex(a), j in get(partners, keys[1][i][inner[1]], Int[])

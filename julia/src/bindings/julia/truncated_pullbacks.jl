@@ -15,7 +15,7 @@ taken_by((; description), keywords::Dict) = filter(pair -> takes(description, pa
 
 function Cut((; container, count)::Primal, spectra::Vector, keywords::Dict)
     rule = delete!(taken_by(TRUNCATION_RANKS, keywords), :driver)
-    (; ranks, error) = factorize(TRUNCATION_RANKS, wrap(container, spectra), nothing, rule)
+    (; ranks, error) = factorize(TRUNCATION_RANKS, wrap(container, spectra); rule...)
     listed(value, default, name) =
         value === nothing ? fill(default, count) : per_block(container, count, value, name)
     return Cut(spectra, ranks isa Int ? [ranks] : Vector{Int}(listed(ranks, 0, "ranks")),
@@ -96,16 +96,27 @@ function through_absorption!(slots::Vector{Slot}, kept, gkept, values::Int, keyw
         broadening_in(keywords))
 end
 
-function with_pullback(operation::Truncated, primal::Primal, keywords::Dict)
+function differentiate(signature::Typed{<:Truncated}, blocks, keywords::NamedTuple)
+    primal, plain = Primal(blocks), () -> factorize(signature, blocks, nothing, keywords)
+    cut, pull = Base.inferencebarrier(cut_from_whole)(signature.operation, primal,
+        Dict{Symbol,Any}(pairs(keywords)))
+    # Without blocks, only the plain call knows the types of the containers.
+    primal.count == 0 && return plain(), pull
+    packed(list) = blocks isa Packed && list isa Vector ? pack(list; blocks.order) : list
+    return map(packed, cut)::Base.promote_op(plain), pull
+end
+
+"The result of a truncation, and its pullback."
+function cut_from_whole(operation::Truncated, primal::Primal, keywords::Dict)
     (; container, count, items), (; description, whole) = primal, operation
     slots = description.outputs
     is_on(name) = get(keywords, name, false) == true
     factors = host_factors(primal, whole.description,
-        factorize(whole, primal.blocks, nothing, taken_by(whole, keywords)))
+        factorize(whole, primal.blocks; taken_by(whole, keywords)...))
     shapes = container isa Stacked ? size(primal.blocks) : wrap(container, map(size, items))
     bounds = plan_call(operation, shapes, Float64, HOST_DEVICE,
-        delete!(copy(keywords), :driver)).shapes
-    stacks = gives_stacks(description, container, is_on(:padded))
+        (; delete!(copy(keywords), :driver)...)).shapes
+    stacks = container isa Stacked && is_on(:padded)
     values = findfirst(slot -> slot.is_real, slots)
     cut = Cut(primal, factors[values], keywords)
     widths = !is_on(:padded) ? cut.ranks : stacks ? fill(bounds[values][1], count) :
@@ -134,5 +145,5 @@ function with_pullback(operation::Truncated, primal::Primal, keywords::Dict)
         T = working_type(eltype(primal.blocks))
         return like_blocks(primal, list, size, slot.is_real ? real(T) : T)
     end
-    return public_result(description, Any[outputs..., cut.error]), pullback
+    return (; zip(output_names(description), outputs)..., cut.error), pullback
 end

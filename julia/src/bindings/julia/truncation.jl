@@ -20,11 +20,12 @@ With `weights`, one per block, each value counts that much against the ranks, an
 by label, and each limit may be one too.
 """
 function truncation_ranks(spectra; rule...)
-    spectra isa Packed && (spectra = collect(with_data(spectra, on_host(spectra.data))))
     container, items = unwrap(spectra, 1)
-    T, device, arrays = prepare(container, items, 1)
+    T = common_type(container, items, 1)
     T <: Real || refuse("spectra must be real; pass their magnitudes")
-    here = device.platform == CPU ? arrays : map(Array, arrays)
-    return factorize(TRUNCATION_RANKS, container isa Stacked ? only(here) :
-        container isa Keyed ? wrap(container, here) : here; rule...)
+    device = common_device(container, items)
+    arrays = all_readable(T, items, device)
+    here = device.platform == CPU ? arrays : map(on_host, collect(arrays))
+    blocks = Blocks{T}(container, here, here, HOST_DEVICE)
+    return factorize(@typed(TRUNCATION_RANKS), blocks, nothing, values(rule))
 end

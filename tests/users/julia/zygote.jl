@@ -1,4 +1,4 @@
-# Gradients through the real Zygote: julia --project=ENVIRONMENT tests/users/zygote.jl
+# Gradients of our own functions through the real Zygote.
 
 using BatchedLinalg, Test, Zygote
 

@@ -1,0 +1,52 @@
+# What the extensions give methods to. One extension cannot import another, so the functions that
+# they share are declared here too.
+
+export BatchedAlgorithm
+
+"""
+    BatchedAlgorithm(; driver=:auto, fixgauge=true, threads=nothing)
+
+With MatrixAlgebraKit loaded, one of its `Algorithm`s: for the SVD, eigh, QR, LQ and polar
+decompositions, and for the truncations, orthogonalizations and null spaces that follow from them.
+It takes a matrix, a `TensorMap` or an array of those tensors, and factors all blocks in one call.
+
+```julia
+U, S, Vh, error = svd_trunc(t; alg=BatchedAlgorithm(), trunc=truncrank(64))
+```
+"""
+BatchedAlgorithm(arguments...; _...) =
+    refuse("BatchedAlgorithm takes only keywords, and needs `using MatrixAlgebraKit` or TensorKit")
+
+"MatrixAlgebraKit's functions that `factor_blocks!` has a method for."
+const ALGORITHM_FUNCTIONS = (:svd_compact, :svd_full, :svd_vals, :eigh_full, :eigh_vals,
+    :qr_compact, :qr_full, :qr_null, :lq_compact, :lq_full, :lq_null, :left_polar, :right_polar)
+
+"""
+    factor_blocks!(f!, blocks, outputs::Tuple, alg)
+
+MatrixAlgebraKit's `f!` on all `blocks`, which may be `name => block` pairs, in one call. Each of
+the `outputs` has an array per block.
+"""
+function factor_blocks! end
+
+"""
+    limits_of(strategy, A)
+
+The [`Limits`](@ref) that mean what MatrixAlgebraKit's truncation `strategy` does for `A`, or
+`nothing` if there are none.
+"""
+function limits_of end
+
+"Keywords of [`truncation_ranks`](@ref) for one matrix or tensor. `nothing` sets no limit."
+Base.@kwdef struct Limits
+    maxrank::Union{Int,Nothing} = nothing
+    atol::Union{Float64,Nothing} = nothing
+    block_maxrank::Union{Vector{Int},Nothing} = nothing
+end
+
+"The keywords for a `BatchedAlgorithm` with these settings, with and without the gauge."
+algorithm_keywords(; driver=:auto, fixgauge=true, threads=nothing) = (; driver, threads)
+gauge_keywords(; fixgauge=true, others...) = (; algorithm_keywords(; others...)..., fix_gauge=fixgauge)
+
+"`fast(arguments...)`, which equals `slow(arguments...)`. Differentiation follows `slow`."
+shortcut(fast::F, slow, arguments...) where {F} = fast(arguments...)
