@@ -89,6 +89,7 @@ def copy_licences(prefix: Path, folder: Path) -> None:
 
     for package in LICENSED:
         shutil.copytree(licences(package), folder / package)
+    shutil.copy(prefix / "share/doc/pcre2/LICENCE.md", folder / "pcre2")
     # GCC's packages have only the exception, and not the licences that it amends.
     shutil.copytree(prefix / "share/licenses/libgfortran", folder / "gcc")
     shutil.copy(prefix / "share/doc/mpfr/COPYING", folder / "gcc/GPL-3.0")

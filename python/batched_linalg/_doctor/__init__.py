@@ -58,9 +58,7 @@ def _attempt(label: str, describe: Callable[[], str], prefix: str = "") -> bool:
 
 def _describe_julia() -> str:
     session = current_session(may_install=False)
-    report = f"{session.version()} at {session.executable()}, route {session.route}"
-    passed_over = bundled.FOLDER.is_dir() and bundled.find_core() is None
-    return f"{report}; {bundled.why_absent()}" if passed_over else report
+    return f"{session.version()} at {session.executable()}, route {session.route}{bundled.remark()}"
 
 
 def _describe_vectors() -> str:

@@ -50,7 +50,11 @@ def current_session(may_install: bool = True) -> Session:
     with _lock:
         if _session is None:
             _check_system()
-            _session = _open_session(may_install)
+            try:
+                _session = _open_session(may_install)
+            except SetupError as error:
+                error.args = (f"{error}{bundled.remark()}",)
+                raise
         return _session
 
 
@@ -83,7 +87,10 @@ def _open_session(may_install: bool) -> Session:
         if compiled := bundled.find_core():
             return bundled.start(compiled)
         if route:
-            raise SetupError(f"BATCHED_LINALG_RUNTIME is bundled, but {bundled.why_absent()}.")
+            raise SetupError(
+                "BATCHED_LINALG_RUNTIME is bundled, but this installation has no bundled core for "
+                "this CPU. Unset it, or install the wheel of `make wheel`."
+            )
     if not route and (executable := through_juliacall.ready_executable()):
         # Only the main thread can import juliacall safely. Any can start its Julia, in less memory.
         can_import = on_main_thread() and memory_limit.has_room(memory_limit.juliacall_start())

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from ..errors import SetupError
-from . import embedding, memory_limit
+from . import embedding, memory_limit, process_state
 from .session import Session
 
 FOLDER = Path(__file__).resolve().parents[1] / "compiled"
@@ -28,10 +28,10 @@ def find_core() -> Path | None:
     return next(filter(Path.exists, cores), None)
 
 
-def why_absent() -> str:
-    if FOLDER.is_dir():
-        return "the bundled core needs a CPU with AVX2, which this one lacks"
-    return "this installation has no bundled core, which comes in the wheel of `make wheel`"
+def remark() -> str:
+    """Why a wheel does not use its own core, if this CPU is the cause."""
+    is_too_old = FOLDER.is_dir() and find_core() is None
+    return " (The bundled core needs a CPU with AVX2, which this one lacks.)" if is_too_old else ""
 
 
 class BundledSession(Session):
@@ -60,7 +60,8 @@ def start(core: Path) -> BundledSession:
         # Julia looks for copies of its own, and ends the process, unless the system's are loaded.
         for name in ("libgcc_s.so.1", "libstdc++.so.6"):
             ctypes.CDLL(name)
-        embedding.start(FOLDER / "libjulia.so.1.12", FOLDER, core, {b"JULIA_PROBE_LIBSTDCXX": b"0"})
+        with process_state.preserved({b"JULIA_PROBE_LIBSTDCXX": b"0"}):
+            embedding.start(FOLDER / "libjulia.so.1.12", FOLDER, core)
     except OSError as error:
         raise SetupError(
             f"The bundled core cannot be loaded: {error}. Install the wheel again, or set "

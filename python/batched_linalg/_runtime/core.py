@@ -14,7 +14,7 @@ _BINDING = f"Base.loaded_modules[{_PACKAGE}].PythonBinding"
 
 def load(session: Session) -> int:
     """Return the address of the core's table of C functions."""
-    depots = [Path(depot) for depot in session.evaluate('join(DEPOT_PATH, ":")').split(":")]
+    depots = [Path(depot) for depot in session.evaluate("join(DEPOT_PATH, ':')").split(":")]
     try:
         folder = sources.lasting_directory(depots)
         _precompile(session, folder, depots)

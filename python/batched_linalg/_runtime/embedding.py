@@ -3,7 +3,7 @@
 import ctypes
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
@@ -20,17 +20,16 @@ _SETTINGS = {
 }
 
 
-def start(
-    libjulia: Path, binaries: Path, image: Path | None, settings: Mapping[bytes, bytes]
-) -> None:
+def start(libjulia: Path, binaries: Path, image: Path | None, *more_options: bytes) -> None:
     """Without an `image`, Julia takes its own. Raises OSError if a library cannot be loaded."""
-    with process_state.preserved({**_SETTINGS, **settings}):
+    words = [*OPTIONS, *more_options]
+    with process_state.preserved(_SETTINGS):
         # Calls keep the GIL, so that no thread can fork a half-started Julia.
         library = ctypes.PyDLL(os.fspath(libjulia), ctypes.RTLD_GLOBAL)
         if image is not None:
             ctypes.PyDLL(os.fspath(image))  # Julia would end the process if this failed
-        count = ctypes.c_int(len(OPTIONS))
-        options = ctypes.pointer((ctypes.c_char_p * (len(OPTIONS) + 1))(*OPTIONS))
+        count = ctypes.c_int(len(words))
+        options = ctypes.pointer((ctypes.c_char_p * (len(words) + 1))(*words))
         library.jl_parse_opts(ctypes.byref(count), ctypes.byref(options))
         library.jl_init_with_image(os.fsencode(binaries), image and os.fsencode(image))
         # A collection needs Julia's signal handlers, and the core makes no garbage.

@@ -12,6 +12,10 @@ def directory() -> Path:
     return (in_wheel if in_wheel.is_dir() else _PYTHON_PACKAGE.parents[1] / "julia").resolve()
 
 
+def is_clone() -> bool:
+    return not directory().is_relative_to(_PYTHON_PACKAGE)
+
+
 def digest(*folders: Path) -> str:
     """Of the files' names and contents."""
     import hashlib  # slow to import, and the bundled route has no use for it
@@ -30,7 +34,7 @@ def lasting_directory(depots: Sequence[Path]) -> Path:
     shares its compiled code with `julia --project`. Raises OSError if the copy cannot be made.
     """
     own = directory()
-    if not own.is_relative_to(_PYTHON_PACKAGE):
+    if is_clone():
         return own
     name = Path("batched-linalg", digest(own))
     for depot in depots:
