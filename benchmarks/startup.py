@@ -1,7 +1,4 @@
-"""What an installation costs: the first compilation, a new process's first result, and memory.
-
-Run `make wheel` first.
-"""
+"""What an installation costs: the first compilation, a new process's first result, and memory."""
 
 from __future__ import annotations
 
@@ -81,9 +78,8 @@ def _install(source: Path, site: Path, route: str) -> list[str]:
 
 def report() -> str:
     repository = Path(__file__).parents[1]
-    wheel = next(repository.glob("dist/*manylinux*.whl"), None)
-    if wheel is None:
-        sys.exit("There is no wheel to measure. Run `make wheel`.")
+    subprocess.run(["make", "wheel"], cwd=repository, stdout=sys.stderr, check=True)
+    (wheel,) = repository.glob("dist/*manylinux*.whl")
     _runtime.current_session()  # installs Julia, which is not timed
     with tempfile.TemporaryDirectory() as scratch:
         bundled = _install(wheel, Path(scratch, "wheel"), "bundled")
