@@ -22,6 +22,13 @@ if os.environ["BATCHED_LINALG_RUNTIME"] == "juliacall":
 
 def test_eight_threads_race_to_the_first_call_and_then_call_at_once(route):
     code = """
+    protocol, connections = bl._call.protocol, []
+    check = protocol._check_layouts
+    def check_without_the_gil(*parts):
+        connections.append(time.sleep(0.05))
+        check(*parts)
+    protocol._check_layouts = check_without_the_gil
+
     barrier = threading.Barrier(8)
     def race():
         for _ in range(4):
@@ -29,6 +36,7 @@ def test_eight_threads_race_to_the_first_call_and_then_call_at_once(route):
             work()
     on_threads(race, 8)
     work()
+    assert len(connections) == 1
     """
     run(script(PRELUDE, IMPORT_JULIACALL, code), route)
 

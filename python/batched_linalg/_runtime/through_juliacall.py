@@ -51,7 +51,7 @@ def join() -> Session:
 
 def _check_libraries() -> None:
     """Of the Julia that juliacall is about to load."""
-    executable = os.environ.get("PYTHON_JULIACALL_EXE")
+    executable = sys._xoptions.get("juliacall-exe") or os.environ.get("PYTHON_JULIACALL_EXE")
     if julia := locate.inspect(executable or importlib.import_module("juliapkg").executable()):
         shared_libraries.check(julia)
 
