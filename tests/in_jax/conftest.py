@@ -1,4 +1,6 @@
-import jax
+import pytest
+
+jax = pytest.importorskip("jax")
 
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_num_cpu_devices", 4)

@@ -11,7 +11,6 @@ import pytest
 from batched_linalg import SetupError
 from batched_linalg._runtime import install, locate, shared_libraries, through_juliacall
 from guest import run, script
-from semver import Version
 
 
 def write_program(path, body):
@@ -109,11 +108,12 @@ def test_an_installation_killed_half_way_is_not_used_but_redone(bare_machine, tm
 
 
 @pytest.fixture
-def mock_download(monkeypatch):
+def mock_download(bare_machine, monkeypatch):
     """Takes the place of juliapkg's download, and lists the folders that it has filled."""
 
     def download(compat, prefix, install):
-        assert install and Version(1, 10, 0) in compat and Version(1, 9, 4) not in compat
+        version = importlib.import_module("juliapkg.compat").Version
+        assert install and version(1, 10, 0) in compat and version(1, 9, 4) not in compat
         folders.append(prefix)
         return str(mock_julia(Path(prefix), "1.12.0")), None
 
