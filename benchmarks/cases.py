@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatch
 from functools import partial
@@ -28,14 +29,21 @@ TABLES = {
     "lists": "Block lists of real simulations",
     "small": "Batches of small Gaussian blocks",
     "large": "One large block, against NumPy with all its threads",
+    "few_kept": "One large block of which few values are kept",
     "sizes": "Lists of equal Gaussian blocks, by side",
     "family": "The other functions on the small batches",
     "crossed": "The SVD lists under other factorizations",
+    "shapes": "One Gaussian block, from 1×1 to 10⁶×1 and 2000×2000",
 }
-DEFAULT_TABLES = ("lists", "small", "large", "sizes")
+DEFAULT_TABLES = ("lists", "small", "large", "few_kept", "sizes")
 
 # For the geometric mean over all of `workloads.SVD_LISTS`.
-MEAN_TARGETS = {"svd_compact": 2.0, "svd_trunc": 3.0}
+MEAN_TARGETS = {"svd_compact": 5.0, "svd_trunc": 8.0}
+
+_SIDES = (1, 4, 16, 64, 256, 1000, 2000)
+_OBLONG = ((10**6, 1), (80_000, 4), (300, 2), (2000, 8), (20_000, 16), (10_000, 64), (2000, 300))
+SHAPES = [(n, n) for n in _SIDES] + [*_OBLONG, (4, 80_000), (64, 5000)]
+DTYPES = ("float32", "float64", "complex64", "complex128")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,16 +65,18 @@ def bind(function: str, workload: workloads.Workload, threads: int | None) -> Ca
 
 
 def all_cases() -> Iterator[Case]:
-    mostly_small = ("dmrg_cylinder_u1u1z4", "ctmrg_unitcell_u1u1")
     for name in workloads.SVD_LISTS:
-        yield Case("lists", "svd_compact", name, 1.5 if name in mostly_small else 1.25)
+        yield Case("lists", "svd_compact", name, 3.0)
     for name in workloads.SVD_LISTS:
-        yield Case("lists", "svd_trunc", name, 1.5)
+        yield Case("lists", "svd_trunc", name, 4.5)
     yield Case("lists", "eigh_full", workloads.EIGH_LIST, 1.5)
-    yield Case("lists", "qr_compact", workloads.QR_LIST, 1.5)
+    yield Case("lists", "qr_compact", workloads.QR_LIST, 3.0)
     for name, target in zip(workloads.SMALL_BATCHES, (10.0, 4.0, 2.5), strict=True):
         yield Case("small", "svd_compact", name, target)
     yield Case("large", "svd_compact", workloads.LARGE_BLOCK, 1.0, numpy_only=True)
+    for name, target in zip(workloads.FEW_KEPT, (12.0, 12.0, 2.5), strict=True):
+        yield Case("few_kept", "svd_trunc", name, target)
+        yield Case("few_kept", "eigh_trunc", name)
     for name in workloads.SIZE_SWEEP:
         yield Case("sizes", "svd_compact", name)
     for function in FUNCTIONS[1:]:
@@ -75,6 +85,11 @@ def all_cases() -> Iterator[Case]:
     for function in ("svd_vals", "eigh_full", "qr_compact"):
         for name in workloads.SVD_LISTS:
             yield Case("crossed", function, name)
+    for function, dtype, (m, n) in itertools.product(FUNCTIONS, DTYPES, SHAPES):
+        needs_square = function.startswith("eigh") or (function == "svd_full" and max(m, n) > 2000)
+        if m == n or not needs_square:
+            target = 1.5 if (function, m, n) == ("svd_compact", 80_000, 4) else 1.0
+            yield Case("shapes", function, f"{dtype}_{m}x{n}", target)
 
 
 def select(

@@ -51,6 +51,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for name, title in cases.TABLES.items():
         if members := tables.in_table(rows, name):
             print(f"\n## {title}\n\n{tables.side_by_side(members)}")
+    if members := tables.in_table(rows, "few_kept"):
+        print(f"\n## The same beside SciPy's svds and eigsh\n\n{tables.few_kept(members)}")
     print(f"\nResiduals are in units of p ε; the contract allows 50.\n\n{tables.facts(facts)}")
     if chosen.json:
         write_json(chosen.json, facts, rows)

@@ -20,6 +20,7 @@ class Row:
     seconds: float
     peer_seconds: dict[str, float]
     residual: float
+    iterative_seconds: float | None = None  # of SciPy's `svds` or `eigsh`, which is no peer
 
     @property
     def fastest_peer(self) -> str:
@@ -56,7 +57,7 @@ def race_on(
         loop = peers.Peer("numpy", operation, [list(workload.blocks)], threads)
         rivals = {"numpy loop, all threads": loop}
     else:
-        rivals = peers.arrange(operation, workload, threads)
+        rivals = peers.with_optional(peers.arrange(operation, workload, threads), threads)
     contenders = {name: peer.contender() for name, peer in rivals.items()}
     residuals = {}
     for case in cases:
@@ -64,9 +65,14 @@ def race_on(
         residuals[case] = max(checks.check(case.function, workload, call()).values())
         contenders[case.function] = timing.Contender(call)
 
+    if cases[0].table == "few_kept":
+        contenders["iterative"] = peers.iterative(cases[0].function, workload, threads)
     seconds = timing.race(contenders, effort, rivals)
     peer_seconds = {name: seconds[name] for name in rivals}
-    rows = [Row(case, seconds[case.function], peer_seconds, residuals[case]) for case in cases]
+    rows = [
+        Row(case, seconds[case.function], peer_seconds, residuals[case], seconds.get("iterative"))
+        for case in cases
+    ]
     winner = rows[0].fastest_peer
     rivals[winner].check(f"{workload.name} by {winner}")
     return rows

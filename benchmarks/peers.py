@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,10 +18,11 @@ from typing import Any
 
 import numpy as np
 import scipy.linalg
+import scipy.sparse.linalg
 import threadpoolctl
 import torch
 
-from benchmarks import checks, timing
+from benchmarks import checks, optional_peers, timing
 from benchmarks.workloads import Array, Workload, singular_values
 
 # What the peers are charged for each of our functions. They truncate for free, and their LQ is
@@ -73,9 +75,12 @@ class Peer:
     operation: str
     shares: list[list[Any]]
     blas_threads: int
+    runner: optional_peers.Runner | None = None
 
     def run(self) -> list[Any]:
         """The library's result for each matrix or stack of each share."""
+        if self.runner:
+            return self.runner()
         routine = _ROUTINES[self.library][self.operation]
         own, *others = self.shares
         futures = [_pool(len(others)).submit(list, map(routine, share)) for share in others]
@@ -131,6 +136,37 @@ def arrange(operation: str, workload: Workload, threads: int) -> dict[str, Peer]
         for library in _ROUTINES
         for name, (shares, blas) in arrangements.items()
     }
+
+
+def with_optional(rivals: dict[str, Peer], threads: int) -> dict[str, Peer]:
+    """These, and those of `optional_peers` that keep the accuracy contract on their input."""
+    like = rivals.get("numpy stacked, 1 thread") or rivals["numpy loop, 1 thread"]
+    found = dict(rivals)
+    for name, runner in optional_peers.runners(like.operation, like.shares[0]).items():
+        peer = Peer(name, like.operation, like.shares, threads, runner)
+        try:
+            peer.check(name)
+        except checks.WrongResultError as error:
+            print(f"(left out: {error})", file=sys.stderr)
+        else:
+            found[name] = peer
+    return found
+
+
+def iterative(function: str, workload: Workload, threads: int) -> timing.Contender:
+    """ARPACK to full precision, which is held to the contract. It gives no discarded norm."""
+    (block,), kept = workload.blocks, workload.rule["maxrank"]
+    solver = scipy.sparse.linalg.svds if function == "svd_trunc" else scipy.sparse.linalg.eigsh
+    call = partial(solver, block, kept, tol=0, v0=np.sin(np.arange(len(block)) ** 2.0))
+    if function == "svd_trunc":
+        U, values, Vh = call()
+        factors = [U[:, ::-1], values[::-1], Vh[::-1]]
+    else:
+        values, V = call()
+        factors = [own[..., np.argsort(-abs(values))] for own in (values, V)]
+    error = np.linalg.norm(singular_values(block)[kept:])
+    checks.check(function, workload, (*([own] for own in factors), error))
+    return timing.Contender(call, partial(blas_threads, threads))
 
 
 def share_out(

@@ -51,7 +51,8 @@ def headline(rows: Sequence[Row]) -> str:
 
 
 def _comparison(chosen: argparse.Namespace) -> dict[str, str]:
-    rows = measure(list(cases.all_cases()), chosen.threads, chosen.effort)
+    published = [case for case in cases.all_cases() if case.table != "shapes"]
+    rows = measure(published, chosen.threads, chosen.effort)
     plot.draw(tables.in_table(rows, "sizes"), PLOT)
 
     def grid(*names: str) -> str:
@@ -62,6 +63,7 @@ def _comparison(chosen: argparse.Namespace) -> dict[str, str]:
         "lists": grid("lists", "crossed"),
         "small": grid("small", "family"),
         "large": grid("large"),
+        "few_kept": tables.few_kept(rows),
         "plot": f"![Speed-up against the side of the blocks]({PLOT.name})",
         "machine": tables.facts(machine.describe(chosen.threads)),
     }

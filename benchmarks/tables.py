@@ -43,6 +43,21 @@ def grid(rows: Sequence[Row]) -> str:
     return markdown.table(["Input", *functions], lines)
 
 
+def few_kept(rows: Sequence[Row]) -> str:
+    lines = [
+        [
+            row.case.workload,
+            row.case.function,
+            markdown.duration(row.seconds),
+            markdown.ratio(row.speedup),
+            markdown.ratio(row.iterative_seconds / row.seconds),
+        ]
+        for row in rows
+        if row.iterative_seconds
+    ]
+    return markdown.table(["Input", "Function", "Time", "Speed-up", "Over ARPACK"], lines)
+
+
 def geometric_means(rows: Sequence[Row]) -> dict[str, float]:
     """The mean speed-up of each function that was measured on every SVD list."""
     on_lists = [row for row in rows if row.case.workload in workloads.SVD_LISTS]

@@ -7,8 +7,9 @@ This module needs only NumPy.
 from __future__ import annotations
 
 import dataclasses
+import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -69,6 +70,12 @@ SMALL_BATCHES = {
     "complex_500_sides_8_32": Batch(500, 8, 32, "complex128"),
 }
 LARGE_BLOCK = "one_1500x1500"
+# One square block each: its side, how many values are kept, and its spectrum unless it is Gaussian.
+FEW_KEPT: dict[str, tuple[int, int, Callable[[Array], Array] | None]] = {
+    "1200x1200_geometric_50_kept": (1200, 50, lambda i: 0.8**i),
+    "1200x1200_power_law_50_kept": (1200, 50, lambda i: i**-3.0),
+    "500x500_gaussian_20_kept": (500, 20, None),
+}
 # Enough blocks of each side to fill the threads, and few enough to keep a call short.
 SIZE_SWEEP = {
     f"{dtype}_side_{side}": Batch(min(512, max(2, 2**16 // side**2)), side, side, dtype)
@@ -79,13 +86,21 @@ BATCHES = {**SMALL_BATCHES, LARGE_BLOCK: Batch(1, 1500, 1500), **SIZE_SWEEP}
 
 
 def load(name: str, data: Path | None = None, *, hermitian: bool = False) -> Workload:
-    """The workload `name` of `LISTS` or `BATCHES`, the same on every call.
+    """The workload `name` of `LISTS`, `BATCHES` or `FEW_KEPT`, the same on every call.
+
+    A name such as `float32_80000x4` gives one Gaussian block.
 
     With `data`, a list is read from `data/NAME.npz` instead of being rebuilt. With `hermitian`,
     Gaussian blocks are drawn square and Hermitian, and a list's blocks A become A Aᴴ.
     """
     if name in BATCHES:
         return draw_batch(name, BATCHES[name], hermitian=hermitian)
+    if name in FEW_KEPT:
+        return _few_kept(name, hermitian)
+    if shape := re.fullmatch(r"(\w+)_(\d+)x(\d+)", name):
+        block = gaussian(_generator(name), map(int, shape.groups()[1:]), shape[1])
+        block = _hermitian_part(block) if hermitian else block
+        return Workload(name, [block], {"maxrank": max(min(block.shape) // 4, 1)})
     if name not in LISTS:
         raise ValueError(f"no workload {name!r}; choose from {', '.join((*LISTS, *BATCHES))}")
     workload = rebuild_list(name) if data is None else read_original(name, data)
@@ -93,6 +108,16 @@ def load(name: str, data: Path | None = None, *, hermitian: bool = False) -> Wor
         densities = [_hermitian_part(block @ block.conj().T) for block in workload.blocks]
         return dataclasses.replace(workload, blocks=densities)
     return workload
+
+
+def _few_kept(name: str, hermitian: bool) -> Workload:
+    (side, kept, spectrum), rng = FEW_KEPT[name], _generator(name)
+    block = gaussian(rng, (side, side), "float64")
+    if spectrum:
+        left = _isometry(rng, side, side, "float64")
+        right = left if hermitian else _isometry(rng, side, side, "float64")
+        block = left * spectrum(np.arange(1.0, side + 1)) @ right.T
+    return Workload(name, [_hermitian_part(block) if hermitian else block], {"maxrank": kept})
 
 
 def singular_values(block: Array) -> Array:

@@ -162,7 +162,7 @@ def test_means_and_grids_follow_from_the_rows():
     rows[0] = dataclasses.replace(rows[0], seconds=2.0)
     assert tables.geometric_means(rows) == {"svd_compact": pytest.approx(2 ** (8 / 9))}
     assert tables.geometric_means(rows[1:]) == {}
-    assert tables.side_by_side(rows).count("MISSED") == 2
+    assert tables.side_by_side(rows).count("MISSED") == 10
     cells = [line.split("|")[2].strip() for line in tables.grid(rows).splitlines()[2:]]
     assert cells == ["1.00×", *["2.00×"] * 8, "1.85×"]
 

@@ -96,6 +96,18 @@ function worst_error(operation, block::Matrix{T}, factors::Tuple, error) where {
     return max(max(worst, residual) / norm, orthogonality(U), orthogonality(V)) / unit
 end
 
+const EAGER_PAUSES = HostTuning(lanes_side=0, pausing_side=1, spare_steps=0)
+const EAGER_FOLDS = HostTuning(lanes_side=0, fold_aspect=0, fold_bytes=0, chunk_entries=0)
+
+"Hostile matrices and zeros on top of each other, for several chunks of a fold, or side by side."
+function thin_matrix(rng, ::Type{T}) where {T}
+    n = rand(rng, 1:5)
+    pieces = [hostile_matrix(rng, T, n, n, false), hostile_matrix(rng, T, n + 1, n, false)]
+    push!(pieces, zeros(T, 7, n))
+    A = reduce(vcat, rand(rng, pieces, rand(rng, 20:200)))
+    return rand(rng, Bool) ? A : permutedims(A)
+end
+
 "The keywords of `try_batch` that lead small blocks to each kernel on the CPU."
 function cpu_routes(operation)
     routes = [
@@ -103,25 +115,29 @@ function cpu_routes(operation)
         "panel" => (; tuning=HostTuning(lanes_side=0)),
         "panel, in strips" => (; tuning=HostTuning(lanes_side=0, thin_side=0)),
         "large blocks" => (; tuning=LARGE_BLOCKS)]
+    is_truncating(operation) && push!(routes, "pausing" => (; tuning=EAGER_PAUSES))
+    is_eigh(operation) || is_full(operation) || push!(routes, "fold" => (; tuning=EAGER_FOLDS))
     is_svd(operation) || return routes
     return [routes; [string(driver) => (; driver) for driver in (:gesvdj, :gesdd, :gesvd)]]
 end
 
 """
 Factor `count` hostile blocks in one call, each cut on its own if the operation truncates. Return
-the worst error, and the blocks that break the contract.
+the worst error, the blocks that break the contract, and how many were tried: of thin ones, fewer.
 """
 function try_batch(rng, operation, ::Type{T}, count::Int; tuning=HostTuning(),
     keywords...) where {T}
     hermitian = is_eigh(operation)
-    blocks = [hostile_matrix(rng, T, draw_shape(rng, hermitian)..., hermitian) for _ in 1:count]
+    count = tuning === EAGER_FOLDS ? cld(count, 50) : count
+    blocks = [tuning === EAGER_FOLDS ? thin_matrix(rng, T) :
+              hostile_matrix(rng, T, draw_shape(rng, hermitian)..., hermitian) for _ in 1:count]
     rule = (groups=1:count, block_maxrank=[rand(rng, 1:minimum(size(A))) for A in blocks])
     result = BatchedLinalg.factorize(tuned(operation, tuning), blocks; on_error=:nan, keywords...,
         (is_truncating(operation) ? rule : (;))...)
     lists = result isa NamedTuple ? Tuple(result)[1:end-is_truncating(operation)] : (result,)
     errors = is_truncating(operation) ? [Float64(result.error[i]) for i in 1:count] : zeros(count)
     measured = judge_all(operation, blocks, lists, errors)
-    return maximum(measured), blocks[.!(measured .<= THRESHOLD)]
+    return maximum(measured), blocks[.!(measured .<= THRESHOLD)], count
 end
 
 judge_all(operation, blocks::Vector, lists::Tuple, errors::Vector{Float64}) =

@@ -5,6 +5,7 @@
 
 include("Families.jl")
 include("HostileMatrices.jl")
+include("HostileCuts.jl")
 
 using BatchedLinalg, LinearAlgebra, Random
 
@@ -20,9 +21,15 @@ function fuzz(wanted::Int, seed::Int)
     while done < wanted
         rng = Xoshiro(seed)
         for (f, operation, T, route, keywords) in cases
-            error, failed =
+            error, failed, tried =
                 HostileMatrices.try_batch(rng, operation, T, BATCH; threads=1, keywords...)
             foreach(A -> println("WRONG: $f on $route, seed $seed: ", repr(A)), failed)
+            done, wrong, worst = done + tried, wrong + length(failed), max(worst, error)
+        end
+        for (f, operation) in Families.FUNCTIONS, T in BatchedLinalg.WORKING_TYPES
+            Families.is_truncating(operation) || continue
+            error, failed = HostileCuts.try_cuts(rng, operation, T, BATCH)
+            foreach(own -> println("WRONG: $f $T, `try_cut` with Xoshiro($own)"), failed)
             done, wrong, worst = done + BATCH, wrong + length(failed), max(worst, error)
         end
         println("seed $seed: $done matrices, $wrong wrong, worst error ",

@@ -4,10 +4,15 @@ using Random, Test
 using Main.Families, Main.Suite
 
 include("HostileMatrices.jl")
+include("HostileCuts.jl")
 
 @testset "$f $T on $route" for (f, operation) in FUNCTIONS, T in TYPES,
     (route, keywords) in HostileMatrices.cpu_routes(operation)
 
     _, failed = HostileMatrices.try_batch(Xoshiro(1), operation, T, 400; keywords...)
     @test failed == []
+end
+
+@testset "joint cuts of $f $T" for (f, operation) in FUNCTIONS, T in TYPES
+    is_truncating(operation) && @test HostileCuts.try_cuts(Xoshiro(1), operation, T, 150)[2] == []
 end

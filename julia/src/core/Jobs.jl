@@ -11,5 +11,6 @@ include("description.jl")
 include("job.jl")
 include("overlap.jl")
 include("caller.jl")
+include("crew.jl")
 
 end

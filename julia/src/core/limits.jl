@@ -9,8 +9,23 @@ function usable_cores()
     return failed == 0 ? sum(count_ones, mask[]) : Int(ccall(:jl_cpu_threads, Cint, ()))
 end
 
-"The same, less what a container's CPU quota takes where Julia can read that. Takes microseconds."
-cores_within_quota() = min(usable_cores(), Int(ccall(:jl_effective_threads, Cint, ())))
+"Reading a container's CPU quota takes tens of microseconds, so it is trusted for a second."
+mutable struct Quota
+    @atomic cores::Int
+    @atomic expiry::UInt64
+end
+
+const QUOTA = Quota(0, 0)
+
+"The usable cores, less what that quota takes where Julia can read it."
+function cores_within_quota()
+    now = time_ns()
+    if now > @atomic QUOTA.expiry
+        @atomic QUOTA.cores = Int(ccall(:jl_effective_threads, Cint, ()))
+        @atomic QUOTA.expiry = now + 1_000_000_000
+    end
+    return min(usable_cores(), @atomic QUOTA.cores)
+end
 
 # Linux's numbers for `ulimit -d` and `ulimit -v`.
 const RLIMIT_DATA, RLIMIT_AS = 2, 9

@@ -1,10 +1,12 @@
 """
 The numerical kernels, each written once for all element types. They work on scratch memory that is
-handed to them, and know no job, thread or device. docs/architecture.md has a glossary.
+handed to them, and know no job or device, and of threads only a `Crew`.
+docs/architecture.md has a glossary.
 """
 module Kernels
 
-using ..Jobs: Arena, Span, View, ALIGNMENT, CHECK_BOUNDS, address, aligned, insertion_sort!, slice
+using ..Jobs: Arena, Crew, Span, View, ALIGNMENT, CHECK_BOUNDS, address, aligned, in_parts,
+    insertion_sort!, part_count, part_range, slice
 import ..Jobs: carve
 
 include("simd.jl")
@@ -18,6 +20,8 @@ include("lapack_bindings.jl")
 include("tridiagonal.jl")
 include("lapack.jl")
 include("panel.jl")
+include("rows.jl")
+include("course.jl")
 include("panel_reductions.jl")
 include("pivoting.jl")
 include("strips.jl")
@@ -27,6 +31,7 @@ include("gram_schmidt.jl")
 include("divided.jl")
 include("gebrd.jl")
 include("gauge.jl")
+include("thin.jl")
 include("guard.jl")
 include("svd_pullback.jl")
 include("masked.jl")

@@ -28,6 +28,14 @@ function set_side!(B::Bidiagonal, n::Int)
     B.side[1] = n
 end
 
+"Make `B` the part of the reduced matrix that the course has reached."
+function take_over!(B::Bidiagonal, course::Course)
+    steps = course.stage[1].steps
+    unsafe_copyto!(B.d.data, course.d.data, steps)
+    unsafe_copyto!(B.e.data, course.e.data, steps)
+    return set_side!(B, steps)
+end
+
 # Twisted factorizations need positive values. So zeros on the diagonal are raised to between one
 # and two times the first, which also makes the values that stand for them differ. That is done only
 # if all other entries exceed the second, so that it shows in no other value.

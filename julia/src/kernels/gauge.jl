@@ -2,14 +2,22 @@
 # pivot, real and positive. Entries within √ε of the largest count as tied, so that rounding noise
 # does not move the pivot from one step of a simulation to the next.
 
+@inline function largest_square(X::Tile{V}, j::Int) where {V}
+    odd = even = zero(real(V))
+    @plain for i in 1:X.rows
+        odd, even = even, larger(odd, abs2(X[i, j]))
+    end
+    return larger(odd, even)
+end
+
+"The least square that ties with the `largest`."
+@inline least_tied(largest::R) where {R} = largest * abs2(one(R) - sqrt(epsilon(R)))
+
 "The row and the phase of the first entry of column `j` within √ε of the largest magnitude."
 @inline function gauge_entry(X::Tile{V}, j::Int) where {V}
     R = real(V)
-    largest = zero(R)
-    @plain for i in 1:X.rows
-        largest = larger(largest, abs2(X[i, j]))
-    end
-    tied = largest * abs2(one(R) - sqrt(epsilon(V)))
+    largest = largest_square(X, j)
+    tied = least_tied(largest)
     row, entry = one(R), zero(V)
     @plain for i in X.rows:-1:1
         hit = at_most(tied, abs2(X[i, j]))

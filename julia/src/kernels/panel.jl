@@ -41,6 +41,17 @@ end
 set_zero!(A::Panel{T,V}) where {T,V} =
     fill!(Span{UInt8}(A.data, A.plane * planes(V) * (A.cols + BUNDLE - 1)), 0x00)
 
+"Zero so many columns from `first` on."
+zero_bundle!(A::Panel{T,V}, first::Int, count::Int=BUNDLE) where {T,V} =
+    fill!(Span{UInt8}(column(A, first).data, A.plane * planes(V) * count), 0x00)
+
+"Zero the registers after the one that holds row `last`."
+@inline function zero_tail!(x::Column{V}, last::Int) where {V}
+    @plain for p in register_of(V, last)+1:x.plane÷sizeof(real(V))
+        x[p] = zero(V)
+    end
+end
+
 @inline function part(::Type{R}, x::Column, i::Int) where {R}
     CHECK_BOUNDS && checkbounds(1:x.plane÷sizeof(R), i)
     return Ptr{R}(x.data) + (i - 1) * sizeof(R)

@@ -18,17 +18,16 @@ end
     Reflectors(carve_panel(arena, V, rows, cols), carve(arena, scalar_type(V), cols + BUNDLE),
         carve(arena, scalar_type(V), BUNDLE, cols + BUNDLE))
 
-function clear!(Q::Reflectors{T}) where {T}
-    set_zero!(Q.vectors)
-    fill!(Q.τ, zero(T))
-end
-
 "Prepare the first `count` reflectors for `reflect_strip!`."
 function measure_overlaps!(Q::Reflectors{T,V}, count::Int) where {T,V}
-    X = Q.vectors
-    for first in 1:BUNDLE:count, b in 2:BUNDLE, a in 1:b-1
-        Q.overlaps[a, first+b-1] =
-            inner(column(X, first + a - 1), column(X, first + b - 1), covering(V, first, X.rows))
+    pairs = ((1, 2), (1, 3), (2, 3), (1, 4), (2, 4), (3, 4))
+    for first in 1:BUNDLE:count
+        v, sums = columns_from(Q.vectors, first, Val(BUNDLE)), map(Returns(zero(V)), pairs)
+        @plain for p in covering(V, first, Q.vectors.rows)
+            x = map(own -> (@inline; register(own, p)), v)
+            sums = map(((a, b), sum) -> (@inline; madd(conj(x[a]), x[b], sum)), pairs, sums)
+        end
+        map(((a, b), sum) -> (@inline; Q.overlaps[a, first+b-1] = sum_lanes(sum)), pairs, sums)
     end
 end
 

@@ -18,6 +18,9 @@ end
     return Tile{V}(carve(arena, V, height * cols).data, rows, cols, sizeof(V), height * sizeof(V))
 end
 
+"One of the caller's matrices."
+Tile(::Type{T}, X::View) where {T} = Tile{T}(X.data, X.rows, X.cols, X.row_stride, X.col_stride)
+
 Base.size(A::Scratch) = (A.rows, A.cols)
 Base.transpose(A::Tile{V}) where {V} = Tile{V}(A.data, A.cols, A.rows, A.col_stride, A.row_stride)
 Base.cconvert(::Type{<:Ptr}, A::Tile) = A.data
@@ -71,11 +74,11 @@ end
 end
 
 @inline function column_abs2(A::Tile{V}, j::Int) where {V}
-    sum = zero(real(V))
+    odd = even = zero(real(V))
     @plain for i in 1:A.rows
-        sum = add_abs2(A[i, j], sum)
+        odd, even = even, add_abs2(A[i, j], odd)
     end
-    return sum
+    return odd + even
 end
 
 function swap_columns!(A::Tile, p::Int, q::Int)

@@ -11,6 +11,8 @@ cost_models(::EighFamily, options::Options) = pick_models(COST_MODELS, options)
 single_kernel(family::EighFamily, (; driver, dtype)::Options, m::Int, n::Int) =
     driver != SYEVD && fits_panel(family.tuning, dtype, m, n) ? PANEL_KERNEL : SYEVD_KERNEL
 
+can_fold(::EighFamily) = false
+
 retry_kernels(::EighFamily, _) = (SYEV_KERNEL, SYEV_KERNEL)
 
 function solver_scratch(::EighFamily, arena::Arena, ::Type{V}, kernel, form::Form, _, n) where {V}
@@ -29,11 +31,11 @@ end
 
 function values_first!(family::EighFamily, ::Type{T}, batch::Batch, group::Group, kept,
     scratch) where {T}
-    (; Q, B, places) = reduction = kept_reduction(family, T, batch, group, kept)
-    unscale, noise = load_panel!(reduction, batch, group.members, scratch)
-    batch.status[group.members[1]] == SUCCESS || return
-    set_side!(B, tridiagonalize!(Q.vectors, B.d, B.e, Q.τ, noise, scratch))
-    store_eigenvalues!(batch, group.members[1], B, places, unscale, scratch)
+    (; course, Q, B, places) = reduction = kept_reduction(family, T, batch, group, kept)
+    load_panel!(reduction, batch, group, scratch) || return
+    tridiagonalize!(Q.vectors, Q.τ, course, group.crew, scratch)
+    take_over!(B, course)
+    store_eigenvalues!(batch, group.members[1], B, places, unscale_of(real(T), course), scratch)
 end
 
 vectors_later!(own::EighFamily, ::Type{T}, batch::Batch, group::Group, kept, scratch) where {T} =

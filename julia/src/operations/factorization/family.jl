@@ -18,6 +18,9 @@ function cost_models end
 "The most rows that a block may have on lanes."
 most_lane_rows(::Family) = typemax(Int)
 
+"Whether its blocks can be thin."
+can_fold(::Family) = true
+
 "`single_kernel(family, options, m, n)`, for a block that shares no lane group."
 function single_kernel end
 

@@ -14,8 +14,9 @@ most_lane_rows(::QrFamily) = 64
 "LAPACK can block all of a QR, and so takes over from a panel at this share of the others' size."
 const PANEL_SHARE = 0.375
 
-single_kernel(family::QrFamily, (; dtype)::Options, m::Int, n::Int) =
-    fits_panel(family.tuning, dtype, m, n, PANEL_SHARE) ? PANEL_KERNEL : GEQRF_KERNEL
+single_kernel(family::QrFamily, options::Options, m::Int, n::Int) =
+    is_thin(family.tuning, options, m, n) ? FOLD_KERNEL :
+    fits_panel(family.tuning, options.dtype, m, n, PANEL_SHARE) ? PANEL_KERNEL : GEQRF_KERNEL
 
 retry_kernels(::QrFamily, _) = (GEQRF_KERNEL, GEQRF_KERNEL)
 
@@ -57,11 +58,12 @@ end
 
 function values_first!(family::QrFamily, ::Type{T}, batch::Batch, group::Group, kept,
     scratch) where {T}
-    (; Q, P) = reduction = kept_reduction(family, T, batch, group, kept)
+    (; course, Q, P) = reduction = kept_reduction(family, T, batch, group, kept)
     block, Rᵀ = group.members[1], P.vectors
-    unscale, _ = load_panel!(reduction, batch, group.members, scratch)
-    batch.status[block] == SUCCESS || return
-    triangularize!(Q.vectors, Rᵀ, Q.τ, scratch)
+    load_panel!(reduction, batch, group, scratch) || return
+    set_zero!(Rᵀ)
+    triangularize!(Q.vectors, Rᵀ, Q.τ, group.crew, scratch)
+    unscale = unscale_of(real(T), course)
     target, finite = oriented_outputs(batch, block)[2], true
     for j in 1:target.cols
         sign = row_sign(Rᵀ, j)
@@ -86,21 +88,18 @@ function vectors_later!(family::QrFamily, ::Type{T}, batch::Batch, group::Group,
     # With nothing left of the reduced matrix, the strips start as unit vectors.
     set_side!(B, 0)
     measure_overlaps!(Q, Rᵀ.cols)
-    strips = panel_strips(Arena(scratch), V, batch.options.form, group.rows, group.cols)
     inner = inner_vectors!(real(T), batch, group, B, family.tuning, scratch)
-    by_strips(batch, block, inner, strips, places) do U, _, skipped
+    by_panel_strips(V, batch, group, inner, places, scratch) do U, _, skipped
         # A reflector leaves the unit vectors before its own alone.
         reflect_strip!(U, Q, min(Rᵀ.cols, skipped + vector_count(U)))
         follow_signs!(U, Rᵀ, skipped)
     end
 end
 
-function store_basis!(target::View, Q::Panel{T}, Rᵀ::Panel{T}) where {T}
-    for j in 1:target.cols
-        sign = row_sign(Rᵀ, j)
-        @plain for i in 1:target.rows
-            unsafe_store!(address(T, target, i, j), Q[i, j] * sign)
-        end
+function store_basis!(target::View, Q::Panel{T,V}, Rᵀ::Panel{T,V}) where {T,V}
+    store_registers!(V, target, 1, register_of(V, Q.rows)) do p, j
+        @inline
+        register(column(Q, j), p) * splat(V, row_sign(Rᵀ, j))
     end
 end
 

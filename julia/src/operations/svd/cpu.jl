@@ -13,9 +13,11 @@ cost_models(::SvdFamily, options::Options) = pick_models(COST_MODELS, options)
 "gesdd takes a QR first, which wins on blocks that are taller than this."
 const GESDD_ASPECT = 2.25
 
-function single_kernel(family::SvdFamily, (; driver, dtype)::Options, m::Int, n::Int)
+function single_kernel(family::SvdFamily, options::Options, m::Int, n::Int)
+    (; driver, dtype) = options
     (driver == GESVDJ || driver == JACOBI) && return JACOBI_KERNEL
     (driver == GESVD || driver == GESDD) && return driver == GESVD ? GESVD_KERNEL : GESDD_KERNEL
+    is_thin(family.tuning, options, m, n) && return FOLD_KERNEL
     fits_panel(family.tuning, dtype, m, n) && return PANEL_KERNEL
     return driver == GESVDX || m <= GESDD_ASPECT * n ? GEBRD_KERNEL : GESDD_KERNEL
 end
@@ -60,10 +62,11 @@ function values_first!(family::SvdFamily, ::Type{T}, batch::Batch, group::Group,
     scratch) where {T}
     block = group.members[1]
     if group.kernel == PANEL_KERNEL
-        (; Q, P, B) = reduction = kept_reduction(family, T, batch, group, kept)
-        unscale, noise = load_panel!(reduction, batch, group.members, scratch)
-        batch.status[block] == SUCCESS || return
-        set_side!(B, bidiagonalize!(Q.vectors, P.vectors, B.d, B.e, Q.τ, P.τ, noise, scratch))
+        (; course, Q, P, B) = reduction = kept_reduction(family, T, batch, group, kept)
+        load_panel!(reduction, batch, group, scratch) || return
+        bidiagonalize!(Q.vectors, P.vectors, Q.τ, P.τ, course, group.crew, scratch)
+        take_over!(B, course)
+        unscale = unscale_of(real(T), course)
     else
         (; A, B) = blocked = carve_blocked(Arena(kept), T, group.rows, group.cols)
         unscale = pack!(A, batch, group.members)

@@ -2,22 +2,22 @@
 module Truncations
 
 using ...Jobs: Allocations, Arena, Caller, Description, Job, Operation, Option, PlanRow, Span,
-    Summary, Table, View, FLOAT32, GROUPS, NONFINITE_INPUT, NO_VIEW, OVERFLOW, PER_BLOCK, PER_GROUP,
-    PROVIDE_ERRORS, SUCCESS, UNSET, WEIGHTS, address, allocate, ask, block_count, carve, chosen,
-    distribute!, entry, extended, keep, layout_bytes, numbers, offers, option, provide_outputs!,
-    real_bytes, real_dtype, require, shifted, slice, stable_sort!, views, will_raise,
-    with_eltype
+    Status, Summary, Table, View, AUTO, FLOAT32, GROUPS, HOST, NONFINITE_INPUT, NO_VIEW, OVERFLOW,
+    PER_BLOCK, PER_GROUP, PROVIDE_ERRORS, SUCCESS, UNSET, WEIGHTS, address, allocate, ask,
+    block_count, carve, chosen, distribute!, entry, extended, keep, layout_bytes, numbers, offers,
+    option, provide_outputs!, real_bytes, real_dtype, require, shifted, slice, stable_sort!, views,
+    will_raise, with_allocations, with_eltype
 import ...Jobs: plan_on_cpu, run_on_cpu, run_on_gpu, summarize_on_cpu, summarize_on_gpu
-using ...Kernels: @plain, fill_view!
+using ...Kernels: Course, Goal, @plain, fill_view!, hidden_norm, is_paused, resolves, set_out!
 using ...CpuRuntime: Group, Schedule, new_scratch, sweep!
 import ...CpuRuntime: run_group!
 using ...GpuRuntime: DevicePointer, Geometry, Placed, Program, Queue, TEAM, by_items, download,
     launch, new_table, origin_of, part_at, require_on_device, run_and_wait, wait_for, with_table
-using ..Factorizations: Batch, Factor, Factorization, Factors, Family, Options, Pipeline, LEFT,
-    RIGHT, STAGED_BYTES_PER_BLOCK, VALUES, factor_dtype, factor_group!, factor_on_gpu!,
-    fill_failed_on_cpu!, give_up!, origin_number, plan_batch, refuse_unhermitian!,
-    retry_if_unconverged!, stage_outputs!, staged_batch, staging_bytes, summarize_batch,
-    two_step_bytes, values_first!, vectors_later!, wants_vectors, with_outputs
+using ..Factorizations: Batch, Factor, Factorization, Factors, Family, Options, Pipeline, Tuning,
+    LEFT, PANEL_KERNEL, RIGHT, STAGED_BYTES_PER_BLOCK, bytes_of_steps, factor_dtype, factor_group!,
+    factor_on_gpu!, fill_failed_on_cpu!, first_step!, give_up!, kept_course, origin_number,
+    plan_batch, refuse_unhermitian!, retry_if_unconverged!, second_step!, stage_outputs!,
+    staged_batch, staging_bytes, summarize_batch, wants_vectors, with_outputs
 
 include("rule.jl")
 
@@ -63,6 +63,7 @@ by_columns(view::View, factor::Factor) = factor == RIGHT ? transpose(view) : vie
 leading_part((; data, rows, cols, row_stride, col_stride)::View, factor::Factor, rank::Int) =
     View(data, factor == LEFT ? rows : rank, factor == LEFT ? rank : cols, row_stride, col_stride)
 
+include("pausing.jl")
 include("cpu.jl")
 include("gpu_rule.jl")
 include("gpu.jl")

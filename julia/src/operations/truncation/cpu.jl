@@ -2,18 +2,22 @@
 #
 # The first finds all values. A kernel of one step finds all vectors with them, into staging, and
 # the second sweep copies the kept ones from there. A kernel of two steps keeps its reduction
-# instead, and in the second sweep finds only the kept vectors, in the caller's arrays.
+# instead, and in the second sweep finds only the kept vectors, in the caller's arrays. The first
+# sweep is repeated while reductions that have paused have to go on.
 
 cut_options(truncated::Truncated, job::Job) = Options(truncated.whole.form, job; is_cut=true)
 
-plan_on_cpu(truncated::Truncated, job::Job) = keep(job.allocations,
-    plan_batch(truncated.whole.family, Batch(cut_options(truncated, job), job)))
+function plan_on_cpu(truncated::Truncated, job::Job)
+    family, batch = truncated.whole.family, Batch(cut_options(truncated, job), job)
+    return keep(job.allocations, plan_batch(family, batch, early_pauses(job, family.tuning)))
+end
 
 function summarize_on_cpu(truncated::Truncated, job::Job, planned::Ptr)
     family, schedule = truncated.whole.family, unsafe_load(Ptr{Schedule}(planned))
     staged = staged_batch(cut_options(truncated, job), job)
+    pausing_bytes = (4sizeof(Int) + 1 + 2sizeof(Norm)) * block_count(job)
     return with_decision(summarize_batch(family, staged, schedule), job,
-        staging_bytes(staged, deferred_blocks(staged, schedule)) +
+        pausing_bytes + staging_bytes(staged, deferred_blocks(staged, schedule)) +
         sum(group -> kept_bytes(family, staged, group), schedule.groups; init=0))
 end
 
@@ -23,10 +27,18 @@ function run_on_cpu(truncated::Truncated, caller::Caller, job::Job, planned::Ptr
     deferred, scratch = deferred_blocks(staged, schedule), new_scratch(schedule, job.allocations)
     stage_outputs!(staged, allocate(job.allocations, UInt8, staging_bytes(staged, deferred)).data,
         deferred)
-    first = FindingValues(family, staged, allocate_reductions(family, staged, schedule))
+    courses = Courses(schedule.groups, allocate_reductions(family, staged, schedule), staged.status)
+    first, spectra = FindingValues(family, staged, courses, false), staged.outputs.values
+    steps = first_steps(job, rule, family.tuning, job.allocations)
+    set_first_goals!(courses, steps)
     sweep!(first, caller, schedule, job.settings.dtype, scratch)
     refuse_unhermitian!(staged, job)
-    divisors = decide!(job, rule, staged.outputs.values)
+    while !(isempty(steps) || will_raise(job)) &&
+        with_allocations(own -> raise_goals!(courses, job, rule, spectra, own))
+        again = FindingValues(family, staged, courses, true)
+        sweep!(again, caller, schedule, job.settings.dtype, scratch)
+    end
+    divisors = decide!(job, rule, spectra, hidden_norms(courses, job, rule, job.allocations))
     will_raise(job) && return
     outputs = provide_kept!(caller, job, rule)
     second = Delivering(first, rule.pads ? without_padding(outputs, job) : outputs, rule, divisors)
@@ -48,7 +60,7 @@ end
 function kept_bytes(family::Family, batch::Batch, (; kernel, rows, cols)::Group)
     kernel.has_two_steps || return 0
     (; form, dtype) = batch.options
-    return with_eltype(T -> two_step_bytes(family, T, kernel, form, rows, cols)[1], dtype)
+    return with_eltype(T -> bytes_of_steps(family, T, kernel, form, rows, cols)[1], dtype)
 end
 
 function allocate_reductions(family::Family, batch::Batch, (; groups)::Schedule)
@@ -76,13 +88,15 @@ end
 struct FindingValues{F}
     family::F
     staged::Batch
-    reductions::Span{Ptr{UInt8}}    # per group; null once a first step has failed
+    courses::Courses
+    resumes::Bool
 end
 
 function run_group!(task::FindingValues, ::Type{T}, group::Group, index::Int, scratch) where {T}
-    (; family, staged, reductions) = task
+    (; family, staged), (; reductions) = task, task.courses
+    task.resumes && !has_to_go_on(task.courses, index) && return
     group.kernel.has_two_steps || return factor_group!(family, T, staged, group, scratch)
-    values_first!(family, T, staged, group, reductions[index], scratch)
+    first_step!(family, T, staged, group, reductions[index], scratch)
     staged.status[group.members[1]] == SUCCESS || (reductions[index] = C_NULL)
     retry_if_unconverged!(family, T, staged, group.members, group, scratch)
 end
@@ -95,15 +109,15 @@ struct Delivering{F}
 end
 
 function run_group!(task::Delivering, ::Type{T}, group::Group, index::Int, scratch) where {T}
-    (; family, staged, reductions), (; outputs, rule), (; members) = task.found, task, group
-    source = staged.outputs
+    (; family, staged), (; outputs, rule), (; members) = task.found, task, group
+    source, reductions = staged.outputs, task.found.courses.reductions
     if group.kernel.has_two_steps
         source = Factors(outputs.left, source.values, outputs.right)
         direct = with_outputs(staged, source)
         if wants_vectors(direct, group)
             # Without a reduction the values came from a retry, and so do the vectors.
             reductions[index] == C_NULL ? give_up!(direct, members[1]) :
-                vectors_later!(family, T, direct, group, reductions[index], scratch)
+                second_step!(family, T, direct, group, reductions[index], scratch)
             retry_if_unconverged!(family, T, direct, members, group, scratch)
         end
     end

@@ -92,31 +92,40 @@ end
 """
 Set the job's ranks and errors from the magnitudes of `spectra`, on the host and in any order.
 A block that has failed keeps nothing, and one with NaN or Inf fails here. Return for each group the
-norm that its kept values are divided by.
+norm that its kept values are divided by. `hidden` may have for each group the norm of further
+values, which are discarded.
 """
-function decide!(job::Job, rule::Rule, spectra::Span{View})
+function decide!(job::Job, rule::Rule, spectra::Span{View}, hidden::Span{Norm}=Span{Norm}())
     (; status, ranks, errors), (; dtype, groups) = job.results, job.settings
-    ranked, tables = ranked_values(rule, spectra, job), limit_tables(job)
+    tables = limit_tables(job)
     fill!(ranks, 0)
     fill!(errors, 0.0)
     divisors = fill!(allocate(job.allocations, Norm, groups), UNIT_NORM)
     largest_error = real_dtype(dtype) == FLOAT32 ? Float64(floatmax(Float32)) : floatmax(Float64)
-    first = 1
-    while first <= length(ranked)
-        group, block, last = Int(ranked[first].group), Int(ranked[first].block), first
-        while last < length(ranked) && ranked[last+1].group == group
-            last += 1
-        end
-        errors[group], kept =
-            cut_group!(ranks, slice(ranked, first:last), rule, limits_of(tables, group))
+    each_group(ranked_values(rule, spectra, job, job.allocations)) do group, values
+        block, limits = Int(values[1].block), limits_of(tables, group)
+        cut = find_cut!(ranks, values, entry(hidden, group, ZERO_NORM), rule, limits)
+        errors[group], kept = apply_cut!(ranks, cut, rule)
         if errors[group] > largest_error
             job.settings.gives_nan != 0 ? (errors[group] = NaN) : (status[block] = OVERFLOW)
         end
         rule.normalizes && kept.sum > 0 && (divisors[group] = kept)
-        first = last + 1
     end
     spoil_errors!(job, rule)
     return divisors
+end
+
+"Call `f(group, values)` for each group that has any."
+@inline function each_group(f::F, ranked::Span{RankedValue}) where {F}
+    first = 1
+    while first <= length(ranked)
+        group, last = Int(ranked[first].group), first
+        while last < length(ranked) && ranked[last+1].group == group
+            last += 1
+        end
+        f(group, slice(ranked, first:last))
+        first = last + 1
+    end
 end
 
 "Make the error of each group with a failed block NaN."
@@ -126,18 +135,22 @@ function spoil_errors!(job::Job, rule::Rule)
     end
 end
 
+@inline function magnitude_at(spectrum::View, i::Int, single::Bool)
+    at = address(Float64, spectrum, i)
+    return abs(single ? Float64(unsafe_load(Ptr{Float32}(at))) : unsafe_load(at))
+end
+
 "All magnitudes by group, descending within each, equal ones in block order."
-function ranked_values(rule::Rule, spectra::Span{View}, job::Job)
-    (; dtype, groups), status, allocations = job.settings, job.results.status, job.allocations
+function ranked_values(rule::Rule, spectra::Span{View}, job::Job, allocations::Allocations)
+    (; dtype, groups), status = job.settings, job.results.status
     ranked = allocate(allocations, RankedValue, sum(spectrum -> spectrum.rows, spectra; init=0))
     single, total = real_dtype(dtype) == FLOAT32, 0
     for (block, spectrum) in enumerate(spectra)
         status[block] == SUCCESS || continue
         for i in 1:spectrum.rows
-            value = single ? Float64(unsafe_load(address(Float32, spectrum, i))) :
-                unsafe_load(address(Float64, spectrum, i))
+            value = magnitude_at(spectrum, i, single)
             isfinite(value) || (status[block] = NONFINITE_INPUT)
-            ranked[total+i] = RankedValue(abs(value), block, group_of(rule, block))
+            ranked[total+i] = RankedValue(value, block, group_of(rule, block))
         end
         status[block] == SUCCESS && (total += spectrum.rows)
     end
@@ -172,15 +185,36 @@ function add_values(norm::Norm, values::Span{RankedValue}, rule::Rule)
     return norm
 end
 
+"The first `kept` of the `candidates` stay. Further values below `level` would not change that."
+struct Cut
+    candidates::Span{RankedValue}
+    discarded::Norm     # all that is no candidate
+    kept::Int
+    level::Float64
+end
+
+"Also counts one group's candidates into `ranks`."
+function find_cut!(ranks::Span{Int}, values::Span{RankedValue}, hidden::Norm, rule::Rule, limits)
+    threshold, bound = value_threshold(values, limits), error_bound(values, hidden, rule, limits)
+    candidates, discarded = apply_block_maxrank!(ranks, values, hidden, rule)
+    above = count(x -> x.value > threshold, candidates)
+    within = fewest_within(bound, candidates, discarded, rule)
+    least, maxrank = fewest_reaching(limits.minrank, candidates, rule), cap(limits.maxrank)
+    chosen = min(max(min(above, within), least), most_fitting(maxrank, candidates, rule))
+    kept = protect_multiplet(chosen, least, candidates, limits.multiplet_tol, rule.grows)
+
+    value(position) = position == 0 ? Inf : entry_or_zero(candidates, position)
+    is_full = isempty(rule.weights) && chosen + 1 > maxrank || max(within, least) <= chosen
+    next = is_full ? Inf : max(above, least) <= chosen ? threshold : value(chosen + 1)
+    tolerance = clamp(limits.multiplet_tol, 0, 1)
+    last = tolerance == 1 ? 0.0 : value(max(chosen, kept)) * (1 - tolerance)
+    return Cut(candidates, discarded, kept, max(min(last, next), 0.0))
+end
+
+entry_or_zero(values::Span{RankedValue}, i::Int) = i <= length(values) ? values[i].value : 0.0
+
 "Set the ranks of one group's blocks. Return its error and the norm of what it keeps."
-function cut_group!(ranks::Span{Int}, values::Span{RankedValue}, rule::Rule, limits)
-    threshold, bound = value_threshold(values, limits), error_bound(values, rule, limits)
-    candidates, discarded = apply_block_maxrank!(ranks, values, rule)
-    kept = min(count(x -> x.value > threshold, candidates),
-        fewest_within(bound, candidates, discarded, rule))
-    least = fewest_reaching(limits.minrank, candidates, rule)
-    kept = min(max(kept, least), most_fitting(cap(limits.maxrank), candidates, rule))
-    kept = protect_multiplet(kept, least, candidates, limits.multiplet_tol, rule.grows)
+function apply_cut!(ranks::Span{Int}, (; candidates, discarded, kept)::Cut, rule::Rule)
     dropped = slice(candidates, kept+1:length(candidates))
     foreach(x -> ranks[Int(x.block)] -= 1, dropped)
     return magnitude(add_values(discarded, dropped, rule)),
@@ -192,15 +226,15 @@ scaled_limit(relative::Float64, scale::Float64) = scale == 0 ? 0.0 : relative * 
 value_threshold(values::Span{RankedValue}, (; atol, rtol)) =
     rtol == UNSET ? atol : max(atol, scaled_limit(rtol, values[1].value))
 
-function error_bound(values::Span{RankedValue}, rule::Rule, (; maxerror, maxrelerror))
+function error_bound(values::Span{RankedValue}, hidden::Norm, rule::Rule, (; maxerror, maxrelerror))
     maxrelerror == UNSET && return maxerror
-    total = add_values(ZERO_NORM, values, rule)
+    total = add_values(hidden, values, rule)
     return max(maxerror, total.sum == 0 ? 0.0 : magnitude(total, maxrelerror))
 end
 
 "Move the values that their block may keep to the front, and count them into `ranks`."
-function apply_block_maxrank!(ranks::Span{Int}, values::Span{RankedValue}, rule::Rule)
-    count, discarded = 0, ZERO_NORM
+function apply_block_maxrank!(ranks::Span{Int}, values::Span{RankedValue}, hidden::Norm, rule::Rule)
+    count, discarded = 0, hidden
     for x in values
         block = Int(x.block)
         if ranks[block] + 1 <= cap(entry(rule.block_maxrank, block, UNSET))

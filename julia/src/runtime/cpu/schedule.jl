@@ -6,10 +6,11 @@ struct Kernel
     can_thread::Bool  # whether it spends its time in BLAS, which can use all threads on one block
     "Whether it finds the values first, and then only the vectors that are wanted."
     has_two_steps::Bool
+    can_share::Bool  # whether it lets a `Crew` help
 end
 
-Kernel(name::String; can_thread=false, has_two_steps=false) =
-    Kernel(as_name(name), can_thread, has_two_steps)
+Kernel(name::String; can_thread=false, has_two_steps=false, can_share=false) =
+    Kernel(as_name(name), can_thread, has_two_steps, can_share)
 
 "Blocks that one thread takes together, padded to `rows` × `cols`."
 struct Group
@@ -19,13 +20,24 @@ struct Group
     cols::Int
     nanoseconds::Float64
     blas_threads::Int
+    crew::Crew
 end
+
+Group(kernel::Kernel, members::Span{Int}, rows::Int, cols::Int, nanoseconds::Real) =
+    Group(kernel, members, rows, cols, nanoseconds, 1, ALONE)
+
+with_help(own::Group, blas_threads::Int, crew::Crew) =
+    Group(own.kernel, own.members, own.rows, own.cols, own.nanoseconds, blas_threads, crew)
+
+is_shared(group::Group) = group.kernel.can_share && part_count(group.rows * group.cols) > 1
 
 struct Schedule
     groups::Span{Group}     # costliest first
     threaded::Int           # so many leading groups run one by one, with threaded BLAS
     workers::Int
     scratch_bytes::Int      # per worker
+    helpers::Int            # further threads, which take no group but only help with others'
+    shared::Int             # how many groups they can help with
 end
 
 "Only blocks with a longer side than this may use threaded BLAS, which changes the bits."
@@ -47,7 +59,10 @@ function schedule_groups(buffer::Span{Group}, count::Int, threads::Int, scratch:
         max(groups[1].rows, groups[1].cols) > THREADED_SIDE ? cores_within_quota() : usable_cores())
     threaded, shared_cost = give_all_threads!(groups, threads)
     worthwhile = unsafe_trunc(Int, min(shared_cost / NANOSECONDS_PER_THREAD, threads))
-    return Schedule(groups, threaded, max(1, min(worthwhile, count - threaded)), scratch)
+    workers, shared = max(1, min(worthwhile, count - threaded)), Base.count(is_shared, groups)
+    helpers = shared > 0 && workers < min(worthwhile, MOST_PARTS) ?
+        max(min(worthwhile, MOST_PARTS, cores_within_quota()) - workers, 0) : 0
+    return Schedule(groups, threaded, workers, scratch, helpers, shared)
 end
 
 "A schedule with a group for each block, of which `measure(block)` gives rows, columns and cost."
@@ -56,7 +71,7 @@ function schedule_each(measure::F, kernel::Kernel, job::Job, scratch::Int) where
     blocks, buffer = allocate(job.allocations, Int, count), allocate(job.allocations, Group, 2count)
     for block in 1:count
         blocks[block] = block
-        buffer[block] = Group(kernel, slice(blocks, block:block), measure(block)..., 1)
+        buffer[block] = Group(kernel, slice(blocks, block:block), measure(block)...)
     end
     return schedule_groups(buffer, count, job.settings.threads, scratch)
 end
@@ -76,7 +91,7 @@ function schedule_runs(measure::F, kernel::Kernel, job::Job, items::Span{Int},
     room = 1
     for item in 1:count
         measures[item], most = measure(items[item])
-        parts = clamp(measures[item] / PART_NANOSECONDS, 1, clamp(most, 1, MOST_PARTS))
+        parts = clamp(measures[item] / PART_NANOSECONDS, 1, clamp(most, 1, MOST_CUTS))
         parts_of[item] = unsafe_trunc(Int, parts)
         room += measures[item] < PART_NANOSECONDS ? 0 : parts_of[item] + 1
     end
@@ -87,17 +102,17 @@ function schedule_runs(measure::F, kernel::Kernel, job::Job, items::Span{Int},
         cost < RUN_NANOSECONDS && item < count && measures[item+1] < PART_NANOSECONDS && continue
         for part in 1:parts
             groups += 1
-            buffer[groups] = Group(kernel, slice(items, first:item), part, parts, cost / parts, 1)
+            buffer[groups] = Group(kernel, slice(items, first:item), part, parts, cost / parts)
         end
         first, cost = item + 1, 0.0
     end
     return schedule_groups(buffer, groups, job.settings.threads, scratch)
 end
 
-const MOST_PARTS = 256
+const MOST_CUTS = 256
 
 "The part of `1:count` that falls to a group of `schedule_runs`."
-part_of((; rows, cols)::Group, count::Int) = (rows-1)*count÷cols+1:rows*count÷cols
+part_of((; rows, cols)::Group, count::Int) = part_range(count, rows, cols)
 
 """
 Let so many of the largest blocks run one by one on threaded BLAS that the call ends soonest. After
@@ -116,15 +131,12 @@ function give_all_threads!(groups::Span{Group}, threads::Int)
         finish = elapsed + max(cost_of(index + 1), rest / threads)
         finish < soonest && ((count, shared, soonest) = (index, max(rest, 0.0), finish))
     end
-    for index in 1:count
-        (; kernel, members, rows, cols, nanoseconds) = groups[index]
-        groups[index] = Group(kernel, members, rows, cols, nanoseconds, threads)
-    end
+    foreach(index -> groups[index] = with_help(groups[index], threads, ALONE), 1:count)
     return count, shared
 end
 
-# The counter of a sweep has the first cache line of the scratch to itself.
-sweep_bytes(schedule::Schedule) = ALIGNMENT + schedule.workers * schedule.scratch_bytes
+# A sweep's counter has the first cache line of the scratch to itself, and the board the second.
+sweep_bytes(schedule::Schedule) = 2ALIGNMENT + schedule.workers * schedule.scratch_bytes
 
 "A row for each group, and what the schedule of so many `blocks` and one sweep over it allocate."
 function Summary(schedule::Schedule, blocks::Int, flops::Float64, allocations::Allocations)

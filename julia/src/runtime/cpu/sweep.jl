@@ -18,7 +18,8 @@ struct Sweep{T}
     dtype::DType
     schedule::Schedule
     last::Int
-    progress::Ptr{Progress}     # followed by the workers' scratch
+    progress::Ptr{Progress}     # followed by the crew's board, and the workers' scratch
+    crew::Crew
 end
 
 counter(sweep::Sweep) = Ptr{Int}(sweep.progress)
@@ -32,19 +33,24 @@ function claim_group(sweep::Sweep)
 end
 
 "Make the workers stop after their present groups."
-cancel(sweep::Sweep) = unsafe_store!(counter(sweep), sweep.last + 1, :monotonic)
+function cancel(sweep::Sweep)
+    unsafe_store!(counter(sweep), sweep.last + 1, :monotonic)
+    dismiss!(sweep.crew)
+end
 
 @noinline function work(sweep::Sweep, caller::Caller, worker::Int)
-    (; task, schedule) = sweep
-    scratch = Ptr{UInt8}(sweep.progress) + ALIGNMENT + (worker - 1) * schedule.scratch_bytes
+    (; task, schedule, crew) = sweep
+    scratch = Ptr{UInt8}(sweep.progress) + 2ALIGNMENT + (worker - 1) * schedule.scratch_bytes
     ask(caller, FINISH_OUTPUTS)
-    while (index = claim_group(sweep)) <= sweep.last
-        let index = index
-            with_eltype(T -> (run_group!(task, T, schedule.groups[index], index, scratch); nothing),
-                sweep.dtype)
+    while worker <= schedule.workers && (index = claim_group(sweep)) <= sweep.last
+        own = schedule.groups[index]
+        let index = index, group = with_help(own, own.blas_threads, crew)
+            with_eltype(T -> (run_group!(task, T, group, index, scratch); nothing), sweep.dtype)
         end
+        crew !== ALONE && is_shared(own) && close_block!(crew)
         ask(caller, CHECK_INTERRUPT)
     end
+    help(crew)
 end
 
 # An exception that left a thread's start routine would hang the process.
@@ -63,7 +69,8 @@ end
 
 function work_together(sweep::S, caller::Caller, allocations::Allocations) where {S<:Sweep}
     start = c_function(work_or_report, Cvoid, Tuple{Ptr{S},Int})
-    team = keep(allocations, Team(start, keep(allocations, sweep), sweep.schedule.workers - 1))
+    others = sweep.schedule.workers + sweep.schedule.helpers - 1
+    team = keep(allocations, Team(start, keep(allocations, sweep), others))
     pooled = !offers(caller, START_WORKERS) && take_pool()
     try
         pooled ? open_call(team) : ask(caller, START_WORKERS, team)
@@ -86,10 +93,12 @@ new_scratch(schedule::Schedule, allocations::Allocations) =
 "Do `task` to every group: first to those that take all threads, and then to the others at once."
 function sweep!(task, caller::Caller, schedule::Schedule, dtype::DType, scratch::Span{UInt8})
     progress = Ptr{Progress}(scratch.data)
-    up_to(last) = Sweep(task, dtype, schedule, last, progress)
+    up_to(last, crew) = Sweep(task, dtype, schedule, last, progress, crew)
     unsafe_store!(progress, Progress(1, SUCCESS))
-    schedule.workers == 1 && return work(up_to(length(schedule.groups)), caller, 1)
-    schedule.threaded > 0 && work(up_to(schedule.threaded), caller, 1)
+    count = length(schedule.groups)
+    schedule.workers + schedule.helpers == 1 && return work(up_to(count, ALONE), caller, 1)
+    schedule.threaded > 0 && work(up_to(schedule.threaded, ALONE), caller, 1)
     unsafe_store!(progress, Progress(schedule.threaded + 1, SUCCESS))
-    with_allocations(memory -> work_together(up_to(length(schedule.groups)), caller, memory))
+    helping = schedule.shared == 0 ? ALONE : new_crew(scratch.data + ALIGNMENT, schedule.shared)
+    with_allocations(memory -> work_together(up_to(count, helping), caller, memory))
 end

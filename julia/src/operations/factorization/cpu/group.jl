@@ -55,7 +55,7 @@ function group_bytes(family::Family, (; form, dtype, is_cut)::Options, kernel::K
             solver_bytes(family, lanes_type(T, family.tuning), kernel, form, m, n)
         elseif kernel.has_two_steps
             # A truncation has other room for what the first step keeps.
-            kept, scratch = two_step_bytes(family, T, kernel, form, m, n)
+            kept, scratch = bytes_of_steps(family, T, kernel, form, m, n)
             is_cut ? scratch : kept + scratch
         else
             solver_bytes(family, T, kernel, form, m, n)
@@ -76,9 +76,9 @@ end
         tiles = group_layout(Arena(scratch), lanes_type(T, family.tuning), form, rows, cols)
         factor_tiles!(family, tiles, kernel, batch, members)
     elseif kernel.has_two_steps
-        rest = scratch + two_step_bytes(family, T, kernel, form, rows, cols)[1]
-        values_first!(family, T, batch, group, scratch, rest)
-        wants_vectors(batch, group) && vectors_later!(family, T, batch, group, scratch, rest)
+        rest = scratch + bytes_of_steps(family, T, kernel, form, rows, cols)[1]
+        first_step!(family, T, batch, group, scratch, rest)
+        wants_vectors(batch, group) && second_step!(family, T, batch, group, scratch, rest)
     else
         factor_block!(family, T, batch, members, kernel, group, scratch)
     end

@@ -58,14 +58,18 @@ end
     return largest, same(real(poison) + imag(poison), zero(real(V)))
 end
 
-"A few columns at a time suit C order and Fortran order alike."
-function load_block!(A::Panel{T}, source::View) where {T}
-    for first in 1:BUNDLE:A.cols
-        columns = ntuple(c -> min(first + c - 1, A.cols), Val(BUNDLE))
-        @plain for i in 1:A.rows
-            map(j -> (@inline; A[i, j] = unsafe_load(address(T, source, i, j))), columns)
+"A few columns at a time suit C order and Fortran order alike. All padding becomes zero."
+function load_block!(A::Panel{T,V}, source::View, crew::Crew) where {T,V}
+    parts = part_count(A.rows * A.cols)
+    in_parts(crew, parts) do part
+        for bundle in part_range(cld(A.cols, BUNDLE), part, parts)
+            first = (bundle - 1) * BUNDLE + 1
+            foreach(j -> zero_tail!(column(A, j), A.rows), first:min(first + BUNDLE - 1, A.cols))
+            load_bundle((x, p, j) -> (@inline; column(A, j)[p] = x), V, source, 1,
+                register_of(V, A.rows), first)
         end
     end
+    zero_bundle!(A, A.cols + 1, BUNDLE - 1)
 end
 
 "Fill `sizes`, and return whether all entries are finite."
@@ -85,12 +89,12 @@ function survey!(sizes::LineSizes, A::Panel{T,V}) where {T,V}
 end
 
 """
-Load one block into a panel of zeros, as `pack!` does, and measure its scaled lines. Return its
+Load one block into a panel, as `pack!` does, and measure its scaled lines. Return its
 scaled Frobenius norm as well.
 """
-function pack!(A::Panel{T,V}, sizes::LineSizes, batch::Batch, member::Span{Int}) where {T,V}
-    block, parts = member[1], registers(A)
-    load_block!(A, oriented_input(batch, block))
+function pack!(A::Panel{T,V}, sizes::LineSizes, batch::Batch, group::Group) where {T,V}
+    member, block, parts = group.members, group.members[1], registers(A)
+    load_block!(A, oriented_input(batch, block), group.crew)
     mirror_triangle!(A, batch.options.triangle)
     survey!(sizes, A) || (batch.status[block] = NONFINITE_INPUT)
     largest = batch.status[block] == SUCCESS ? reduce(larger, sizes.cols) : one(real(T))

@@ -1,13 +1,24 @@
 # The groups of a batch and their kernels: a pure function of shapes, dtype and options.
 
 const EMPTY_KERNEL, LANES_KERNEL = Kernel("empty"), Kernel("lanes")
-const PANEL_KERNEL = Kernel("panel"; has_two_steps=true)
+const PANEL_KERNEL = Kernel("panel"; has_two_steps=true, can_share=true)
+const FOLD_KERNEL = Kernel("fold"; has_two_steps=true, can_share=true)
 
 "Whether a panel, of which a family may use a `share`, holds the block, and its strip is in bounds."
 function fits_panel(tuning::Tuning{width}, dtype::DType, m::Int, n::Int, share=1.0) where {width}
-    bytes = element_bytes(dtype) * m * n
-    return 2width * m <= max(4bytes, tuning.panel_bytes) &&
-        bytes <= (min(m, n) < BUNDLE ? tuning.thin_panel_bytes : share * tuning.panel_bytes)
+    bytes, k = element_bytes(dtype) * m * n, min(m, n)
+    most = k < BUNDLE ? tuning.thin_panel_bytes :
+        n <= tuning.narrow_side ? tuning.narrow_panel_bytes : share * tuning.panel_bytes
+    return 2width * m <= max(4bytes, tuning.panel_bytes) && bytes <= most
+end
+
+"Whether to fold a block, for which each lane needs more rows than a triangle has."
+function is_thin(tuning::Tuning, (; form, dtype)::Options, m::Int, n::Int)
+    least = max(tuning.fold_aspect * n, (n + 1) * lane_count(dtype, tuning))
+    !form.is_full && n <= tuning.fold_side && m >= least || return false
+    # A few vectors would leave most lanes of a panel's strip idle.
+    return !fits_panel(tuning, dtype, m, n) || form.has_values && form.has_vectors && n <= BUNDLE ||
+        n <= tuning.thin_side && element_bytes(dtype) * m * n > tuning.fold_bytes
 end
 
 "The most entries that a block may have on lanes."
@@ -92,14 +103,16 @@ function choose_groups(family::Family, batch::Batch, order::Span{Int})
     return choices
 end
 
-function plan_batch(family::Family, batch::Batch)
+"`may_pause[block]` says that a truncation may need only the first steps of its reduction."
+function plan_batch(family::Family, batch::Batch, may_pause::Span{Bool}=Span{Bool}())
     options, order = batch.options, order_by_shape(batch, family.tuning)
     choices = choose_groups(family, batch, order)
     buffer = allocate(batch.allocations, Group, 2length(order))
     count, start, scratch_bytes, last = 0, 1, 0, (EMPTY_KERNEL, 0, 0)
     while start <= length(order)
         members = slice(order, start:start+choices[start].count-1)
-        group = buffer[count+=1] = make_group(family, batch, members, choices[start].lanes)
+        group = buffer[count+=1] = make_group(family, batch, members, choices[start].lanes,
+            entry(may_pause, members[1], false))
         if (group.kernel, group.rows, group.cols) != last
             last = (group.kernel, group.rows, group.cols)
             scratch_bytes = max(scratch_bytes, group_bytes(family, options, last...))
@@ -109,15 +122,15 @@ function plan_batch(family::Family, batch::Batch)
     return schedule_groups(buffer, count, options.threads, scratch_bytes)
 end
 
-function make_group(family::Family, batch::Batch, members::Span{Int}, lanes::Bool)
+function make_group(family::Family, batch::Batch, members::Span{Int}, lanes::Bool, may_pause::Bool)
     m = n = 0
     for block in members
         m, n = max.((m, n), size(oriented_input(batch, block)))
     end
     kernel = min(m, n) == 0 ? EMPTY_KERNEL : lanes ? LANES_KERNEL :
-        single_kernel(family, batch.options, m, n)
+        may_pause ? PANEL_KERNEL : single_kernel(family, batch.options, m, n)
     model = cost_models(family, batch.options)[lanes ? 1 : 2]
-    return Group(kernel, members, m, n, cost(model, m, n), 1)
+    return Group(kernel, members, m, n, cost(model, m, n))
 end
 
 "Golub and Van Loan's counts for the methods with QR iteration, which exceed the others'."

@@ -4,6 +4,7 @@
 # status.
 
 struct PanelReduction{T,V}
+    course::Course          # comes first, for `kept_course`
     Q::Reflectors{T,V}
     P::Reflectors{T,V}      # without values, the triangle lies in place of its vectors
     B::Bidiagonal
@@ -13,7 +14,7 @@ end
 
 @inline function carve_reduction(arena::Arena, ::Type{V}, form::Form, m::Int, n::Int) where {V}
     k = min(m, n)
-    return PanelReduction(carve_reflectors(arena, V, m, n),
+    return PanelReduction(carve_course(arena, k), carve_reflectors(arena, V, m, n),
         carve_reflectors(arena, V, n, form.is_hermitian ? 0 : k), carve_bidiagonal(arena, k),
         carve(arena, Int, form.is_hermitian ? k : 0), carve_pivots(arena, k, 1))
 end
@@ -23,12 +24,14 @@ end
     carve_reduction(Arena(kept), register_type(T, family.tuning), batch.options.form, group.rows,
         group.cols)
 
+kept_course(group::Group, kept::Ptr{UInt8}) = carve_course(Arena(kept), min(group.rows, group.cols))
+
 "The bytes of `kept`, and those of the scratch that either step needs."
 two_step_bytes(family::Family, ::Type{T}, ::Kernel, form::Form, m::Int, n::Int) where {T} =
     panel_bytes(register_type(T, family.tuning), form, m, n, family.tuning)
 
 function panel_bytes(::Type{V}, form::Form, m::Int, n::Int, tuning::Tuning) where {V}
-    strips = layout_bytes(arena -> panel_strips(arena, V, form, m, n))
+    strips = strip_parts(m, n) * strip_bytes(V, form, m, n)
     return layout_bytes(arena -> carve_reduction(arena, V, form, m, n)),
         max(layout_bytes(arena -> reduction_scratch(arena, V, m, n)),
             layout_bytes(arena -> carve_sizes(arena, float_type(V), m, n)),
@@ -53,19 +56,25 @@ function stops_at_noise((; form, is_cut)::Options, A::Panel, sizes::LineSizes)
         noise_share(_ -> size(A), A, sizes) > 0
 end
 
-"Pack the block, and pivot it if it has values. Return the scale that undoes that, and the noise."
-function load_panel!(reduction::PanelReduction{T}, batch::Batch, member::Span{Int},
-    scratch) where {T}
-    (; Q, P, pivots), A, form = reduction, reduction.Q.vectors, batch.options.form
-    clear!(Q)
-    clear!(P)
+"""
+Pack the block, and pivot it if it has values, unless its reduction is to be resumed. Return whether
+it can be reduced. A truncation has set out the course itself.
+"""
+function load_panel!(reduction::PanelReduction{T}, batch::Batch, group::Group, scratch) where {T}
+    (; course, Q, P, pivots), A, form = reduction, reduction.Q.vectors, batch.options.form
+    batch.options.is_cut || set_out!(course, TO_THE_END)
+    is_paused(course) && return true
+    fill!(Q.τ, zero(T))
+    fill!(P.τ, zero(T))
     pivots.lanes[1] = 0
     sizes = carve_sizes(Arena(scratch), real(T), size(A)...)
-    unscale, norm = pack!(A, sizes, batch, member)
-    batch.status[member[1]] == SUCCESS && form.has_values || return unscale, zero(norm)
-    noise = stops_at_noise(batch.options, A, sizes) ? eps(real(T)) * norm : zero(norm)
-    pivot!(_ -> size(A), A, sizes, pivots, form.is_hermitian)
-    return unscale, noise
+    unscale, norm = pack!(A, sizes, batch, group)
+    batch.status[group.members[1]] == SUCCESS || return false
+    drops_noise = form.has_values && stops_at_noise(batch.options, A, sizes)
+    begin_course!(course, unscale, norm, drops_noise * eps(real(T)) * norm, A.rows * A.cols,
+        form.is_hermitian)
+    form.has_values && pivot!(_ -> size(A), A, sizes, pivots, form.is_hermitian)
+    return true
 end
 
 @inline function store_value!(batch::Batch, block::Int, j::Int, value::Float64,

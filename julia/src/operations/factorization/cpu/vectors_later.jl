@@ -22,6 +22,12 @@ vector_count(strip::Tile{V}) where {V} = strip.cols * lane_count(V)
 @inline panel_strips(arena::Arena, ::Type{V}, form::Form, m::Int, n::Int) where {V} =
     (carve_strip(arena, V, m), carve_strip(arena, V, has_two_bases(form) ? n : 0))
 
+strip_bytes(::Type{V}, form::Form, m::Int, n::Int) where {V} =
+    layout_bytes(arena -> panel_strips(arena, V, form, m, n))
+
+"Each part of the loop over the strips has its own. A thin block has few, each of which is large."
+strip_parts(m::Int, n::Int) = min(part_count(m * n), cld(n, 32))
+
 "Where the strips start: after B's vectors, over what only served to find those."
 function inner_bytes(::Type{T}, form::Form, n::Int, tuning::Tuning) where {T}
     form.has_values || return 0
@@ -45,12 +51,12 @@ end
 "The second step on a panel, for a family with values."
 function panel_vectors!(reduction::PanelReduction{T,V}, batch::Batch, group::Group, tuning::Tuning,
     scratch) where {T,V}
-    (; Q, P, B, places, pivots), (; rows, cols), form = reduction, group, batch.options.form
-    strips = panel_strips(Arena(scratch + inner_bytes(T, form, cols, tuning)), V, form, rows, cols)
+    (; Q, P, B, places, pivots), cols, form = reduction, group.cols, batch.options.form
     measure_overlaps!(Q, side(B))
     has_two_bases(form) && measure_overlaps!(P, side(B))
     inner = inner_vectors!(real(T), batch, group, B, tuning, scratch)
-    by_strips(batch, group.members[1], inner, strips, places) do U, W, _
+    room = scratch + inner_bytes(T, form, cols, tuning)
+    by_panel_strips(V, batch, group, inner, places, room) do U, W, _
         reflect_strip!(U, Q, side(B))
         W.cols > 0 && reflect_strip!(W, P, side(B))
         unpivot!(U, W, pivots)
@@ -75,19 +81,31 @@ function inner_vectors!(::Type{R}, batch::Batch, group::Group, B::Bidiagonal, tu
         InnerVectors(twisted.W, right, B.order, count)
 end
 
+"`by_strips` for a panel, with the help of the crew. The strips lie in `room`."
+function by_panel_strips(transform!::F, ::Type{V}, batch::Batch, group::Group,
+    inner::NTuple{2,InnerVectors}, places::Span{Int}, room::Ptr{UInt8}) where {F,V}
+    (; rows, cols, members), form = group, batch.options.form
+    parts, bytes = strip_parts(rows, cols), strip_bytes(V, form, rows, cols)
+    in_parts(group.crew, parts) do part
+        strips = panel_strips(Arena(room + (part - 1) * bytes), V, form, rows, cols)
+        by_strips(transform!, batch, members[1], inner, strips, places, part, parts)
+    end
+end
+
 """
 Load B's vectors into the strips `U` and `W`, let `transform!(U, W, skipped)` make the block's of
-them, and store those, until the outputs are full.
+them, and store those, until the outputs are full. One `part` takes only its share of the turns.
 """
 function by_strips(transform!::F, batch::Batch, block::Int, inner::NTuple{2,InnerVectors},
-    strips::NTuple{2,Tile{V}}, places::Span{Int}) where {F,V}
+    strips::NTuple{2,Tile{V}}, places::Span{Int}, part::Int=1, parts::Int=1) where {F,V}
     batch.status[block] == SUCCESS || return
     (; form, fix_gauge), (X, Y) = batch.options, oriented_outputs(batch, block)
     transposed = uniform_mask(V, is_transposed(batch, block))
     # A panel's strip always has its whole width.
     cut(strip, count) = leading(strip, strip.rows,
         count <= 0 ? 0 : lane_count(V) > 1 ? strip.cols : min(count, strip.cols))
-    for skipped in 0:vector_count(strips[1]):X.cols-1
+    width = vector_count(strips[1])
+    for skipped in (part-1)*width:parts*width:X.cols-1
         U = cut(strips[1], X.cols - skipped)
         W = cut(strips[2], has_two_bases(form) ? Y.cols - skipped : 0)
         load_strip!(U, inner[1], skipped)

@@ -1,0 +1,89 @@
+"""Further peers that take part where they are installed: JAX, and MKL's batched SVD.
+
+Both work on blocks that were stacked by shape beforehand, with all threads.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import importlib.metadata
+import importlib.util
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from benchmarks.workloads import Array
+
+# JAX compiles for a good part of a second per shape. `benchmarks.in_jax` has the long lists.
+_MOST_JAX_SHAPES = 8
+
+# From all stacks to a result for each.
+Runner = Callable[[], list[Any]]
+
+
+def runners(operation: str, stacks: Sequence[Array]) -> dict[str, Runner]:
+    found = {}
+    if importlib.util.find_spec("jax") and len(stacks) <= _MOST_JAX_SHAPES:
+        found["jax"] = _under_jit(operation, stacks)
+    if operation == "svd_compact" and _mkl():
+        calls = list(map(_gesvda, stacks))
+        found["mkl gesvda"] = lambda: [call() for call in calls]
+    return found
+
+
+def _under_jit(operation: str, stacks: Sequence[Array]) -> Runner:
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    linalg = jax.numpy.linalg
+    routine = {
+        "svd_compact": functools.partial(linalg.svd, full_matrices=False),
+        "svd_full": linalg.svd,
+        "svd_vals": linalg.svdvals,
+        "eigh_full": functools.partial(linalg.eigh, symmetrize_input=False),
+        "eigh_vals": functools.partial(linalg.eigvalsh, symmetrize_input=False),
+        "qr_compact": linalg.qr,
+    }[operation]
+    arrays = jax.device_put(list(stacks))
+    compiled = jax.jit(lambda arrays: list(map(routine, arrays))).lower(arrays).compile()
+    return lambda: jax.block_until_ready(compiled(arrays))
+
+
+@functools.cache
+def _mkl() -> ctypes.CDLL | None:
+    """The library of the package `mkl`."""
+    for distribution in importlib.metadata.distributions(name="mkl"):
+        for file in distribution.files or ():
+            if file.name.startswith("libmkl_rt."):
+                return ctypes.CDLL(str(file.locate()))
+    return None
+
+
+def _gesvda(stack: Array) -> Callable[[], tuple[Array, Array, Array]]:
+    """Fortran sees the transposes, so its Vh is our U."""
+    *axes, n, m = stack.shape
+    k, count, real = min(m, n), int(np.prod(axes)), np.finfo(stack.dtype).dtype
+    letter = {"f": "s", "d": "d", "F": "c", "D": "z"}[stack.dtype.char]
+    routine = getattr(_mkl(), f"{letter}gesvda_batch_strided")
+    options, ranks, info = np.full(16, -1, np.int32), *np.full((2, count), k, np.int32)
+    tolerance, residuals = np.zeros(1, real), np.zeros(count, real)
+
+    def call(work: Array, size: int) -> tuple[Array, Array, Array]:
+        A, S = stack.copy(), np.empty((*axes, k), real)
+        Vh, U = (np.empty((*axes, *sides), stack.dtype) for sides in ((k, m), (n, k)))
+        given = (options, ranks, m, n, A, m, m * n, S, k, Vh, m, m * k, U, k, k * n)
+        given += (tolerance, residuals, work, size, count, info)
+        routine(*(_by_reference(own) for own in given))
+        return U, S, Vh
+
+    call(query := np.zeros(1, stack.dtype), -1)
+    size = int(query[0].real)
+    return functools.partial(call, np.empty(size, stack.dtype), size)
+
+
+def _by_reference(argument: Array | int) -> Any:
+    if isinstance(argument, int):
+        return ctypes.byref(ctypes.c_int32(argument))
+    return ctypes.c_void_p(argument.ctypes.data)

@@ -1,0 +1,154 @@
+# The two steps for a thin block: kernels/thin.jl folds it into a stack, which a panel factors as a
+# batch of its own. Only the left vectors differ from the block's.
+
+struct Folding{V,R}
+    source::View
+    parts::Int
+    height::Int
+    triangles::Tile{V}      # those of each part after the other's
+    stack::View
+    vectors::View           # the stack's left ones
+    peaks::Tile{R}          # a column per part
+    tables::Span{View}      # of the stack's batch
+    member::Span{Int}
+    rest::Ptr{UInt8}        # what the stack's panel keeps
+end
+
+@inline function carve_folding(arena::Arena, ::Type{T}, source::View, tuning::Tuning) where {T}
+    V, (m, n) = lanes_type(T, tuning), size(source)
+    parts = min(part_count(m * n), m ÷ ((n + 1) * lane_count(V)))
+    height, rows = max(tuning.chunk_entries ÷ n, 8n), parts * n * lane_count(V)
+    matrix() = column_major(carve(arena, T, rows * n).data, rows, n, sizeof(T))
+    triangles = carve(arena, V, n, n * parts * chunks_for(V, cld(m, parts), n, height))
+    return Folding(source, parts, height, triangles, matrix(), matrix(),
+        carve(arena, real(T), n, parts), carve(arena, View, 3), carve(arena, Int, 1),
+        remainder(arena))
+end
+
+"The rows of `X` that belong to a `part`."
+function rows_of_part(X::View, part::Int, folding::Folding)
+    rows = part_range(X.rows, part, folding.parts)
+    return window(X, rows, 1:X.cols)
+end
+
+function fold_of(folding::Folding{V}, part::Int) where {V}
+    (; triangles, parts, height), source = folding, rows_of_part(folding.source, part, folding)
+    own, n = trailing(triangles, 1, (part - 1) * (triangles.cols ÷ parts) + 1), source.cols
+    return Fold(source, leading(own, n, n * chunks_for(V, source.rows, n, height)), height)
+end
+
+part_bytes(folding::Folding{V}) where {V} =
+    layout_bytes(arena -> fold_scratch(arena, V, folding.source.cols, folding.height))
+
+"As `two_step_bytes`."
+function folding_bytes(family::Family, ::Type{T}, form::Form, m::Int, n::Int) where {T}
+    folding = carve_folding(Arena(C_NULL), T, View(C_NULL, m, n, 0, 0), family.tuning)
+    kept, scratch = two_step_bytes(family, T, PANEL_KERNEL, form, folding.stack.rows, n)
+    return Int(folding.rest) + kept, max(scratch, folding.parts * part_bytes(folding))
+end
+
+"The stack as a batch, which shares the block's status, values and right factor, and its group."
+function stack_batch(folding::Folding, batch::Batch, block::Int)
+    (; stack, vectors, tables, member), (; form, dtype, driver) = folding, batch.options
+    X, Y = oriented_outputs(batch, block)
+    tables[1], tables[2], tables[3] = stack, window(vectors, 1:stack.rows, 1:X.cols), transpose(Y)
+    member[1] = 1
+    own(table) = slice(table, isempty(table) ? (1:0) : block:block)
+    outputs = Factors(slice(tables, 2:2), own(batch.outputs.values), slice(tables, 3:3))
+    options = Options(Form(; form.has_values, form.has_vectors), dtype, driver, 1, false,
+        BOTH_TRIANGLES, false)
+    return Batch(options, slice(tables, 1:1), outputs, own(batch.status), Span{Asymmetry}(),
+        batch.allocations), Group(PANEL_KERNEL, member, size(stack)..., 0)
+end
+
+"Return whether the stack is fit to be factored. Nothing is scaled, so it must not be extreme."
+function fold_block!(folding::Folding{V}, crew::Crew, scratch::Ptr{UInt8}) where {V}
+    bytes, R = part_bytes(folding), float_type(V)
+    in_parts(crew, folding.parts) do part
+        fold!(rows_of_part(folding.stack, part, folding), fold_of(folding, part),
+            scratch + (part - 1) * bytes)
+    end
+    largest, finite = survey(Tile(scalar_type(V), folding.stack))
+    limit = sqrt(sqrt(floatmax(R)))
+    return finite && inv(limit) < largest < limit
+end
+
+function fold_first!(family::Family, ::Type{T}, batch::Batch, group::Group, kept, scratch) where {T}
+    block = group.members[1]
+    folding = carve_folding(Arena(kept), T, oriented_input(batch, block), family.tuning)
+    fold_block!(folding, group.crew, scratch) || return give_up!(batch, block)
+    values_first!(family, T, stack_batch(folding, batch, block)..., folding.rest, scratch)
+end
+
+function unfold_later!(family::Family, ::Type{T}, batch::Batch, group::Group, kept,
+    scratch) where {T}
+    block = group.members[1]
+    folding = carve_folding(Arena(kept), T, oriented_input(batch, block), family.tuning)
+    vectors_later!(family, T, stack_batch(folding, batch, block)..., folding.rest, scratch)
+    batch.status[block] == SUCCESS && unfold_block!(folding, batch, group, scratch)
+end
+
+function unfold_block!(folding::Folding{V}, batch::Batch, group::Group, scratch) where {V}
+    block, bytes, vectors = group.members[1], part_bytes(folding), folding.tables[2]
+    (X, Y), T = oriented_outputs(batch, block), scalar_type(V)
+    on_right = is_transposed(batch, block)
+    batch.options.fix_gauge && on_right && fix_gauge!(Tile(T, vectors), Tile(T, Y), true)
+    # For a single column, the stack's vector is the same multiple of the stack.
+    stack = column(Tile(T, folding.stack), 1)
+    factor = inner(stack, column(Tile(T, vectors), 1)) / real(inner(stack, stack))
+    in_parts(group.crew, folding.parts) do part
+        target, fold = rows_of_part(X, part, folding), fold_of(folding, part)
+        peaks, own = column(folding.peaks, part), scratch + (part - 1) * bytes
+        if fold.source.cols == 1
+            peaks[1] = scale_column!(target, fold.source, factor,
+                fold_scratch(Arena(own), V, 1, fold.height).A)
+        else
+            unfold!(target, peaks, rows_of_part(vectors, part, folding), fold, own)
+        end
+    end
+    batch.options.fix_gauge && !on_right && fix_long_gauge!(X, Tile(T, Y), folding, group, scratch)
+    return nothing
+end
+
+"So many rows stay in L1 while their columns are turned."
+const TURNED_ROWS = 128
+
+"`fix_gauge!` in one pass over `X`. The peaks say in which part each pivot lies."
+function fix_long_gauge!(X::View, W::Tile{T}, folding::Folding, group::Group, scratch) where {T}
+    (; peaks, parts), U, arena = folding, Tile(T, X), Arena(scratch)
+    phases, rows = carve(arena, T, X.cols), carve(arena, Int, X.cols)
+    for j in 1:X.cols
+        tied = least_tied(maximum(part -> peaks[j, part], 1:parts))
+        holder = something(findfirst(part -> peaks[j, part] >= tied, 1:parts), 1)
+        row = first(part_range(X.rows, holder, parts))
+        while row < X.rows && abs2(U[row, j]) < tied
+            row += 1
+        end
+        rows[j], phases[j] = row, U[row, j] / abs(U[row, j])
+        scale_column!(W, j, phases[j])
+    end
+    in_parts(group.crew, parts) do part
+        own = part_range(X.rows, part, parts)
+        for start in first(own):TURNED_ROWS:last(own), j in 1:X.cols
+            few = trailing(leading(U, min(start + TURNED_ROWS - 1, last(own)), j), start, j)
+            phases[j] == 1 || scale_column!(few, 1, conj(phases[j]))
+        end
+    end
+    foreach(j -> U[rows[j], j] = T(real(U[rows[j], j])), 1:X.cols)
+end
+
+# A family's own two steps, or these around them.
+
+bytes_of_steps(family::Family, ::Type{T}, kernel::Kernel, form::Form, m::Int, n::Int) where {T} =
+    can_fold(family) && kernel == FOLD_KERNEL ? folding_bytes(family, T, form, m, n) :
+    two_step_bytes(family, T, kernel, form, m, n)
+
+first_step!(family::Family, ::Type{T}, batch::Batch, group::Group, kept, scratch) where {T} =
+    can_fold(family) && group.kernel == FOLD_KERNEL ?
+    fold_first!(family, T, batch, group, kept, scratch) :
+    values_first!(family, T, batch, group, kept, scratch)
+
+second_step!(family::Family, ::Type{T}, batch::Batch, group::Group, kept, scratch) where {T} =
+    can_fold(family) && group.kernel == FOLD_KERNEL ?
+    unfold_later!(family, T, batch, group, kept, scratch) :
+    vectors_later!(family, T, batch, group, kept, scratch)

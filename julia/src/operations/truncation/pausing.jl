@@ -1,0 +1,116 @@
+# Makes a truncation that keeps k values of an m×n block cost O(m n k).
+#
+# Each large block's reduction pauses after a few steps (kernels/course.jl). The values found so far
+# are lower bounds, so the cut that the rule makes of them is one too. Every block that cannot prove
+# to have no other value above that cut goes on until it can, and the cut is made again. A block
+# far below the cut never resumes. With a flat spectrum the reduction just reaches its end, so no
+# step is ever wasted, and nothing is random.
+
+"The steps before a block's first pause, or `typemax` if it should go to the end at once."
+function first_steps(job::Job, rule::Rule, tuning::Tuning, allocations::Allocations)
+    blocks, tables = views(job.inputs[1]), limit_tables(job)
+    side(block) = min(size(blocks[block])...)
+    takes_panels = job.settings.driver == AUTO || job.settings.driver == HOST
+    takes_panels && any(block -> side(block) >= tuning.pausing_side, eachindex(blocks)) ||
+        return Span{Int}()
+    totals = allocate(allocations, Int, job.settings.groups; zeroed=true)
+    foreach(block -> totals[group_of(rule, block)] += side(block), eachindex(blocks))
+    return map!(allocate(allocations, Int, length(blocks)), eachindex(blocks)) do block
+        group, n = group_of(rule, block), side(block)
+        n >= max(tuning.pausing_side, 1) || return typemax(Int)
+        (; maxrank, atol, rtol, maxerror, maxrelerror) = limits_of(tables, group)
+        # The largest blocks tend to keep more than their share.
+        expected = min(cap(maxrank) * min(1.5n / totals[group], 1),
+            cap(entry(rule.block_maxrank, block, UNSET)),
+            max(atol, rtol, maxerror, maxrelerror) > 0 ? tuning.spare_steps : n)
+        worthwhile(expected + tuning.spare_steps, n)
+    end
+end
+
+"After half of its steps, a reduction has done seven eighths of its work."
+worthwhile(steps::Real, n::Int) = 2steps <= n ? unsafe_trunc(Int, steps) : typemax(Int)
+
+"For `plan_batch`. A panel beyond the cache is slower than LAPACK, unless it may well stop early."
+function early_pauses(job::Job, tuning::Tuning)
+    steps = first_steps(job, Rule(job), tuning, job.allocations)
+    return map!(allocate(job.allocations, Bool, length(steps)), eachindex(steps)) do block
+        steps[block] <= min(size(views(job.inputs[1])[block])...) ÷ 4
+    end
+end
+
+"The reductions that the `groups` have kept."
+struct Courses
+    groups::Span{Group}
+    reductions::Span{Ptr{UInt8}}    # null once a first step has failed
+    status::Span{Status}
+end
+
+is_panel(courses::Courses, index::Int) = courses.groups[index].kernel == PANEL_KERNEL
+block_at(courses::Courses, index::Int) = courses.groups[index].members[1]
+course_at((; groups, reductions)::Courses, index::Int) =
+    kept_course(groups[index], reductions[index])
+
+has_paused(courses::Courses, index::Int) =
+    is_panel(courses, index) && courses.reductions[index] != C_NULL &&
+    courses.status[block_at(courses, index)] == SUCCESS && is_paused(course_at(courses, index))
+
+has_to_go_on(courses::Courses, index::Int) =
+    has_paused(courses, index) && course_at(courses, index).goal[1].steps > 0
+
+function set_first_goals!(courses::Courses, steps::Span{Int})
+    for index in eachindex(courses.groups)
+        goal = Goal(0.0, entry(steps, block_at(courses, index), typemax(Int)))
+        is_panel(courses, index) && set_out!(course_at(courses, index), goal)
+    end
+end
+
+"For each group, the norm of all that its paused blocks have not found. Empty if none is paused."
+function hidden_norms(courses::Courses, job::Job, rule::Rule, allocations::Allocations)
+    any(index -> has_paused(courses, index), eachindex(courses.groups)) || return Span{Norm}()
+    norms = fill!(allocate(allocations, Norm, job.settings.groups), ZERO_NORM)
+    for index in eachindex(courses.groups)
+        has_paused(courses, index) || continue
+        block, hidden = block_at(courses, index), hidden_norm(course_at(courses, index))
+        group = group_of(rule, block)
+        norms[group] = add_value(norms[group], hidden, weight(rule, block))
+    end
+    return norms
+end
+
+"Rounding must not move a kept value below the level."
+const LEVEL_SHARE = 1 - 2.0^-10
+
+"""
+Cut the `spectra` as they stand, and give each paused block its next goal. Return whether any has to
+go on. One that need not gets a goal of no steps.
+"""
+function raise_goals!(courses::Courses, job::Job, rule::Rule, spectra::Span{View}, own::Allocations)
+    hidden, tables = hidden_norms(courses, job, rule, own), limit_tables(job)
+    isempty(hidden) && return false
+    levels, ranks = allocate(own, Float64, job.settings.groups), fill!(job.results.ranks, 0)
+    each_group(ranked_values(rule, spectra, job, own)) do group, values
+        cut = find_cut!(ranks, values, hidden[group], rule, limits_of(tables, group))
+        levels[group] = cut.level
+    end
+    is_single = real_dtype(job.settings.dtype) == FLOAT32
+    for index in eachindex(courses.groups)
+        has_paused(courses, index) || continue
+        block = block_at(courses, index)
+        # Nothing after the last value that the block itself may keep matters either.
+        most, n = max(cap(entry(rule.block_maxrank, block, UNSET)), 1), spectra[block].rows
+        last = most <= n ? magnitude_at(spectra[block], unsafe_trunc(Int, most), is_single) : 0.0
+        # Subnormal values are rounded by more than the share allows for.
+        level = max(levels[group_of(rule, block)], last) * LEVEL_SHARE -
+            (is_single ? Float64(floatmin(Float32)) : floatmin(Float64))
+        set_next_goal!(course_at(courses, index), max(level, 0.0), n)
+    end
+    return any(index -> has_to_go_on(courses, index), eachindex(courses.groups))
+end
+
+function set_next_goal!(course::Course, unscaled::Float64, n::Int)
+    (; steps, remainder), level = course.stage[1], inv(course.terms[1].unscale)(unscaled)
+    # The level may rise with the next cut, so a block does not go all the way to this one.
+    most = worthwhile((level > 0 ? 3 : 2) * steps, n)
+    course.goal[1] = Goal(level, resolves(course, steps, remainder, level) ? 0 : most)
+    return nothing
+end
