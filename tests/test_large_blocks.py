@@ -113,6 +113,20 @@ def test_thin_blocks_that_are_zero_extreme_or_not_finite(function, columns, rng)
             function([block])
 
 
+@over_dtypes
+@pytest.mark.parametrize("shape", [(1, 50), (5, 30_001), (37, 2000)], ids=str)
+def test_the_qr_of_a_wide_block(shape, dtype, rng):
+    function = bl.batched_qr_compact
+    (block,) = family.blocks_for(function, rng, [shape], dtype)
+    result = function([block], threads=2)
+    family.check(function, [block], result)
+    family.assert_same_bits(function, result, function([np.asfortranarray(block)], threads=1))
+    family.check(bl.batched_lq_full, [block.T], bl.batched_lq_full([block.T]))
+    block[0, -1] = np.inf
+    with pytest.raises(bl.NonFiniteError, match="NaN or Inf"):
+        function([block])
+
+
 @family.over([bl.batched_svd_full, bl.batched_eigh_full, bl.batched_qr_compact])
 def test_threads_share_one_block_without_changing_its_bits(function, rng):
     blocks = family.blocks_for(function, rng, [(270, 250), (3, 3)], "complex128")

@@ -116,7 +116,7 @@ function cpu_routes(operation)
         "panel, in strips" => (; tuning=HostTuning(lanes_side=0, thin_side=0)),
         "large blocks" => (; tuning=LARGE_BLOCKS)]
     is_truncating(operation) && push!(routes, "pausing" => (; tuning=EAGER_PAUSES))
-    is_eigh(operation) || is_full(operation) || push!(routes, "fold" => (; tuning=EAGER_FOLDS))
+    is_eigh(operation) || is_full(operation) || push!(routes, "thin" => (; tuning=EAGER_FOLDS))
     is_svd(operation) || return routes
     return [routes; [string(driver) => (; driver) for driver in (:gesvdj, :gesdd, :gesvd)]]
 end

@@ -16,7 +16,7 @@ from ._call.inputs import prepare
 from ._call.keywords import parse
 from ._call.outputs import in_result_order, refuse_out
 from ._call.protocol import DETECT_DTYPE, description_of, mismatch
-from ._call.run import Call, Outcome, kept_widths, pop_decision, run, submit
+from ._call.run import Call, Outcome, kept_widths, pop_decision, repeat_plain, run, submit
 from ._call.thread_count import thread_count
 from ._compiler import in_whole_graph
 from ._derivatives.formula import Derivative
@@ -139,6 +139,10 @@ def factorize(
     on_error: str,
     options: dict[str, Any],
 ) -> Result:
+    if type(blocks) is list and out is None and blocks and type(blocks[0]) is np.ndarray:
+        common = (thread_count(threads), driver, broadening, on_error)
+        if results := repeat_plain(operation.name, blocks.copy(), common, options):
+            return operation.as_result(results)
     is_flat = type(blocks) is not list and _is_flat(operation, blocks, out)
     container, items = (Container(len(blocks)), []) if is_flat else unwrap(blocks, 2)
     keywords = parse(operation.name, container, options, driver, broadening, on_error)
@@ -153,7 +157,9 @@ def factorize(
         return as_result(list(out) if operation.result else [out])
     factors: Any
     # The core checks plain arrays itself, in nanoseconds per block. Others are converted first.
-    is_plain = items and type(items[0]) is np.ndarray and kind is not Stacked
+    is_plain = (
+        items and type(items[0]) is np.ndarray and (kind is not Stacked or items[0].ndim == 2)
+    )
     if is_plain and (factors := submit(call, [items], DETECT_DTYPE)):
         errors = pop_decision(factors)[1] if description.decides_ranks else []
     elif is_flat:

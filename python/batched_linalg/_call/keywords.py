@@ -65,14 +65,14 @@ class Keywords:
 def parse(operation: str, container: Container, options: dict[str, Any], *common: Any) -> Keywords:
     """`common` is what all operations take: driver, broadening and on_error."""
     try:
-        return _parse_plain(operation, *common, **options)
+        return parse_plain(operation, *common, **options)
     except TypeError:
         pass  # a value that is not plain, or an error that is raised again here
     return _parse(description_of(operation), container, dict(options), common)
 
 
 @functools.lru_cache(maxsize=128, typed=True)
-def _parse_plain(operation: str, /, *common: Any, **options: Any) -> Keywords:
+def parse_plain(operation: str, /, *common: Any, **options: Any) -> Keywords:
     """A run repeats a few sets of keywords, and checking one takes longer than a tiny call."""
     values = (*common, *options.values())
     if not _PLAIN_TYPES.issuperset(map(type, values)) or options.get("groups") is not None:

@@ -1,5 +1,6 @@
 """Runs or plans one job."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +11,7 @@ from .._arrays.numpy import NUMPY
 from .containers import Container, Stacked
 from .failures import public_error
 from .inputs import common_dtype, in_memory
-from .keywords import Keywords
+from .keywords import Keywords, parse_plain
 from .outputs import DeviceHooks, OutputHooks
 from .protocol import DETECT_DTYPE, REQUEST, OutputSource, core
 
@@ -66,12 +67,43 @@ def submit(
 ) -> list[Any]:
     """What the core appends. Told to detect the dtype, it appends nothing if there is no one."""
     results: list[Any] = []
-    keywords, asked = call.keywords, request(call, dtype, source, device)
-    if status := core().call(asked, operands, keywords.packed, hooks, results):
-        if dtype == DETECT_DTYPE and core().statuses[status] == "NEEDS_CONVERSION":
-            return []
-        raise public_error(status, results, call.container, keywords.description, device.platform)
+    asked = request(call, dtype, source, device)
+    status = core().call(asked, operands, call.keywords.packed, hooks, results)
+    return _refused(call, status, results, dtype, device) if status else results
+
+
+def _refused(call: Call, status: int, results: list[Any], dtype: int, device: Device) -> list[Any]:
+    if dtype == DETECT_DTYPE and core().statuses[status] == "NEEDS_CONVERSION":
+        return []
+    raise public_error(status, results, call.container, call.keywords.description, device.platform)
+
+
+def repeat_plain(
+    operation: str, arrays: list[Any], common: tuple[Any, ...], options: dict[str, Any]
+) -> list[Any]:
+    """The fields of the result, or nothing unless the arrays and all keywords are plain.
+
+    On a tiny list, making the request anew would take as long as the factorization. `common` has
+    the thread count, and then what `parse` takes.
+    """
+    try:
+        call, asked = _plain_request(operation, len(arrays), *common, **options)
+    except TypeError:
+        return []
+    results: list[Any] = []
+    if status := core().call(asked, [arrays], call.keywords.packed, None, results):
+        return _refused(call, status, results, DETECT_DTYPE, HOST)
+    if call.keywords.description.decides_ranks:
+        results.append(pop_decision(results)[1][0])
     return results
+
+
+@functools.lru_cache(maxsize=512, typed=True)
+def _plain_request(
+    operation: str, count: int, threads: int, /, *common: Any, **options: Any
+) -> tuple[Call, bytes]:
+    call = Call(parse_plain(operation, *common, **options), threads, Container(count))
+    return call, request(call, DETECT_DTYPE, _FROM_CORE)
 
 
 def pop_decision(results: list[Any]) -> tuple["memoryview[int]", list[Any]]:

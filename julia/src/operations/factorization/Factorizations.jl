@@ -26,8 +26,8 @@ using ...Kernels: Bidiagonal, Course, Fold, LineSizes, Panel, Pivots, Reflectors
     twisted_results, twisted_scratch, twisted_vectors!, unfold!, uniform_mask, unpivot!,
     values_scratch, vector_entries, window, zero_bundle!, zero_tail!
 import ...Kernels: lane_count, lanes_type
-using ...CpuRuntime: Group, Kernel, Schedule, new_scratch, schedule_groups, sweep!,
-    product_threads, with_blas_threads
+using ...CpuRuntime: Group, Kernel, Schedule, new_scratch, product_threads, schedule_groups, sweep!,
+    with_blas_threads
 import ...CpuRuntime: run_group!
 using ...GpuRuntime: DevicePointer, Geometry, Gpu, Origins, Placed, Program, Queue, Solver,
     SolverHandles, SolverReply, Staging, Transfer, Work, MOST_THREAD_BLOCKS, MUST_WAIT, NO_HANDLES,

@@ -2,23 +2,25 @@
 module Qr
 
 import LinearAlgebra
-using ...Jobs: Arena, Description, Span, View, CUDA, OVERFLOW, SUCCESS, address
-using ...Kernels: Lanes, Panel, Scale, Scratch, Tile, @plain, column, form_basis!, from_lanes,
-    gap_limit, geqrf_scratch, lane_count, lanes_qr!, lanes_scratch, lapack_qr!, leading,
-    measure_overlaps!, not, reflect_strip!, register, register_of, scale_column!, set_side!,
-    set_zero!, splat, store_registers!, triangularize!, unscale_of
+using ...Jobs: Arena, DType, Description, Span, View, CUDA, OVERFLOW, SUCCESS, address, in_parts,
+    layout_bytes, part_count, part_range
+using ...Kernels: Lanes, Panel, ProductForm, Scale, Scratch, Tile, PRODUCT_SCRATCH_BYTES, @plain,
+    all_finite, column, form_basis!, from_lanes, gap_limit, geqrf_scratch, lane_count, lanes_qr!,
+    lanes_scratch, lapack_qr!, leading, measure_overlaps!, multiply!, not, reflect_strip!, register,
+    register_of, scale_column!, set_side!, set_zero!, splat, store_registers!, triangularize!,
+    unscale_of, window
 using ...CpuRuntime: Group, Kernel
 using ...GpuRuntime: Geometry, Queue, Solver, SolverReply, Wide, STRIDED, by_kind, call_rocsolver,
     launch, typed_cusolver
 using ..Factorizations: Batch, CostModel, DriverCall, Factorization, Family, Form, GpuMethod, Guard,
     HostTuning, Options, Tiles, Tuning, AS_GIVEN, FOLD_KERNEL, LANES_KERNEL, ON_HOST, OWN,
-    PANEL_KERNEL, TRANSPOSED, basis_size, by_panel_strips, column_sizes, each_tile,
-    factoring_program, fits_panel, flag!, fold_extra, inner_vectors!, is_thin, kept_reduction,
-    launch_on_tiles, load_panel!, oriented_outputs, over, pack!, pick_models, register_type,
-    store_columns!, survey, vector_count
+    PANEL_KERNEL, TRANSPOSED, basis_size, by_panel_strips, carve_stand_in, column_sizes, each_tile,
+    factoring_program, fits_panel, flag!, fold_extra, give_up!, inner_vectors!, is_thin,
+    kept_reduction, launch_on_tiles, load_panel!, oriented_input, oriented_outputs, over, pack!,
+    panel_bytes, pick_models, register_type, stand_in, store_columns!, survey, vector_count
 import ..Factorizations: block_flops, cost_models, factor_tiles!, gpu_cost_shares, gpu_methods,
     launch_own, most_lane_rows, pull_back, retry_kernels, run_driver, single_kernel, solver_scratch,
-    values_first!, vectors_later!
+    two_step_bytes, values_first!, vectors_later!
 
 struct QrFamily{T<:Tuning} <: Family
     tuning::T
@@ -39,6 +41,7 @@ block_flops(::QrFamily, (; is_full)::Form, m, n, _) =
     2m * min(m, n) * (n + (is_full ? 2m : min(m, n)))
 
 include("cpu.jl")
+include("wide.jl")
 include("gpu.jl")
 include("pullback.jl")
 

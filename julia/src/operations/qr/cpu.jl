@@ -16,6 +16,7 @@ const PANEL_SHARE = 0.375
 
 single_kernel(family::QrFamily, options::Options, m::Int, n::Int) =
     is_thin(family.tuning, options, m, n) ? FOLD_KERNEL :
+    is_wide(family.tuning, options.dtype, m, n) ? WIDE_KERNEL :
     fits_panel(family.tuning, options.dtype, m, n, PANEL_SHARE) ? PANEL_KERNEL : GEQRF_KERNEL
 
 retry_kernels(::QrFamily, _) = (GEQRF_KERNEL, GEQRF_KERNEL)
@@ -58,6 +59,7 @@ end
 
 function values_first!(family::QrFamily, ::Type{T}, batch::Batch, group::Group, kept,
     scratch) where {T}
+    batch, group, kept = on_panel(batch, group, kept)
     (; course, Q, P) = reduction = kept_reduction(family, T, batch, group, kept)
     block, Rᵀ = group.members[1], P.vectors
     load_panel!(reduction, batch, group, scratch) || return
@@ -79,6 +81,12 @@ end
 
 function vectors_later!(family::QrFamily, ::Type{T}, batch::Batch, group::Group, kept,
     scratch) where {T}
+    form_q!(family, T, on_panel(batch, group, kept)..., scratch)
+    group.kernel == WIDE_KERNEL && multiply_rest!(T, batch, group, scratch)
+    return nothing
+end
+
+function form_q!(family::QrFamily, ::Type{T}, batch::Batch, group::Group, kept, scratch) where {T}
     (; Q, P, B, places), block = kept_reduction(family, T, batch, group, kept), group.members[1]
     X, Rᵀ, V = oriented_outputs(batch, block)[1], P.vectors, register_type(T, family.tuning)
     if X.cols == Rᵀ.cols <= family.tuning.thin_side

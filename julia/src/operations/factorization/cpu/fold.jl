@@ -9,20 +9,20 @@ struct Folding{V,R}
     stack::View
     vectors::View           # the stack's left ones
     peaks::Tile{R}          # a column per part
-    tables::Span{View}      # of the stack's batch
-    member::Span{Int}
+    room::StandIn
     rest::Ptr{UInt8}        # what the stack's panel keeps
 end
 
 @inline function carve_folding(arena::Arena, ::Type{T}, source::View, tuning::Tuning) where {T}
     V, (m, n) = lanes_type(T, tuning), size(source)
-    parts = min(part_count(m * n), m ÷ ((n + 1) * lane_count(V)))
-    height, rows = max(tuning.chunk_entries ÷ n, 8n), parts * n * lane_count(V)
+    height = max(tuning.chunk_entries ÷ n, 8n)
+    # With two chunks each, the parts' scratch is no larger than the block.
+    parts = clamp(m ÷ (2 * (n + height) * lane_count(V)), 1, part_count(m * n))
+    rows = parts * n * lane_count(V)
     matrix() = column_major(carve(arena, T, rows * n).data, rows, n, sizeof(T))
     triangles = carve(arena, V, n, n * parts * chunks_for(V, cld(m, parts), n, height))
     return Folding(source, parts, height, triangles, matrix(), matrix(),
-        carve(arena, real(T), n, parts), carve(arena, View, 3), carve(arena, Int, 1),
-        remainder(arena))
+        carve(arena, real(T), n, parts), carve_stand_in(arena), remainder(arena))
 end
 
 "The rows of `X` that belong to a `part`."
@@ -49,16 +49,8 @@ end
 
 "The stack as a batch, which shares the block's status, values and right factor, and its group."
 function stack_batch(folding::Folding, batch::Batch, block::Int)
-    (; stack, vectors, tables, member), (; form, dtype, driver) = folding, batch.options
-    X, Y = oriented_outputs(batch, block)
-    tables[1], tables[2], tables[3] = stack, window(vectors, 1:stack.rows, 1:X.cols), transpose(Y)
-    member[1] = 1
-    own(table) = slice(table, isempty(table) ? (1:0) : block:block)
-    outputs = Factors(slice(tables, 2:2), own(batch.outputs.values), slice(tables, 3:3))
-    options = Options(Form(; form.has_values, form.has_vectors), dtype, driver, 1, false,
-        BOTH_TRIANGLES, false)
-    return Batch(options, slice(tables, 1:1), outputs, own(batch.status), Span{Asymmetry}(),
-        batch.allocations), Group(PANEL_KERNEL, member, size(stack)..., 0)
+    (; stack, vectors), (X, Y) = folding, oriented_outputs(batch, block)
+    return stand_in(folding.room, batch, block, stack, window(vectors, 1:stack.rows, 1:X.cols), Y)
 end
 
 "Return whether the stack is fit to be factored. Nothing is scaled, so it must not be extreme."
@@ -89,7 +81,7 @@ function unfold_later!(family::Family, ::Type{T}, batch::Batch, group::Group, ke
 end
 
 function unfold_block!(folding::Folding{V}, batch::Batch, group::Group, scratch) where {V}
-    block, bytes, vectors = group.members[1], part_bytes(folding), folding.tables[2]
+    block, bytes, vectors = group.members[1], part_bytes(folding), folding.room.tables[2]
     (X, Y), T = oriented_outputs(batch, block), scalar_type(V)
     on_right = is_transposed(batch, block)
     batch.options.fix_gauge && on_right && fix_gauge!(Tile(T, vectors), Tile(T, Y), true)

@@ -4,11 +4,13 @@ const EMPTY_KERNEL, LANES_KERNEL = Kernel("empty"), Kernel("lanes")
 const PANEL_KERNEL = Kernel("panel"; has_two_steps=true, can_share=true)
 const FOLD_KERNEL = Kernel("fold"; has_two_steps=true, can_share=true)
 
+const NARROW_ASPECT = 3
+
 "Whether a panel, of which a family may use a `share`, holds the block, and its strip is in bounds."
 function fits_panel(tuning::Tuning{width}, dtype::DType, m::Int, n::Int, share=1.0) where {width}
     bytes, k = element_bytes(dtype) * m * n, min(m, n)
     most = k < BUNDLE ? tuning.thin_panel_bytes :
-        n <= tuning.narrow_side ? tuning.narrow_panel_bytes : share * tuning.panel_bytes
+        m >= NARROW_ASPECT * n ? tuning.narrow_panel_bytes : share * tuning.panel_bytes
     return 2width * m <= max(4bytes, tuning.panel_bytes) && bytes <= most
 end
 
@@ -17,8 +19,12 @@ function is_thin(tuning::Tuning, (; form, dtype)::Options, m::Int, n::Int)
     least = max(tuning.fold_aspect * n, (n + 1) * lane_count(dtype, tuning))
     !form.is_full && n <= tuning.fold_side && m >= least || return false
     # A few vectors would leave most lanes of a panel's strip idle.
-    return !fits_panel(tuning, dtype, m, n) || form.has_values && form.has_vectors && n <= BUNDLE ||
-        n <= tuning.thin_side && element_bytes(dtype) * m * n > tuning.fold_bytes
+    form.has_values && form.has_vectors && n <= BUNDLE && return true
+    # The way back factors each chunk again, which costs the more, the more columns there are.
+    most = !form.has_vectors ? tuning.fold_side : form.has_values ? tuning.fold_side ÷ 2 :
+        tuning.thin_side
+    return !fits_panel(tuning, dtype, m, n) ||
+        n <= most && element_bytes(dtype) * m * n > tuning.fold_bytes
 end
 
 "The most entries that a block may have on lanes."

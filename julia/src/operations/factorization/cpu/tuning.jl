@@ -13,14 +13,15 @@ Base.@kwdef struct Tuning{bytes}
     thin_panel_bytes::Int = 128 * 1024
     "A basis of so few columns would leave a strip's lanes idle, and is formed in its panel."
     thin_side::Int = 12
-    "A panel takes a block of few columns up to this size, since LAPACK cannot block those well."
+    "A panel takes a tall block up to this size, since LAPACK cannot block those well."
     narrow_panel_bytes::Int = 16 * 1024 * 1024
-    narrow_side::Int = 128
     "A block may be folded with at most so many columns, and at least so many rows for each."
     fold_side::Int = 32
     fold_aspect::Int = 128
-    "With no more columns than `thin_side`, that beats a panel beyond this size."
+    "With few enough columns, that beats a panel beyond this size."
     fold_bytes::Int = 768 * 1024
+    "A QR with so many times as many columns as rows multiplies the further ones by its Q."
+    wide_aspect::Int = 4
     chunk_entries::Int = 256  # in registers. Twice as many stay in L1
     "A truncation lets reductions pause from this side on, first after what it may keep and more."
     pausing_side::Int = 32

@@ -85,3 +85,27 @@ end
 end
 
 give_up!(batch::Batch, block::Int) = (batch.status[block] = NOT_CONVERGED; nothing)
+
+"Room for the tables of a `stand_in`."
+struct StandIn
+    tables::Span{View}
+    member::Span{Int}
+end
+
+@inline carve_stand_in(arena::Arena) = StandIn(carve(arena, View, 3), carve(arena, Int, 1))
+
+"""
+A batch and a group that factor `input` on a panel into `X` and `Y`, as `oriented_outputs` has them,
+without a gauge. Its status and values are those of the `block`.
+"""
+function stand_in((; tables, member)::StandIn, batch::Batch, block::Int, input::View, X::View,
+    Y::View)
+    (; form, dtype, driver) = batch.options
+    tables[1], tables[2], tables[3], member[1] = input, X, transpose(Y), 1
+    own(table) = slice(table, isempty(table) ? (1:0) : block:block)
+    outputs = Factors(slice(tables, 2:2), own(batch.outputs.values), slice(tables, 3:3))
+    options = Options(Form(; form.has_values, form.has_vectors), dtype, driver, 1, false,
+        BOTH_TRIANGLES, false)
+    return Batch(options, slice(tables, 1:1), outputs, own(batch.status), Span{Asymmetry}(),
+        batch.allocations), Group(PANEL_KERNEL, member, size(input)..., 0)
+end
