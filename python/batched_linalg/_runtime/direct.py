@@ -9,7 +9,7 @@ from .session import Session
 def start(julia: Julia) -> Session:
     memory_limit.require_for_start(memory_limit.DIRECT_START)
     shared_libraries.check(julia)
-    # Debugging information takes a sixth of a compilation. A clone keeps it, or `julia --project`
+    # Debugging information slows a compilation down. A clone keeps it, or `julia --project`
     # would compile again. An older Julia would compile its standard libraries again.
     options = [] if sources.is_clone() or julia.version < (1, 12) else [b"-g0"]
     try:
