@@ -18,6 +18,8 @@ from benchmarks.workloads import Array
 
 # JAX compiles for a good part of a second per shape. `benchmarks.in_jax` has the long lists.
 _MOST_JAX_SHAPES = 8
+# MKL wants room for square factors.
+_LONGEST_MKL_SIDE = 2048
 
 # From all stacks to a result for each.
 Runner = Callable[[], list[Any]]
@@ -27,7 +29,8 @@ def runners(operation: str, stacks: Sequence[Array]) -> dict[str, Runner]:
     found = {}
     if importlib.util.find_spec("jax") and len(stacks) <= _MOST_JAX_SHAPES:
         found["jax"] = _under_jit(operation, stacks)
-    if operation == "svd_compact" and _mkl():
+    longest = max(max(stack.shape[-2:]) for stack in stacks)
+    if operation == "svd_compact" and longest <= _LONGEST_MKL_SIDE and _mkl():
         calls = list(map(_gesvda, stacks))
         found["mkl gesvda"] = lambda: [call() for call in calls]
     return found
@@ -64,6 +67,9 @@ def _mkl() -> ctypes.CDLL | None:
 def _gesvda(stack: Array) -> Callable[[], tuple[Array, Array, Array]]:
     """Fortran sees the transposes, so its Vh is our U."""
     *axes, n, m = stack.shape
+    if m < n:  # on which it returns wrong vectors
+        tall = _gesvda(stack.swapaxes(-1, -2).copy())
+        return lambda: _transposed(*tall())
     k, count, real = min(m, n), int(np.prod(axes)), np.finfo(stack.dtype).dtype
     letter = {"f": "s", "d": "d", "F": "c", "D": "z"}[stack.dtype.char]
     routine = getattr(_mkl(), f"{letter}gesvda_batch_strided")
@@ -72,15 +78,19 @@ def _gesvda(stack: Array) -> Callable[[], tuple[Array, Array, Array]]:
 
     def call(work: Array, size: int) -> tuple[Array, Array, Array]:
         A, S = stack.copy(), np.empty((*axes, k), real)
-        Vh, U = (np.empty((*axes, *sides), stack.dtype) for sides in ((k, m), (n, k)))
-        given = (options, ranks, m, n, A, m, m * n, S, k, Vh, m, m * k, U, k, k * n)
+        Vh, U = (np.empty((*axes, *sides), stack.dtype) for sides in ((m, m), (n, n)))
+        given = (options, ranks, m, n, A, m, m * n, S, k, Vh, m, m * m, U, n, n * n)
         given += (tolerance, residuals, work, size, count, info)
         routine(*(_by_reference(own) for own in given))
-        return U, S, Vh
+        return U[..., :k], S, Vh[..., :k, :]
 
     call(query := np.zeros(1, stack.dtype), -1)
     size = int(query[0].real)
     return functools.partial(call, np.empty(size, stack.dtype), size)
+
+
+def _transposed(U: Array, S: Array, Vh: Array) -> tuple[Array, Array, Array]:
+    return Vh.swapaxes(-1, -2), S, U.swapaxes(-1, -2)
 
 
 def _by_reference(argument: Array | int) -> Any:
