@@ -31,7 +31,7 @@ using .Operations: OPERATIONS
 
 foreach(name -> include("bindings/julia/$name.jl"), ["errors", "arrays", "packed", "containers",
     "keywords", "signature", "call", "outputs", "planning", "truncation", "pullbacks",
-    "truncated_pullbacks", "tabled", "linear_pullbacks", "extensions"])
+    "truncated_pullbacks", "tabled", "linear_pullbacks", "cache", "routed", "extensions"])
 include("bindings/julia/svd.jl")
 include("bindings/julia/eigh.jl")
 include("bindings/julia/qr.jl")

@@ -13,7 +13,8 @@ end
 
 const BLOCKS = [[2.0 1; 1 3], [4.0;;]]
 const STACK, PACKED = ones(ComplexF32, 2, 2, 3), pack(BLOCKS)
-const CONTAINERS = (BLOCKS, Dict(enumerate(BLOCKS)), STACK, PACKED, collect(pairs(BLOCKS)), BLOCKS[1])
+const CONTAINERS =
+    (BLOCKS, Dict(enumerate(BLOCKS)), STACK, PACKED, collect(pairs(BLOCKS)), BLOCKS[1])
 
 # The functions share their code, so each takes one container in turn.
 @testset "$f" for ((f, operation), blocks) in zip(FUNCTIONS, Iterators.cycle(CONTAINERS))

@@ -1,5 +1,5 @@
-# Versions of MatrixAlgebraKit after 0.6.9 may have batched SVDs of their own, under our names. Their
-# batch is a vector of matrices or a stack, and so is each output.
+# Versions of MatrixAlgebraKit after 0.6.9 may have batched SVDs of their own, under our names.
+# Their batch is a vector of matrices or a stack, and so is each output.
 
 as_list(X) = X isa AbstractArray{<:Number} ? collect(eachslice(X; dims=ndims(X))) : X
 

@@ -63,9 +63,9 @@ end
 function check_isometric(blocks, long::Int)
     for block in blocks
         sides = size(matrix_of(block))
-        sides[long] >= sides[3-long] || refuse(
-            block isa Pair ? "block $(repr(first(block)))" : "the matrix", " of size $sides has no ",
-            "isometric factor on this side; use ", ("right_polar", "left_polar")[long])
+        sides[long] >= sides[3-long] && continue
+        refuse(block isa Pair ? "block $(repr(first(block)))" : "the matrix", " of size $sides ",
+            "has no isometric factor on this side; use ", ("right_polar", "left_polar")[long])
     end
 end
 

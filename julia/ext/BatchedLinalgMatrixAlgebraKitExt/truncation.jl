@@ -8,7 +8,7 @@ limits_of(strategy::MAK.TruncationByOrder{typeof(abs)}, A) =
 
 function limits_of(strategy::MAK.TruncationByValue{<:Real,<:Real,typeof(abs)}, A)
     (strategy.keep_below || (strategy.rtol != 0 && strategy.p != 2)) && return nothing
-    least = Float64(strategy.rtol == 0 ? strategy.atol : max(strategy.atol, strategy.rtol * norm(A)))
+    least = Float64(max(strategy.atol, strategy.rtol == 0 ? 0 : strategy.rtol * norm(A)))
     isnan(least) && return nothing
     # MatrixAlgebraKit keeps a value that equals the tolerance; our rule would drop it.
     return Limits(atol=least > 0 ? prevfloat(least) : nothing)

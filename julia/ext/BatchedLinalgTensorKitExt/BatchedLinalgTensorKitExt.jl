@@ -2,11 +2,14 @@
 module BatchedLinalgTensorKitExt
 
 using BatchedLinalg
-using BatchedLinalg: Decided, Limits, factor_blocks!, gauge_keywords, refuse, shortcut
-import BatchedLinalg: limits_of
+using BatchedLinalg: BoundedCache, Decided, HostVector, Limits, Routed, as_rows, borrow,
+    dense_strides, factor_blocks!, gauge_keywords, give_back, new_packed, refuse, rescaled, shortcut
+import BatchedLinalg: held_bytes, limits_of
 using LinearAlgebra: BlasFloat, checksquare
-using TensorKit: AbstractTensorMap, AdjointTensorMap, DiagonalTensorMap, TensorKit, TensorMap,
-    block, blocks, blocksectors, codomain, dim, domain, scalartype, sectortype, spacetype, ←
+import LinearAlgebra: transpose!
+using TensorKit: AbelianTreeTransformer, AbstractTensorMap, AdjointTensorMap, DiagonalTensorMap,
+    GenericTreeTransformer, TO, TensorKit, TensorMap, block, blocks, blocksectors, codomain, dim,
+    domain, scalartype, sectortype, spacetype, ←
 import MatrixAlgebraKit as MAK
 
 const Batched = MAK.Algorithm{:Batched}
@@ -14,5 +17,7 @@ const Truncating = MAK.TruncatedAlgorithm{<:Batched}
 
 include("factorizations.jl")
 include("truncation.jl")
+include("permutations.jl")
+include("routed.jl")
 
 end

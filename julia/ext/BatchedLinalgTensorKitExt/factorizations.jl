@@ -1,5 +1,5 @@
-# The core reads and writes views of the tensors' own buffers. An adjoint needs no method here, since
-# TensorKit factors its parent instead.
+# The core reads and writes views of the tensors' own buffers. An adjoint needs no method here,
+# since TensorKit factors its parent instead.
 
 const Tensors = AbstractArray{<:AbstractTensorMap}
 
@@ -51,9 +51,9 @@ end
 for f in BatchedLinalg.ALGORITHM_FUNCTIONS
     f! = Symbol(f, :!)
     # TensorKit leaves the adjoint to these three as it is.
-    Tensor = f in (:svd_vals, :eigh_full, :eigh_vals) ? Union{TensorMap,AdjointTensorMap} : TensorMap
+    Map = f in (:svd_vals, :eigh_full, :eigh_vals) ? Union{TensorMap,AdjointTensorMap} : TensorMap
     @eval begin
-        MAK.$f!(t::$Tensor, out, alg::Batched) = only(factor_tensors!(MAK.$f!, (t,), (out,), alg))
+        MAK.$f!(t::$Map, out, alg::Batched) = only(factor_tensors!(MAK.$f!, (t,), (out,), alg))
 
         # The input is left alone, so it needs no copy.
         MAK.$f(t::TensorMap{<:BlasFloat}, alg::Batched) = MAK.$f!(t, alg)

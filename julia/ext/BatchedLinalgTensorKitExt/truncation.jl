@@ -12,7 +12,8 @@ const SvdTrunc, EighTrunc = typeof(MAK.svd_trunc!), typeof(MAK.eigh_trunc!)
 
 # Under any other strategy, TensorKit does not order the eigenvalues by magnitude.
 limits_for(::SvdTrunc, strategy, t) = limits_of(strategy, t)
-limits_for(::EighTrunc, strategy, t) = strategy isa TruncationSpace ? limits_of(strategy, t) : nothing
+limits_for(::EighTrunc, strategy, t) =
+    strategy isa TruncationSpace ? limits_of(strategy, t) : nothing
 
 whole(::SvdTrunc) = MAK.svd_compact
 whole(::EighTrunc) = MAK.eigh_full
@@ -78,7 +79,8 @@ function cut_each(f::F, f!::G, tensors::Tensors, (; alg, trunc)::Truncating) whe
         refuse("trunc has size $(size(trunc)); pass one strategy, or one for each tensor")
     strategies = trunc isa AbstractArray ? trunc : fill(trunc, size(tensors))
     singly(tensors) = map((t, own) -> f(t, MAK.TruncatedAlgorithm(alg, own)), tensors, strategies)
-    jointly(tensors) = can_join(tensors) ? cut_tensors(f!, tensors, strategies, alg) : singly(tensors)
+    jointly(tensors) =
+        can_join(tensors) ? cut_tensors(f!, tensors, strategies, alg) : singly(tensors)
     return shortcut(jointly, singly, tensors)
 end
 
@@ -87,7 +89,8 @@ for f in (:svd_trunc, :eigh_trunc)
     @eval begin
         MAK.$f!(t::TensorMap{<:BlasFloat}, _, alg::Truncating) =
             only(cut_tensors(MAK.$f!, (t,), (alg.trunc,), alg.alg))
-        MAK.$bare!(t::TensorMap{<:BlasFloat}, out, alg::Truncating) = Base.front(MAK.$f!(t, out, alg))
+        MAK.$bare!(t::TensorMap{<:BlasFloat}, out, alg::Truncating) =
+            Base.front(MAK.$f!(t, out, alg))
 
         MAK.$f(t::TensorMap{<:BlasFloat}, alg::Truncating) = MAK.$f!(t, alg)
         MAK.$bare(t::TensorMap{<:BlasFloat}, alg::Truncating) = MAK.$bare!(t, alg)
@@ -99,7 +102,7 @@ for f in (:svd_trunc, :eigh_trunc)
     end
     for g! in (f!, bare!)
         @eval MAK.select_algorithm(::typeof(MAK.$g!), ::Tensors, alg::Batched; trunc=nothing) =
-            MAK.TruncatedAlgorithm(alg, trunc isa AbstractArray ? map(MAK.select_truncation, trunc) :
-                MAK.select_truncation(trunc))
+            MAK.TruncatedAlgorithm(alg, trunc isa AbstractArray ?
+                map(MAK.select_truncation, trunc) : MAK.select_truncation(trunc))
     end
 end

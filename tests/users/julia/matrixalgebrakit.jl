@@ -12,8 +12,8 @@ const SUITE = joinpath(pkgdir(MAK), "test", "testsuite")
 function on_the_host(code)
     code isa Expr && code.head in (:macrocall, :module, :block) &&
         return Expr(code.head, map(on_the_host, code.args)...)
-    is_foreign = occursin(r"^include|Mooncake|CUDA|Enzyme|GenericLinear|(Cu|ROC)[AMV]", string(code))
-    return code isa Expr && is_foreign ? nothing : code
+    foreign = r"^include|Mooncake|CUDA|Enzyme|GenericLinear|(Cu|ROC)[AMV]"
+    return code isa Expr && occursin(foreign, string(code)) ? nothing : code
 end
 
 Base.include(on_the_host, @__MODULE__, joinpath(SUITE, "TestSuite.jl"))
@@ -92,5 +92,6 @@ end
     @test MAK.batched_svd_vals!(blocks, [zeros(2), zeros(4)]; alg) ≈ svdvals.(blocks)
     U, S, Vᴴ = MAK.batched_svd_full!(layers, (zeros(3, 3, 4), ones(3, 2, 4), zeros(2, 2, 4)), alg)
     @test U[:, :, 4] * S[:, :, 4] * Vᴴ[:, :, 4] ≈ layers[:, :, 4]
-    @test MAK.batched_svd_vals!(layers, zeros(2, 4), alg) ≈ stack(svdvals, eachslice(layers; dims=3))
+    @test MAK.batched_svd_vals!(layers, zeros(2, 4), alg) ≈
+        stack(svdvals, eachslice(layers; dims=3))
 end

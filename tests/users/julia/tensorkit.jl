@@ -86,7 +86,8 @@ end
         @test same(svd_trunc(tensors; alg, trunc), svd_trunc.(tensors; trunc))
     end
     trunc = [truncspace(W) truncrank(1); truncrank(2) trunctol(atol=3.0)]
-    @test same(svd_trunc(tensors; alg, trunc), map((t, trunc) -> svd_trunc(t; trunc), tensors, trunc))
+    @test same(svd_trunc(tensors; alg, trunc),
+        map((t, trunc) -> svd_trunc(t; trunc), tensors, trunc))
     @test_throws "one for each" svd_trunc(tensors; alg, trunc=[truncrank(1)])
     mixed = AbstractTensorMap[tensors[1], randn(ComplexF64, V ← V), tensors[1]']
     @test same(svd_compact(mixed; alg), svd_compact.(mixed))
@@ -95,8 +96,8 @@ end
 
 @testset "diagonal, empty and borderline tensors" begin
     diagonal = DiagonalTensorMap([1.0, -2, 3, 5, 4, 6, 7], V)
-    for f in (svd_compact, svd_full, svd_vals, eigh_full, eigh_vals, qr_compact, lq_full, left_polar,
-        left_orth)
+    for f in (svd_compact, svd_full, svd_vals, eigh_full, eigh_vals, qr_compact, lq_full,
+        left_polar, left_orth)
         @test agrees(f, diagonal)
     end
     @test agrees(svd_trunc, diagonal; trunc=truncrank(3))
@@ -106,4 +107,35 @@ end
     @test agrees(svd_trunc, zeros(Float32, V ← Vect[U1Irrep](7 => 1)); trunc=truncrank(2))
     @test agrees(svd_trunc, randn(ℂ^3 ⊗ ℂ^2 ← ℂ^4); trunc=truncspace(ℂ^2))
     @test agrees(svd_trunc, ones(Int, ℂ^3 ← ℂ^2); trunc=truncrank(1))
+end
+
+const backend = BatchedBackend()
+
+@testset "the back end, $T, $(sectortype(V))" for (T, V) in CASES
+    t, p, cyclic = randn(T, V ⊗ V' ← V ⊗ V), ((3, 1), (4, 2)), ((3, 1, 2), (4,))
+    for A in (t, t')
+        @test braid(A, p, (1, 3, 2, 4); backend) ≈ braid(A, p, (1, 3, 2, 4))
+        @test transpose(A, cyclic; backend) ≈ transpose(A, cyclic)
+    end
+    start, expected = randn!(transpose(t, cyclic)), transpose(t, cyclic)
+    for α in (true, 2.5), β in (false, true, -0.5)
+        @test transpose!(copy(start), t, cyclic, α, β, backend) ≈ α * expected + β * start
+    end
+    @test transpose!(fill!(copy(start), NaN), t, cyclic, true, false, backend) ≈ expected
+    BraidingStyle(sectortype(V)) isa TensorKit.SymmetricBraiding || continue
+    @tensor backend = backend ours[a b; c d] := t[a x; y c] * conj(t[b x; y d])
+    @tensor theirs[a b; c d] := t[a x; y c] * conj(t[b x; y d])
+    @test ours ≈ theirs
+end
+
+@testset "what the back end leaves to the default" begin
+    p = ((2, 3), (1,))
+    for t in (randn(ℂ^2 ⊗ ℂ^3 ← ℂ^4), randn(BigFloat, V ⊗ V ← V),
+        zeros(V ⊗ V ← Vect[U1Irrep](7 => 1)))
+        @test permute(t, p; backend) ≈ permute(t, p)
+    end
+    t, A = randn(V ⊗ V ← V), randn(2, 3, 3)
+    @test permute!(complex(permute(t, p)), t, p, im, false, backend) ≈ im * permute(t, p)
+    @tensor backend = backend square[a, b] := A[a, x, x] * A[b, y, y]
+    @test square ≈ [tr(A[a, :, :]) * tr(A[b, :, :]) for a in 1:2, b in 1:2]
 end

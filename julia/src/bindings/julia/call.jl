@@ -115,21 +115,21 @@ function run_factorization(signature::Typed, job::Job, blocks::Blocks, kind, out
     describe!(job.inputs[1], arrays, input_axes(signature))
     planned, like = plan_job(operation, job), first_array(arrays)
     make(widths) = make_outputs!(job, signature.outputs, blocks, kind, out, widths)
-    function run(provide)
+    function run(provide, checks_overlap::Bool)
         status = GC.@preserve arrays run_planned(operation, job, planned, device, like,
-            out !== nothing, provide)
+            checks_overlap, provide)
         status == SUCCESS || throw_block_error(job.results.status, container)
     end
     by_name(made) = NamedTuple{keys(signature.outputs)}(map(first, made))
     if !cuts(signature)
         made = make(Table())
-        GC.@preserve made run(nothing)
+        GC.@preserve made run(nothing, out !== nothing && !lie_apart(arrays, map(last, made)...))
         return by_name(made), nothing
     elseif isempty(signature.outputs)
-        run(nothing)
+        run(nothing, false)
         return (; ranks=wrap(container, collect(job.results.ranks))), collect(job.results.errors)
     end
     decided = Ref{Base.promote_op(make, Table)}()
-    run(widths -> decided[] = make(Table(widths, block_count(job))))
+    run(widths -> decided[] = make(Table(widths, block_count(job))), false)
     return by_name(decided[]), collect(job.results.errors)
 end

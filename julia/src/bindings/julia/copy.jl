@@ -41,6 +41,14 @@ end
 
 Base.length(moves::Moves) = size(moves.table, 2)
 
+"The table, a few plans of it, and the records around them."
+held_bytes(moves::Moves) = 4sizeof(moves.table) + 2048
+
+"The moves times `factor`. Plans do not depend on the scale, so the two share them."
+function rescaled((; table, factors, reach, plans, lock)::Moves, factor::Number)
+    return Moves(table, Factors(something(factors.scale, true) * factor), reach, plans, lock)
+end
+
 "The moves the other way, with the conjugate factors if it `conjugates`."
 function reversed((; table, factors, reach)::Moves, conjugates::Bool)
     axes, (; scale) = 1:move_rank(table), factors

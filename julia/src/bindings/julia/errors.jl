@@ -41,7 +41,8 @@ struct SetupError <: BatchedError
 end
 
 "Throw an `ArgumentError` whose message is the `parts` in a row."
-@noinline refuse(parts...) = throw(ArgumentError(string(parts...)))
+Base.@nospecializeinfer @noinline refuse(@nospecialize(parts...)) =
+    throw(ArgumentError(string(parts...)))
 
 "The core's kind of error for `status`, and its text."
 function explain(status::Status, block::String, detail::String)
@@ -50,7 +51,7 @@ function explain(status::Status, block::String, detail::String)
 end
 
 "Throw the error of the first block that has failed, with all that fail alike."
-function throw_block_error(status::Span{Status}, container)
+Base.@nospecializeinfer function throw_block_error(status::Span{Status}, @nospecialize(container))
     first = findfirst(!=(SUCCESS), status)
     kind, message = explain(status[first], block_label(container, first), "")
     alike = [own for (own, (other, _)) in MESSAGES if other === kind]
@@ -59,7 +60,8 @@ function throw_block_error(status::Span{Status}, container)
     throw(getfield(@__MODULE__, kind)(message * others, indices[1], indices))
 end
 
-function public_error(failure::Failure, container, description::Description, platform::Platform)
+Base.@nospecializeinfer function public_error(failure::Failure, @nospecialize(container),
+    description::Description, platform::Platform)
     drivers = (repr(name) for (name, platforms) in description.drivers if platform in platforms)
     kind, message = explain(failure.status,
         failure.index == 0 ? "" : block_label(container, failure.index),

@@ -1,7 +1,7 @@
 # What the extensions give methods to. One extension cannot import another, so the functions that
 # they share are declared here too.
 
-export BatchedAlgorithm
+export BatchedAlgorithm, BatchedBackend
 
 """
     BatchedAlgorithm(; driver=:auto, fixgauge=true, threads=nothing)
@@ -14,8 +14,20 @@ It takes a matrix, a `TensorMap` or an array of those tensors, and factors all b
 U, S, Vh, error = svd_trunc(t; alg=BatchedAlgorithm(), trunc=truncrank(64))
 ```
 """
-BatchedAlgorithm(arguments...; _...) =
+BatchedAlgorithm(arguments...; keywords...) =
     refuse("BatchedAlgorithm takes only keywords, and needs `using MatrixAlgebraKit` or TensorKit")
+
+"""
+    BatchedBackend()
+
+With TensorKit loaded, a back end of TensorOperations that moves all pieces of a `TensorMap` in one
+call of [`batched_copy`](@ref). It serves `permute`, `braid`, `transpose`, `@tensor` and `@planar`.
+
+```julia
+@tensor backend = BatchedBackend() C[a b; c d] := A[a x; c y] * B[y b; d x]
+```
+"""
+BatchedBackend(arguments...) = refuse("BatchedBackend takes nothing, and needs `using TensorKit`")
 
 "MatrixAlgebraKit's functions that `factor_blocks!` has a method for."
 const ALGORITHM_FUNCTIONS = (:svd_compact, :svd_full, :svd_vals, :eigh_full, :eigh_vals,
@@ -44,9 +56,12 @@ Base.@kwdef struct Limits
     block_maxrank::Union{Vector{Int},Nothing} = nothing
 end
 
-"The keywords for a `BatchedAlgorithm` with these settings, with and without the gauge."
-algorithm_keywords(; driver=:auto, fixgauge=true, threads=nothing) = (; driver, threads)
-gauge_keywords(; fixgauge=true, others...) = (; algorithm_keywords(; others...)..., fix_gauge=fixgauge)
+"Our keywords for the settings of a `BatchedAlgorithm`. `is_inner` is PEPSKit's extension's mark."
+algorithm_keywords(; driver=:auto, fixgauge=true, threads=nothing, is_inner=false) =
+    (; driver, threads)
+
+gauge_keywords(; fixgauge=true, others...) =
+    (; algorithm_keywords(; others...)..., fix_gauge=fixgauge)
 
 "`fast(arguments...)`, which equals `slow(arguments...)`. Differentiation follows `slow`."
 shortcut(fast::F, slow, arguments...) where {F} = fast(arguments...)

@@ -64,8 +64,8 @@ function plan(::typeof(batched_matmul), shapes, T::Type; device=:cpu, pairs=noth
     length(sizes) == 2 && (pairs !== nothing || allequal(length.(sizes))) ||
         refuse("shapes must have the sizes of A's blocks, and as many of B's unless pairs is given")
     options = product_options(pairs, scale, length(sizes[1]))
-    return plan_tabled(result_sizes, MATMUL, "product", sizes, scaled_type(T, options.scale), device,
-        (; options..., keywords...))
+    return plan_tabled(result_sizes, MATMUL, "product", sizes, scaled_type(T, options.scale),
+        device, (; options..., keywords...))
 end
 
 function multiplied(A, B, transa::Symbol, transb::Symbol; pairs=nothing, scale=nothing, out=nothing,

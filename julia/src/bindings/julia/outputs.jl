@@ -95,3 +95,15 @@ function check_copied_inputs(blocks::Blocks, outputs)
         isempty(A) || !any(in(buffers), Base.dataids(A)) || fail(OUTPUT_OVERLAPS_INPUT; index=i)
     end
 end
+
+"Whether each list is one dense array, and none meets another. That spares the core's exact check."
+function lie_apart(lists::Vararg{Any,N}) where {N}
+    all(map(items -> length(items) == 1 && diagonal_or_self(first(items)) isa Array, lists)) ||
+        return false
+    extents = map(lists) do items
+        A = diagonal_or_self(first(items))
+        (data_pointer(A), data_pointer(A) + sizeof(A))
+    end
+    return all(extents[i][2] <= extents[j][1] || extents[j][2] <= extents[i][1]
+               for i in 2:N for j in 1:i-1)
+end

@@ -54,7 +54,8 @@ Like [`batched_svd_compact`](@ref), but `U` is m×m and `Vh` is n×n. `S` has mi
 """
 batched_svd_full(blocks; keywords...) = factorize(@typed(SVD_FULL), blocks; keywords...)
 batched_svd_full!(blocks, out; keywords...) = batched_svd_full(blocks; out, keywords...)
-batched_svd_full_pullback(blocks; keywords...) = with_pullback(@typed(SVD_FULL), blocks; keywords...)
+batched_svd_full_pullback(blocks; keywords...) =
+    with_pullback(@typed(SVD_FULL), blocks; keywords...)
 
 """
     batched_svd_vals(blocks; driver=:auto, threads=nothing, out=nothing)

@@ -20,7 +20,8 @@ function checked_factors(scale, rows::Int)
 end
 
 "The type that the factors promote `T` to."
-scaled_type(::Type{T}, ::Factors{S}) where {T,S} = S === Nothing || eltype(S) <: Real ? T : complex(T)
+scaled_type(::Type{T}, ::Factors{S}) where {T,S} =
+    S === Nothing || eltype(S) <: Real ? T : complex(T)
 
 """
 Run `operation` on `inputs`, a `(count, items)` each, and on the same pair for the output, which

@@ -9,9 +9,9 @@ struct Contraction
     matrices::NTuple{2,Vector{Dims{2}}}
 end
 
-"The plans of recent contractions. All are dropped once their tables exceed `CACHE_BYTES`."
-const CONTRACTIONS, CONTRACTIONS_LOCK = Dict{Any,Contraction}(), ReentrantLock()
-const CACHE_BYTES, CACHED_BYTES = 128 << 20, Ref(0)
+held_bytes(own::Contraction) = 4sizeof(own.pairs) + sum(held_bytes, own.moves)
+
+const CONTRACTIONS = BoundedCache(128 << 20)
 
 """
     batched_tensordot(A, B, axes; threads=nothing)
@@ -39,12 +39,7 @@ label_type(::Vector{A}, ::Vector{B}) where {A,B} = Union{eltype(A),eltype(B)}
 
 function contraction(keys::NTuple{2,Vector}, packs::NTuple{2,Packed}, inner)
     key = (keys, packs[1].shapes, packs[2].shapes, inner)
-    return @lock CONTRACTIONS_LOCK get!(CONTRACTIONS, key) do
-        made = Contraction(keys, packs, inner)
-        bytes = 4 * (sizeof(made.pairs) + sum(moves -> sizeof(moves.table), made.moves)) + 4096
-        (CACHED_BYTES[] += bytes) > CACHE_BYTES && (empty!(CONTRACTIONS); CACHED_BYTES[] = bytes)
-        made
-    end
+    return get!(() -> Contraction(keys, packs, inner), CONTRACTIONS, key)::Contraction
 end
 
 "The result of a contraction, which has `N` axes and labels of the type `L`."

@@ -1,0 +1,72 @@
+# PEPSKit with `BatchedAlgorithm` against stock PEPSKit: steps of CTMRG, and a gradient through one.
+
+using BatchedLinalg, LinearAlgebra, PEPSKit, Random, TensorKit, Test, Zygote
+using PEPSKit: ctmrg_iteration
+
+const SVD = SVDAdjoint(fwd_alg=BatchedAlgorithm())
+
+"The physical space, and those of the state's and the environment's bonds."
+const MODELS = [
+    "U(1)" => (Float64, U1Space(-1 => 1, 1 => 1), U1Space(-1 => 1, 0 => 1, 1 => 1),
+        U1Space(-1 => 2, 0 => 3, 1 => 2)),
+    "SU(2)" => (Float64, SU2Space(1 => 1), SU2Space(0 => 1, 1 // 2 => 1),
+        SU2Space(0 => 2, 1 // 2 => 2, 1 => 1)),
+    "fermions" => (ComplexF64, Vect[FermionParity](0 => 1, 1 => 1),
+        Vect[FermionParity](0 => 1, 1 => 1), Vect[FermionParity](0 => 3, 1 => 3))]
+
+function start(T, P, V, E; unitcell=(2, 2))
+    Random.seed!(1)
+    state = InfinitePEPS(randn, T, P, V; unitcell)
+    return state, CTMRGEnv(randn, T, state, E)
+end
+
+function same_steps(Scheme, state, environment, decomposition_alg; keywords...)
+    steps(; more...) = first(leading_boundary(environment, state,
+        Scheme(; miniter=3, maxiter=3, verbosity=0, keywords..., more...)))
+    ours, theirs = steps(; decomposition_alg), steps()
+    spectra(tensors) = mapreduce(t -> svd_vals(t).data, vcat, tensors)
+    return typeof(ours) == typeof(theirs) && spectra(ours.corners) ≈ spectra(theirs.corners) &&
+        spectra(ours.edges) ≈ spectra(theirs.edges) &&
+        network_value(state, ours) ≈ network_value(state, theirs)
+end
+
+@testset "$name" for (name, model) in MODELS
+    @test same_steps(SimultaneousCTMRG, start(model...)..., SVD)
+end
+
+const STATE, ENVIRONMENT = start(last(MODELS[1])...)
+
+@testset "other schemes" begin
+    @test same_steps(SequentialCTMRG, STATE, ENVIRONMENT, SVD)
+    @test same_steps(SimultaneousCTMRG, STATE, ENVIRONMENT, SVD;
+        projector_alg=:FullInfiniteProjector, trunc=truncrank(6))
+end
+
+@testset "C4v, by eigh" begin
+    Random.seed!(1)
+    state = symmetrize!(InfinitePEPS(randn, Float64, Z2Space(0 => 2), Z2Space(0 => 2, 1 => 1)),
+        RotateReflect())
+    @test same_steps(C4vCTMRG, state, initialize_random_c4v_env(state, Z2Space(0 => 4, 1 => 4)),
+        EighAdjoint(fwd_alg=BatchedAlgorithm()))
+end
+
+@testset "a block that is not finite is named, and the next step works" begin
+    alg, broken = SimultaneousCTMRG(; decomposition_alg=SVD), deepcopy(ENVIRONMENT)
+    broken.corners[1].data[1] = NaN
+    @test_throws NonFiniteError ctmrg_iteration(InfiniteSquareNetwork(STATE), broken, alg)
+    @test same_steps(SimultaneousCTMRG, STATE, ENVIRONMENT, SVD)
+end
+
+@testset "the gradient through a step" begin
+    state, environment = start(last(MODELS[1])...; unitcell=(1, 1))
+    function loss(state, alg)
+        after, _ = ctmrg_iteration(InfiniteSquareNetwork(state), environment, alg)
+        return sum(corner -> norm(corner' * corner)^2, after.corners)
+    end
+    gradient_with(alg) = only(only(gradient(state -> loss(state, alg), state)).A)
+    ours, direction = SimultaneousCTMRG(; decomposition_alg=SVD), randn!(similar(state[1, 1]))
+    found = gradient_with(ours)
+    @test found ≈ gradient_with(SimultaneousCTMRG()) rtol = 1e-7
+    moved(step) = loss(InfinitePEPS(state[1, 1] + step * direction), ours)
+    @test real(dot(found, direction)) ≈ (moved(1e-6) - moved(-1e-6)) / 2e-6 rtol = 1e-5
+end
