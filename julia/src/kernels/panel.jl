@@ -85,20 +85,20 @@ end
 
 "‖x[first:last]‖², where only zeros follow `last`."
 @inline function sum_abs2(x::Column{V}, first::Int, last::Int) where {V}
-    sum = abs2(from_row(x, register_of(V, first), first))
+    odd, even = zero(real(V)), abs2(from_row(x, register_of(V, first), first))
     @plain for p in register_of(V, first)+1:register_of(V, last)
-        sum = add_abs2(register(x, p), sum)
+        odd, even = even, add_abs2(register(x, p), odd)
     end
-    return sum_lanes(sum)
+    return sum_lanes(odd + even)
 end
 
 "xᴴ y over the registers `range`."
 @inline function inner(x::Column{V}, y::Column{V}, range::UnitRange{Int}) where {V}
-    sum = zero(V)
+    odd = even = zero(V)
     @plain for p in range
-        sum = madd(conj(register(x, p)), register(y, p), sum)
+        odd, even = even, madd(conj(register(x, p)), register(y, p), odd)
     end
-    return sum_lanes(sum)
+    return sum_lanes(odd + even)
 end
 
 """

@@ -21,16 +21,29 @@ end
 
 "The rows from `i` on of column `j`, with zeros past the last."
 @inline function load_register(::Type{V}, source::View, i::Int, j::Int) where {V}
-    T, last = scalar_type(V), source.rows - i + 1
-    if last >= lane_count(V) && source.row_stride == sizeof(T)
-        parts = load_parts(T, Val(lane_count(V)), address(T, source, i, j))
-        return picked(Returns(parts), identity, V)
+    T, count, step = scalar_type(V), source.rows - i + 1, source.row_stride
+    start = address(real(T), source, i, j)
+    count < lane_count(V) && return load_some(V, start, step, count)
+    step == sizeof(T) || return gather(l -> (l - 1) * step, V, start)
+    return picked(Returns(load_parts(T, Val(lane_count(V)), start)), identity, V)
+end
+
+"Lane `l` comes from `offset(l)` bytes after the `start`."
+@inline function gather(offset::F, ::Type{V}, start::Ptr{R}) where {F,V,R}
+    plane(at) = from_lanes(l -> (@inline; unsafe_load(at + offset(l))), real(V))
+    V <: Real && return @inline plane(start)
+    return Complex(@inline(plane(start)), @inline(plane(start + sizeof(R))))
+end
+
+@noinline load_some(::Type{V}, start::Ptr, step::Int, count::Int) where {V} =
+    select(at_most(lane_numbers(V, 1), real(V)(count)),
+        gather(l -> (min(l, count) - 1) * step, V, start), zero(V))
+
+"Store the first `count` lanes, `step` bytes apart."
+@inline function store_lanes!(start::Ptr, step::Int, x, count::Int)
+    @plain for l in 1:count
+        unsafe_store!(start + (l - 1) * step, lane(x, l))
     end
-    start, step = address(real(T), source, i, j), source.row_stride
-    plane(at) = from_lanes(l -> (@inline; unsafe_load(at + (min(l, last) - 1) * step)), real(V))
-    x = V <: Real ? @inline(plane(start)) :
-        Complex(@inline(plane(start)), @inline(plane(start + sizeof(real(T)))))
-    return select(at_most(lane_numbers(V, 1), real(V)(last)), x, zero(V))
 end
 
 "So many of `count` registers from row `first` on can be moved by rows, for the bundle at `left`."
@@ -78,18 +91,14 @@ end
             end
         end
         for j in left:min(left + BUNDLE - 1, target.cols)
-            @plain for p in whole+1:full+(rest>0)
-                x, lanes = get(p, j), p <= full ? lane_count(V) : rest
-                if p <= full && target.row_stride == sizeof(scalar_type(V))
-                    store_parts!(l -> (@inline; lane(x, l)), at(p, 1, j), Val(lane_count(V)))
-                    continue
-                end
-                ntuple(Val(lane_count(V))) do l
-                    @inline
-                    l <= lanes && unsafe_store!(at(p, l, j), lane(x, l))
-                    nothing
-                end
+            @plain for p in whole+1:full
+                x = get(p, j)
+                target.row_stride == sizeof(scalar_type(V)) ?
+                    store_parts!(l -> (@inline; lane(x, l)), at(p, 1, j), Val(lane_count(V))) :
+                    ntuple(l -> (@inline; unsafe_store!(at(p, l, j), lane(x, l))),
+                        Val(lane_count(V)))
             end
+            rest > 0 && store_lanes!(at(full + 1, 1, j), target.row_stride, get(full + 1, j), rest)
         end
     end
 end

@@ -55,7 +55,7 @@ total_cost(groups::Span{Group}) = sum(group -> group.nanoseconds, groups; init=0
 function schedule_groups(buffer::Span{Group}, count::Int, threads::Int, scratch::Int)
     groups = stable_sort!(slice(buffer, 1:count), slice(buffer, count+1:2count),
         (a, b) -> a.nanoseconds > max(b.nanoseconds, UNSORTED_NANOSECONDS))
-    threads = total_cost(groups) <= NANOSECONDS_PER_THREAD ? 1 : min(threads,
+    threads = threads == 1 || total_cost(groups) < 2NANOSECONDS_PER_THREAD ? 1 : min(threads,
         max(groups[1].rows, groups[1].cols) > THREADED_SIDE ? cores_within_quota() : usable_cores())
     threaded, shared_cost = give_all_threads!(groups, threads)
     worthwhile = unsafe_trunc(Int, min(shared_cost / NANOSECONDS_PER_THREAD, threads))
