@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import gc
 import math
 import sys
 
@@ -57,11 +58,13 @@ def test_no_python_function_is_called_per_block(library, with_out):
     def python_calls(count):
         blocks, events = [pytest.importorskip(library).ones((2, 2))] * count, []
         earlier = SVD(blocks)
+        gc.disable()  # JAX has the collector call a Python function
         sys.setprofile(lambda frame, event, argument: events.append(event))
         try:
             SVD(blocks, out=earlier if with_out else None)
         finally:
             sys.setprofile(None)
+            gc.enable()
         return events.count("call")
 
     assert python_calls(300) < python_calls(3) + 10
