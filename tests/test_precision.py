@@ -33,7 +33,7 @@ def test_typical_errors_are_within_twice_lapacks(rng, function, dtype, kind):
         ((12, 10), 16),
         ((28, 32), 16),
         ((60, 60), 3),
-        ((130, 140), 2),
+        ((130, 140), 20),
     ]:
         blocks = blocks_for(function, rng, [shape] * count, dtype, kind)
         ours = check(function, blocks, function(blocks))
