@@ -19,14 +19,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from benchmarks import markdown, options, peers, timing, workloads
+from benchmarks import markdown, optional_peers, options, peers, timing, workloads
 
 # A longer loop compiles for many minutes, and loses to the stacks.
 _LONGEST_LOOP = 100
 
 
 def own_svd(arrays: Sequence[Any]) -> Any:
-    return tuple(zip(*(jnp.linalg.svd(own, full_matrices=False) for own in arrays), strict=True))
+    svd = partial(jnp.linalg.svd, full_matrices=False)
+    results = optional_peers.in_turn(svd, arrays) if arrays[0].ndim > 2 else map(svd, arrays)
+    return tuple(zip(*results, strict=True))
 
 
 def compiled(svd: Callable[[Any], Any], blocks: Any, pulls: bool) -> tuple[Any, float]:

@@ -36,6 +36,17 @@ def runners(operation: str, stacks: Sequence[Array]) -> dict[str, Runner]:
     return found
 
 
+def in_turn(routine: Callable[[Any], Any], stacks: Sequence[Any]) -> list[Any]:
+    """Each stack waits for the last. On two cores, JAX 0.10 can hang if it factors two at once."""
+    import jax
+
+    results = [routine(stacks[0])]
+    for stack in stacks[1:]:
+        entry = jax.lax.stop_gradient(jax.tree.leaves(results[-1])[0].ravel()[0])
+        results.append(routine(stack + 0 * entry))
+    return results
+
+
 def _under_jit(operation: str, stacks: Sequence[Array]) -> Runner:
     import jax
 
@@ -50,7 +61,7 @@ def _under_jit(operation: str, stacks: Sequence[Array]) -> Runner:
         "qr_compact": linalg.qr,
     }[operation]
     arrays = jax.device_put(list(stacks))
-    compiled = jax.jit(lambda arrays: list(map(routine, arrays))).lower(arrays).compile()
+    compiled = jax.jit(functools.partial(in_turn, routine)).lower(arrays).compile()
     return lambda: jax.block_until_ready(compiled(arrays))
 
 
