@@ -10,7 +10,6 @@ import argparse
 import contextlib
 import tempfile
 import time
-from pathlib import Path
 
 import jax.numpy as jnp
 import numpy as np
@@ -37,7 +36,7 @@ def optimize(D: int, chi: int, steps: int) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()
         result = varipeps.optimization.optimize_peps_network(
-            cell, energy, autosave_filename=Path(folder, "run.hdf5")
+            cell, energy, autosave_filename=f"{folder}/run.hdf5"
         )
         return float(result.fun), time.perf_counter() - start
 
