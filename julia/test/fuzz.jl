@@ -10,12 +10,13 @@ include("HostileCuts.jl")
 using BatchedLinalg, LinearAlgebra, Random
 
 const BATCH = 2000
+const TYPES = (Float32, Float64, ComplexF32, ComplexF64)
 
 function fuzz(wanted::Int, seed::Int)
     BLAS.set_num_threads(1)
     cases = [(f, operation, T, route, keywords)
              for (f, operation) in Families.FUNCTIONS
-             for T in BatchedLinalg.WORKING_TYPES
+             for T in TYPES
              for (route, keywords) in HostileMatrices.cpu_routes(operation)]
     done, wrong, worst = 0, 0, 0.0
     while done < wanted
@@ -26,7 +27,7 @@ function fuzz(wanted::Int, seed::Int)
             foreach(A -> println("WRONG: $f on $route, seed $seed: ", repr(A)), failed)
             done, wrong, worst = done + tried, wrong + length(failed), max(worst, error)
         end
-        for (f, operation) in Families.FUNCTIONS, T in BatchedLinalg.WORKING_TYPES
+        for (f, operation) in Families.FUNCTIONS, T in TYPES
             Families.is_truncating(operation) || continue
             error, failed = HostileCuts.try_cuts(rng, operation, T, BATCH)
             foreach(own -> println("WRONG: $f $T, `try_cut` with Xoshiro($own)"), failed)

@@ -18,7 +18,7 @@ def test_the_same_factors_and_gradients(only, rng):
         assert "batched_linalg" in str(jax.make_jaxpr(squares)(matrix))
         value, gradient = jax.value_and_grad(squares)(matrix)
     assert "batched_linalg" not in str(jax.make_jaxpr(squares)(matrix))
-    assert value == pytest.approx(squares(matrix))
+    assert float(value) == pytest.approx(float(squares(matrix)))
     step = 1e-6 * matrix.T
     difference = (squares(matrix + step) - squares(matrix - step)) / 2
-    assert (gradient * step).real.sum() == pytest.approx(difference, rel=1e-6)
+    assert float((gradient * step).real.sum()) == pytest.approx(float(difference), rel=1e-6)
