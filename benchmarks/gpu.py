@@ -9,7 +9,6 @@ by driver, the recorded products and copies, and the first call.
 from __future__ import annotations
 
 import argparse
-import collections
 import dataclasses
 import functools
 import subprocess
@@ -86,9 +85,7 @@ def peers(library: Library, function: str, workload: Workload) -> dict[str, timi
     factor = getattr(library.linalg, function.partition("_")[0])
     if function.startswith("svd"):
         factor = functools.partial(factor, full_matrices=False)
-    by_shape = collections.defaultdict(list)
-    for block in workload.blocks:
-        by_shape[block.shape].append(block)
+    by_shape = workloads.by_shape(workload.blocks)
     layouts = {"stacked": [np.stack(blocks) for blocks in by_shape.values()]}
     if isinstance(workload.blocks, list):
         layouts["loop"] = workload.blocks

@@ -7,7 +7,6 @@ with given cotangents of all three factors. Most of the run is spent compiling t
 from __future__ import annotations
 
 import time
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -21,7 +20,7 @@ import numpy as np
 
 from benchmarks import markdown, optional_peers, options, peers, timing, workloads
 
-# A longer loop compiles for many minutes, and loses to the stacks.
+# A longer loop takes too long to compile.
 _LONGEST_LOOP = 100
 
 
@@ -56,9 +55,7 @@ def measure(
     blocks: Sequence[Any], pulls: bool, threads: int, effort: timing.Effort
 ) -> tuple[dict[str, float], float]:
     """The time of each contender, and that of compiling ours on a `Packed`."""
-    by_shape, packed = defaultdict(list), bl.pack(blocks)
-    for block in blocks:
-        by_shape[block.shape].append(block)
+    by_shape, packed = workloads.by_shape(blocks), bl.pack(blocks)
     forms = {"stacked": [np.stack(own) for own in by_shape.values()]}
     if len(by_shape) < len(blocks) <= _LONGEST_LOOP:
         forms["loop"] = list(blocks)

@@ -10,7 +10,6 @@ import contextlib
 import dataclasses
 import functools
 import sys
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -22,7 +21,7 @@ import scipy.sparse.linalg
 import threadpoolctl
 import torch
 
-from benchmarks import checks, optional_peers, timing
+from benchmarks import checks, optional_peers, timing, workloads
 from benchmarks.workloads import Array, Workload, singular_values
 
 # What the peers are charged for each of our functions. They truncate for free, and their LQ is
@@ -110,9 +109,7 @@ def arrange(operation: str, workload: Workload, threads: int) -> dict[str, Peer]
     blocks = list(workload.blocks)
     if operation == "qr_of_transpose":
         operation, blocks = "qr_compact", [block.T for block in blocks]
-    by_shape = defaultdict(list)
-    for block in blocks:
-        by_shape[block.shape].append(block)
+    by_shape = workloads.by_shape(blocks)
     layouts = {"loop": blocks}
     if len(by_shape) < len(blocks):
         layouts["stacked"] = [np.stack(same) if same[1:] else same[0] for same in by_shape.values()]

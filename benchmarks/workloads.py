@@ -120,6 +120,13 @@ def _few_kept(name: str, hermitian: bool) -> Workload:
     return Workload(name, [_hermitian_part(block) if hermitian else block], {"maxrank": kept})
 
 
+def by_shape(blocks: Iterable[Array]) -> dict[tuple[int, ...], list[Array]]:
+    grouped: dict[tuple[int, ...], list[Array]] = {}
+    for block in blocks:
+        grouped.setdefault(block.shape, []).append(block)
+    return grouped
+
+
 def singular_values(block: Array) -> Array:
     return np.linalg.svd(block, compute_uv=False)
 

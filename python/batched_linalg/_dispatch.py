@@ -113,10 +113,11 @@ def _outline(sides: Sides, blocks: Any, _: None, operation: Operation[Any], *key
     elif of.decides_ranks:
         widths = list(map(sides.unknown, widths))
     fields: list[Any] = []
+    layouts = output_layouts(of, blocks._layout, np.array(widths, np.int64)) if is_flat else []
     for position, slot in enumerate(of.outputs):
         entries: Entries = "real" if slot.is_real else "same"
         if is_flat:
-            layout = output_layouts(of, blocks._layout, np.array(widths, np.int64))[position]
+            layout = layouts[position]
             fields.append(on_layout(layout, Sketch((layout.reach,), entries)))
         else:
             own = [
