@@ -73,7 +73,7 @@ def test_kept_values_of_a_graded_block_are_relatively_accurate(rng):
 
 def test_a_block_beyond_the_cache_takes_a_panel_only_if_it_may_stop_early():
     for limit, kernel in (({"maxrank": 50}, "panel"), ({"rtol": 0.1}, "panel"), ({}, "gebrd")):
-        assert family.kernels(bl.batched_svd_trunc, [(1200, 1200)], "float64", **limit) == {kernel}
+        assert family.kernels(bl.batched_svd_trunc, [(3200, 3200)], "float64", **limit) == {kernel}
 
 
 THIN = [bl.batched_svd_compact, bl.batched_svd_vals, bl.batched_svd_trunc, bl.batched_qr_compact]
@@ -86,7 +86,7 @@ def assert_orthonormal(columns):
 
 
 @over_dtypes
-@pytest.mark.parametrize("shape", [(70_001, 1), (45_003, 5)], ids=str)
+@pytest.mark.parametrize("shape", [(70_001, 1), (140_003, 4), (45_003, 13)], ids=str)
 @family.over(THIN)
 def test_thin_blocks(function, shape, dtype, rng):
     (block,) = family.blocks_for(function, rng, [shape], dtype)
@@ -127,10 +127,34 @@ def test_the_qr_of_a_wide_block(shape, dtype, rng):
         function([block])
 
 
+@pytest.mark.parametrize("shape", [(403, 377), (410, 2)], ids=str)
 @family.over([bl.batched_svd_full, bl.batched_eigh_full, bl.batched_qr_compact])
-def test_threads_share_one_block_without_changing_its_bits(function, rng):
-    blocks = family.blocks_for(function, rng, [(270, 250), (3, 3)], "complex128")
+def test_threads_share_one_block_without_changing_its_bits(function, shape, rng):
+    blocks = family.blocks_for(function, rng, [shape, (3, 3)], "complex128")
     alone = function(blocks, threads=1)
     family.check(function, blocks, alone)
     for _ in range(5):
         family.assert_same_bits(function, alone, function(blocks, threads=4))
+
+
+@over_dtypes
+@family.over([bl.batched_svd_compact, bl.batched_eigh_full])
+def test_vectors_that_end_early_in_the_reduced_matrix(function, dtype, rng):
+    block = with_values(rng, 0.93 ** np.arange(150), 150, dtype, function in family.EIGH)
+    result = function([block])
+    family.check(function, [block], result)
+    assert_orthonormal(result[1 if function in family.EIGH else 0][0])
+
+
+@over_dtypes
+@pytest.mark.parametrize("shape", [(300, 7), (75, 70), (30, 45)], ids=str)
+def test_a_qr_scales_only_where_it_has_to(shape, dtype, rng):
+    """A power of two changes no digit, whether or not the block is then scaled back."""
+    function = bl.batched_qr_compact
+    (block,) = family.blocks_for(function, rng, [shape], dtype)
+    (Q,), (R,) = function([block])
+    for power in (-0.8, -0.1, 0.1, 0.8):
+        factor = 2.0 ** int(power * np.finfo(dtype).maxexp)
+        (own_Q,), (own_R,) = function([block * factor])
+        np.testing.assert_array_equal(own_Q, Q)
+        np.testing.assert_array_equal(own_R, R * factor)

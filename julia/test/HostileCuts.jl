@@ -7,7 +7,7 @@ module HostileCuts
 
 using BatchedLinalg, LinearAlgebra, Random
 using Main.Families
-using ..HostileMatrices: EAGER_PAUSES, THRESHOLD
+using ..HostileMatrices: EAGER_PAUSES, PARKED_PAUSES, THRESHOLD
 
 "Powers of two, some repeated. Below 2¹³ ε they are zero."
 function draw_spectrum(rng, ::Type{R}, n::Int) where {R}
@@ -64,7 +64,8 @@ function try_cut(rng, operation, ::Type{T}) where {T}
                for i in 1:count]
     blocks = [draw_block(rng, T, values, is_eigh(operation)) for values in spectra]
     rule = draw_rule(rng, spectra, is_weighted ? rand(rng, 1.0:3.0, count) : ones(count))
-    result = BatchedLinalg.factorize(tuned(operation, EAGER_PAUSES), blocks; threads=1, rule...)
+    tuning = rand(rng, (EAGER_PAUSES, PARKED_PAUSES))
+    result = BatchedLinalg.factorize(tuned(operation, tuning), blocks; threads=1, rule...)
     found, exact = is_eigh(operation) ? result.D : result.S, truncation_ranks(spectra; rule...)
     total, wanted = sum(length, spectra), map(first, spectra, exact.ranks)
     worst = max(abs(result.error - exact.error),

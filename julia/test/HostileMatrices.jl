@@ -97,7 +97,8 @@ function worst_error(operation, block::Matrix{T}, factors::Tuple, error) where {
 end
 
 const EAGER_PAUSES = HostTuning(lanes_side=0, pausing_side=1, spare_steps=0)
-const EAGER_FOLDS = HostTuning(lanes_side=0, fold_aspect=0, fold_bytes=0, chunk_entries=0)
+const PARKED_PAUSES = HostTuning(lanes_side=0, pausing_side=1, spare_steps=0, parking_bytes=0)
+const EAGER_FOLDS = HostTuning(lanes_side=0, fold_aspect=1, fold_bytes=0, chunk_bytes=0)
 
 "Hostile matrices and zeros on top of each other, for several chunks of a fold, or side by side."
 function thin_matrix(rng, ::Type{T}) where {T}
@@ -113,7 +114,8 @@ function cpu_routes(operation)
     routes = [
         "lanes" => (; tuning=HostTuning(lanes_penalty=0)),
         "panel" => (; tuning=HostTuning(lanes_side=0)),
-        "panel, in strips" => (; tuning=HostTuning(lanes_side=0, thin_side=0)),
+        "large panel" => (;
+            tuning=HostTuning(lanes_side=0, basis_bytes=0, thin_side=0, parking_bytes=0)),
         "large blocks" => (; tuning=LARGE_BLOCKS)]
     is_truncating(operation) && push!(routes, "pausing" => (; tuning=EAGER_PAUSES))
     is_eigh(operation) || is_full(operation) || push!(routes, "thin" => (; tuning=EAGER_FOLDS))

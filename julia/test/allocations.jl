@@ -51,7 +51,7 @@ function chain_bytes(allocations::Allocations)
     return total
 end
 
-const SHAPES = [fill((5, 4), 9); (0, 2); (30, 35); (200, 10); (90, 90)]
+const SHAPES = [fill((5, 4), 17); (0, 2); (30, 35); (200, 10); (300, 5); (90, 90)]
 
 @testset "$f $T" for (f, operation) in FUNCTIONS, T in TYPES
     blocks = sample_blocks(operation, T, SHAPES)

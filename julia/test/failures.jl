@@ -65,7 +65,7 @@ end
         with_failing(() -> test_recovery(operation; driver=:gesdd), "dgesdd_")
         with_failing(() -> test_recovery(operation; driver=:gesvd), "dgesvd_")
     elseif operation == EIGH_FULL
-        with_failing(() -> test_recovery(operation; shapes=[(740, 740)]), "dsyevd_")
+        with_failing(() -> test_recovery(operation; tuning=LARGE_BLOCKS), "dsyevd_")
     elseif operation == EIGH_VALS
         with_failing(() -> test_recovery(operation; driver=:syevd), "dsterf_")
     end

@@ -1,6 +1,7 @@
 """The way of every public function: to the plain call, to torch's node, or to its operator."""
 
 import functools
+import struct
 import sys
 from collections.abc import Callable
 from operator import itemgetter
@@ -15,8 +16,17 @@ from ._call.flat import FlatOutcome, output_layouts, prepared, run_flat
 from ._call.inputs import prepare
 from ._call.keywords import parse
 from ._call.outputs import in_result_order, refuse_out
-from ._call.protocol import DETECT_DTYPE, description_of, mismatch
-from ._call.run import Call, Outcome, kept_widths, pop_decision, repeat_plain, run, submit
+from ._call.protocol import DETECT_DTYPE, core, description_of, mismatch
+from ._call.run import (
+    Call,
+    Outcome,
+    kept_widths,
+    plain_request,
+    pop_decision,
+    raise_unless_convertible,
+    run,
+    submit,
+)
 from ._call.thread_count import thread_count
 from ._compiler import in_whole_graph
 from ._derivatives.formula import Derivative
@@ -25,6 +35,8 @@ from .packed import Packed, on_layout
 
 Given = TypeVarTuple("Given")
 Result = TypeVar("Result")
+
+_ONE_ERROR = struct.Struct("d")
 
 # By name, for `plan` and for Dask's workers.
 OPERATIONS: dict[str, "Operation[Any]"] = {}
@@ -140,14 +152,28 @@ def factorize(
     on_error: str,
     options: dict[str, Any],
 ) -> Result:
+    count, is_refused = thread_count(threads), False
+    # The commonest call, with as little Python as can be.
     if type(blocks) is list and out is None and blocks and type(blocks[0]) is np.ndarray:
-        common = (thread_count(threads), driver, broadening, on_error)
-        if results := repeat_plain(operation.name, blocks.copy(), common, options):
-            return operation.as_result(results)
+        try:
+            call, asked, packed = plain_request(
+                operation.name, len(blocks), count, driver, broadening, on_error,
+                *options, *options.values(),
+            )  # fmt: skip
+        except TypeError:
+            pass
+        else:
+            fields: list[Any] = []
+            if not (status := core().call(asked, [blocks.copy()], packed, None, fields)):
+                if call.keywords.description.decides_ranks:
+                    fields[-2:] = _ONE_ERROR.unpack(fields[-1])
+                return operation.as_result(fields)
+            raise_unless_convertible(call, status, fields)
+            is_refused = True
     is_flat = type(blocks) is not list and _is_flat(operation, blocks, out)
     container, items = (Container(len(blocks)), []) if is_flat else unwrap(blocks, 2)
     keywords = parse(operation.name, container, options, driver, broadening, on_error)
-    call = Call(keywords, thread_count(threads), container)
+    call = Call(keywords, count, container)
     description, kind, as_result = keywords.description, type(container), operation.as_result
     if out is not None:
         out = in_result_order(description, out)
@@ -161,7 +187,7 @@ def factorize(
     is_plain = (
         items and type(items[0]) is np.ndarray and (kind is not Stacked or items[0].ndim == 2)
     )
-    if is_plain and (factors := submit(call, [items], DETECT_DTYPE)):
+    if is_plain and not is_refused and (factors := submit(call, [items], DETECT_DTYPE)):
         errors = pop_decision(factors)[1] if description.decides_ranks else []
     elif is_flat:
         factors, errors = _prepare_and_run_flat(operation, call, blocks, None)

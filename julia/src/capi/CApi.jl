@@ -159,7 +159,7 @@ end
 free(handle::Ptr{Plan}) = handle == C_NULL ? nothing : free_all(unsafe_load(handle).allocations)
 
 "It counts the changes that the layouts do not show, here and in the bindings."
-const INTERFACE_VERSION = 4
+const INTERFACE_VERSION = 5
 
 const DESCRIPTION = json((; version=INTERFACE_VERSION, operations=DESCRIPTIONS, messages=MESSAGES,
     unset=UNSET, register_bytes=REGISTER_BYTES, layouts=map(layout, (DType, Platform, Status,

@@ -20,6 +20,9 @@ end
 
 const ALONE = Crew(C_NULL)
 
+"An older Julia would have to compile a loop's C function on a worker, so there nobody helps."
+const SHARES_LOOPS = VERSION >= v"1.12"
+
 "No loop has more parts. Each may need memory of its own."
 const MOST_PARTS = 8
 
@@ -93,12 +96,18 @@ end
     closure = Ref(f)
     GC.@preserve closure begin
         address = Ptr{F}(pointer_from_objref(closure))
-        # An older Julia would have to compile the C function on a worker.
-        if VERSION >= v"1.12" && parts > 1 && take_board!(crew)
+        if SHARES_LOOPS && parts > 1 && take_board!(crew)
             post(crew, c_function(run_part, Cvoid, Tuple{Ptr{F},Int}), Int(address), parts)
         else
             foreach(part -> run_part(address, part), 1:parts)
         end
+    end
+end
+
+"For a loop within another's part. Inference would take the method above for a recursion, and stop."
+@inline function in_parts(f::F, ::Nothing, parts::Int) where {F}
+    for part in 1:parts
+        f(part)
     end
 end
 

@@ -110,9 +110,20 @@ function take_bytes(head::Ptr{Ptr{Cvoid}}, bytes::Int, zeroed::Bool)
     padded = bytes + 2ALIGNMENT
     link = Ptr{Ptr{Cvoid}}(zeroed ? Libc.calloc(1, padded) : Libc.malloc(padded))
     link == C_NULL && fail(OUT_OF_MEMORY; detail=padded)
+    bytes >= HUGE_BYTES && ask_for_huge_pages(link, padded)
     unsafe_store!(link, unsafe_load(head))
     unsafe_store!(head, link)
     return Ptr{Cvoid}(aligned(UInt(link) + sizeof(link)))
+end
+
+"From this size on NumPy asks for huge pages too. Small ones take longer to map than to fill."
+const HUGE_BYTES = 4 << 20
+
+function ask_for_huge_pages(start::Ptr, bytes::Int)
+    first, linux_advice = aligned(UInt(start), 2 << 20), 14
+    Sys.islinux() && ccall(:madvise, Cint, (UInt, Csize_t, Cint), first, UInt(start) + bytes - first,
+        linux_advice)
+    return nothing
 end
 
 "A copy of `record` that lives as long as the `memory`."

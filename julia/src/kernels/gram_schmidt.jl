@@ -1,28 +1,45 @@
 # Gram–Schmidt among the nearly orthonormal vectors of twisted.jl, one per lane. Only those whose
-# values are within a factor `NEAR` need it, and outside a cluster they overlap by rounding only.
+# values are within a factor `near` need it, and outside a cluster they overlap by rounding only.
 
-const NEAR = 1.25
+"That factor for a block in precision `R`. Vectors overlap by ε of Float64 over their values' gap."
+near_factor(::Type{R}) where {R} = R === Float64 ? 1.25 : 1 + 2.0^-10
 
-@inline are_near(a::F, b::F) where {F} = below(a, b * F(NEAR)) & below(b, a * F(NEAR))
+@inline are_near(a::F, b::F, near::Float64) where {F} = below(a, b * F(near)) & below(b, a * F(near))
+
+@inline value_in_lanes(values::Span{F}, j::Int) where {F} =
+    F(unsafe_load(Ptr{Float64}(values.data), j))
+
+"Project the near vectors in the registers `earlier` out of those in register `p`."
+function project_out_earlier!(X::Tile{F}, p::Int, earlier::UnitRange{Int}, values::Span{F},
+    near::Float64) where {F}
+    for j in (first(earlier)-1)*lane_count(F)+1:BUNDLE:last(earlier)*lane_count(F)
+        meets(c) = are_near(value_in_lanes(values, j + c), values[p], near)
+        any_lane(meets(0) | meets(1) | meets(2) | meets(3)) &&
+            project_out_bundle!(column(X, p), entry_pointer(X, 1, j))
+    end
+end
 
 """
 Orthonormalize the first `count` unit vectors, and return whether they were far from dependent. The
 product of the squared norms that a cluster's vectors keep is their Gram determinant. Holding it
 above 1/4 bounds their condition number, and so the growth of their errors, at any size of cluster.
 """
-function orthogonalize_near!(X::Tile{F}, values::Span{F}, count::Int) where {F}
-    value(j) = F(unsafe_load(Ptr{Float64}(values.data), j))
-    determinant, previous = 1.0, Inf
-    for p in 1:register_of(F, count)
-        y, before = column(X, p), (p - 1) * lane_count(F)
-        for j in 1:BUNDLE:before
-            near = mapreduce(c -> are_near(value(j + c), values[p]), |, (0, 1, 2, 3))
-            any_lane(near) && project_out_bundle!(y, entry_pointer(X, 1, j))
+function orthogonalize_near!(X::Tile{F}, values::Span{F}, count::Int, near::Float64,
+    crew::Crew) where {F}
+    determinant, previous, registers = 1.0, Inf, register_of(F, count)
+    together = part_count(X.rows * count ÷ 4)
+    for p in 1:registers
+        # A few registers at a time meet all that came before them, which a crew can share.
+        done, before = (p - 1) ÷ together * together, (p - 1) * lane_count(F)
+        done == p - 1 > 0 && in_parts(crew, min(together, registers - done)) do part
+            project_out_earlier!(X, done + part, 1:done, values, near)
         end
+        done < p - 1 && project_out_earlier!(X, p, done+1:p-1, values, near)
         numbers = lane_numbers(F, p)
         for j in before+1:min(before + lane_count(F), count)-1
-            near = below(F(j), numbers) & at_most(numbers, F(count)) & are_near(value(j), values[p])
-            any_lane(near) && project_out_lane!(y, lane_of(F, j), near)
+            later = below(F(j), numbers) & at_most(numbers, F(count))
+            targets = later & are_near(value_in_lanes(values, j), values[p], near)
+            any_lane(targets) && project_out_lane!(column(X, p), lane_of(F, j), targets)
         end
         squares = column_abs2(X, p)
         for l in 1:min(lane_count(F), count - before)

@@ -38,12 +38,11 @@ function registers(A::Panel{T,V}) where {T,V}
     return Tile{R}(A.data, register_of(V, A.rows), planes(V) * A.cols, sizeof(R), A.plane)
 end
 
-set_zero!(A::Panel{T,V}) where {T,V} =
-    fill!(Span{UInt8}(A.data, A.plane * planes(V) * (A.cols + BUNDLE - 1)), 0x00)
-
-"Zero so many columns from `first` on."
-zero_bundle!(A::Panel{T,V}, first::Int, count::Int=BUNDLE) where {T,V} =
+zero_columns!(A::Panel{T,V}, first::Int, count::Int) where {T,V} =
     fill!(Span{UInt8}(column(A, first).data, A.plane * planes(V) * count), 0x00)
+
+"Zero the columns that complete the last bundle."
+pad_to_bundles!(A::Panel) = zero_columns!(A, A.cols + 1, aligned(A.cols, BUNDLE) - A.cols)
 
 "Zero the registers after the one that holds row `last`."
 @inline function zero_tail!(x::Column{V}, last::Int) where {V}
@@ -71,6 +70,8 @@ end
 
 @inline Base.getindex(x::Column{V}, i::Int) where {V} = load(scalar_type(V), x, i)
 @inline register(x::Column{V}, p::Int) where {V} = load(V, x, p)
+
+@inline registers_at(columns::Tuple, p::Int) = map(x -> (@inline; register(x, p)), columns)
 
 @inline Base.getindex(A::Panel, i::Int, j::Int) = column(A, j)[i]
 @inline Base.setindex!(A::Panel{T}, value::T, i::Int, j::Int) where {T} = column(A, j)[i] = value

@@ -1,12 +1,12 @@
-# The reductions of householder.jl for one matrix in a panel.
+# The reduction of one matrix in a panel to a bidiagonal one.
 #
-# Their speed is that of the cache, so each step passes over the trailing matrix once: it applies
+# Its speed is that of the cache, so each step passes over the trailing matrix once: it applies
 # the update that the step before left pending, and gathers the products for its own reflectors
 # (Howell, Demmel, Fulton, Hammarling and Marmol's fusion).
 #
-# Like a pivoted QR, the two-sided reductions take the large directions first. They stop once the
-# trailing matrix is below `noise`, so a block of numerical rank r costs O(m n r). With a `noise` of
-# zero they go on to the end, unless their `Course` lets them pause. Called again, they resume.
+# Like a pivoted QR, it takes the large directions first. It stops once the trailing matrix is
+# below `noise`, so a block of numerical rank r costs O(m n r). With a `noise` of zero it goes on to
+# the end, unless its `Course` lets it pause. Called again, it resumes.
 
 "The update A -= u yᵀ + w zᵀ."
 struct Pending{V}
@@ -22,7 +22,7 @@ end
 
 function zeroed_work(A::Panel{T,V}, scratch::Ptr{UInt8}) where {T,V}
     work = reduction_scratch(Arena(scratch), V, size(A)...)
-    set_zero!(work)
+    zero_columns!(work, 1, work.cols + BUNDLE - 1)
     return work
 end
 
@@ -70,11 +70,10 @@ end
 end
 
 "`sum += Σ a[c] * factors[c]`."
-@inline function accumulate!(sum::Column{V}, a::NTuple{count}, factors, range) where {V,count}
+@inline function accumulate!(sum::Column{V}, a::Tuple, factors, range) where {V}
     splats = map(factor -> splat(V, factor), factors)
     @plain for p in range
-        sum[p] =
-            chain(ntuple(c -> (@inline; register(a[c], p)), Val(count)), splats, register(sum, p))
+        sum[p] = chain(registers_at(a, p), splats, register(sum, p))
     end
 end
 
@@ -84,11 +83,11 @@ end
 
 """
 Clear column `j` below the diagonal, and return β and τ. What that does to the later columns is
-left pending in `y`. Their new row `j` goes to `row`. If wanted, A conj(row) is added to the image,
+left pending in `y`. Their new row `j` goes to `row`. A conj(row) is added to the image,
 column `IMAGE` of `work`, times `lift`, so that products of small entries do not underflow.
 """
 function eliminate_column!(A::Panel{T,V}, j::Int, pending::Pending{V}, row::Column{V},
-    work::Panel{T,V}, wants_image::Bool, crew::Crew) where {T,V}
+    work::Panel{T,V}, crew::Crew) where {T,V}
     u, range, count = update_column!(A, j, pending), covering(V, j, A.rows), Val(columns_at_once(V))
     (β, τ), parts = make_reflector!(u, j, A.rows), parts_of_pass(A, j)
     in_parts(crew, parts) do part
@@ -104,38 +103,45 @@ function eliminate_column!(A::Panel{T,V}, j::Int, pending::Pending{V}, row::Colu
                     conj(entry) * lift(T)
                 end
             end
-            wants_image && accumulate!(column(work, IMAGE + part - 1), a, entries, range)
+            accumulate!(column(work, IMAGE + part - 1), a, entries, range)
             first += columns_at_once(V)
         end
     end
-    for part in 2:(wants_image ? parts : 0)
-        image, own = column(work, IMAGE), column(work, IMAGE + part - 1)
-        @plain for p in range
-            image[p], own[p] = register(image, p) + register(own, p), zero(V)
-        end
-    end
+    gather_images!(work, parts, range)
     return β, τ
 end
 
 const IMAGE = 4
 
-"Bring the columns after `j` up to date, and leave in `pending.y` each one's aᴴ x."
-function project_columns!(A::Panel{T,V}, j::Int, pending::Pending{V}, x::Column{V},
-    crew::Crew) where {T,V}
-    range, count, parts = covering(V, j + 1, A.rows), Val(columns_at_once(V)), parts_of_pass(A, j)
-    in_parts(crew, parts) do part
-        start, last = columns_of_part(A, j, part, parts)
-        for first in start:columns_at_once(V):last
-            products = update_and_project!(columns_from(A, first, count), first, pending, x, range)
-            ntuple(c -> (@inline; pending.y[first+c-1] = conj(products[c])), count)
+"Each part of a pass has an image of its own. Move them all into the first."
+@inline function gather_images!(work::Panel{T,V}, parts::Int, range::UnitRange{Int}) where {T,V}
+    for part in 2:parts
+        image, own = column(work, IMAGE), column(work, IMAGE + part - 1)
+        @plain for p in range
+            image[p], own[p] = register(image, p) + register(own, p), zero(V)
         end
     end
 end
 
-"Apply what step `j` has left pending, and return whether the course pauses there."
-@noinline function settle!(A::Panel, j::Int, pending::Pending, course::Course, crew::Crew)
-    project_columns!(A, j, pending, pending.w, crew)
-    squares = sum(c -> Float64(sum_abs2(column(A, c), j + 1, A.rows)), j+1:A.cols; init=0.0)
+"Bring the columns after `j` up to date."
+function apply_pending!(A::Panel{T,V}, j::Int, pending::Pending{V}, crew::Crew) where {T,V}
+    parts = parts_of_pass(A, j)
+    in_parts(crew, parts) do part
+        first, last = columns_of_part(A, j, part, parts)
+        for c in first:last
+            accumulate!(column(A, c), (pending.u, pending.w), (-pending.y[c], -pending.z[c]),
+                covering(V, j + 1, A.rows))
+        end
+    end
+end
+
+"What column `c` adds to the squared norm of the trailing matrix that starts at row `top`."
+trailing_squares(A::Panel, c::Int, top::Int, course::Course) = course.terms[1].is_hermitian ?
+    hermitian_squares(A, c, top) : sum_abs2(column(A, c), top, A.rows)
+
+"Whether the course pauses after step `j`, which has left nothing pending."
+@noinline function pauses_after!(A::Panel, j::Int, course::Course)
+    squares = sum(c -> Float64(trailing_squares(A, c, j + 1, course)), j+1:A.cols; init=0.0)
     return pauses!(course, j, sqrt(squares))
 end
 
@@ -143,38 +149,13 @@ end
 Whether to stop after step `j`, which gave the off-diagonal `e` and left the rows from `top` on.
 What is dropped has a norm of √2 `noise` at most, and `noise` stems from the block as it came.
 """
-function only_noise_remains(A::Panel, j::Int, top::Int, e, noise)
+function only_noise_remains(A::Panel, j::Int, top::Int, e::Real, course::Course)
+    noise, squares = course.terms[1].noise, 0.0
     j % BUNDLE == 0 && abs(e) < noise || return false
-    squares = zero(noise)
     for c in j+1:A.cols
-        (squares += sum_abs2(column(A, c), top, A.rows)) <= noise^2 || return false
+        (squares += trailing_squares(A, c, top, course)) <= noise^2 || return false
     end
     return true
-end
-
-"A = Q R. Leaves the reflectors of Q in `A`, and Rᵀ in `Rᵀ`, which starts as zeros."
-function triangularize!(A::Panel{T,V}, Rᵀ::Panel{T,V}, τ::Span{T}, crew::Crew, scratch) where {T,V}
-    work = zeroed_work(A, scratch)
-    none, y = columns_from(work, 1, Val(2))
-    for j in 1:Rᵀ.cols
-        pending = Pending(j == 1 ? none : column(A, j - 1), y, none, none)
-        β, τ[j] = eliminate_column!(A, j, pending, column(Rᵀ, j), work, false, crew)
-        Rᵀ[j, j] = T(β)
-    end
-end
-
-"Overwrite the first `count` reflectors with the leading columns of their product."
-function form_basis!(Q::Panel{T,V}, τ::Span{T}, count::Int) where {T,V}
-    for j in count:-1:1
-        v, range = column(Q, j), covering(V, j, Q.rows)
-        for c in j+1:count
-            accumulate!(column(Q, c), (v,), (-τ[j] * inner(v, column(Q, c), range),), range)
-        end
-        @plain for p in range
-            v[p] = splat(V, -τ[j]) * register(v, p)
-        end
-        v[j] += one(T)
-    end
 end
 
 """
@@ -183,18 +164,18 @@ Outside its steps, B is taken as zero.
 """
 function bidiagonalize!(A::Panel{T,V}, P::Panel{T,V}, τq::Span{T}, τp::Span{T}, course::Course,
     crew::Crew, scratch) where {T,V}
-    (m, n), (; d, e), noise = size(A), course, real(T)(course.terms[1].noise)
-    work = zeroed_work(A, scratch)
+    (m, n), (; d, e), work = size(A), course, zeroed_work(A, scratch)
+    zero_columns!(A, n + 1, BUNDLE - 1)
     none, y, w, image = columns_from(work, 1, Val(IMAGE))
     pending = Pending(none, y, w, none)
     for j in course.stage[1].steps+1:n
-        j % BUNDLE == 1 && zero_bundle!(P, j)
+        j % BUNDLE == 1 && zero_columns!(P, j, BUNDLE)
         u, v = column(A, j), column(P, j)
-        d[j], τq[j] = eliminate_column!(A, j, pending, v, work, true, crew)
+        d[j], τq[j] = eliminate_column!(A, j, pending, v, work, crew)
         j == n && break
         β, τ, of_row, of_first = make_reflector!(v, j + 1, n)
         e[j], τp[j] = β, τ
-        only_noise_remains(A, j, j, β, noise) && return finish!(course, j)
+        only_noise_remains(A, j, j, β, course) && return finish!(course, j)
         # w = conj(τ) (A - u yᵀ) conj(v), where v = factor (row - β e₁).
         weights = map(x -> splat(V, x),
             (conj(of_row), -conj(of_first), -conj(τ) * inner(v, y, covering(V, j + 1, n))))
@@ -204,36 +185,23 @@ function bidiagonalize!(A::Panel{T,V}, P::Panel{T,V}, τq::Span{T}, τp::Span{T}
         end
         pending = Pending(u, y, w, v)
         if j % BUNDLE == 0 && nears_goal(course, j)
-            settle!(A, j, pending, course, crew) && return
+            apply_pending!(A, j, pending, crew)
+            pauses_after!(A, j, course) && return
             pending = Pending(none, y, w, none)
         end
     end
     return finish!(course, n)
 end
 
-"A = Q T Qᴴ for a Hermitian A, stored whole. Otherwise as `bidiagonalize!`."
-function tridiagonalize!(A::Panel{T,V}, τ::Span{T}, course::Course, crew::Crew, scratch) where {T,V}
-    n, (; d, e), noise = A.cols, course, real(T)(course.terms[1].noise)
-    none, y, w, z = columns_from(zeroed_work(A, scratch), 1, Val(4))
-    pending = Pending(none, y, w, none)
-    for j in course.stage[1].steps+1:n
-        u, range = update_column!(A, j, pending), covering(V, j + 1, n)
-        d[j] = real(u[j])
-        j == n && break
-        e[j], τ[j], _ = make_reflector!(u, j + 1, n)
-        project_columns!(A, j, pending, u, crew)
-        only_noise_remains(A, j, j + 1, e[j], noise) && return finish!(course, j)
-        # With y = A u: Hᴴ A H = A - u wᴴ - w uᴴ, where w = τ y - |τ|² (uᴴy) u / 2.
-        weights = (splat(V, τ[j]), splat(V, T(-abs2(τ[j]) * real(inner(u, y, range)) / 2)))
-        @plain for p in range
-            w[p] = wp = chain((from_row(y, p, j + 1), register(u, p)), weights, zero(V))
-            y[p], z[p] = conj(wp), conj(register(u, p))
-        end
-        pending = Pending(u, y, w, z)
-        if j % BUNDLE == 0 && nears_goal(course, j)
-            settle!(A, j, pending, course, crew) && return
-            pending = Pending(none, y, w, none)
+"""
+Move the first `count` vectors of P to the rows of `A` that they have cleared, or `back` from there.
+So parked, a large reduction keeps no more than its block.
+"""
+function park!(A::Panel{T}, P::Panel{T}, count::Int; back::Bool=false) where {T}
+    back && zero_columns!(P, 1, aligned(count, BUNDLE))
+    for first in 1:2BUNDLE:count, i in first+1:A.cols
+        @plain for j in first:min(first + 2BUNDLE - 1, count, i - 1)
+            A[j, i], P[i, j] = back ? (zero(T), A[j, i]) : (P[i, j], zero(T))
         end
     end
-    return finish!(course, n)
 end

@@ -2,21 +2,17 @@
 # vectors are moved in Fortran order, and in C order four columns at a time. Other strides go entry
 # by entry.
 
-"`count` consecutive numbers, as their real parts."
-@inline load_parts(::Type{T}, ::Val{count}, start::Ptr) where {T,count} =
-    unsafe_load(Ptr{Lanes{planes(T) * count,real(T)}}(start))
-
-"The register whose lane `l` is number `place(l)` among the parts `source(l)`."
-@inline function picked(source::F, place::G, ::Type{V}) where {F,G,V}
-    plane(k) = from_lanes(l -> (@inline; lane(source(l), (place(l) - 1) * planes(V) + k)), real(V))
-    return V <: Real ? @inline(plane(1)) : Complex(@inline(plane(1)), @inline(plane(2)))
+"Consecutive numbers as a register."
+@inline load_consecutive(::Type{V}, start::Ptr) where {V<:Real} = unsafe_load(Ptr{V}(start))
+@inline function load_consecutive(::Type{Complex{R}}, start::Ptr) where {R}
+    a, b, count = unsafe_load(Ptr{R}(start)), unsafe_load(Ptr{R}(start), 2), Val(lane_count(R))
+    return Complex(shuffle(a, b, count, Val(0), Val(2)), shuffle(a, b, count, Val(1), Val(2)))
 end
 
-"Store so many numbers `entry(i)`, one after another."
-@inline function store_parts!(entry::F, start::Ptr{T}, ::Val{count}) where {F,T,count}
-    Parts = Lanes{planes(T) * count,real(T)}
-    part(k) = T <: Real ? entry(k) : isodd(k) ? real(entry((k + 1) ÷ 2)) : imag(entry(k ÷ 2))
-    unsafe_store!(Ptr{Parts}(start), from_lanes(k -> (@inline; @inline part(k)), Parts))
+@inline store_consecutive!(start::Ptr, x::Lanes) = unsafe_store!(Ptr{typeof(x)}(start), x)
+@inline function store_consecutive!(start::Ptr, x::Complex{R}) where {R}
+    unsafe_store!(Ptr{R}(start), interleave(x.re, x.im, Val(0)))
+    unsafe_store!(Ptr{R}(start), interleave(x.re, x.im, Val(1)), 2)
 end
 
 "The rows from `i` on of column `j`, with zeros past the last."
@@ -25,7 +21,7 @@ end
     start = address(real(T), source, i, j)
     count < lane_count(V) && return load_some(V, start, step, count)
     step == sizeof(T) || return gather(l -> (l - 1) * step, V, start)
-    return picked(Returns(load_parts(T, Val(lane_count(V)), start)), identity, V)
+    return load_consecutive(V, start)
 end
 
 "Lane `l` comes from `offset(l)` bytes after the `start`."
@@ -39,74 +35,96 @@ end
     select(at_most(lane_numbers(V, 1), real(V)(count)),
         gather(l -> (min(l, count) - 1) * step, V, start), zero(V))
 
-"Store the first `count` lanes, `step` bytes apart."
-@inline function store_lanes!(start::Ptr, step::Int, x, count::Int)
-    @plain for l in 1:count
-        unsafe_store!(start + (l - 1) * step, lane(x, l))
+"Store `x` in the rows from `i` on of column `j`, of which there are enough."
+@inline function store_register!(target::View, x::V, i::Int, j::Int) where {V}
+    start, step = address(scalar_type(V), target, i, j), target.row_stride
+    step == sizeof(scalar_type(V)) ? store_consecutive!(start, x) :
+        ntuple(l -> (@inline; unsafe_store!(start + (l - 1) * step, lane(x, l))), Val(lane_count(V)))
+    return nothing
+end
+
+"The same for the last rows, which are too few."
+@inline function store_last_rows!(target::View, x::V, i::Int, j::Int) where {V}
+    @plain for row in i:target.rows
+        unsafe_store!(address(scalar_type(V), target, row, j), lane(x, row - i + 1))
     end
 end
 
-"So many of `count` registers from row `first` on can be moved by rows, for the bundle at `left`."
-whole_bundles(::Type{V}, X::View, first::Int, count::Int, left::Int) where {V} =
-    X.col_stride == sizeof(scalar_type(V)) && left + BUNDLE - 1 <= X.cols ?
-    min((X.rows - first + 1) ÷ lane_count(V), count) : 0
+"So many registers of each column can be moved by rows, a bundle of columns at a time."
+whole_bundles(::Type{V}, X::View) where {V} =
+    X.col_stride == sizeof(scalar_type(V)) && X.cols >= BUNDLE ? X.rows ÷ lane_count(V) : 0
 
-"The address of lane `l` of register `p`, counted from row `first`, in column `j`."
-@inline lane_address(::Type{V}, X::View, first::Int, p::Int, l::Int, j::Int) where {V} =
-    address(scalar_type(V), X, first + (p - 1) * lane_count(V) + l - 1, j)
+"The address of lane `l` of register `p` in column `j`."
+@inline lane_address(::Type{V}, X::View, p::Int, l::Int, j::Int) where {V} =
+    address(scalar_type(V), X, (p - 1) * lane_count(V) + l, j)
 
-"Call `put!(x, p, j)` with `count` registers from row `first` on, for the bundle at column `left`."
-@inline function load_bundle(put!::F, ::Type{V}, source::View, first::Int, count::Int,
-    left::Int) where {F,V}
-    whole = whole_bundles(V, source, first, count, left)
-    @plain for p in 1:whole
-        rows = ntuple(Val(lane_count(V))) do l
-            @inline
-            load_parts(scalar_type(V), Val(BUNDLE), lane_address(V, source, first, p, l, left))
-        end
-        ntuple(Val(BUNDLE)) do c
-            @inline
-            put!(picked(l -> (@inline; rows[l]), Returns(c), V), p, left + c - 1)
+"Load these `registers` of each column. A last bundle overlaps the one before."
+@inline function load_registers!(A::Panel{T,V}, source::View, registers::UnitRange{Int}) where {T,V}
+    whole = min(whole_bundles(V, source), last(registers))
+    for start in 1:BUNDLE:source.cols
+        left = min(start, source.cols - BUNDLE + 1)
+        @plain for p in first(registers):whole
+            xs = load_runs(l -> lane_address(V, source, p, l, left), V, Val(BUNDLE))
+            ntuple(c -> (@inline; column(A, left + c - 1)[p] = xs[c]), Val(BUNDLE))
         end
     end
-    for j in left:min(left + BUNDLE - 1, source.cols)
-        @plain for p in whole+1:count
-            put!(load_register(V, source, first + (p - 1) * lane_count(V), j), p, j)
+    for j in 1:source.cols
+        @plain for p in max(whole + 1, first(registers)):last(registers)
+            column(A, j)[p] = load_register(V, source, (p - 1) * lane_count(V) + 1, j)
         end
     end
 end
 
-"Store `count` registers `get(p, j)` of each column from row `first` on, as far as `target` goes."
-@inline function store_registers!(get::F, ::Type{V}, target::View, first::Int,
-    count::Int) where {F,V}
-    full, rest = divrem(min(target.rows - first + 1, count * lane_count(V)), lane_count(V))
-    at(p, l, j) = (@inline; lane_address(V, target, first, p, l, j))
-    for left in 1:BUNDLE:target.cols
-        whole = whole_bundles(V, target, first, full, left)
+"So many registers of each column are loaded before the next, whose rows L1 then still holds."
+const LOADED_REGISTERS = 16
+
+@noinline function load_columns!(A::Panel{T,V}, source::View) where {T,V}
+    height = register_of(V, A.rows)
+    step = source.row_stride == sizeof(T) ? height : LOADED_REGISTERS
+    for top in 1:step:height
+        load_registers!(A, source, top:min(top + step - 1, height))
+    end
+    foreach(j -> zero_tail!(column(A, j), A.rows), 1:A.cols)
+end
+
+"Any strides will do. The rows that pad the columns become zero."
+function load_block!(A::Panel{T,V}, source::View, crew::Crew) where {T,V}
+    parts = part_count(A.rows * A.cols)
+    in_parts(crew, parts) do part
+        from, to = columns_of_part(A, 0, part, parts)
+        load_columns!(Panel{T,V}(column(A, from).data, A.rows, to - from + 1, A.plane),
+            window(source, 1:A.rows, from:to))
+    end
+end
+
+"Store the leading columns of `A`, each times `factor(j)`."
+@inline function store_block!(factor::F, target::View, A::Panel{T,V}) where {F,T,V}
+    whole, (full, rest) = whole_bundles(V, target), divrem(target.rows, lane_count(V))
+    for start in 1:BUNDLE:(whole > 0 ? target.cols : 0)
+        left = min(start, target.cols - BUNDLE + 1)
+        factors = ntuple(c -> (@inline; splat(V, factor(left + c - 1))), Val(BUNDLE))
         @plain for p in 1:whole
-            xs = ntuple(c -> (@inline; get(p, left + c - 1)), Val(BUNDLE))
-            ntuple(Val(lane_count(V))) do l
-                @inline
-                store_parts!(c -> (@inline; lane(xs[c], l)), at(p, l, left), Val(BUNDLE))
-            end
+            store_runs!(l -> lane_address(V, target, p, l, left),
+                map(*, registers_at(columns_from(A, left, Val(BUNDLE)), p), factors))
         end
-        for j in left:min(left + BUNDLE - 1, target.cols)
-            @plain for p in whole+1:full
-                x = get(p, j)
-                target.row_stride == sizeof(scalar_type(V)) ?
-                    store_parts!(l -> (@inline; lane(x, l)), at(p, 1, j), Val(lane_count(V))) :
-                    ntuple(l -> (@inline; unsafe_store!(at(p, l, j), lane(x, l))),
-                        Val(lane_count(V)))
-            end
-            rest > 0 && store_lanes!(at(full + 1, 1, j), target.row_stride, get(full + 1, j), rest)
+    end
+    for j in 1:target.cols
+        x, own = column(A, j), splat(V, factor(j))
+        @plain for p in whole+1:full
+            store_register!(target, register(x, p) * own, (p - 1) * lane_count(V) + 1, j)
         end
+        rest > 0 && store_last_rows!(target, register(x, full + 1) * own, target.rows - rest + 1, j)
     end
 end
 
-"Fill `X` with the rows of `source` from `first` on."
-load_rows!(X::Tile{V}, source::View, first::Int) where {V} = foreach(1:BUNDLE:X.cols) do left
-    load_bundle((x, p, j) -> (@inline; X[p, j] = x), V, source, first, X.rows, left)
+"Store the lanes of `x` in the columns of `target`, which has one for each."
+function store_lanes!(target::View, x::Span{V}) where {V}
+    runs = target.row_stride == sizeof(scalar_type(V)) ? target.rows ÷ BUNDLE : 0
+    @plain for before in 0:BUNDLE:BUNDLE*runs-1
+        store_runs!(l -> address(scalar_type(V), target, before + 1, l),
+            ntuple(k -> (@inline; x[before+k]), Val(BUNDLE)))
+    end
+    @plain for i in BUNDLE*runs+1:target.rows
+        store_register!(transpose(target), x[i], 1, i)
+    end
 end
-
-store_rows!(target::View, X::Tile{V}, first::Int) where {V} =
-    store_registers!((p, j) -> (@inline; X[p, j]), V, target, first, X.rows)

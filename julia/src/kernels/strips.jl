@@ -14,9 +14,10 @@ struct Reflectors{T,V}
     overlaps::Tile{T}   # [a, j]: the inner product of the `a`th vector of j's bundle with j's
 end
 
-@inline carve_reflectors(arena::Arena, ::Type{V}, rows::Int, cols::Int) where {V} =
-    Reflectors(carve_panel(arena, V, rows, cols), carve(arena, scalar_type(V), cols + BUNDLE),
-        carve(arena, scalar_type(V), BUNDLE, cols + BUNDLE))
+"With room for `count` reflectors, but for the vectors of only `cols`."
+@inline carve_reflectors(arena::Arena, ::Type{V}, rows::Int, cols::Int, count::Int=cols) where {V} =
+    Reflectors(carve_panel(arena, V, rows, cols), carve(arena, scalar_type(V), count + BUNDLE),
+        carve(arena, scalar_type(V), BUNDLE, count + BUNDLE))
 
 "Prepare the first `count` reflectors for `reflect_strip!`."
 function measure_overlaps!(Q::Reflectors{T,V}, count::Int) where {T,V}
@@ -24,21 +25,33 @@ function measure_overlaps!(Q::Reflectors{T,V}, count::Int) where {T,V}
     for first in 1:BUNDLE:count
         v, sums = columns_from(Q.vectors, first, Val(BUNDLE)), map(Returns(zero(V)), pairs)
         @plain for p in covering(V, first, Q.vectors.rows)
-            x = map(own -> (@inline; register(own, p)), v)
+            x = registers_at(v, p)
             sums = map(((a, b), sum) -> (@inline; madd(conj(x[a]), x[b], sum)), pairs, sums)
         end
         map(((a, b), sum) -> (@inline; Q.overlaps[a, first+b-1] = sum_lanes(sum)), pairs, sums)
     end
 end
 
-"`C = H₁ H₂ ⋯ C`, with the first `count` reflectors and any that share a bundle with them."
-function reflect_strip!(C::Tile{V}, Q::Reflectors{T,V}, count::Int) where {T,V}
-    width = Val(strip_width(V))
-    for first in reverse(1:BUNDLE:count)
+"The last row in which any vector of the strip has more than a `negligible` entry."
+function last_row(C::Tile{V}, negligible::Real) where {V}
+    for i in C.rows:-1:1, c in 1:C.cols
+        any_lane(below(real(V)(negligible), largest_part(C[i, c]))) && return i
+    end
+    return 0
+end
+
+"""
+`C = H₁ H₂ ⋯ C`, with the first `count` reflectors and any that share a bundle with them. One that
+would meet only `negligible` entries is left out. That saves up to a third where the values decay,
+since the vectors of the large ones then end early.
+"""
+function reflect_strip!(C::Tile{V}, Q::Reflectors{T,V}, count::Int, negligible::Real) where {T,V}
+    width, last = Val(strip_width(V)), last_row(C, negligible)
+    for first in reverse(1:BUNDLE:min(count, last))
         v = columns_from(Q.vectors, first, Val(BUNDLE))
         entries(i) = (@inline; ntuple(a -> (@inline; splat(V, v[a][i])), Val(BUNDLE)))
         sums = ntuple(Returns(ntuple(Returns(zero(V)), Val(BUNDLE))), width)
-        @plain for i in first:C.rows
+        @plain for i in first:last
             sums = let sums = sums, row = entries(i)
                 ntuple(c -> (@inline; add_products(sums[c], row, C[i, c])), width)
             end
@@ -50,6 +63,7 @@ function reflect_strip!(C::Tile{V}, Q::Reflectors{T,V}, count::Int) where {T,V}
             row = entries(i)
             ntuple(c -> (@inline; C[i, c] = chain(row, steps[c], C[i, c])), width)
         end
+        last = C.rows
     end
 end
 
@@ -57,7 +71,7 @@ end
     ntuple(a -> (@inline; madd(conj(row[a]), x, sums[a])), Val(BUNDLE))
 
 "The multiples of a bundle's vectors that it adds to x, given their products `sums` with x."
-@inline function bundle_steps(Q::Reflectors{T,V}, first::Int, sums::NTuple{BUNDLE,V}) where {T,V}
+@inline function bundle_steps(Q::Reflectors, first::Int, sums::NTuple{BUNDLE,V}) where {V}
     @inline function step(a, later...)
         overlaps = ntuple(b -> (@inline; splat(V, Q.overlaps[a, first+a+b-1])), Val(length(later)))
         return splat(V, -Q.τ[first+a-1]) * chain(overlaps, later, sums[a])

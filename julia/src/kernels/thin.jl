@@ -1,108 +1,71 @@
-# In: a block with few columns and very many rows. Out: a short *stack* with the same triangle and
+# In: a block with far more rows than columns. Out: a short *stack* with the same triangle and
 # values, and later the block's left vectors from the stack's.
 #
-# A reduction of the whole would pass through memory for each column. Here the rows are dealt out to
-# parts, and within each to the lanes. Every lane folds its rows into a triangle, a chunk at a time,
-# in L1: the QR of the triangle on top of a chunk gives the next triangle. The last ones make the
-# stack (a tall and skinny QR). The way back factors each chunk again, which is faster than storing
-# its reflectors, and so needs only the triangles.
+# A reduction of the whole would pass through memory for each column. Here each *chunk* of rows is
+# factored on a panel that the cache holds, and their triangles make the stack (a tall and skinny
+# QR). The way back factors each chunk again, which takes about as long as storing its reflectors
+# would, and no memory. A single column needs no reflector: its vector is a multiple of itself.
 
-"The rows of one part, and the triangle on top of each of its chunks, side by side."
-struct Fold{V}
-    source::View
-    triangles::Tile{V}
-    height::Int     # of a chunk, in registers
+@inline chunk_scratch(arena::Arena, ::Type{V}, rows::Int, n::Int) where {V} =
+    (Q=carve_reflectors(arena, V, rows, n), R=carve(arena, scalar_type(V), n, n),
+        C=carve_panel(arena, V, rows, 1))   # a bundle, with its padding
+
+"Put the chunk's R into `triangle`."
+function fold_chunk!(::Type{V}, triangle::View, chunk::View, scratch::Ptr{UInt8}) where {V}
+    R = Tile(scalar_type(V), triangle)
+    chunk.cols == 1 && return (R[1, 1] = scalar_type(V)(column_norm(V, chunk)); nothing)
+    (; Q) = chunk_scratch(Arena(scratch), V, size(chunk)...)
+    load_columns!(Q.vectors, chunk)
+    triangularize!(Q, R, nothing)
+    return nothing
 end
 
-chunk_count(fold::Fold) = fold.triangles.cols ÷ fold.source.cols
-
-"The first rows stand in for a triangle. Zeros would take up part of the vectors of a lower rank."
-chunk_start(fold::Fold{V}, chunk::Int) where {V} =
-    (fold.source.cols + (chunk - 1) * fold.height) * lane_count(V) + 1
-
-"The most chunks that a part of so many `rows` has."
-chunks_for(::Type{V}, rows::Int, n::Int, height::Int) where {V} =
-    max(cld(cld(rows, lane_count(V)) - n, height), 1)
-
-@inline fold_scratch(arena::Arena, ::Type{V}, n::Int, height::Int) where {V} =
-    (A=carve(arena, V, n + height, n), C=carve(arena, V, n + height, n), τ=carve(arena, V, n))
-
-triangle_of(fold::Fold, chunk::Int, n::Int=fold.source.cols) =
-    leading(trailing(fold.triangles, 1, (chunk - 1) * n + 1), n, n)
-
-"The QR of a chunk under its triangle, in the leading rows of `A`."
-function factor_chunk!(A::Tile{V}, τ::Span{V}, fold::Fold{V}, chunk::Int) where {V}
-    n, first = A.cols, chunk_start(fold, chunk)
-    A = leading(A, n + min(fold.height, cld(fold.source.rows - first + 1, lane_count(V))), n)
-    copy_leading!(leading(A, n, n), triangle_of(fold, chunk))
-    load_rows!(trailing(A, n + 1, 1), fold.source, first)
-    triangularize!(A, τ)
-    return A
-end
-
-"Put the last triangles into `stack`, which has a row for each of theirs."
-function fold!(stack::View, fold::Fold{V}, scratch::Ptr{UInt8}) where {V}
-    n = fold.source.cols
-    (; A, τ) = fold_scratch(Arena(scratch), V, n, fold.height)
-    n == 1 && return fold_column!(stack, fold.source, A)
-    load_rows!(triangle_of(fold, 1), fold.source, 1)
-    for chunk in 1:chunk_count(fold)
-        factor_chunk!(A, τ, fold, chunk)
-        @plain for j in 1:n, i in j+1:n
-            A[i, j] = zero(V)
+"`target` = the chunk's Q times `vectors`. Raise `peaks` to the largest square in each column."
+function unfold_chunk!(::Type{V}, target::View, peaks::Span, vectors::View, chunk::View,
+    scratch::Ptr{UInt8}) where {V}
+    (m, n), small = size(chunk), Tile(scalar_type(V), vectors)
+    (; Q, R, C) = chunk_scratch(Arena(scratch), V, m, n)
+    load_columns!(Q.vectors, chunk)
+    triangularize!(Q, R, nothing)
+    for before in 0:BUNDLE:target.cols-1
+        count, last = min(BUNDLE, target.cols - before), 0
+        zero_columns!(C, 1, count)
+        for c in 1:count, i in 1:n
+            C[i, c] = small[i, before+c]
+            iszero(C[i, c]) || (last = max(last, i))    # in a QR, `vectors` is a triangle
         end
-        chunk < chunk_count(fold) && copy_leading!(triangle_of(fold, chunk + 1), A)
-    end
-    store_rows!(stack, leading(A, n, n), 1)
-end
-
-"From the stack's `vectors` to the block's, in `target`. `peaks` gets each one's largest square."
-function unfold!(target::View, peaks::Span, vectors::View, fold::Fold{V}, scratch) where {V}
-    n, count = fold.source.cols, target.cols
-    (; A, C, τ) = fold_scratch(Arena(scratch), V, n, fold.height)
-    load_rows!(leading(C, n, count), vectors, 1)
-    fill!(peaks, 0)
-    for chunk in chunk_count(fold):-1:0
-        done = leading(C, n, count)
-        if chunk > 0
-            reflectors = factor_chunk!(A, τ, fold, chunk)
-            done = trailing(leading(C, reflectors.rows, count), n + 1, 1)
-            set_zero!(done)
-            apply_reflectors!(leading(C, reflectors.rows, count), reflectors, τ)
-        end
-        store_rows!(target, done, chunk > 0 ? chunk_start(fold, chunk) : 1)
-        for j in 1:count
-            peaks[j] = larger(peaks[j], reduce_lanes(larger, largest_square(done, j)))
-        end
+        reflect_columns!(C, 1:count, last, Q, 1:last, false)
+        store_block!(Returns(1), window(target, 1:m, before+1:before+count), C)
+        foreach(c -> peaks[before+c] = max(peaks[before+c], largest_square(C, c)), 1:count)
     end
 end
 
-# A single column needs no reflector: its vector is a multiple of itself.
-
-"The first rows from `first` on that fit into `A`, in its leading part."
-function load_column!(A::Tile{V}, source::View, first::Int) where {V}
-    A = leading(A, min(A.rows, cld(source.rows - first + 1, lane_count(V))), 1)
-    load_rows!(A, source, first)
-    return A
-end
-
-function fold_column!(stack::View, source::View, A::Tile{V}) where {V}
-    squares = zero(real(V))
-    for first in 1:A.rows*lane_count(V):source.rows
-        squares += column_abs2(load_column!(A, source, first), 1)
+function largest_square(A::Panel{T,V}, j::Int) where {T,V}
+    odd = even = zero(real(V))
+    @plain for p in covering(V, 1, A.rows)
+        odd, even = even, larger(odd, abs2(register(column(A, j), p)))
     end
-    A[1, 1] = embed(V, sqrt(squares))
-    store_rows!(stack, leading(A, 1, 1), 1)
+    return reduce_lanes(larger, larger(odd, even))
 end
 
-"`target = factor * source`. Return the largest square of that."
-function scale_column!(target::View, source::View, factor, A::Tile{V}) where {V}
-    peak = zero(real(V))
-    for first in 1:A.rows*lane_count(V):source.rows
-        rows = load_column!(A, source, first)
-        scale_column!(rows, 1, splat(V, factor))
-        store_rows!(target, rows, first)
-        peak = larger(peak, largest_square(rows, 1))
+function column_norm(::Type{V}, x::View) where {V}
+    odd = even = zero(real(V))
+    @plain for i in 1:lane_count(V):x.rows
+        odd, even = even, add_abs2(load_register(V, x, i, 1), odd)
+    end
+    return sqrt(sum_lanes(odd + even))
+end
+
+"`target = factor * x` for a single column. Return the largest square of that."
+function store_multiple!(::Type{V}, target::View, x::View, factor) where {V}
+    multiple(i) = (@inline; load_register(V, x, i, 1) * splat(V, factor))
+    tail = (x.rows - 1) ÷ lane_count(V) * lane_count(V) + 1
+    store_last_rows!(target, multiple(tail), tail, 1)
+    peak = abs2(multiple(tail))
+    @plain for i in 1:lane_count(V):tail-1
+        own = multiple(i)
+        store_register!(target, own, i, 1)
+        peak = larger(peak, abs2(own))
     end
     return reduce_lanes(larger, peak)
 end

@@ -16,8 +16,9 @@ end
 
 @inline function twisted_scratch(arena::Arena, ::Type{F}, n::Int, count::Int, both::Bool) where {F}
     (; U, W) = twisted_results(arena, F, n, count, both)
-    return (; U, W, shifts=carve(arena, F, W.cols), b=carve(arena, Float64, 2n),
-        down=carve(arena, F, 2n), up=carve(arena, F, 2n), z=carve(arena, F, 2n))
+    chains = carve(arena, F, 2n, 3part_count(n * count))
+    return (; U, W, shifts=carve(arena, F, W.cols), b=carve(arena, Float64, 2n), chains,
+        passed=carve(arena, Bool, part_count(n * count)))
 end
 
 @inline entry_pointer(X::Tile{F}, i::Int, j::Int) where {F} =
@@ -38,38 +39,49 @@ end
 
 """
 Put the first `count` vectors into `buffers.W`, and `buffers.U` if `both`. Return whether they pass.
+`near` is for Gram–Schmidt.
 """
-function twisted_vectors!(B::Bidiagonal, count::Int, both::Bool, buffers)
-    (; U, W, shifts, b, z), n = buffers, side(B)
-    F = eltype(shifts)
+function twisted_vectors!(B::Bidiagonal, count::Int, both::Bool, near::Float64, buffers, crew::Crew)
+    (; U, W, shifts, b, chains, passed), F = buffers, eltype(buffers.shifts)
     value(j) = B.values[B.order[j]]
     any(j -> abs(value(j) - value(j - 1)) <= eps(value(j)), 2:count) && return false
-    for j in 1:n
+    for j in 1:side(B)
         b[2j-1], b[2j] = B.d[j], B.e[j]
     end
     for p in 1:register_of(F, count)
-        s = from_lanes(i -> value(min((p - 1) * lane_count(F) + i, count)), F)
-        any_lane(below(s, F(LEAST_SHIFT))) && return false
-        shifts[p], limit = s, F(RESIDUAL_LIMIT * sqrt(n)) * s
-        shift = polished(B, s)
-        γ, odd, even = twisted_solve!(buffers, shift)
-        if any_lane(below(F(0.25) * limit * sqrt(odd + even), abs(γ)))
-            shift += γ / (odd + even)   # Rayleigh's quotient
-            γ, odd, even = twisted_solve!(buffers, shift)
-        end
-        # ‖(G - s) z‖ ≤ |γ| + |shift - s| ‖z‖, so these two bound the residual at `s`, the value
-        # that the caller gets. The first alone would pass a shift that has run to another value.
-        passes = at_most(abs(γ), limit * sqrt(odd + even)) & at_most(abs(shift - s), limit)
-        # In an eigenvector, w and u have equal norms. This also refuses an overflow.
-        passes &= below(abs(odd - even), F(0.25) * odd)
-        any_lane(not(passes)) && return false
-        w_scale, u_scale = one(F) / sqrt(odd), one(F) / sqrt(even)
-        @plain for i in 1:n
-            W[i, p] = z[2i-1] * w_scale
-            both && (U[i, p] = z[2i] * u_scale)
-        end
+        shifts[p] = from_lanes(i -> value(min((p - 1) * lane_count(F) + i, count)), F)
+        any_lane(below(shifts[p], F(LEAST_SHIFT))) && return false
     end
-    return orthogonalize_near!(W, shifts, count) && (!both || orthogonalize_near!(U, shifts, count))
+    in_parts(crew, length(passed)) do part
+        own = (; b, down=column(chains, 3part - 2), up=column(chains, 3part - 1),
+            z=column(chains, 3part))
+        registers = part_range(register_of(eltype(shifts), count), part, length(passed))
+        passed[part] = all(p -> twisted_register!(U, W, p, B, shifts[p], own), registers)
+    end
+    return all(passed) && orthogonalize_near!(W, shifts, count, near, crew) &&
+        (!both || orthogonalize_near!(U, shifts, count, near, crew))
+end
+
+"Find the vectors of the values `s`, for column `p` of `W`, and of `U` if that has any."
+function twisted_register!(U::Tile{F}, W::Tile{F}, p::Int, B::Bidiagonal, s::F, buffers) where {F}
+    limit, shift = F(RESIDUAL_LIMIT * sqrt(side(B))) * s, polished(B, s)
+    γ, odd, even = twisted_solve!(buffers, shift)
+    if any_lane(below(F(0.25) * limit * sqrt(odd + even), abs(γ)))
+        shift += γ / (odd + even)   # Rayleigh's quotient
+        γ, odd, even = twisted_solve!(buffers, shift)
+    end
+    # ‖(G - s) z‖ ≤ |γ| + |shift - s| ‖z‖, so these two bound the residual at `s`, the value that
+    # the caller gets. The first alone would pass a shift that has run to another value.
+    passes = at_most(abs(γ), limit * sqrt(odd + even)) & at_most(abs(shift - s), limit)
+    # In an eigenvector, w and u have equal norms. This also refuses an overflow.
+    passes &= below(abs(odd - even), F(0.25) * odd)
+    any_lane(not(passes)) && return false
+    w_scale, u_scale = one(F) / sqrt(odd), one(F) / sqrt(even)
+    @plain for i in 1:side(B)
+        W[i, p] = buffers.z[2i-1] * w_scale
+        U.cols > 0 && (U[i, p] = buffers.z[2i] * u_scale)
+    end
+    return true
 end
 
 "Relative to the value, and per root of the side."

@@ -51,7 +51,7 @@ _ASSUMED = {
     "Piece": {"buffer": 0, "relative": 8, "end": 48},
 }
 # It counts the changes that these layouts do not show, as in the entry points' arguments.
-_VERSION = 4
+_VERSION = 5
 
 
 # (request, operands, options, hooks, results) -> status. The hooks are an `outputs.OutputHooks`.
@@ -126,6 +126,27 @@ def _check_layouts(*parts: dict[str, Any]) -> None:
             raise mismatch(f"the layout of {name}")
 
 
+class _MethodDefinition(ctypes.Structure):
+    """CPython's `PyMethodDef`."""
+
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+_METH_FASTCALL = 0x80
+
+
+def _builtin(address: int) -> Any:
+    """The function holds its definition as its `self`, and so keeps it alive."""
+    definition, py_object = _MethodDefinition(b"call", address, _METH_FASTCALL), ctypes.py_object
+    make = ctypes.PYFUNCTYPE(py_object, ctypes.c_void_p, py_object, ctypes.c_void_p)
+    return make(("PyCFunction_NewEx", ctypes.pythonapi))(ctypes.byref(definition), definition, None)
+
+
 @functools.cache
 def _connect() -> Core:
     """Start Julia if need be. The core releases the GIL itself, once it has read its arguments."""
@@ -141,7 +162,7 @@ def _connect() -> Core:
     forks.hold_back_at(calling_threads().run(functools.partial(connect, *arguments)))
     operations = enumerate(described["operations"], start=1)
     return Core(
-        ctypes.PYFUNCTYPE(ctypes.c_int32, *[py_object] * 5)(call),
+        _builtin(call),
         ctypes.PYFUNCTYPE(None, size)(table[3]),
         {own["name"]: Description.from_json(number, own) for number, own in operations},
         {number: name for name, number in dict(described["layouts"])["Status"]},

@@ -69,41 +69,32 @@ def submit(
     results: list[Any] = []
     asked = request(call, dtype, source, device)
     status = core().call(asked, operands, call.keywords.packed, hooks, results)
-    return _refused(call, status, results, dtype, device) if status else results
-
-
-def _refused(call: Call, status: int, results: list[Any], dtype: int, device: Device) -> list[Any]:
-    if dtype == DETECT_DTYPE and core().statuses[status] == "NEEDS_CONVERSION":
-        return []
-    raise public_error(status, results, call.container, call.keywords.description, device.platform)
-
-
-def repeat_plain(
-    operation: str, arrays: list[Any], common: tuple[Any, ...], options: dict[str, Any]
-) -> list[Any]:
-    """The fields of the result, or nothing unless the arrays and all keywords are plain.
-
-    On a tiny list, making the request anew would take as long as the factorization. `common` has
-    the thread count, and then what `parse` takes.
-    """
-    try:
-        call, asked = _plain_request(operation, len(arrays), *common, **options)
-    except TypeError:
-        return []
-    results: list[Any] = []
-    if status := core().call(asked, [arrays], call.keywords.packed, None, results):
-        return _refused(call, status, results, DETECT_DTYPE, HOST)
-    if call.keywords.description.decides_ranks:
-        results.append(pop_decision(results)[1][0])
+    if status:
+        raise_unless_convertible(call, status, results, dtype, device)
     return results
 
 
+def raise_unless_convertible(
+    call: Call, status: int, results: list[Any], dtype: int = DETECT_DTYPE, device: Device = HOST
+) -> None:
+    if dtype != DETECT_DTYPE or core().statuses[status] != "NEEDS_CONVERSION":
+        description = call.keywords.description
+        raise public_error(status, results, call.container, description, device.platform)
+
+
 @functools.lru_cache(maxsize=512, typed=True)
-def _plain_request(
-    operation: str, count: int, threads: int, /, *common: Any, **options: Any
-) -> tuple[Call, bytes]:
-    call = Call(parse_plain(operation, *common, **options), threads, Container(count))
-    return call, request(call, DETECT_DTYPE, _FROM_CORE)
+def plain_request(
+    operation: str, count: int, threads: int, driver: Any, broadening: Any, on_error: Any, *own: Any
+) -> tuple[Call, bytes, bytes]:
+    """For a list of NumPy arrays: the call, its request and its options, as `submit` makes them.
+
+    On a tiny list that would take as long as the factorization. `own` has the options' names and
+    then their values. Raises `TypeError` unless all are plain.
+    """
+    options = dict(zip(own[: len(own) // 2], own[len(own) // 2 :], strict=True))
+    keywords = parse_plain(operation, driver, broadening, on_error, **options)
+    call = Call(keywords, threads, Container(count))
+    return call, request(call, DETECT_DTYPE, _FROM_CORE), keywords.packed
 
 
 def pop_decision(results: list[Any]) -> tuple["memoryview[int]", list[Any]]:

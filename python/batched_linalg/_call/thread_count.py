@@ -1,6 +1,7 @@
 """How many threads a call may use."""
 
 import ctypes
+import functools
 import operator
 import os
 from collections.abc import Callable
@@ -12,7 +13,10 @@ _MOST_THREADS = 4096
 
 def thread_count(threads: Any) -> int:
     if threads is None:
-        threads = _default_threads()
+        own, of_openmp = _getenv(b"BATCHED_LINALG_NUM_THREADS"), _getenv(b"OMP_NUM_THREADS")
+        if own is of_openmp is None:
+            return _MOST_THREADS  # of which the core takes as many as it has cores for
+        threads = _from_environment(own or b"", of_openmp or b"")
     if type(threads) is int and 1 <= threads <= _MOST_THREADS:
         return threads
     if isinstance(threads, bool) or not hasattr(threads, "__index__") or threads < 1:
@@ -28,16 +32,14 @@ else:
     _getenv = dict[bytes, bytes]().get  # the call is about to end in a SetupError
 
 
-def _default_threads() -> int:
-    if own := (_getenv(b"BATCHED_LINALG_NUM_THREADS") or b"").strip():
+@functools.lru_cache(maxsize=8)
+def _from_environment(own: bytes, of_openmp: bytes) -> int:
+    if own := own.strip():
         if not own.isdigit() or int(own) < 1:
             raise ValueError(
                 f"BATCHED_LINALG_NUM_THREADS must be a positive integer, not {os.fsdecode(own)!r}"
             )
         return int(own)
-    if counts := _getenv(b"OMP_NUM_THREADS"):
-        # OpenMP lists one count per level of nesting.
-        outermost = counts.partition(b",")[0].strip()
-        if outermost.isdigit() and int(outermost) > 0:
-            return int(outermost)
-    return _MOST_THREADS  # of which the core takes as many as it has cores for
+    # OpenMP lists one count per level of nesting.
+    outermost = of_openmp.partition(b",")[0].strip()
+    return int(outermost) if outermost.isdigit() and int(outermost) > 0 else _MOST_THREADS

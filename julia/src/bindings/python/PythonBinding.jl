@@ -6,12 +6,12 @@ python/batched_linalg/_call/protocol.py is the other side.
 module PythonBinding
 
 import ..CApi, ..XlaBinding
-using ..Jobs: Allocations, Caller, DType, Operand, Results, Service, Settings, Slot, Span, Status,
-    Summary, Table, ALLOCATE, CALLER_RAISED, CHECK_INTERRUPT, FINISH_OUTPUTS, FLOAT64, FREE,
+using ..Jobs: Allocations, Caller, DType, Operand, Results, Service, Settings, Slot, Span, Summary,
+    Table, ALLOCATE, BAD_REQUEST, CALLER_RAISED, CHECK_INTERRUPT, FINISH_OUTPUTS, FLOAT64, FREE,
     LOAD_SOLVER, NEEDS_CONVERSION, NOT_CONVERGED, PROVIDE_ERRORS, PROVIDE_OUTPUTS, SUCCESS, WARN,
     aligned, allocate, bits, bytecount, c_function, decides_ranks, element_bytes, fail, keep,
-    new_operands, require, set_record!, set_shapes!, set_start!, sides, slot_dtype, start_of,
-    steps, width_count, with_allocations, words
+    new_operands, require, set_record!, set_shapes!, set_start!, sides, slot_dtype, start_of, steps,
+    width_count, with_allocations, words
 using ..CpuRuntime: FORK_BARRIER
 using ..Operations: DESCRIPTIONS
 using ..CApi: Report, description_at, entered, json, layout, read_options, reporting
@@ -46,16 +46,17 @@ function with_dtype(settings::Settings, given::PyObject)
 end
 
 """
-Plan, execute and free, entered with the GIL. It takes the bytes of a `Request`, a list of the
-inputs and maybe the outputs, the bytes of the options, the hooks, and a list to append to:
+Plan, execute and free, and return the status. Python makes this a built-in function, which costs a
+tenth of a call through ctypes. It takes the bytes of a `Request`, a list of the inputs and maybe the
+outputs, the bytes of the options, the hooks, and a list to append to:
 
 - after a run, any outputs that the core has made, and then any ranks and errors as bytes;
 - after planning alone, the bytes of the `Summary`, of its three tables and of the plan's address;
 - after a fault of blocks, the bytes of their status, and after any other those of the `Report`.
 """
-function call(request::PyObject, inputs::PyObject, options::PyObject, hooks::PyObject,
-    results::PyObject)
-    room = Ref{Report}()
+function call(::PyObject, arguments::Ptr{NTuple{5,PyObject}}, count::Int)
+    count == 5 || return new_integer(Int(BAD_REQUEST))
+    (request, inputs, options, hooks, results), room = unsafe_load(arguments), Ref{Report}()
     report = Ptr{Report}(pointer_from_objref(room))
     # This turns the collector off under the GIL, while no Julia code of the user's collects.
     GC.@preserve room entered() do
@@ -70,7 +71,8 @@ function call(request::PyObject, inputs::PyObject, options::PyObject, hooks::PyO
             item == C_NULL || ccall(:PyList_Append, Cint, (PyObject, PyObject), results, item)
             release(item)
         end
-        return status
+        has_raised = status != SUCCESS && ccall(:PyErr_Occurred, PyObject, ()) != C_NULL
+        return has_raised ? C_NULL : new_integer(Int(status))
     end
 end
 
@@ -152,7 +154,7 @@ const ENTRY_POINTS = Ref(ntuple(Returns(C_NULL), 10))
 function entry_points()
     ENTRY_POINTS[] = (CApi.entry_points()..., c_function(describe, Ptr{UInt8}, Tuple{}),
         c_function(connect, Ptr{Cvoid}, Tuple{Int,PyObject,PyObject}),
-        c_function(call, Status, NTuple{5,PyObject}),
+        c_function(call, PyObject, Tuple{PyObject,Ptr{NTuple{5,PyObject}},Int}),
         c_function(handle_with_gil, Ptr{Cvoid}, Tuple{Ptr{XlaBinding.CallFrame}}),
         XlaBinding.entry_points()...)
     return pointer_from_objref(ENTRY_POINTS)

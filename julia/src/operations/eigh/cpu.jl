@@ -1,10 +1,10 @@
 const SYEVD_KERNEL, SYEV_KERNEL = Kernel("syevd"; can_thread=true), Kernel("syev"; can_thread=true)
 
 const COST_MODELS = NTuple{2,CostModel}[
-    ((510, 72, 36, 25, 25, 3), (63, 140, 72, 16, 16, 0.12)),
-    ((530, 65, 33, 36, 36, 4.9), (130, 130, 65, 20, 20, 0.39)),
-    ((390, 59, 30, 22, 22, 0.4), (0, 92, 46, 14, 14, 0.0024)),
-    ((410, 56, 28, 27, 27, 1), (0, 95, 48, 16, 16, 0.13))]
+    ((480, 72, 36, 19, 19, 2.5), (160, 180, 90, 12, 12, 0.084)),
+    ((460, 91, 46, 21, 21, 4.1), (220, 180, 88, 15, 15, 0.26)),
+    ((430, 61, 31, 19, 19, 0.32), (0, 140, 68, 11, 11, 0.0056)),
+    ((390, 71, 36, 21, 21, 0.82), (0, 140, 72, 12, 12, 0.075))]
 
 cost_models(::EighFamily, options::Options) = pick_models(COST_MODELS, options)
 
@@ -41,22 +41,27 @@ end
 vectors_later!(own::EighFamily, ::Type{T}, batch::Batch, group::Group, kept, scratch) where {T} =
     panel_vectors!(kept_reduction(own, T, batch, group, kept), batch, group, own.tuning, scratch)
 
-"Order the vectors by descending magnitude of their values, which are at either end of B's."
+"""
+Store the values, and order B's vectors as the outputs will be. The zeros that the reduction has not
+reached follow those, wherever their `places` are.
+"""
 function store_eigenvalues!(batch::Batch, block::Int, B::Bidiagonal, places::Span{Int}, unscale,
     scratch)
     shift = B.shift[1] = factor_shifted!(B, scratch)
     found = isinf(shift) ? tridiagonal_values!(B, scratch) : find_values!(B, scratch)
     found || return give_up!(batch, block)
     eigenvalue(j) = isinf(shift) ? B.values[j] : singular_value(B, j)^2 - shift
-    top, bottom, low, high = 1, side(B), 0, length(places) + 1
-    for j in eachindex(places)
-        value = 0.0
-        if top <= bottom
-            from_top = eigenvalue(top) >= -eigenvalue(bottom)
-            B.order[j] = from_top ? top : bottom
-            top, bottom, value = top + from_top, bottom - !from_top, eigenvalue(B.order[j])
-        end
-        places[j] = batch.options.form.by_magnitude ? j : value < 0 ? (low += 1) : (high -= 1)
+    (; by_magnitude), zeros = batch.options.form, length(places) - side(B)
+    top, bottom, negatives = 1, side(B), 0
+    for j in 1:side(B)
+        from_top = by_magnitude && eigenvalue(top) >= -eigenvalue(bottom)
+        B.order[j] = from_top ? top : bottom
+        top, bottom, value = top + from_top, bottom - !from_top, eigenvalue(B.order[j])
+        places[j], negatives = by_magnitude || value < 0 ? j : j + zeros, negatives + (value < 0)
         store_value!(batch, block, places[j], value, unscale)
+    end
+    for j in 1:zeros
+        places[side(B)+j] = (by_magnitude ? side(B) : negatives) + j
+        store_value!(batch, block, places[side(B)+j], 0.0, unscale)
     end
 end

@@ -3,8 +3,8 @@
 const GEQRF_KERNEL = Kernel("geqrf"; can_thread=true)
 
 const COST_MODELS = NTuple{2,CostModel}[
-    ((550, 0, 63, 12, 0, 1.4), (290, 5.7, 36, 2.6, 0.81, 0.091)),
-    ((560, 0, 51, 29, 0, 3.4), (290, 10, 52, 5.1, 2, 0.35))]
+    ((590, 0, 41, 8.2, 3.1, 0.98), (280, 0.93, 68, 0.23, 2, 0.059)),
+    ((580, 0, 42, 19, 4.1, 2.4), (290, 1.6, 84, 0.53, 5.6, 0.21))]
 
 cost_models(::QrFamily, options::Options) = pick_models(COST_MODELS, options)
 
@@ -60,23 +60,34 @@ end
 function values_first!(family::QrFamily, ::Type{T}, batch::Batch, group::Group, kept,
     scratch) where {T}
     batch, group, kept = on_panel(batch, group, kept)
-    (; course, Q, P) = reduction = kept_reduction(family, T, batch, group, kept)
-    block, Rᵀ = group.members[1], P.vectors
-    load_panel!(reduction, batch, group, scratch) || return
-    set_zero!(Rᵀ)
-    triangularize!(Q.vectors, Rᵀ, Q.τ, group.crew, scratch)
-    unscale = unscale_of(real(T), course)
-    target, finite = oriented_outputs(batch, block)[2], true
-    for j in 1:target.cols
-        sign = row_sign(Rᵀ, j)
-        @plain for i in 1:target.rows
-            x = i < j ? zero(T) : unscale(Rᵀ[i, j] * sign)
-            unsafe_store!(address(T, target, i, j), x)
+    (; course, Q, B) = reduction = kept_reduction(family, T, batch, group, kept)
+    block, unscale = group.members[1], Scale(one(real(T)), one(real(T)))
+    whole = transpose(Tile(T, oriented_outputs(batch, block)[2]))
+    R = leading(whole, min(size(Q.vectors)...), whole.cols)
+    # Searching and scaling would add a quarter to a thin block's time, and few blocks need them.
+    load_block!(Q.vectors, oriented_input(batch, block), group.crew)
+    triangularize!(Q, R, group.crew)
+    if !is_moderate(R)
+        load_panel!(reduction, batch, group, scratch) || return
+        triangularize!(Q, R, group.crew)
+        unscale = unscale_of(real(T), course)
+    end
+    finish_triangle!(R, B.d, unscale) || (batch.status[block] = OVERFLOW)
+    set_zero!(transpose(trailing(whole, R.rows + 1, 1)))
+    return
+end
+
+"Unscale `R`, and move the signs of its diagonal into `signs`. Return whether it stays finite."
+function finish_triangle!(R::Tile{T}, signs::Span{Float64}, unscale::Scale) where {T}
+    finite = true
+    for i in 1:R.rows
+        signs[i] = sign = row_sign(R, i)
+        @plain for j in i:R.cols
+            R[i, j] = x = unscale(R[i, j] * sign)
             finite &= isfinite(x)
         end
     end
-    finite || (batch.status[block] = OVERFLOW)
-    return
+    return finite
 end
 
 function vectors_later!(family::QrFamily, ::Type{T}, batch::Batch, group::Group, kept,
@@ -87,33 +98,25 @@ function vectors_later!(family::QrFamily, ::Type{T}, batch::Batch, group::Group,
 end
 
 function form_q!(family::QrFamily, ::Type{T}, batch::Batch, group::Group, kept, scratch) where {T}
-    (; Q, P, B, places), block = kept_reduction(family, T, batch, group, kept), group.members[1]
-    X, Rᵀ, V = oriented_outputs(batch, block)[1], P.vectors, register_type(T, family.tuning)
-    if X.cols == Rᵀ.cols <= family.tuning.thin_side
-        form_basis!(Q.vectors, Q.τ, X.cols)
-        return store_basis!(X, Q.vectors, Rᵀ)
+    (; Q, B, places), (; rows, cols) = kept_reduction(family, T, batch, group, kept), group
+    X, signs, tuning = oriented_outputs(batch, group.members[1])[1], B.d, family.tuning
+    is_small = sizeof(T) * rows * cols <= tuning.basis_bytes || X.cols <= 2tuning.thin_side
+    if X.cols == length(signs) && is_small
+        form_basis!(Q, X.cols)
+        return store_block!(j -> real(T)(signs[j]), X, Q.vectors)
     end
     # With nothing left of the reduced matrix, the strips start as unit vectors.
     set_side!(B, 0)
-    measure_overlaps!(Q, Rᵀ.cols)
-    inner = inner_vectors!(real(T), batch, group, B, family.tuning, scratch)
-    by_panel_strips(V, batch, group, inner, places, scratch) do U, _, skipped
-        # A reflector leaves the unit vectors before its own alone.
-        reflect_strip!(U, Q, min(Rᵀ.cols, skipped + vector_count(U)))
-        follow_signs!(U, Rᵀ, skipped)
+    inner = inner_vectors!(real(T), batch, group, B, tuning, scratch)
+    by_panel_strips(register_type(T, tuning), batch, group, inner, places, scratch) do U, _, skipped
+        reflect_strip!(U, Q, length(signs), zero(real(T)))
+        follow_signs!(U, signs, skipped)
     end
 end
 
-function store_basis!(target::View, Q::Panel{T,V}, Rᵀ::Panel{T,V}) where {T,V}
-    store_registers!(V, target, 1, register_of(V, Q.rows)) do p, j
-        @inline
-        register(column(Q, j), p) * splat(V, row_sign(Rᵀ, j))
-    end
-end
-
-function follow_signs!(X::Tile{V}, Rᵀ::Panel, skipped::Int) where {V}
+function follow_signs!(X::Tile{V}, signs::Span{Float64}, skipped::Int) where {V}
     for c in 1:X.cols
         before = skipped + (c - 1) * lane_count(V)
-        scale_column!(X, c, from_lanes(l -> row_sign(Rᵀ, before + l), real(V)))
+        scale_column!(X, c, from_lanes(l -> get(signs, before + l, 1.0), real(V)))
     end
 end

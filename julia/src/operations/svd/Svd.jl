@@ -1,27 +1,28 @@
 "A = U S Vh, with orthonormal vectors and values that descend."
 module Svd
 
-using ...Jobs: Arena, Caller, Description, Job, Name, Operand, Operation, Option, Platform, Span,
-    Summary, View, CPU, CUDA, DEVICE, NUMBER, ROCM, SUCCESS, UNSET, address, allocate, as_name,
-    block_count, carve, chosen, entry, keep, layout_bytes, numbers, provide_outputs!, real_dtype,
-    remainder, views, with_allocations, with_eltype
+using ...Jobs: Arena, Caller, Crew, Description, Job, Name, Operand, Operation, Option, Platform,
+    Span, Summary, View, CPU, CUDA, DEVICE, NUMBER, ROCM, SUCCESS, UNSET, address, allocate,
+    as_name, block_count, carve, chosen, entry, keep, layout_bytes, numbers, provide_outputs!,
+    real_dtype, remainder, views, with_allocations, with_eltype
 import ...Jobs: plan_on_cpu, run_on_cpu, summarize_on_cpu
 using ...Kernels: Lanes, Tile, @plain, bidiagonalize!, carve_blocked, fill_view!, find_values!,
     gebrd_scratch, jacobi_scratch, jacobi_svd!, lanes_scratch, lanes_svd!, lapack_gebrd!,
-    lapack_ormbr!, lapack_svd!, lapack_svd_scratch, pullback_scratch, set_zero!, singular_value,
-    svd_pullback!, take_over!, unscale_of
-using ...CpuRuntime: Group, Kernel, Schedule, THREADED_SIDE, new_scratch, schedule_each, sweep!,
-    product_threads, with_blas_threads
+    lapack_ormbr!, lapack_svd!, lapack_svd_scratch, park!, pullback_scratch, set_zero!,
+    singular_value, svd_pullback!, take_over!, unscale_of
+using ...CpuRuntime: Group, Kernel, Schedule, THREADED_SIDE, new_scratch, product_threads,
+    schedule_each, sweep!, with_blas_threads
 import ...CpuRuntime: run_group!
 using ...GpuRuntime: Geometry, Queue, Wide, ROCSOLVER_SWEEPS, STRIDED, call_rocsolver,
     generic_cusolver, launch, type_code, typed_cusolver, with_real_zero
 using ..Factorizations: Batch, BlockedCall, CostModel, DriverCall, Factorization, Family, Form,
-    GpuMethod, HostTuning, Options, Tiles, Tuning, FIX_GAUGE, FOLD_KERNEL, LANES_KERNEL, ON_HOST,
-    OWN, PANEL_KERNEL, TALL, blocked_method, blocked_program, by_strips, each_tile,
-    factor_with_values!, factoring_program, fits_panel, fold_extra, give_up!, inner_bytes,
-    inner_vectors!, is_thin, kept_reduction, launch_per_block, launch_per_column, load_panel!,
-    pack!, panel_bytes, panel_vectors!, pick_models, register_type, rotate_panels, solving_bytes,
-    store_columns!, store_value!, through_gauge, unpack_tiles
+    GpuMethod, HostTuning, Options, PanelReduction, Tiles, Tuning, FIX_GAUGE, FOLD_KERNEL,
+    LANES_KERNEL, ON_HOST, OWN, PANEL_KERNEL, TALL, blocked_method, blocked_program, by_strips,
+    each_tile, factor_with_values!, factoring_program, fits_panel, fold_extra, give_up!,
+    inner_bytes, inner_vectors!, is_parked, is_thin, kept_reduction, launch_per_block,
+    launch_per_column, load_panel!, pack!, panel_bytes, panel_vectors!, pick_models, register_type,
+    right_reflectors, rotate_panels, solving_bytes, store_columns!, store_value!, through_gauge,
+    unpack_tiles
 import ..Factorizations: block_flops, cost_models, factor_tiles!, gpu_methods, launch_blocked,
     launch_own, pull_back, retry_kernels, run_driver, single_kernel, solver_scratch, two_step_bytes,
     values_first!, vectors_later!, whole

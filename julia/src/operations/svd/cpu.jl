@@ -3,10 +3,10 @@ const GESDD_KERNEL, GESVD_KERNEL = Kernel.(("gesdd", "gesvd"); can_thread=true)
 const GEBRD_KERNEL = Kernel("gebrd"; can_thread=true, has_two_steps=true)
 
 const COST_MODELS = NTuple{2,CostModel}[
-    ((620, 3.8, 140, 9, 75, 5.1), (200, 8.6, 270, 2.9, 30, 0.17)),
-    ((510, 0, 280, 25, 65, 11), (230, 12, 260, 4.1, 38, 0.66)),
-    ((180, 0, 360, 6.6, 16, 1.8), (0, 0, 180, 2.7, 23, 0.043)),
-    ((110, 0, 440, 15, 1.7, 4.1), (0, 0.17, 210, 5, 24, 0.22))]
+    ((600, 0, 130, 9.2, 70, 3.7), (470, 0, 310, 2.9, 24, 0.14)),
+    ((470, 0, 250, 20, 64, 7.6), (500, 0, 330, 4.5, 27, 0.52)),
+    ((210, 0, 360, 4.5, 11, 1.4), (31, 2, 240, 1.1, 18, 0.045)),
+    ((170, 0, 410, 7.9, 0, 3.1), (38, 2.6, 260, 1.5, 21, 0.19))]
 
 cost_models(::SvdFamily, options::Options) = pick_models(COST_MODELS, options)
 
@@ -58,13 +58,22 @@ function two_step_bytes((; tuning)::SvdFamily, ::Type{T}, kernel::Kernel, form::
         max(reducing, solving_bytes(T, form, n, strips, tuning))
 end
 
+function reduce_panel!(reduction::PanelReduction, form::Form, crew::Crew, scratch::Ptr{UInt8})
+    (; course, Q), (P, rest) = reduction, right_reflectors(Arena(scratch), reduction, form)
+    parks = form.has_vectors && is_parked(reduction, form)
+    parks && park!(Q.vectors, P.vectors, course.stage[1].steps; back=true)
+    bidiagonalize!(Q.vectors, P.vectors, Q.τ, P.τ, course, crew, rest)
+    parks && park!(Q.vectors, P.vectors, course.stage[1].steps)
+    return nothing
+end
+
 function values_first!(family::SvdFamily, ::Type{T}, batch::Batch, group::Group, kept,
     scratch) where {T}
     block = group.members[1]
     if group.kernel == PANEL_KERNEL
-        (; course, Q, P, B) = reduction = kept_reduction(family, T, batch, group, kept)
+        (; course, B) = reduction = kept_reduction(family, T, batch, group, kept)
         load_panel!(reduction, batch, group, scratch) || return
-        bidiagonalize!(Q.vectors, P.vectors, Q.τ, P.τ, course, group.crew, scratch)
+        reduce_panel!(reduction, batch.options.form, group.crew, scratch)
         take_over!(B, course)
         unscale = unscale_of(real(T), course)
     else

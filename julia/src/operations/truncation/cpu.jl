@@ -7,13 +7,19 @@
 
 cut_options(truncated::Truncated, job::Job) = Options(truncated.whole.form, job; is_cut=true)
 
+struct CutPlan
+    schedule::Schedule
+    first_steps::Span{Int}
+end
+
 function plan_on_cpu(truncated::Truncated, job::Job)
     family, batch = truncated.whole.family, Batch(cut_options(truncated, job), job)
-    return keep(job.allocations, plan_batch(family, batch, early_pauses(job, family.tuning)))
+    steps = first_steps(job, family.tuning)
+    return keep(job.allocations, CutPlan(plan_batch(family, batch, early_pauses(job, steps)), steps))
 end
 
 function summarize_on_cpu(truncated::Truncated, job::Job, planned::Ptr)
-    family, schedule = truncated.whole.family, unsafe_load(Ptr{Schedule}(planned))
+    family, schedule = truncated.whole.family, unsafe_load(Ptr{CutPlan}(planned)).schedule
     staged = staged_batch(cut_options(truncated, job), job)
     pausing_bytes = (4sizeof(Int) + 1 + 2sizeof(Norm)) * block_count(job)
     return with_decision(summarize_batch(family, staged, schedule), job,
@@ -22,18 +28,17 @@ function summarize_on_cpu(truncated::Truncated, job::Job, planned::Ptr)
 end
 
 function run_on_cpu(truncated::Truncated, caller::Caller, job::Job, planned::Ptr)
-    family, schedule = truncated.whole.family, unsafe_load(Ptr{Schedule}(planned))
+    family, (; schedule, first_steps) = truncated.whole.family, unsafe_load(Ptr{CutPlan}(planned))
     staged, rule = staged_batch(cut_options(truncated, job), job), Rule(job)
     deferred, scratch = deferred_blocks(staged, schedule), new_scratch(schedule, job.allocations)
     stage_outputs!(staged, allocate(job.allocations, UInt8, staging_bytes(staged, deferred)).data,
         deferred)
     courses = Courses(schedule.groups, allocate_reductions(family, staged, schedule), staged.status)
     first, spectra = FindingValues(family, staged, courses, false), staged.outputs.values
-    steps = first_steps(job, rule, family.tuning, job.allocations)
-    set_first_goals!(courses, steps)
+    set_first_goals!(courses, first_steps)
     sweep!(first, caller, schedule, job.settings.dtype, scratch)
     refuse_unhermitian!(staged, job)
-    while !(isempty(steps) || will_raise(job)) &&
+    while !(isempty(first_steps) || will_raise(job)) &&
         with_allocations(own -> raise_goals!(courses, job, rule, spectra, own))
         again = FindingValues(family, staged, courses, true)
         sweep!(again, caller, schedule, job.settings.dtype, scratch)

@@ -7,12 +7,13 @@
 # step is ever wasted, and nothing is random.
 
 "The steps before a block's first pause, or `typemax` if it should go to the end at once."
-function first_steps(job::Job, rule::Rule, tuning::Tuning, allocations::Allocations)
-    blocks, tables = views(job.inputs[1]), limit_tables(job)
+function first_steps(job::Job, tuning::Tuning)
+    blocks, allocations = views(job.inputs[1]), job.allocations
     side(block) = min(size(blocks[block])...)
     takes_panels = job.settings.driver == AUTO || job.settings.driver == HOST
     takes_panels && any(block -> side(block) >= tuning.pausing_side, eachindex(blocks)) ||
         return Span{Int}()
+    rule, tables = Rule(job), limit_tables(job)
     totals = allocate(allocations, Int, job.settings.groups; zeroed=true)
     foreach(block -> totals[group_of(rule, block)] += side(block), eachindex(blocks))
     return map!(allocate(allocations, Int, length(blocks)), eachindex(blocks)) do block
@@ -31,12 +32,10 @@ end
 worthwhile(steps::Real, n::Int) = 2steps <= n ? unsafe_trunc(Int, steps) : typemax(Int)
 
 "For `plan_batch`. A panel beyond the cache is slower than LAPACK, unless it may well stop early."
-function early_pauses(job::Job, tuning::Tuning)
-    steps = first_steps(job, Rule(job), tuning, job.allocations)
-    return map!(allocate(job.allocations, Bool, length(steps)), eachindex(steps)) do block
+early_pauses(job::Job, steps::Span{Int}) =
+    map!(allocate(job.allocations, Bool, length(steps)), eachindex(steps)) do block
         steps[block] <= min(size(views(job.inputs[1])[block])...) ÷ 4
     end
-end
 
 "The reductions that the `groups` have kept."
 struct Courses

@@ -15,6 +15,7 @@ Kernel(name::String; can_thread=false, has_two_steps=false, can_share=false) =
 "Blocks that one thread takes together, padded to `rows` × `cols`."
 struct Group
     kernel::Kernel
+    is_shared::Bool     # whether it has loops with which a `Crew` can help
     members::Span{Int}
     rows::Int
     cols::Int
@@ -23,13 +24,11 @@ struct Group
     crew::Crew
 end
 
-Group(kernel::Kernel, members::Span{Int}, rows::Int, cols::Int, nanoseconds::Real) =
-    Group(kernel, members, rows, cols, nanoseconds, 1, ALONE)
+Group(kernel::Kernel, members::Span{Int}, rows::Int, cols::Int, nanoseconds::Real; is_shared=false) =
+    Group(kernel, is_shared, members, rows, cols, nanoseconds, 1, ALONE)
 
-with_help(own::Group, blas_threads::Int, crew::Crew) =
-    Group(own.kernel, own.members, own.rows, own.cols, own.nanoseconds, blas_threads, crew)
-
-is_shared(group::Group) = group.kernel.can_share && part_count(group.rows * group.cols) > 1
+with_help((; kernel, is_shared, members, rows, cols, nanoseconds)::Group, blas_threads, crew::Crew) =
+    Group(kernel, is_shared, members, rows, cols, nanoseconds, blas_threads, crew)
 
 struct Schedule
     groups::Span{Group}     # costliest first
@@ -59,7 +58,8 @@ function schedule_groups(buffer::Span{Group}, count::Int, threads::Int, scratch:
         max(groups[1].rows, groups[1].cols) > THREADED_SIDE ? cores_within_quota() : usable_cores())
     threaded, shared_cost = give_all_threads!(groups, threads)
     worthwhile = unsafe_trunc(Int, min(shared_cost / NANOSECONDS_PER_THREAD, threads))
-    workers, shared = max(1, min(worthwhile, count - threaded)), Base.count(is_shared, groups)
+    workers = max(1, min(worthwhile, count - threaded))
+    shared = Base.count(group -> group.is_shared, groups)
     helpers = shared > 0 && workers < min(worthwhile, MOST_PARTS) ?
         max(min(worthwhile, MOST_PARTS, cores_within_quota()) - workers, 0) : 0
     return Schedule(groups, threaded, workers, scratch, helpers, shared)

@@ -47,7 +47,7 @@ end
         let index = index, group = with_help(own, own.blas_threads, crew)
             with_eltype(T -> (run_group!(task, T, group, index, scratch); nothing), sweep.dtype)
         end
-        crew !== ALONE && is_shared(own) && close_block!(crew)
+        crew !== ALONE && own.is_shared && close_block!(crew)
         ask(caller, CHECK_INTERRUPT)
     end
     help(crew)

@@ -4,8 +4,7 @@
 struct Folding{V,R}
     source::View
     parts::Int
-    height::Int
-    triangles::Tile{V}      # those of each part after the other's
+    chunks::Int             # as many in each part
     stack::View
     vectors::View           # the stack's left ones
     peaks::Tile{R}          # a column per part
@@ -14,31 +13,23 @@ struct Folding{V,R}
 end
 
 @inline function carve_folding(arena::Arena, ::Type{T}, source::View, tuning::Tuning) where {T}
-    V, (m, n) = lanes_type(T, tuning), size(source)
-    height = max(tuning.chunk_entries ÷ n, 8n)
-    # With two chunks each, the parts' scratch is no larger than the block.
-    parts = clamp(m ÷ (2 * (n + height) * lane_count(V)), 1, part_count(m * n))
-    rows = parts * n * lane_count(V)
-    matrix() = column_major(carve(arena, T, rows * n).data, rows, n, sizeof(T))
-    triangles = carve(arena, V, n, n * parts * chunks_for(V, cld(m, parts), n, height))
-    return Folding(source, parts, height, triangles, matrix(), matrix(),
-        carve(arena, real(T), n, parts), carve_stand_in(arena), remainder(arena))
+    (m, n), R = size(source), real(T)
+    height = max(tuning.chunk_bytes ÷ (n * sizeof(T)), tuning.chunk_aspect * n)
+    parts = min(part_count(m * n), prevpow(2, cld(m, height)))
+    chunks = parts * cld(m, parts * height)
+    matrix() = column_major(carve(arena, T, chunks * n * n).data, chunks * n, n, sizeof(T))
+    return Folding{register_type(T, tuning),R}(source, parts, chunks, matrix(), matrix(),
+        carve(arena, R, n, parts), carve_stand_in(arena), remainder(arena))
 end
 
-"The rows of `X` that belong to a `part`."
-function rows_of_part(X::View, part::Int, folding::Folding)
-    rows = part_range(X.rows, part, folding.parts)
-    return window(X, rows, 1:X.cols)
-end
+"The rows of `X` that belong to a `chunk`."
+rows_of(X::View, chunk::Int, folding::Folding) =
+    window(X, part_range(X.rows, chunk, folding.chunks), 1:X.cols)
 
-function fold_of(folding::Folding{V}, part::Int) where {V}
-    (; triangles, parts, height), source = folding, rows_of_part(folding.source, part, folding)
-    own, n = trailing(triangles, 1, (part - 1) * (triangles.cols ÷ parts) + 1), source.cols
-    return Fold(source, leading(own, n, n * chunks_for(V, source.rows, n, height)), height)
-end
+chunks_of(folding::Folding, part::Int) = part_range(folding.chunks, part, folding.parts)
 
-part_bytes(folding::Folding{V}) where {V} =
-    layout_bytes(arena -> fold_scratch(arena, V, folding.source.cols, folding.height))
+part_bytes((; source, chunks)::Folding{V}) where {V} =
+    layout_bytes(arena -> chunk_scratch(arena, V, cld(source.rows, chunks), source.cols))
 
 "As `two_step_bytes`."
 function folding_bytes(family::Family, ::Type{T}, form::Form, m::Int, n::Int) where {T}
@@ -55,14 +46,14 @@ end
 
 "Return whether the stack is fit to be factored. Nothing is scaled, so it must not be extreme."
 function fold_block!(folding::Folding{V}, crew::Crew, scratch::Ptr{UInt8}) where {V}
-    bytes, R = part_bytes(folding), float_type(V)
+    (; source, stack), bytes = folding, part_bytes(folding)
     in_parts(crew, folding.parts) do part
-        fold!(rows_of_part(folding.stack, part, folding), fold_of(folding, part),
-            scratch + (part - 1) * bytes)
+        for chunk in chunks_of(folding, part)
+            fold_chunk!(V, rows_of(stack, chunk, folding), rows_of(source, chunk, folding),
+                scratch + (part - 1) * bytes)
+        end
     end
-    largest, finite = survey(Tile(scalar_type(V), folding.stack))
-    limit = sqrt(sqrt(floatmax(R)))
-    return finite && inv(limit) < largest < limit
+    return is_moderate(Tile(scalar_type(V), stack))
 end
 
 function fold_first!(family::Family, ::Type{T}, batch::Batch, group::Group, kept, scratch) where {T}
@@ -89,13 +80,15 @@ function unfold_block!(folding::Folding{V}, batch::Batch, group::Group, scratch)
     stack = column(Tile(T, folding.stack), 1)
     factor = inner(stack, column(Tile(T, vectors), 1)) / real(inner(stack, stack))
     in_parts(group.crew, folding.parts) do part
-        target, fold = rows_of_part(X, part, folding), fold_of(folding, part)
-        peaks, own = column(folding.peaks, part), scratch + (part - 1) * bytes
-        if fold.source.cols == 1
-            peaks[1] = scale_column!(target, fold.source, factor,
-                fold_scratch(Arena(own), V, 1, fold.height).A)
-        else
-            unfold!(target, peaks, rows_of_part(vectors, part, folding), fold, own)
+        peaks = fill!(column(folding.peaks, part), 0)
+        for chunk in chunks_of(folding, part)
+            target, source = rows_of(X, chunk, folding), rows_of(folding.source, chunk, folding)
+            if source.cols == 1
+                peaks[1] = max(peaks[1], store_multiple!(V, target, source, factor))
+            else
+                unfold_chunk!(V, target, peaks, rows_of(vectors, chunk, folding), source,
+                    scratch + (part - 1) * bytes)
+            end
         end
     end
     batch.options.fix_gauge && !on_right && fix_long_gauge!(X, Tile(T, Y), folding, group, scratch)

@@ -20,8 +20,8 @@ function pack!(A::Tile{V}, batch::Batch, members::Span{Int}; rescale=true) where
     padded = length(members) < lane_count(V) ||
         any(block -> size(oriented_input(batch, block)) != size(A), members)
     padded && set_zero!(A)
-    for (i, block) in enumerate(members)
-        load_block!(A, i, oriented_input(batch, block))
+    if padded || !load_all_lanes!(A, batch, members)
+        foreach(i -> load_lane!(A, i, oriented_input(batch, members[i])), eachindex(members))
     end
     mirror_triangle!(A, batch.options.triangle)
     largest, finite = survey(A)
@@ -34,7 +34,7 @@ function pack!(A::Tile{V}, batch::Batch, members::Span{Int}; rescale=true) where
     return inv(scale)
 end
 
-@inline function load_block!(A::Tile{V}, lane::Int, block::View) where {V}
+@inline function load_lane!(A::Tile{V}, lane::Int, block::View) where {V}
     # Walk the block in the order of its memory.
     if abs(block.col_stride) < abs(block.row_stride)
         A, block = transpose(A), transpose(block)
@@ -42,6 +42,24 @@ end
     @plain for j in 1:block.cols, i in 1:block.rows
         store_lane!(pointer(A, i, j), unsafe_load(address(scalar_type(V), block, i, j)), lane)
     end
+end
+
+"Load blocks of A's shape and of equal strides, a few entries at a time. Return whether they are."
+function load_all_lanes!(A::Tile{V}, batch::Batch, members::Span{Int}) where {V}
+    lane_count(V) > 1 || return false
+    steps(block) = (own = oriented_input(batch, block); (own.row_stride, own.col_stride))
+    by_rows = steps(members[1])[1] != sizeof(scalar_type(V))
+    target, (along, across) = by_rows ? (transpose(A), reverse(steps(members[1]))) :
+        (A, steps(members[1]))
+    along == sizeof(scalar_type(V)) && target.rows >= BUNDLE &&
+        all(block -> steps(block) == steps(members[1]), members) || return false
+    starts = ntuple(l -> (@inline; batch.inputs[members[l]].data), Val(lane_count(V)))
+    for j in 1:target.cols, top in 1:BUNDLE:target.rows
+        i = min(top, target.rows - BUNDLE + 1)  # the last run overlaps the one before
+        xs = load_runs(l -> starts[l] + (i - 1) * along + (j - 1) * across, V, Val(BUNDLE))
+        ntuple(k -> (@inline; target[i+k-1, j] = xs[k]), Val(BUNDLE))
+    end
+    return true
 end
 
 "Each lane's largest real or imaginary part, and whether all its entries are finite."
@@ -58,18 +76,11 @@ end
     return largest, same(real(poison) + imag(poison), zero(real(V)))
 end
 
-"A few columns at a time suit C order and Fortran order alike. All padding becomes zero."
-function load_block!(A::Panel{T,V}, source::View, crew::Crew) where {T,V}
-    parts = part_count(A.rows * A.cols)
-    in_parts(crew, parts) do part
-        for bundle in part_range(cld(A.cols, BUNDLE), part, parts)
-            first = (bundle - 1) * BUNDLE + 1
-            foreach(j -> zero_tail!(column(A, j), A.rows), first:min(first + BUNDLE - 1, A.cols))
-            load_bundle((x, p, j) -> (@inline; column(A, j)[p] = x), V, source, 1,
-                register_of(V, A.rows), first)
-        end
-    end
-    zero_bundle!(A, A.cols + 1, BUNDLE - 1)
+"Whether a factor `R` shows that its block was finite, and so far from extreme as to need no scale."
+function is_moderate(R::Tile{T}) where {T}
+    largest, finite = survey(abs(R.row_stride) > abs(R.col_stride) ? transpose(R) : R)
+    limit = sqrt(sqrt(floatmax(real(T))))
+    return finite && inv(limit) < largest < limit
 end
 
 "Fill `sizes`, and return whether all entries are finite."

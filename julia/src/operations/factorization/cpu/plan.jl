@@ -4,27 +4,25 @@ const EMPTY_KERNEL, LANES_KERNEL = Kernel("empty"), Kernel("lanes")
 const PANEL_KERNEL = Kernel("panel"; has_two_steps=true, can_share=true)
 const FOLD_KERNEL = Kernel("fold"; has_two_steps=true, can_share=true)
 
-const NARROW_ASPECT = 3
-
-"Whether a panel, of which a family may use a `share`, holds the block, and its strip is in bounds."
-function fits_panel(tuning::Tuning{width}, dtype::DType, m::Int, n::Int, share=1.0) where {width}
-    bytes, k = element_bytes(dtype) * m * n, min(m, n)
-    most = k < BUNDLE ? tuning.thin_panel_bytes :
-        m >= NARROW_ASPECT * n ? tuning.narrow_panel_bytes : share * tuning.panel_bytes
-    return 2width * m <= max(4bytes, tuning.panel_bytes) && bytes <= most
+"Whether a panel, of which a family may use a `share`, holds the block."
+function fits_panel(tuning::Tuning, dtype::DType, m::Int, n::Int, share=1.0)
+    most = min(m, n) < BUNDLE ? tuning.thin_panel_bytes : share * tuning.panel_bytes
+    return element_bytes(dtype) * m * n <= most && strip_is_small(tuning, dtype, m, n)
 end
 
-"Whether to fold a block, for which each lane needs more rows than a triangle has."
+"A strip has many vectors however few the block has, and must not dwarf a large block."
+strip_is_small(::Tuning{width}, dtype::DType, m::Int, n::Int) where {width} =
+    2width * m <= max(4element_bytes(dtype) * m * n, 4 << 20)
+
+"Whether to fold a block."
 function is_thin(tuning::Tuning, (; form, dtype)::Options, m::Int, n::Int)
-    least = max(tuning.fold_aspect * n, (n + 1) * lane_count(dtype, tuning))
-    !form.is_full && n <= tuning.fold_side && m >= least || return false
-    # A few vectors would leave most lanes of a panel's strip idle.
-    form.has_values && form.has_vectors && n <= BUNDLE && return true
-    # The way back factors each chunk again, which costs the more, the more columns there are.
-    most = !form.has_vectors ? tuning.fold_side : form.has_values ? tuning.fold_side ÷ 2 :
-        tuning.thin_side
-    return !fits_panel(tuning, dtype, m, n) ||
-        n <= most && element_bytes(dtype) * m * n > tuning.fold_bytes
+    !form.is_full && n <= tuning.fold_side && m >= tuning.fold_aspect * max(n, BUNDLE) || return false
+    fits_panel(tuning, dtype, m, n) || return true
+    bytes, (; fold_bytes, thin_side) = element_bytes(dtype) * m * n, tuning
+    form.has_vectors || return n >= BUNDLE || bytes > fold_bytes
+    # The way back factors each chunk again, and a QR has no second reduction to save.
+    return form.has_values ? n <= thin_side || bytes > fold_bytes :
+        n <= 4thin_side && bytes > 4fold_bytes
 end
 
 "The most entries that a block may have on lanes."
@@ -81,6 +79,8 @@ function choose_groups(family::Family, batch::Batch, order::Span{Int})
     area, most_rows = lanes_area(options, tuning), most_lane_rows(family)
     @inline lanes_cost(m, n) = min(m, n) > 0 && m <= most_rows && fits_lanes(area, tuning, m, n) ?
         tuning.lanes_penalty * cost(lanes_model, m, n) : Inf
+    # The model's constant is that of setting up each member.
+    idle_saving = tuning.lanes_penalty * lanes_model[1] / width
     @inline shape(position) = size(oriented_input(batch, order[position]))
     choices = allocate(batch.allocations, Choice, count + 1)
     choices[count+1] = Choice(0, 0, false)
@@ -101,7 +101,7 @@ function choose_groups(family::Family, batch::Batch, order::Span{Int})
                 m, n = max(m, rows), max(n, cols)
                 group_cost = lanes_cost(m, n)
             end
-            total = group_cost + choices[start+size].total
+            total = group_cost - (width - size) * idle_saving + choices[start+size].total
             total <= best.total && (best = Choice(total, size, true))
         end
         choices[start] = best
@@ -136,7 +136,10 @@ function make_group(family::Family, batch::Batch, members::Span{Int}, lanes::Boo
     kernel = min(m, n) == 0 ? EMPTY_KERNEL : lanes ? LANES_KERNEL :
         may_pause ? PANEL_KERNEL : single_kernel(family, batch.options, m, n)
     model = cost_models(family, batch.options)[lanes ? 1 : 2]
-    return Group(kernel, members, m, n, cost(model, m, n))
+    # The models leave out the further columns of a square basis.
+    extra = batch.options.form.is_full ? max(m - n, 0) : 0
+    return Group(kernel, members, m, n, cost(model, m, n) + extra * m * (1.5 + n / 16);
+        is_shared=kernel.can_share && part_count(m * (n + extra)) > 1)
 end
 
 "Golub and Van Loan's counts for the methods with QR iteration, which exceed the others'."

@@ -7,22 +7,24 @@ Base.@kwdef struct Tuning{bytes}
     lanes_tile_bytes::Int = 160 * 1024
     "Multiplies the cost of lanes. With 0 they take every block that they can."
     lanes_penalty::Float64 = 1
-    "A panel takes a block of at most this size. Beyond it, blocking for the cache pays."
-    panel_bytes::Int = 4 * 1024 * 1024
+    "A panel takes a block of at most this size. Beyond it, LAPACK's blocking and threads pay."
+    panel_bytes::Int = (SHARES_LOOPS ? 64 : 4) * 1024 * 1024
     "The same for fewer than four columns, which a panel pads to many times their size."
     thin_panel_bytes::Int = 128 * 1024
-    "A basis of so few columns would leave a strip's lanes idle, and is formed in its panel."
-    thin_side::Int = 12
-    "A panel takes a tall block up to this size, since LAPACK cannot block those well."
-    narrow_panel_bytes::Int = 16 * 1024 * 1024
+    "An SVD whose right vectors take more parks their reflectors, which bounds the workspace."
+    parking_bytes::Int = 4 * 1024 * 1024
+    "A QR forms its basis in its panel up to this size, and beyond it in strips, which a crew shares."
+    basis_bytes::Int = 512 * 1024
     "A block may be folded with at most so many columns, and at least so many rows for each."
-    fold_side::Int = 32
-    fold_aspect::Int = 128
-    "With few enough columns, that beats a panel beyond this size."
-    fold_bytes::Int = 768 * 1024
+    fold_side::Int = 256
+    fold_aspect::Int = 32
+    fold_bytes::Int = 512 * 1024    # beyond this, an SVD with vectors gains from that
+    thin_side::Int = 8              # so few vectors would leave most lanes of a strip idle
+    "The chunks of a fold have this size, which L1 holds twice, or else so many rows per column."
+    chunk_bytes::Int = 16 * 1024
+    chunk_aspect::Int = 16
     "A QR with so many times as many columns as rows multiplies the further ones by its Q."
     wide_aspect::Int = 4
-    chunk_entries::Int = 256  # in registers. Twice as many stay in L1
     "A truncation lets reductions pause from this side on, first after what it may keep and more."
     pausing_side::Int = 32
     spare_steps::Int = 8
@@ -42,8 +44,8 @@ lane_count(dtype::DType, tuning::Tuning) = lanes_bytes(tuning) ÷ real_bytes(dty
 
 """
 Nanoseconds on an m×n block, as a coefficient for each of its `cost_terms`. Only their ratios and
-order of magnitude matter. benchmarks/fit_costs.jl has fitted each family's on an AMD Zen 3 core
-(AVX2), in double precision.
+order of magnitude matter. benchmarks/fit_costs.jl has fitted each family's on an AMD Zen 4 core
+(AVX-512), in double precision.
 """
 const CostModel = NTuple{6,Float64}
 

@@ -62,19 +62,17 @@ end
 "Write a strip's vectors, which follow `skipped` others, to their `places`, if there are any."
 function store_strip!(target::View, X::Tile{V}, skipped::Int, places::Span{Int}) where {V}
     T, N = scalar_type(V), lane_count(V)
+    place(k) = isempty(places) ? k : places[k]
     for c in 1:X.cols
-        before = skipped + (c - 1) * N
-        if isempty(places) && before + N <= target.cols && target.col_stride == sizeof(T)
-            @plain for i in 1:target.rows
-                x, row = X[i, c], address(T, target, i, before + 1)
-                ntuple(l -> (@inline; unsafe_store!(row, lane(x, l), l)), Val(N))
-            end
+        own = skipped+(c-1)*N+1:min(skipped + c * N, target.cols)
+        if 1 < N == length(own) && all(k -> place(k) - k == place(own[1]) - own[1], own)
+            store_lanes!(window(target, 1:target.rows, place(own[1]):place(own[N])), column(X, c))
             continue
         end
-        for l in 1:min(N, target.cols - before)
-            place = isempty(places) ? before + l : places[before+l]
+        for (l, k) in enumerate(own)
+            j = place(k)
             @plain for i in 1:target.rows
-                unsafe_store!(address(T, target, i, place), load_lane(pointer(X, i, c), l))
+                unsafe_store!(address(T, target, i, j), load_lane(pointer(X, i, c), l))
             end
         end
     end

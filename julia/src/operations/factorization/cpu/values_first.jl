@@ -6,23 +6,34 @@
 struct PanelReduction{T,V}
     course::Course          # comes first, for `kept_course`
     Q::Reflectors{T,V}
-    P::Reflectors{T,V}      # without values, the triangle lies in place of its vectors
-    B::Bidiagonal
+    P::Reflectors{T,V}      # without vectors, if those are parked between the steps
+    B::Bidiagonal           # of a QR, only the signs of its diagonal
     places::Span{Int}       # the output column of each eigenvector
     pivots::Pivots
 end
 
-@inline function carve_reduction(arena::Arena, ::Type{V}, form::Form, m::Int, n::Int) where {V}
+@inline function carve_reduction(arena::Arena, ::Type{V}, form::Form, m::Int, n::Int,
+    tuning::Tuning) where {V}
     k = min(m, n)
+    own = has_two_bases(form) && sizeof(scalar_type(V)) * k * k <= tuning.parking_bytes ? k : 0
     return PanelReduction(carve_course(arena, k), carve_reflectors(arena, V, m, n),
-        carve_reflectors(arena, V, n, form.is_hermitian ? 0 : k), carve_bidiagonal(arena, k),
+        carve_reflectors(arena, V, n, own, k), carve_bidiagonal(arena, k),
         carve(arena, Int, form.is_hermitian ? k : 0), carve_pivots(arena, k, 1))
 end
 
 "The reduction that lies in `kept`."
 @inline kept_reduction(family::Family, ::Type{T}, batch::Batch, group::Group, kept) where {T} =
     carve_reduction(Arena(kept), register_type(T, family.tuning), batch.options.form, group.rows,
-        group.cols)
+        group.cols, family.tuning)
+
+is_parked(reduction::PanelReduction, form::Form) = has_two_bases(form) && reduction.P.vectors.cols == 0
+
+"The reduction's P, with its vectors in the `arena` if they are parked, and the rest of that."
+@inline function right_reflectors(arena::Arena, reduction::PanelReduction{T,V}, form::Form) where {T,V}
+    (; vectors, τ, overlaps) = reduction.P
+    own = is_parked(reduction, form) ? carve_panel(arena, V, vectors.rows, vectors.rows) : vectors
+    return Reflectors(own, τ, overlaps), remainder(arena)
+end
 
 kept_course(group::Group, kept::Ptr{UInt8}) = carve_course(Arena(kept), min(group.rows, group.cols))
 
@@ -31,11 +42,13 @@ two_step_bytes(family::Family, ::Type{T}, ::Kernel, form::Form, m::Int, n::Int) 
     panel_bytes(register_type(T, family.tuning), form, m, n, family.tuning)
 
 function panel_bytes(::Type{V}, form::Form, m::Int, n::Int, tuning::Tuning) where {V}
-    strips = strip_parts(m, n) * strip_bytes(V, form, m, n)
-    return layout_bytes(arena -> carve_reduction(arena, V, form, m, n)),
-        max(layout_bytes(arena -> reduction_scratch(arena, V, m, n)),
-            layout_bytes(arena -> carve_sizes(arena, float_type(V), m, n)),
-            solving_bytes(scalar_type(V), form, min(m, n), strips, tuning))
+    arena = Arena(C_NULL)
+    reduction = carve_reduction(arena, V, form, m, n, tuning)
+    parked = layout_bytes(own -> right_reflectors(own, reduction, form))
+    strips = strip_parts(form, m, n) * strip_bytes(V, form, m, n)
+    return Int(remainder(arena)), max(parked + layout_bytes(own -> reduction_scratch(own, V, m, n)),
+        layout_bytes(own -> carve_sizes(own, float_type(V), m, n)),
+        solving_bytes(scalar_type(V), form, min(m, n), parked + strips, tuning))
 end
 
 """

@@ -26,7 +26,10 @@ strip_bytes(::Type{V}, form::Form, m::Int, n::Int) where {V} =
     layout_bytes(arena -> panel_strips(arena, V, form, m, n))
 
 "Each part of the loop over the strips has its own. A thin block has few, each of which is large."
-strip_parts(m::Int, n::Int) = min(part_count(m * n), cld(n, 32))
+function strip_parts(form::Form, m::Int, n::Int)
+    count = max(basis_size(form, m, n), 1)
+    return min(part_count(m * count), cld(count, 32))
+end
 
 "Where the strips start: after B's vectors, over what only served to find those."
 function inner_bytes(::Type{T}, form::Form, n::Int, tuning::Tuning) where {T}
@@ -48,17 +51,23 @@ function solving_bytes(::Type{T}, form::Form, n::Int, strips::Int, tuning::Tunin
         layout_bytes(arena -> divided_scratch(arena, real(T), n, both)))
 end
 
+"Where a reduction drops its noise, a vector ends once its entries are below this share of ε."
+const NEGLIGIBLE_SHARE = 1.0f0 / 32
+
 "The second step on a panel, for a family with values."
 function panel_vectors!(reduction::PanelReduction{T,V}, batch::Batch, group::Group, tuning::Tuning,
     scratch) where {T,V}
-    (; Q, P, B, places, pivots), cols, form = reduction, group.cols, batch.options.form
+    (; course, Q, B, places, pivots), form = reduction, batch.options.form
+    negligible = (course.terms[1].noise > 0) * NEGLIGIBLE_SHARE * eps(real(T))
+    inner = inner_vectors!(real(T), batch, group, B, tuning, scratch)
+    P, room = right_reflectors(Arena(scratch + inner_bytes(T, form, group.cols, tuning)), reduction,
+        form)
+    is_parked(reduction, form) && park!(Q.vectors, P.vectors, course.stage[1].steps; back=true)
     measure_overlaps!(Q, side(B))
     has_two_bases(form) && measure_overlaps!(P, side(B))
-    inner = inner_vectors!(real(T), batch, group, B, tuning, scratch)
-    room = scratch + inner_bytes(T, form, cols, tuning)
     by_panel_strips(V, batch, group, inner, places, room) do U, W, _
-        reflect_strip!(U, Q, side(B))
-        W.cols > 0 && reflect_strip!(W, P, side(B))
+        reflect_strip!(U, Q, side(B), negligible)
+        W.cols > 0 && reflect_strip!(W, P, side(B), negligible)
         unpivot!(U, W, pivots)
     end
 end
@@ -71,10 +80,13 @@ function inner_vectors!(::Type{R}, batch::Batch, group::Group, B::Bidiagonal, tu
     twisted = twisted_scratch(Arena(scratch), F, side(B), count, both)
     divided = divided_scratch(Arena(scratch), R, side(B), both)
     left, right = leading(divided.U, side(B), 0), leading(divided.U, side(B), 0)
-    if count > 0 && !((both || isfinite(B.shift[1])) && twisted_vectors!(B, count, both, twisted))
-        threads = product_threads(side(B), group.blas_threads)
-        with_blas_threads(() -> divided_vectors!(B, both, divided), threads) ||
-            give_up!(batch, block)
+    if count > 0 && !((both || isfinite(B.shift[1])) &&
+        twisted_vectors!(B, count, both, near_factor(R), twisted, group.crew))
+        divide() = divided_vectors!(B, both, divided)
+        # Undivided, it takes no buffer and no thread of BLAS's, and the gate would take longer.
+        found = side(B) <= UNDIVIDED_SIDE ? divide() :
+            with_blas_threads(divide, product_threads(side(B), group.blas_threads))
+        found || give_up!(batch, block)
         left, right = divided.U, transpose(divided.Wᵀ)
     end
     return InnerVectors(both ? twisted.U : twisted.W, left, B.order, count),
@@ -85,7 +97,7 @@ end
 function by_panel_strips(transform!::F, ::Type{V}, batch::Batch, group::Group,
     inner::NTuple{2,InnerVectors}, places::Span{Int}, room::Ptr{UInt8}) where {F,V}
     (; rows, cols, members), form = group, batch.options.form
-    parts, bytes = strip_parts(rows, cols), strip_bytes(V, form, rows, cols)
+    parts, bytes = strip_parts(form, rows, cols), strip_bytes(V, form, rows, cols)
     in_parts(group.crew, parts) do part
         strips = panel_strips(Arena(room + (part - 1) * bytes), V, form, rows, cols)
         by_strips(transform!, batch, members[1], inner, strips, places, part, parts)
