@@ -31,8 +31,8 @@ def describe(threads: int) -> dict[str, str]:
     }
     for path, blas in sorted(_blas_libraries().items()):
         owner = _owner(path)
-        kernels = blas.get("architecture", "unknown")
-        facts[f"BLAS in {owner}"] = f"{blas['internal_api']} {blas['version']}, {kernels} kernels"
+        kernels = f", {blas['architecture']} kernels" if "architecture" in blas else ""
+        facts[f"BLAS in {owner}"] = f"{blas['internal_api']} {blas['version']}{kernels}"
     if mkl := re.search(r"Math Kernel Library Version ([\d.]+)", torch.__config__.show()):
         facts["BLAS in torch"] = f"MKL {mkl[1]}"
     variables = [f"{k}={v}" for k, v in os.environ.items() if k.startswith(_RELEVANT_VARIABLES)]
@@ -48,11 +48,13 @@ def _blas_libraries() -> dict[str, dict[str, str]]:
     return {blas["filepath"]: blas for blas in found}
 
 
-# Importing batched_linalg loads nothing, so a BLAS that appears later came with Julia.
+# Importing batched_linalg loads nothing, so any other BLAS that appears later came with Julia.
 _LOADED_BY_PEERS = frozenset(_blas_libraries())
 
 
 def _owner(path: str) -> str:
+    if Path(path).name.startswith("libmkl"):
+        return "the package mkl"
     if path not in _LOADED_BY_PEERS:
         return "Julia"
     folder = Path(path).parent.name

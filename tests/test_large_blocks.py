@@ -158,3 +158,15 @@ def test_a_qr_scales_only_where_it_has_to(shape, dtype, rng):
         (own_Q,), (own_R,) = function([block * factor])
         np.testing.assert_array_equal(own_Q, Q)
         np.testing.assert_array_equal(own_R, R * factor)
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype"), [((3001, 530), "float64"), ((75, 11_003), "complex128")], ids=str
+)
+@family.over([bl.batched_svd_compact, bl.batched_svd_vals])
+def test_a_tall_block_beyond_the_cache_starts_with_a_qr(function, shape, dtype, rng):
+    blocks = family.blocks_for(function, rng, [shape], dtype)
+    assert family.kernels(function, [shape], dtype) == {"fold"}
+    result = function(blocks, threads=2)
+    family.check(function, blocks, result)
+    family.assert_same_bits(function, result, function(blocks, threads=1))

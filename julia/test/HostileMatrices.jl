@@ -100,12 +100,13 @@ const EAGER_PAUSES = HostTuning(lanes_side=0, pausing_side=1, spare_steps=0)
 const PARKED_PAUSES = HostTuning(lanes_side=0, pausing_side=1, spare_steps=0, parking_bytes=0)
 const EAGER_FOLDS = HostTuning(lanes_side=0, fold_aspect=1, fold_bytes=0, chunk_bytes=0)
 
-"Hostile matrices and zeros on top of each other, for several chunks of a fold, or side by side."
+"Hostile matrices and zeros on top of each other, for one or more chunks, or side by side."
 function thin_matrix(rng, ::Type{T}) where {T}
-    n = rand(rng, 1:5)
+    # The wider ones have several blocks of reflectors.
+    n, count = rand.(rng, rand(rng) < 0.9 ? (1:5, 8:200) : (33:38, 4:30))
     pieces = [hostile_matrix(rng, T, n, n, false), hostile_matrix(rng, T, n + 1, n, false)]
     push!(pieces, zeros(T, 7, n))
-    A = reduce(vcat, rand(rng, pieces, rand(rng, 20:200)))
+    A = reduce(vcat, rand(rng, pieces, count))
     return rand(rng, Bool) ? A : permutedims(A)
 end
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 MEGABYTE = 10**6
+_SET_THP_DISABLE = 41
 
 
 def resident(field="VmRSS"):
@@ -19,8 +20,14 @@ def resident(field="VmRSS"):
 def peak_growth(action):
     """How far `action()` raises the resident memory at its peak, and what it returns."""
     resident()
+    libc = ctypes.CDLL(None)
     # Memory that malloc has kept would hide the growth.
-    getattr(ctypes.CDLL(None), "malloc_trim", lambda _: None)(0)
+    getattr(libc, "malloc_trim", lambda _: None)(0)
     Path("/proc/self/clear_refs").write_text("5")
-    before, result = resident(), action()
+    # Huge pages, which NumPy and the core ask for, would round it up by megabytes.
+    libc.prctl(_SET_THP_DISABLE, 1, 0, 0, 0)
+    try:
+        before, result = resident(), action()
+    finally:
+        libc.prctl(_SET_THP_DISABLE, 0, 0, 0, 0)
     return resident("VmHWM") - before, result

@@ -10,9 +10,10 @@ struct Board
     unfinished::Int
     run::Ptr{Cvoid}
     closure::Ptr{Cvoid}
+    patience::Int   # nanoseconds that may still be lost to helpers who stall
 end
 
-const OPEN, IDLE, TAKEN, UNCLAIMED, UNFINISHED, RUN, CLOSURE = 1:7
+const OPEN, IDLE, TAKEN, UNCLAIMED, UNFINISHED, RUN, CLOSURE, PATIENCE = 1:8
 
 struct Crew
     board::Ptr{Board}
@@ -36,8 +37,14 @@ part_count(entries::Int, least::Int=PART_ENTRIES) =
 "Part number `part` of `1:count`."
 part_range(count::Int, part::Int, parts::Int) = (part-1)*count÷parts+1:part*count÷parts
 
+"""
+A helper that loses its core holds the poster up. With more threads than cores that happens again
+and again, and elsewhere seldom. So such waits may take this long, and a quarter of the work so far.
+"""
+const FIRST_PATIENCE = 300_000
+
 function new_crew(memory::Ptr, open::Int)
-    unsafe_store!(Ptr{Board}(memory), Board(open, 0, 0, 0, 0, C_NULL, C_NULL))
+    unsafe_store!(Ptr{Board}(memory), Board(open, 0, 0, 0, 0, C_NULL, C_NULL, FIRST_PATIENCE))
     return Crew(memory)
 end
 
@@ -111,13 +118,20 @@ end
     end
 end
 
+"""
+`in_parts` for passes over the same memory, every other of which goes `backwards` and so starts on
+what the cache still holds. Two threads come from opposite ends, so each turns within its half.
+"""
+@inline function in_turning_parts(f::F, crew::Crew, parts::Int, backwards::Bool) where {F}
+    is_helped = crew !== ALONE && read_word(crew, IDLE) > 0
+    turn = !backwards ? 0 : is_helped ? (parts - 1) ÷ 2 : parts - 1
+    in_parts(part -> @inline(f(xor(part - 1, turn) + 1)), crew, parts)
+end
+
 @noinline run_part(closure::Ptr, part::Int) = (@inline unsafe_load(closure)(part); nothing)
 
 take_board!(crew::Crew) =
     crew !== ALONE && read_word(crew, IDLE) > 0 && replace_word!(crew, TAKEN, 0, 1)
-
-"A helper that is this much later than all of the poster's own work has lost its core."
-const STALL_NANOSECONDS = 300_000
 
 # The closure lies on this thread's stack, so not even Ctrl-C may leave before all parts have ended.
 @noinline post(crew::Crew, run::Ptr{Cvoid}, closure::Int, parts::Int) = disable_sigint() do
@@ -132,9 +146,9 @@ const STALL_NANOSECONDS = 300_000
     while read_word(crew, UNFINISHED) > 0
         polls = wait_briefly(polls)
     end
-    # On a machine with more threads than cores that would happen again and again.
-    has_stalled = polls > PATIENT_POLLS &&
-        time_ns() - own_end > 2 * (own_end - start) + STALL_NANOSECONDS
-    has_stalled ? dismiss!(crew) : write_word!(crew, TAKEN, 0)
+    worked, waited = (own_end - start) % Int, (time_ns() - own_end) % Int
+    patience = read_word(crew, PATIENCE) + worked ÷ 4 - max(waited - 2worked, 0)
+    write_word!(crew, PATIENCE, patience)
+    patience < 0 ? dismiss!(crew) : write_word!(crew, TAKEN, 0)
     return nothing
 end

@@ -121,8 +121,8 @@ const HUGE_BYTES = 4 << 20
 
 function ask_for_huge_pages(start::Ptr, bytes::Int)
     first, linux_advice = aligned(UInt(start), 2 << 20), 14
-    Sys.islinux() && ccall(:madvise, Cint, (UInt, Csize_t, Cint), first, UInt(start) + bytes - first,
-        linux_advice)
+    Sys.islinux() && ccall(:madvise, Cint, (UInt, Csize_t, Cint), first,
+        UInt(start) + bytes - first, linux_advice)
     return nothing
 end
 

@@ -4,18 +4,22 @@
 "That factor for a block in precision `R`. Vectors overlap by ε of Float64 over their values' gap."
 near_factor(::Type{R}) where {R} = R === Float64 ? 1.25 : 1 + 2.0^-10
 
-@inline are_near(a::F, b::F, near::Float64) where {F} = below(a, b * F(near)) & below(b, a * F(near))
+@inline are_near(a::F, b::F, near::Float64) where {F} =
+    below(a, b * F(near)) & below(b, a * F(near))
 
 @inline value_in_lanes(values::Span{F}, j::Int) where {F} =
     F(unsafe_load(Ptr{Float64}(values.data), j))
 
+"As many as keep their sums in eight registers."
+projected_at_once(::Type{F}) where {F} = sizeof(F) == REGISTER_BYTES ? lane_count(F) : BUNDLE
+
 "Project the near vectors in the registers `earlier` out of those in register `p`."
 function project_out_earlier!(X::Tile{F}, p::Int, earlier::UnitRange{Int}, values::Span{F},
     near::Float64) where {F}
-    for j in (first(earlier)-1)*lane_count(F)+1:BUNDLE:last(earlier)*lane_count(F)
-        meets(c) = are_near(value_in_lanes(values, j + c), values[p], near)
-        any_lane(meets(0) | meets(1) | meets(2) | meets(3)) &&
-            project_out_bundle!(column(X, p), entry_pointer(X, 1, j))
+    for j in (first(earlier)-1)*lane_count(F)+1:projected_at_once(F):last(earlier)*lane_count(F)
+        meets(k) = any_lane(are_near(value_in_lanes(values, k), values[p], near))
+        any(meets, j:j+projected_at_once(F)-1) &&
+            project_out_few!(column(X, p), entry_pointer(X, 1, j))
     end
 end
 
@@ -53,10 +57,11 @@ function orthogonalize_near!(X::Tile{F}, values::Span{F}, count::Int, near::Floa
     return true
 end
 
-"Project a bundle of orthonormal vectors, in the lanes from `x` on, out of all those in `y`."
-@inline function project_out_bundle!(y::Span{F}, x::Ptr{Float64}) where {F}
-    row(i) = ntuple(c -> (@inline; F(unsafe_load(x + (i - 1) * sizeof(F), c))), Val(BUNDLE))
-    sums = ntuple(Returns(zero(F)), Val(BUNDLE))
+"Project a few orthonormal vectors, in the lanes from `x` on, out of all those in `y`."
+@inline function project_out_few!(y::Span{F}, x::Ptr{Float64}) where {F}
+    count = Val(projected_at_once(F))
+    row(i) = (@inline; ntuple(c -> (@inline; F(unsafe_load(x + (i - 1) * sizeof(F), c))), count))
+    sums = ntuple(Returns(zero(F)), count)
     @plain for i in eachindex(y)
         sums = add_products(sums, row(i), y[i])
     end

@@ -32,6 +32,9 @@ end
 @inline column(A::Panel{T,V}, j::Int) where {T,V} =
     Column{V}(A.data + (j - 1) * planes(V) * A.plane, A.plane)
 
+@inline column_range(A::Panel{T,V}, columns::UnitRange{Int}) where {T,V} =
+    Panel{T,V}(column(A, first(columns)).data, A.rows, length(columns), A.plane)
+
 "All registers of `A`, real and imaginary parts alike."
 function registers(A::Panel{T,V}) where {T,V}
     R = real(V)

@@ -47,7 +47,7 @@ The `spare` column of zeros stands in for those up to `j`, which hold reflectors
     return nothing
 end
 
-"The bundles of `1:count` that fall to a `part`, such that all have equal shares of a triangle."
+"The columns `1:count` of a triangle that fall to a `part`, such that all have equal shares."
 function triangle_part(count::Int, part::Int, parts::Int)
     upto(k) = count - unsafe_trunc(Int, count * sqrt(1 - k / parts))
     return parts == 1 ? (1:count) : upto(part - 1)+1:upto(part)
@@ -57,10 +57,12 @@ end
 function hermitian_pass!(A::Panel{T,V}, j::Int, u::Column{V}, w::Column{V}, x::Column{V},
     work::Panel{T,V}, crew::Crew) where {T,V}
     width, parts = columns_at_once(V), part_count(planes(V) * (A.cols - j)^2 ÷ 2)
-    skipped = j ÷ width
-    in_parts(crew, parts) do part
+    skipped, backwards = j ÷ width, parts > 1 && iseven(j)
+    in_turning_parts(crew, parts, backwards) do part
         image, vectors = column(work, IMAGE + part - 1), (u, w, x, column(work, IMAGE - 1))
-        for own in triangle_part(cld(A.cols, width) - skipped, part, parts)
+        turns = triangle_part(cld(A.cols, width) - skipped, part, parts)
+        for turn in turns
+            own = backwards ? first(turns) + last(turns) - turn : turn
             update_and_multiply!(image, A, (skipped + own - 1) * width + 1, j, vectors)
         end
     end

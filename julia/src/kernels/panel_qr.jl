@@ -30,7 +30,8 @@ function reflect_by_bundle!(a::NTuple{count,Column{V}}, last::Int, Q::Reflectors
         ntuple(Val(count)) do c
             @inline
             own = ntuple(b -> (@inline; sum_lanes(sums[c][b])), Val(BUNDLE))
-            map(x -> splat(V, x), adjoint ? adjoint_steps(Q, first, own) : bundle_steps(Q, first, own))
+            found = adjoint ? adjoint_steps(Q, first, own) : bundle_steps(Q, first, own)
+            map(x -> splat(V, x), found)
         end
     end
     @plain for p in covering(V, first, Q.vectors.rows)

@@ -90,21 +90,21 @@ function eliminate_column!(A::Panel{T,V}, j::Int, pending::Pending{V}, row::Colu
     work::Panel{T,V}, crew::Crew) where {T,V}
     u, range, count = update_column!(A, j, pending), covering(V, j, A.rows), Val(columns_at_once(V))
     (β, τ), parts = make_reflector!(u, j, A.rows), parts_of_pass(A, j)
-    in_parts(crew, parts) do part
-        first, last = columns_of_part(A, j, part, parts)
-        while first <= last
+    backwards = parts > 1 && iseven(j)
+    in_turning_parts(crew, parts, backwards) do part
+        from, to = columns_of_part(A, j, part, parts)
+        turns = cld(to - from + 1, columns_at_once(V))
+        for turn in 1:turns
+            first = from + (backwards ? turns - turn : turn - 1) * columns_at_once(V)
             a = columns_from(A, first, count)
             products = update_and_project!(a, first, pending, u, range)
-            entries = let first = first
-                ntuple(count) do c
-                    @inline
-                    pending.y[first+c-1] = y = conj(τ) * products[c]
-                    row[first+c-1] = entry = a[c][j] - y
-                    conj(entry) * lift(T)
-                end
+            entries = ntuple(count) do c
+                @inline
+                pending.y[first+c-1] = y = conj(τ) * products[c]
+                row[first+c-1] = entry = a[c][j] - y
+                conj(entry) * lift(T)
             end
             accumulate!(column(work, IMAGE + part - 1), a, entries, range)
-            first += columns_at_once(V)
         end
     end
     gather_images!(work, parts, range)

@@ -39,7 +39,8 @@ end
 @inline function store_register!(target::View, x::V, i::Int, j::Int) where {V}
     start, step = address(scalar_type(V), target, i, j), target.row_stride
     step == sizeof(scalar_type(V)) ? store_consecutive!(start, x) :
-        ntuple(l -> (@inline; unsafe_store!(start + (l - 1) * step, lane(x, l))), Val(lane_count(V)))
+        ntuple(l -> (@inline; unsafe_store!(start + (l - 1) * step, lane(x, l))),
+            Val(lane_count(V)))
     return nothing
 end
 
@@ -88,12 +89,11 @@ const LOADED_REGISTERS = 16
 end
 
 "Any strides will do. The rows that pad the columns become zero."
-function load_block!(A::Panel{T,V}, source::View, crew::Crew) where {T,V}
+function load_block!(A::Panel, source::View, crew::Union{Crew,Nothing})
     parts = part_count(A.rows * A.cols)
     in_parts(crew, parts) do part
         from, to = columns_of_part(A, 0, part, parts)
-        load_columns!(Panel{T,V}(column(A, from).data, A.rows, to - from + 1, A.plane),
-            window(source, 1:A.rows, from:to))
+        load_columns!(column_range(A, from:to), window(source, 1:A.rows, from:to))
     end
 end
 

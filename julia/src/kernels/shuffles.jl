@@ -53,10 +53,12 @@ end
     N, run = lane_count(V), count * planes(V)
     xs, piece = [Symbol(:x, k) for k in 1:run], min(N, run)
     parts = [:($part(numbers[$c])) for c in 1:count for part in (:real, :imag)[1:planes(V)]]
-    shuffled = [:(interleave($(xs[k]), $(xs[k+run÷2]), Val($half))) for k in 1:run÷2 for half in 0:1]
+    shuffled = [:(interleave($(xs[k]), $(xs[k+run÷2]), Val($half)))
+                for k in 1:run÷2 for half in 0:1]
     rounds = fill(:(($(xs...),) = ($(shuffled...),)), trailing_zeros(run))
     stores = [:(unsafe_store!($p, shuffle($x, $x, Val($piece), Val($((i - 1) * piece)), Val(1))))
-              for (k, x) in enumerate(xs) for (i, p) in enumerate(run_pieces(N, run, k, float_type(V)))]
+              for (k, x) in enumerate(xs)
+              for (i, p) in enumerate(run_pieces(N, run, k, float_type(V)))]
     return Expr(:block, Expr(:meta, :inline), run_addresses(N)..., :(($(xs...),) = ($(parts...),)),
         rounds..., stores..., :(return nothing))
 end

@@ -67,8 +67,8 @@ function reflect_strip!(C::Tile{V}, Q::Reflectors{T,V}, count::Int, negligible::
     end
 end
 
-@inline add_products(sums::Tuple, row::Tuple, x) =
-    ntuple(a -> (@inline; madd(conj(row[a]), x, sums[a])), Val(BUNDLE))
+@inline add_products(sums::NTuple{count}, row::Tuple, x) where {count} =
+    ntuple(a -> (@inline; madd(conj(row[a]), x, sums[a])), Val(count))
 
 "The multiples of a bundle's vectors that it adds to x, given their products `sums` with x."
 @inline function bundle_steps(Q::Reflectors, first::Int, sums::NTuple{BUNDLE,V}) where {V}

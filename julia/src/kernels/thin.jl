@@ -6,37 +6,54 @@
 # QR). The way back factors each chunk again, which takes about as long as storing its reflectors
 # would, and no memory. A single column needs no reflector: its vector is a multiple of itself.
 
+"The way back takes so many vectors at a time in each of so many parts, which all have a *slab*."
+slab_shape(n::Int) =
+    n <= REFLECTOR_BLOCK ? (BUNDLE, 1) : (REFLECTOR_BLOCK, min(n ÷ REFLECTOR_BLOCK, MOST_PARTS))
+
 @inline chunk_scratch(arena::Arena, ::Type{V}, rows::Int, n::Int) where {V} =
     (Q=carve_reflectors(arena, V, rows, n), R=carve(arena, scalar_type(V), n, n),
-        C=carve_panel(arena, V, rows, 1))   # a bundle, with its padding
+        slabs=carve_panel(arena, V, rows, prod(slab_shape(n)) - (BUNDLE - 1)))  # with its padding
 
 "Put the chunk's R into `triangle`."
-function fold_chunk!(::Type{V}, triangle::View, chunk::View, scratch::Ptr{UInt8}) where {V}
+function fold_chunk!(::Type{V}, triangle::View, chunk::View, crew::Union{Crew,Nothing},
+    scratch::Ptr{UInt8}) where {V}
     R = Tile(scalar_type(V), triangle)
     chunk.cols == 1 && return (R[1, 1] = scalar_type(V)(column_norm(V, chunk)); nothing)
     (; Q) = chunk_scratch(Arena(scratch), V, size(chunk)...)
-    load_columns!(Q.vectors, chunk)
-    triangularize!(Q, R, nothing)
+    load_block!(Q.vectors, chunk, crew)
+    triangularize!(Q, R, crew)
     return nothing
 end
 
 "`target` = the chunk's Q times `vectors`. Raise `peaks` to the largest square in each column."
 function unfold_chunk!(::Type{V}, target::View, peaks::Span, vectors::View, chunk::View,
-    scratch::Ptr{UInt8}) where {V}
+    crew::Union{Crew,Nothing}, scratch::Ptr{UInt8}) where {V}
     (m, n), small = size(chunk), Tile(scalar_type(V), vectors)
-    (; Q, R, C) = chunk_scratch(Arena(scratch), V, m, n)
-    load_columns!(Q.vectors, chunk)
-    triangularize!(Q, R, nothing)
-    for before in 0:BUNDLE:target.cols-1
-        count, last = min(BUNDLE, target.cols - before), 0
-        zero_columns!(C, 1, count)
-        for c in 1:count, i in 1:n
-            C[i, c] = small[i, before+c]
-            iszero(C[i, c]) || (last = max(last, i))    # in a QR, `vectors` is a triangle
+    (; Q, R, slabs), (width, parts) = chunk_scratch(Arena(scratch), V, m, n), slab_shape(n)
+    load_block!(Q.vectors, chunk, crew)
+    triangularize!(Q, R, crew)
+    in_parts(crew, parts) do part
+        for before in (part-1)*width:parts*width:target.cols-1
+            own = before+1:min(before + width, target.cols)
+            slab = column_range(slabs, (part - 1) * width .+ (1:length(own)))
+            multiply_by_basis!(slab, Q, trailing(leading(small, n, last(own)), 1, first(own)))
+            store_block!(Returns(1), window(target, 1:m, own), slab)
+            foreach(j -> peaks[j] = max(peaks[j], largest_square(slab, j - before)), own)
         end
-        reflect_columns!(C, 1:count, last, Q, 1:last, false)
-        store_block!(Returns(1), window(target, 1:m, before+1:before+count), C)
-        foreach(c -> peaks[before+c] = max(peaks[before+c], largest_square(C, c)), 1:count)
+    end
+end
+
+"`C` = the product of all reflectors times `X`, which zeros extend to C's height."
+function multiply_by_basis!(C::Panel{T,V}, Q::Reflectors{T,V}, X::Tile{T}) where {T,V}
+    last = 0
+    zero_columns!(C, 1, C.cols)
+    for j in 1:C.cols, i in 1:X.rows
+        C[i, j] = X[i, j]
+        iszero(X[i, j]) || (last = max(last, i))    # in a QR, X is part of a triangle
+    end
+    for start in reverse(1:REFLECTOR_BLOCK:last)
+        stop = min(start + REFLECTOR_BLOCK - 1, last)
+        reflect_columns!(C, 1:C.cols, stop == last ? last : C.rows, Q, start:stop, false)
     end
 end
 

@@ -1,6 +1,7 @@
 """Checks a call's keywords against the operation's description, and packs them for the core."""
 
 import functools
+import itertools
 import math
 from array import array
 from collections.abc import Hashable, Iterable, Mapping, Sequence
@@ -90,12 +91,13 @@ def _parse(
     tables: dict[str, array[Any]] = {}
     labels, groups = None, given.pop("groups", None)
     if groups is not None:
-        groups, numbers = container.per_block(groups, "groups"), dict[Hashable, int]()
+        groups = container.per_block(groups, "groups")
         try:
-            tables["groups"] = array("q", [numbers.setdefault(x, len(numbers) + 1) for x in groups])
+            labels = list(dict.fromkeys(groups))
         except TypeError as error:
             raise ValueError(f"groups must hold labels that can be dict keys: {error}") from None
-        labels = list(numbers)
+        numbers = dict(zip(labels, itertools.count(1)))
+        tables["groups"] = array("q", list(map(numbers.__getitem__, groups)))
     if broadening is not None:
         tables["broadening"] = array("d", [nonnegative("broadening", broadening)])
     for name, value in given.items():

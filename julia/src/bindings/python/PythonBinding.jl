@@ -47,8 +47,8 @@ end
 
 """
 Plan, execute and free, and return the status. Python makes this a built-in function, which costs a
-tenth of a call through ctypes. It takes the bytes of a `Request`, a list of the inputs and maybe the
-outputs, the bytes of the options, the hooks, and a list to append to:
+tenth of a call through ctypes. It takes the bytes of a `Request`, a list of the inputs and maybe
+the outputs, the bytes of the options, the hooks, and a list to append to:
 
 - after a run, any outputs that the core has made, and then any ranks and errors as bytes;
 - after planning alone, the bytes of the `Summary`, of its three tables and of the plan's address;

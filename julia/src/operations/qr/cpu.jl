@@ -11,13 +11,10 @@ cost_models(::QrFamily, options::Options) = pick_models(COST_MODELS, options)
 "More rows than this fill a panel's registers, and gain nothing from lanes."
 most_lane_rows(::QrFamily) = 64
 
-"LAPACK can block all of a QR, and so takes over from a panel at this share of the others' size."
-const PANEL_SHARE = 0.375
-
 single_kernel(family::QrFamily, options::Options, m::Int, n::Int) =
     is_thin(family.tuning, options, m, n) ? FOLD_KERNEL :
     is_wide(family.tuning, options.dtype, m, n) ? WIDE_KERNEL :
-    fits_panel(family.tuning, options.dtype, m, n, PANEL_SHARE) ? PANEL_KERNEL : GEQRF_KERNEL
+    fits_panel(family.tuning, options.dtype, m, n) ? PANEL_KERNEL : GEQRF_KERNEL
 
 retry_kernels(::QrFamily, _) = (GEQRF_KERNEL, GEQRF_KERNEL)
 

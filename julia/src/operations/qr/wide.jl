@@ -4,7 +4,7 @@
 const WIDE_KERNEL = Kernel("wide"; has_two_steps=true, can_share=true)
 
 is_wide(tuning::Tuning, dtype::DType, m::Int, n::Int) =
-    n >= tuning.wide_aspect * m && fits_panel(tuning, dtype, m, m, PANEL_SHARE)
+    n >= tuning.wide_aspect * m && fits_panel(tuning, dtype, m, m)
 
 stand_in_bytes() = layout_bytes(carve_stand_in)
 

@@ -19,7 +19,7 @@ using ..Factorizations: Batch, BlockedCall, CostModel, DriverCall, Factorization
     GpuMethod, HostTuning, Options, PanelReduction, Tiles, Tuning, FIX_GAUGE, FOLD_KERNEL,
     LANES_KERNEL, ON_HOST, OWN, PANEL_KERNEL, TALL, blocked_method, blocked_program, by_strips,
     each_tile, factor_with_values!, factoring_program, fits_panel, fold_extra, give_up!,
-    inner_bytes, inner_vectors!, is_parked, is_thin, kept_reduction, launch_per_block,
+    inner_bytes, inner_vectors!, is_parked, is_tall, is_thin, kept_reduction, launch_per_block,
     launch_per_column, load_panel!, pack!, panel_bytes, panel_vectors!, pick_models, register_type,
     right_reflectors, rotate_panels, solving_bytes, store_columns!, store_value!, through_gauge,
     unpack_tiles

@@ -10,16 +10,14 @@ const COST_MODELS = NTuple{2,CostModel}[
 
 cost_models(::SvdFamily, options::Options) = pick_models(COST_MODELS, options)
 
-"gesdd takes a QR first, which wins on blocks that are taller than this."
-const GESDD_ASPECT = 2.25
-
-function single_kernel(family::SvdFamily, options::Options, m::Int, n::Int)
+function single_kernel((; tuning)::SvdFamily, options::Options, m::Int, n::Int)
     (; driver, dtype) = options
     (driver == GESVDJ || driver == JACOBI) && return JACOBI_KERNEL
     (driver == GESVD || driver == GESDD) && return driver == GESVD ? GESVD_KERNEL : GESDD_KERNEL
-    is_thin(family.tuning, options, m, n) && return FOLD_KERNEL
-    fits_panel(family.tuning, dtype, m, n) && return PANEL_KERNEL
-    return driver == GESVDX || m <= GESDD_ASPECT * n ? GEBRD_KERNEL : GESDD_KERNEL
+    is_thin(tuning, options, m, n) && return FOLD_KERNEL
+    fits_panel(tuning, dtype, m, n) && return PANEL_KERNEL
+    # gesdd takes a QR first.
+    return driver == GESVDX || !is_tall(m, n) ? GEBRD_KERNEL : GESDD_KERNEL
 end
 
 # Both of LAPACK's drivers end in bdsqr, which can fail to converge. So Jacobi comes last.

@@ -15,7 +15,8 @@ end
 function plan_on_cpu(truncated::Truncated, job::Job)
     family, batch = truncated.whole.family, Batch(cut_options(truncated, job), job)
     steps = first_steps(job, family.tuning)
-    return keep(job.allocations, CutPlan(plan_batch(family, batch, early_pauses(job, steps)), steps))
+    schedule = plan_batch(family, batch, early_pauses(job, steps))
+    return keep(job.allocations, CutPlan(schedule, steps))
 end
 
 function summarize_on_cpu(truncated::Truncated, job::Job, planned::Ptr)

@@ -24,11 +24,11 @@ struct Group
     crew::Crew
 end
 
-Group(kernel::Kernel, members::Span{Int}, rows::Int, cols::Int, nanoseconds::Real; is_shared=false) =
-    Group(kernel, is_shared, members, rows, cols, nanoseconds, 1, ALONE)
+Group(kernel::Kernel, members::Span{Int}, rows::Int, cols::Int, nanoseconds::Real;
+    is_shared=false) = Group(kernel, is_shared, members, rows, cols, nanoseconds, 1, ALONE)
 
-with_help((; kernel, is_shared, members, rows, cols, nanoseconds)::Group, blas_threads, crew::Crew) =
-    Group(kernel, is_shared, members, rows, cols, nanoseconds, blas_threads, crew)
+with_help((; kernel, is_shared, members, rows, cols, nanoseconds)::Group, blas_threads,
+    crew::Crew) = Group(kernel, is_shared, members, rows, cols, nanoseconds, blas_threads, crew)
 
 struct Schedule
     groups::Span{Group}     # costliest first

@@ -1,6 +1,6 @@
-# Compiled kernels on disk. A file holds its whole key, the code, and a checksum of both, so one that
-# is damaged or foreign counts as absent. Files appear by renaming, so ranks may race. Whatever goes
-# wrong here only costs a compilation. C's functions are used since they throw nothing.
+# Compiled kernels on disk. A file holds its whole key, the code, and a checksum of both, so one
+# that is damaged or foreign counts as absent. Files appear by renaming, so ranks may race. Whatever
+# goes wrong here only costs a compilation. C's functions are used since they throw nothing.
 
 environment(name::String) = ccall(:getenv, Ptr{UInt8}, (Cstring,), name)
 

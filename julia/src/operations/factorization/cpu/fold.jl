@@ -26,7 +26,15 @@ end
 rows_of(X::View, chunk::Int, folding::Folding) =
     window(X, part_range(X.rows, chunk, folding.chunks), 1:X.cols)
 
-chunks_of(folding::Folding, part::Int) = part_range(folding.chunks, part, folding.parts)
+"Call `f(chunk, part, helpers)`. The crew shares out the chunks, or helps with the only one."
+@inline function each_chunk(f::F, (; chunks, parts)::Folding, crew::Crew) where {F}
+    chunks == 1 && return f(1, 1, crew)
+    in_parts(crew, parts) do part
+        for chunk in part_range(chunks, part, parts)
+            f(chunk, part, nothing)
+        end
+    end
+end
 
 part_bytes((; source, chunks)::Folding{V}) where {V} =
     layout_bytes(arena -> chunk_scratch(arena, V, cld(source.rows, chunks), source.cols))
@@ -47,11 +55,9 @@ end
 "Return whether the stack is fit to be factored. Nothing is scaled, so it must not be extreme."
 function fold_block!(folding::Folding{V}, crew::Crew, scratch::Ptr{UInt8}) where {V}
     (; source, stack), bytes = folding, part_bytes(folding)
-    in_parts(crew, folding.parts) do part
-        for chunk in chunks_of(folding, part)
-            fold_chunk!(V, rows_of(stack, chunk, folding), rows_of(source, chunk, folding),
-                scratch + (part - 1) * bytes)
-        end
+    each_chunk(folding, crew) do chunk, part, helpers
+        fold_chunk!(V, rows_of(stack, chunk, folding), rows_of(source, chunk, folding), helpers,
+            scratch + (part - 1) * bytes)
     end
     return is_moderate(Tile(scalar_type(V), stack))
 end
@@ -79,17 +85,17 @@ function unfold_block!(folding::Folding{V}, batch::Batch, group::Group, scratch)
     # For a single column, the stack's vector is the same multiple of the stack.
     stack = column(Tile(T, folding.stack), 1)
     factor = inner(stack, column(Tile(T, vectors), 1)) / real(inner(stack, stack))
-    in_parts(group.crew, folding.parts) do part
-        peaks = fill!(column(folding.peaks, part), 0)
-        for chunk in chunks_of(folding, part)
-            target, source = rows_of(X, chunk, folding), rows_of(folding.source, chunk, folding)
-            if source.cols == 1
-                peaks[1] = max(peaks[1], store_multiple!(V, target, source, factor))
-            else
-                unfold_chunk!(V, target, peaks, rows_of(vectors, chunk, folding), source,
-                    scratch + (part - 1) * bytes)
-            end
+    set_zero!(folding.peaks)
+    each_chunk(folding, group.crew) do chunk, part, helpers
+        target, source = rows_of(X, chunk, folding), rows_of(folding.source, chunk, folding)
+        peaks = column(folding.peaks, part)
+        if source.cols == 1
+            peaks[1] = max(peaks[1], store_multiple!(V, target, source, factor))
+        else
+            unfold_chunk!(V, target, peaks, rows_of(vectors, chunk, folding), source, helpers,
+                scratch + (part - 1) * bytes)
         end
+        return nothing
     end
     batch.options.fix_gauge && !on_right && fix_long_gauge!(X, Tile(T, Y), folding, group, scratch)
     return nothing

@@ -4,21 +4,27 @@ const EMPTY_KERNEL, LANES_KERNEL = Kernel("empty"), Kernel("lanes")
 const PANEL_KERNEL = Kernel("panel"; has_two_steps=true, can_share=true)
 const FOLD_KERNEL = Kernel("fold"; has_two_steps=true, can_share=true)
 
-"Whether a panel, of which a family may use a `share`, holds the block."
-function fits_panel(tuning::Tuning, dtype::DType, m::Int, n::Int, share=1.0)
-    most = min(m, n) < BUNDLE ? tuning.thin_panel_bytes : share * tuning.panel_bytes
-    return element_bytes(dtype) * m * n <= most && strip_is_small(tuning, dtype, m, n)
+function fits_panel(tuning::Tuning, dtype::DType, m::Int, n::Int)
+    most = min(m, n) < BUNDLE ? tuning.thin_panel_bytes : tuning.panel_bytes
+    return element_bytes(dtype) * m * n <= most && min(m, n) <= tuning.panel_side &&
+        strip_is_small(tuning, dtype, m, n)
 end
 
 "A strip has many vectors however few the block has, and must not dwarf a large block."
 strip_is_small(::Tuning{width}, dtype::DType, m::Int, n::Int) where {width} =
     2width * m <= max(4element_bytes(dtype) * m * n, 4 << 20)
 
+"Whether it pays to take a QR before the reduction, once the cache no longer holds the block."
+is_tall(m::Int, n::Int) = m > 2.25n
+
 "Whether to fold a block."
 function is_thin(tuning::Tuning, (; form, dtype)::Options, m::Int, n::Int)
-    !form.is_full && n <= tuning.fold_side && m >= tuning.fold_aspect * max(n, BUNDLE) || return false
-    fits_panel(tuning, dtype, m, n) || return true
+    form.is_full && return false
     bytes, (; fold_bytes, thin_side) = element_bytes(dtype) * m * n, tuning
+    form.has_values && is_tall(m, n) && n <= tuning.panel_side &&
+        bytes > (form.has_vectors ? tuning.tall_bytes : 4fold_bytes) && return true
+    n <= tuning.fold_side && m >= tuning.fold_aspect * max(n, BUNDLE) || return false
+    fits_panel(tuning, dtype, m, n) || return true
     form.has_vectors || return n >= BUNDLE || bytes > fold_bytes
     # The way back factors each chunk again, and a QR has no second reduction to save.
     return form.has_values ? n <= thin_side || bytes > fold_bytes :

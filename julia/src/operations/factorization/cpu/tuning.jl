@@ -9,16 +9,18 @@ Base.@kwdef struct Tuning{bytes}
     lanes_penalty::Float64 = 1
     "A panel takes a block of at most this size. Beyond it, LAPACK's blocking and threads pay."
     panel_bytes::Int = (SHARES_LOOPS ? 64 : 4) * 1024 * 1024
-    "The same for fewer than four columns, which a panel pads to many times their size."
+    panel_side::Int = 2560  # and with at most so long a shorter side
+    "The most bytes for fewer than four columns, which a panel pads to many times their size."
     thin_panel_bytes::Int = 128 * 1024
     "An SVD whose right vectors take more parks their reflectors, which bounds the workspace."
     parking_bytes::Int = 4 * 1024 * 1024
-    "A QR forms its basis in its panel up to this size, and beyond it in strips, which a crew shares."
+    "A QR forms its basis in its panel up to this size, and beyond it in strips, for a crew."
     basis_bytes::Int = 512 * 1024
     "A block may be folded with at most so many columns, and at least so many rows for each."
     fold_side::Int = 256
     fold_aspect::Int = 32
     fold_bytes::Int = 512 * 1024    # beyond this, an SVD with vectors gains from that
+    tall_bytes::Int = 12 * 1024 * 1024  # and beyond this, that of any tall block
     thin_side::Int = 8              # so few vectors would leave most lanes of a strip idle
     "The chunks of a fold have this size, which L1 holds twice, or else so many rows per column."
     chunk_bytes::Int = 16 * 1024

@@ -26,10 +26,12 @@ end
     carve_reduction(Arena(kept), register_type(T, family.tuning), batch.options.form, group.rows,
         group.cols, family.tuning)
 
-is_parked(reduction::PanelReduction, form::Form) = has_two_bases(form) && reduction.P.vectors.cols == 0
+is_parked(reduction::PanelReduction, form::Form) =
+    has_two_bases(form) && reduction.P.vectors.cols == 0
 
 "The reduction's P, with its vectors in the `arena` if they are parked, and the rest of that."
-@inline function right_reflectors(arena::Arena, reduction::PanelReduction{T,V}, form::Form) where {T,V}
+@inline function right_reflectors(arena::Arena, reduction::PanelReduction{T,V},
+    form::Form) where {T,V}
     (; vectors, τ, overlaps) = reduction.P
     own = is_parked(reduction, form) ? carve_panel(arena, V, vectors.rows, vectors.rows) : vectors
     return Reflectors(own, τ, overlaps), remainder(arena)
