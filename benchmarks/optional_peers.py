@@ -18,8 +18,8 @@ from benchmarks.workloads import Array
 
 # JAX compiles for a good part of a second per shape. `benchmarks.in_jax` has the long lists.
 _MOST_JAX_SHAPES = 8
-# MKL wants room for square factors.
-_LONGEST_MKL_SIDE = 2048
+# The SVDs of both want room for square factors, even of a thin block.
+_LONGEST_SVD_SIDE = {"jax": 10_000, "mkl": 2048}
 
 # From all stacks to a result for each.
 Runner = Callable[[], list[Any]]
@@ -27,10 +27,11 @@ Runner = Callable[[], list[Any]]
 
 def runners(operation: str, stacks: Sequence[Array]) -> dict[str, Runner]:
     found = {}
-    if importlib.util.find_spec("jax") and len(stacks) <= _MOST_JAX_SHAPES:
-        found["jax"] = _under_jit(operation, stacks)
     longest = max(max(stack.shape[-2:]) for stack in stacks)
-    if operation == "svd_compact" and longest <= _LONGEST_MKL_SIDE and _mkl():
+    jax_has_room = not operation.startswith("svd") or longest <= _LONGEST_SVD_SIDE["jax"]
+    if importlib.util.find_spec("jax") and len(stacks) <= _MOST_JAX_SHAPES and jax_has_room:
+        found["jax"] = _under_jit(operation, stacks)
+    if operation == "svd_compact" and longest <= _LONGEST_SVD_SIDE["mkl"] and _mkl():
         calls = list(map(_gesvda, stacks))
         found["mkl gesvda"] = lambda: [call() for call in calls]
     return found

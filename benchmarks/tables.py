@@ -58,6 +58,18 @@ def few_kept(rows: Sequence[Row]) -> str:
     return markdown.table(["Input", "Function", "Time", "Speed-up", "Over ARPACK"], lines)
 
 
+def by_function(rows: Sequence[Row]) -> str:
+    """A summary of each function's rows, which names the worst."""
+    lines = []
+    for function in dict.fromkeys(row.case.function for row in rows):
+        own = [row for row in rows if row.case.function == function]
+        speedups = [row.speedup for row in own]
+        lost = f"{sum(speedup < 1 for speedup in speedups)} of {len(own)}"
+        worst = min(own, key=lambda row: row.speedup).case.workload
+        lines.append([function, markdown.mean_ratio(speedups), lost, worst])
+    return markdown.table(["Function", "Geometric mean and range", "Below 1×", "Worst"], lines)
+
+
 def geometric_means(rows: Sequence[Row]) -> dict[str, float]:
     """The mean speed-up of each function that was measured on every SVD list."""
     on_lists = [row for row in rows if row.case.workload in workloads.SVD_LISTS]

@@ -165,6 +165,9 @@ def test_means_and_grids_follow_from_the_rows():
     assert tables.side_by_side(rows).count("MISSED") == 10
     cells = [line.split("|")[2].strip() for line in tables.grid(rows).splitlines()[2:]]
     assert cells == ["1.00×", *["2.00×"] * 8, "1.85×"]
+    rows[3] = dataclasses.replace(rows[3], seconds=4.0)
+    cells = [cell.strip() for cell in tables.by_function(rows).splitlines()[2].split("|")[1:-1]]
+    assert cells == ["svd_compact", "1.59× (0.50× to 2.00×)", "1 of 9", rows[3].case.workload]
 
 
 def test_publishing_replaces_only_marked_regions():
