@@ -11,21 +11,22 @@ WITH_JULIA = JULIA=$$($(PYTHON) -m batched_linalg setup) && export JULIA &&
 
 .PHONY: demo test lint bench fuzz core simulator test-python test-julia test-gpu-abi
 .PHONY: test-gpu-sim test-gpu-sim-python test-gpu-sim-julia wheel test-wheel
+.PHONY: test-gpu-sim-suite test-gpu-sim-devices
 
 demo: .venv/installed
 	$(PYTHON) -m benchmarks.demo
 
 # What needs no core runs while that compiles, and then the longest first.
-test: .venv/installed-dev
+test: .venv/installed
 	$(MAKE) --jobs=2 --output-sync=target core lint simulator test-python test-julia \
-		test-gpu-sim-julia test-gpu-sim-python
+		test-gpu-sim-suite test-gpu-sim-julia test-gpu-sim-devices
 
 lint: .venv/installed-dev
 	$(PYTHON) -m ruff check
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m mypy
 
-test-python: core
+test-python: core .venv/installed-dev
 	$(WITH_JULIA) $(PYTHON) -m pytest -q
 
 test-julia: core
@@ -33,8 +34,12 @@ test-julia: core
 
 test-gpu-sim: test-gpu-sim-python test-gpu-sim-julia
 
-test-gpu-sim-python: core simulator
+test-gpu-sim-python: test-gpu-sim-devices test-gpu-sim-suite
+
+test-gpu-sim-devices: core simulator
 	$(PYTHON) -m pytest -q tests/gpu_sim
+
+test-gpu-sim-suite: core simulator
 	$(PYTHON) -m pytest -q tests --backends gpu_sim.backends
 
 test-gpu-sim-julia: core simulator
@@ -43,7 +48,7 @@ test-gpu-sim-julia: core simulator
 simulator: .venv/installed-dev
 	$(PYTHON) tests/gpu_sim/build.py >/dev/null
 
-test-gpu-abi: core
+test-gpu-abi: core .venv/installed-dev
 	$(WITH_JULIA) tests/gpu_abi/run.sh
 
 wheel: .venv/installed-wheel
@@ -65,22 +70,22 @@ test-wheel: $(if $(filter file,$(origin PYTHON)),.venv/installed-dev)
 fuzz: core
 	$(WITH_JULIA) "$$JULIA" --project --startup-file=no julia/test/fuzz.jl $(or $(MATRICES),50000000) $(or $(SEED),1)
 
-bench: core
+bench: core .venv/installed-dev
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(PYTHON) -m benchmarks.compare
 
-core: .venv/installed-dev
+core: .venv/installed
 	$(PYTHON) -m batched_linalg setup
 
+# ALSO_INSTALL adds requirements, such as an older NumPy.
 .venv/installed: pyproject.toml
 	python3 -m venv .venv
-	$(PYTHON) -m pip install --quiet --editable .
+	$(PYTHON) -m pip install --quiet --editable . $(ALSO_INSTALL:%='%')
 	touch $@
 
 .venv/installed-wheel: .venv/installed
 	$(PYTHON) -m pip install --quiet --editable '.[wheel]'
 	touch $@
 
-# ALSO_INSTALL adds requirements, such as an older NumPy.
 .venv/installed-dev: .venv/installed
 	$(PYTHON) -m pip install --quiet --editable '.[dev]' $(ALSO_INSTALL:%='%')
 	touch $@
