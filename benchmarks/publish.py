@@ -12,7 +12,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from benchmarks import cases, machine, markdown, options, plot, tables, timing, workloads
+from benchmarks import cases, machine, markdown, options, plot, tables, workloads
 from benchmarks.measure import Row, measure
 
 ROOT = Path(__file__).parent.parent
@@ -83,7 +83,7 @@ _REPORTS: dict[str, Callable[[argparse.Namespace], tuple[object, ...]]] = {
 
 def main() -> None:
     parser = options.parser("publish", __doc__)
-    parts = ["compare", "shapes", "adapters", *_REPORTS]
+    parts = ["compare", "adapters", *_REPORTS, "shapes"]
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     chosen = parser.parse_args()
     for part in chosen.only:
@@ -91,7 +91,7 @@ def main() -> None:
         if part == "compare":
             figures = _comparison(chosen)
         elif part == "shapes":
-            rows = measure(cases.select(["shapes"]), chosen.threads, timing.QUICK)
+            rows = measure(cases.select(["shapes"]), chosen.threads, chosen.effort)
             figures = {part: tables.by_function(rows)}
         elif part == "adapters":
             figures = importlib.import_module("benchmarks.adapters").figures()

@@ -36,9 +36,8 @@ class Effort:
 THOROUGH = Effort((2.5, 1.5, 1.25, *[1.15] * 9), turn_seconds=0.01)
 QUICK = Effort((1.5, 1.2, 1.2), turn_seconds=0.003)
 
-# A race of slow calls ends early.
-_LONG_RACE_SECONDS = 6.0
-_FEWEST_ROUNDS = 3
+# A race of slow calls ends early: after so many rounds, if it has lasted so many seconds.
+_EARLY_ENDS = ((3, 6.0), (1, 20.0))
 
 # The kernel books other threads' time at its ticks, which may be 10 ms apart.
 _IDLE_WINDOW_SECONDS = 0.012
@@ -52,9 +51,10 @@ def race(
     best = dict.fromkeys(contenders, math.inf)
     running = list(contenders)
     wait_until_idle()
-    deadline = time.perf_counter() + _LONG_RACE_SECONDS
+    start = time.perf_counter()
     for rounds_done, margin in enumerate(effort.margins):
-        if rounds_done >= _FEWEST_ROUNDS and time.perf_counter() > deadline:
+        elapsed = time.perf_counter() - start
+        if any(rounds_done >= rounds and elapsed > seconds for rounds, seconds in _EARLY_ENDS):
             break
         for name in running:
             best[name] = min(best[name], _take_turn(contenders[name], effort.turn_seconds))

@@ -114,7 +114,7 @@ def test_thin_blocks_that_are_zero_extreme_or_not_finite(function, columns, rng)
 
 
 @over_dtypes
-@pytest.mark.parametrize("shape", [(1, 50), (5, 30_001), (37, 2000)], ids=str)
+@pytest.mark.parametrize("shape", [(1, 50), (1, 40_003), (5, 30_001), (37, 2000)], ids=str)
 def test_the_qr_of_a_wide_block(shape, dtype, rng):
     function = bl.batched_qr_compact
     (block,) = family.blocks_for(function, rng, [shape], dtype)

@@ -7,7 +7,8 @@ using ...Jobs: Arena, DType, Description, Span, View, CUDA, OVERFLOW, SUCCESS, a
 using ...Kernels: Lanes, ProductForm, Scale, Scratch, Tile, PRODUCT_SCRATCH_BYTES, @plain,
     all_finite, column, form_basis!, from_lanes, gap_limit, geqrf_scratch, lane_count, lanes_qr!,
     lanes_scratch, lapack_qr!, leading, load_block!, multiply!, not, reflect_strip!, scale_column!,
-    set_side!, set_zero!, store_block!, trailing, triangularize!, unscale_of, window
+    scalar_type, set_side!, set_zero!, store_block!, store_multiple!, trailing, triangularize!,
+    unscale_of, window
 using ...CpuRuntime: Group, Kernel
 using ...GpuRuntime: Geometry, Queue, Solver, SolverReply, Wide, STRIDED, by_kind, call_rocsolver,
     launch, typed_cusolver

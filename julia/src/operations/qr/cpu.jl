@@ -90,7 +90,8 @@ end
 function vectors_later!(family::QrFamily, ::Type{T}, batch::Batch, group::Group, kept,
     scratch) where {T}
     form_q!(family, T, on_panel(batch, group, kept)..., scratch)
-    group.kernel == WIDE_KERNEL && multiply_rest!(T, batch, group, scratch)
+    group.kernel == WIDE_KERNEL &&
+        multiply_rest!(register_type(T, family.tuning), batch, group, scratch)
     return nothing
 end
 

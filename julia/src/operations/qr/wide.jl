@@ -28,17 +28,21 @@ function on_panel(batch::Batch, group::Group, kept::Ptr{UInt8})
 end
 
 "Nothing is scaled here. LAPACK takes the block if the product is not finite, and finds the cause."
-function multiply_rest!(::Type{T}, batch::Batch, group::Group, scratch::Ptr{UInt8}) where {T}
-    block, m, n = group.members[1], group.rows, group.cols
+function multiply_rest!(::Type{V}, batch::Batch, group::Group, scratch::Ptr{UInt8}) where {V}
+    T, block, m, n = scalar_type(V), group.members[1], group.rows, group.cols
     (Q, Rᵀ), A = oriented_outputs(batch, block), oriented_input(batch, block)
     parts, form = part_count(m * n), ProductForm(one(T), true, false, false)
     in_parts(group.crew, parts) do part
         own = m .+ part_range(n - m, part, parts)
         for start in first(own):WIDE_COLUMNS:last(own)
             columns = start:min(start + WIDE_COLUMNS - 1, last(own))
-            R = window(transpose(Rᵀ), 1:m, columns)
-            multiply!(R, transpose(Q), window(A, 1:m, columns), form,
-                scratch + (part - 1) * PRODUCT_SCRATCH_BYTES)
+            R, rest = window(transpose(Rᵀ), 1:m, columns), window(A, 1:m, columns)
+            if m == 1   # a product would spend its time on setting up
+                phase = unsafe_load(Ptr{typeof(form.factor)}(Q.data))
+                store_multiple!(V, transpose(R), transpose(rest), conj(phase))
+            else
+                multiply!(R, transpose(Q), rest, form, scratch + (part - 1) * PRODUCT_SCRATCH_BYTES)
+            end
             is_finite(form.factor, R) || give_up!(batch, block)
         end
     end
