@@ -40,14 +40,16 @@ function draw_block(rng, ::Type{T}, values::Vector{Float64}, hermitian::Bool) wh
     return Matrix{T}(rand(rng, Bool) ? A : A')
 end
 
-function draw_rule(rng, spectra::Vector{Vector{Float64}}, weights::Vector{Float64})
+function draw_rule(rng, spectra::Vector{Vector{Float64}}, weights::Vector{Float64}, ε::Real)
     sometimes(limit, unset) = rand(rng, 1:3) == 1 ? Float64(limit) : unset
     block_maxrank = [sometimes(rand(rng, 0:6), Inf) for _ in spectra]
-    # Halfway between two errors that the rule can reach one after the other.
+    # Halfway between two errors that the rule can reach one after the other, unless rounding
+    # could put the bound on either side of one.
     errors = [truncation_ranks(spectra; block_maxrank, weights, maxrank).error for maxrank in 0:12]
     position = rand(rng, 1:12)
     next = findfirst(<(errors[position]), errors)
-    between = next === nothing ? 0.0 : (errors[position] + errors[next]) / 2
+    is_clear = next !== nothing && errors[next] < errors[position] * (1 - 2^10 * ε)
+    between = is_clear ? (errors[position] + errors[next]) / 2 : 0.0
     return (; block_maxrank, weights, maxrank=rand(rng, (Inf, rand(rng, 0.0:12.0), 5.0)),
         minrank=sometimes(rand(rng, 1:6), 0.0), atol=sometimes(0.7 / 2^rand(rng, 0:9), 0.0),
         rtol=sometimes(0.7 / 2^rand(rng, 0:9), 0.0), maxerror=sometimes(between, 0.0),
@@ -63,7 +65,8 @@ function try_cut(rng, operation, ::Type{T}) where {T}
     spectra = [draw_spectrum(rng, real(T), rand(rng, 9:40)) * (is_weighted ? 0.8^i : 1)
                for i in 1:count]
     blocks = [draw_block(rng, T, values, is_eigh(operation)) for values in spectra]
-    rule = draw_rule(rng, spectra, is_weighted ? rand(rng, 1.0:3.0, count) : ones(count))
+    weights = is_weighted ? rand(rng, 1.0:3.0, count) : ones(count)
+    rule = draw_rule(rng, spectra, weights, eps(real(T)))
     tuning = rand(rng, (EAGER_PAUSES, PARKED_PAUSES))
     result = BatchedLinalg.factorize(tuned(operation, tuning), blocks; threads=1, rule...)
     found, exact = is_eigh(operation) ? result.D : result.S, truncation_ranks(spectra; rule...)
