@@ -7,6 +7,7 @@ from pathlib import Path
 import batched_linalg
 import pytest
 from batched_linalg import _runtime
+from batched_linalg._runtime import through_juliacall
 from guest import STAND_INS
 
 PACKAGE = Path(batched_linalg.__file__).parent
@@ -47,7 +48,7 @@ def stand_in_juliacall(direct):
 
 @pytest.fixture
 def real_juliacall(direct):
-    if not _runtime.through_juliacall.ready_executable():
+    if not through_juliacall.ready_executable():
         pytest.skip("PythonCall.jl comes from Julia's registry: run `setup --juliacall` first")
     return {**direct, "BATCHED_LINALG_RUNTIME": "juliacall"}
 

@@ -44,6 +44,18 @@ def test_julias_variables_do_not_reach_it(wheel, tmp_path):
     assert (result.stdout, result.stderr) == ("bundled\n", "")
 
 
+def test_the_start_imports_neither_adapters_nor_installers(wheel):
+    code = """
+    import sys
+    work()
+    spared = ["interop.yastn", "_runtime.install", "_runtime.compiler"]
+    assert not any(f"batched_linalg.{name}" in sys.modules for name in spared)
+    assert "yastn" in dir(bl.interop) and callable(bl.interop.yastn.backend)
+    assert not hasattr(bl.interop, "itensor")
+    """
+    run(script(PRELUDE, code), wheel)
+
+
 def test_the_core_for_avx2(wheel):
     code = """
     from batched_linalg._doctor import self_check

@@ -84,9 +84,10 @@ def test_a_set_up_that_is_interrupted_and_then_killed(install_tiny, tmp_path):
 def test_a_failure_to_compile_is_reported_and_the_next_call_works(install_tiny):
     code = """
     from batched_linalg import SetupError, _runtime
+    from batched_linalg._runtime import sources
     from concurrent.futures import ThreadPoolExecutor
 
-    source = _runtime.sources.directory() / "src/BatchedLinalg.jl"
+    source = sources.directory() / "src/BatchedLinalg.jl"
     good = source.read_text()
     source.write_text('error("out of order")')
     try:

@@ -1,4 +1,7 @@
-"""Start Julia, or join the one that runs, and load the core. docs/runtime.md has the rules."""
+"""Start Julia, or join the one that runs, and load the core. docs/runtime.md has the rules.
+
+What only an installed Julia needs is imported on demand, since it would slow the wheel's start.
+"""
 
 import os
 import sys
@@ -7,9 +10,9 @@ from contextlib import AbstractContextManager
 from functools import partial
 
 from ..errors import SetupError
-from . import bundled, core, direct, install, locate, memory_limit, through_juliacall
+from . import bundled, embedding
 from .session import Session
-from .threads import Threads, on_main_thread
+from .threads import Threads
 
 _lock = threading.RLock()
 _session: Session | None = None
@@ -31,6 +34,8 @@ def start() -> int:
             if isinstance(session, bundled.BundledSession):
                 _entry_points = calling_threads().run(session.entry_points)
             else:
+                from . import core
+
                 _entry_points = calling_threads().run(partial(core.load, session))
         return _entry_points
 
@@ -75,14 +80,8 @@ def _open_session(may_install: bool) -> Session:
             "unset it."
         )
     # A process holds one Julia, so one that runs already decides the route.
-    if through_juliacall.is_running():
-        return through_juliacall.join()
-    if route == "juliacall":
-        if not (may_install or through_juliacall.ready_executable()):
-            raise SetupError(
-                "juliacall is not set up. Run `python -m batched_linalg setup --juliacall`."
-            )
-        return through_juliacall.join()
+    if embedding.julia_is_running():
+        return Session("juliacall")
     if route == "bundled" or not (route or os.environ.get("BATCHED_LINALG_JULIA")):
         if compiled := bundled.find_core():
             return bundled.start(compiled)
@@ -91,16 +90,9 @@ def _open_session(may_install: bool) -> Session:
                 "BATCHED_LINALG_RUNTIME is bundled, but this installation has no bundled core for "
                 "this CPU. Unset it, or install the wheel of `make wheel`."
             )
-    if not route and (executable := through_juliacall.ready_executable()):
-        # Only the main thread can import juliacall safely. Any can start its Julia, in less memory.
-        can_import = on_main_thread() and memory_limit.has_room(memory_limit.juliacall_start())
-        if can_import or (julia := locate.inspect(executable)) is None:
-            return through_juliacall.join()
-        return direct.start(julia)
-    julia = locate.find_julia()
-    if julia is None and not may_install:
-        raise SetupError("none of version 1.10 or later. Run `python -m batched_linalg setup`.")
-    return direct.start(julia or install.julia())
+    from . import installed
+
+    return installed.open_session(route, may_install)
 
 
 def _renew_lock() -> None:

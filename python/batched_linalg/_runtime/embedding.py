@@ -1,6 +1,7 @@
 """Start a libjulia of our own, with one thread, no signals and no collector."""
 
 import ctypes
+import importlib
 import os
 import sys
 from collections.abc import Sequence
@@ -18,6 +19,14 @@ _SETTINGS = {
     # The default parser compiles itself on first use, which takes as long as the whole start.
     b"JULIA_USE_FLISP_PARSER": b"1",
 }
+
+
+def julia_is_running() -> bool:
+    """Whether juliacall, or any other host, has started a Julia in this process."""
+    if "juliacall" in sys.modules:
+        importlib.import_module("juliacall")  # waits, if another thread is importing it
+    process = ctypes.PyDLL(None)
+    return hasattr(process, "jl_is_initialized") and bool(process.jl_is_initialized())
 
 
 def start(libjulia: Path, binaries: Path, image: Path | None, *more_options: bytes) -> None:

@@ -18,7 +18,6 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Any
 
-from . import core
 from .session import Session
 
 ADOPTION_LIMIT = 512
@@ -170,6 +169,8 @@ class Threads:
     def _end_calls(self) -> None:
         self._exiting = True
         if self._in_call:
+            from . import core  # see the package's docstring
+
             core.abandon_calls(self._session)
         while self._in_call:
             time.sleep(0.001)

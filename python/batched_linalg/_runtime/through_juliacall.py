@@ -1,6 +1,5 @@
 """The juliacall route: share one Julia with the user's own Julia code."""
 
-import ctypes
 import importlib
 import os
 import sys
@@ -10,16 +9,9 @@ from pathlib import Path
 
 from ..errors import SetupError
 from . import locate, memory_limit, process_state, shared_libraries
+from .embedding import julia_is_running
 from .session import Session
 from .threads import on_main_thread
-
-
-def is_running() -> bool:
-    """Whether juliacall, or any other host, has started a Julia in this process."""
-    if "juliacall" in sys.modules:
-        importlib.import_module("juliacall")  # waits, if another thread is importing it
-    process = ctypes.PyDLL(None)
-    return hasattr(process, "jl_is_initialized") and bool(process.jl_is_initialized())
 
 
 def ready_executable() -> str | None:
@@ -44,7 +36,7 @@ def _has_pythoncall(project: str) -> bool:
 
 
 def join() -> Session:
-    if not is_running():
+    if not julia_is_running():
         _import_juliacall()
     return Session("juliacall")
 
@@ -75,5 +67,5 @@ def _import_juliacall() -> None:
             f"juliacall did not start: {error}\nRun `python -m batched_linalg setup --juliacall`, "
             "or do without it by setting BATCHED_LINALG_RUNTIME=libjulia."
         ) from error
-    if not is_running():
+    if not julia_is_running():
         raise SetupError("juliacall was told not to start Julia. Unset PYTHON_JULIACALL_INIT.")

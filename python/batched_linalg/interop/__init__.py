@@ -1,8 +1,23 @@
 """Adapters that let an existing simulation multiply, move and factor its blocks in batches.
 
-Each imports its library only when it is used.
+Each is imported on first use, and imports its library only when that is needed.
 """
 
-from . import symmray, tenpy, varipeps, yastn
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 __all__ = ["symmray", "tenpy", "varipeps", "yastn"]
+
+if TYPE_CHECKING:
+    from . import symmray, tenpy, varipeps, yastn
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return importlib.import_module(f"{__name__}.{name}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
