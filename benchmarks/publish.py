@@ -34,10 +34,9 @@ def fill(page: str, figures: Mapping[str, str]) -> str:
 
 def headline(rows: Sequence[Row]) -> str:
     """The README's table: the lists in summary, and the small batches."""
-    on_lists = tables.in_table(rows, "lists")
     lines = []
-    for function in dict.fromkeys(row.case.function for row in on_lists):
-        speedups = [row.speedup for row in on_lists if row.case.function == function]
+    for function, own in tables.per_function(tables.in_table(rows, "lists")).items():
+        speedups = [row.speedup for row in own]
         figure = markdown.mean_ratio(speedups)
         if len(speedups) > 1:
             source = f"{len(speedups)} block lists of real simulations, geometric mean"

@@ -58,11 +58,18 @@ def few_kept(rows: Sequence[Row]) -> str:
     return markdown.table(["Input", "Function", "Time", "Speed-up", "Over ARPACK"], lines)
 
 
+def per_function(rows: Sequence[Row]) -> dict[str, list[Row]]:
+    """The rows of each function, in the order in which the functions first appear."""
+    groups: dict[str, list[Row]] = {}
+    for row in rows:
+        groups.setdefault(row.case.function, []).append(row)
+    return groups
+
+
 def by_function(rows: Sequence[Row]) -> str:
     """A summary of each function's rows, which names the worst."""
     lines = []
-    for function in dict.fromkeys(row.case.function for row in rows):
-        own = [row for row in rows if row.case.function == function]
+    for function, own in per_function(rows).items():
         speedups = [row.speedup for row in own]
         lost = f"{sum(speedup < 1 for speedup in speedups)} of {len(own)}"
         worst = min(own, key=lambda row: row.speedup).case.workload
@@ -72,10 +79,10 @@ def by_function(rows: Sequence[Row]) -> str:
 
 def geometric_means(rows: Sequence[Row]) -> dict[str, float]:
     """The mean speed-up of each function that was measured on every SVD list."""
-    on_lists = [row for row in rows if row.case.workload in workloads.SVD_LISTS]
+    on_lists = per_function([row for row in rows if row.case.workload in workloads.SVD_LISTS])
     means = {}
     for function in cases.FUNCTIONS:
-        speedups = [row.speedup for row in on_lists if row.case.function == function]
+        speedups = [row.speedup for row in on_lists.get(function, [])]
         if len(speedups) == len(workloads.SVD_LISTS):
             means[function] = statistics.geometric_mean(speedups)
     return means

@@ -81,7 +81,9 @@ def _open_session(may_install: bool) -> Session:
         )
     # A process holds one Julia, so one that runs already decides the route.
     if embedding.julia_is_running():
-        return Session("juliacall")
+        from . import through_juliacall
+
+        return through_juliacall.join()
     if route == "bundled" or not (route or os.environ.get("BATCHED_LINALG_JULIA")):
         if compiled := bundled.find_core():
             return bundled.start(compiled)
