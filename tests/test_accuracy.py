@@ -7,7 +7,8 @@ import batched_linalg as bl
 import numpy as np
 import pytest
 from support.backends import ALL_DRIVERS, EIGH_DRIVERS, QR_DRIVERS
-from support.family import EIGH, FUNCTIONS, TRUNCATING, blocks_for, check, kernels, over, short_name
+from support.crossovers import crossovers
+from support.family import EIGH, FUNCTIONS, TRUNCATING, blocks_for, check, over, short_name
 from support.hostile import hostile_matrix
 from support.kinds import DTYPES, KINDS, matrix_of_kind
 
@@ -91,22 +92,9 @@ def test_hostile_matrices(backend, rng, function, dtype):
     hold_to_contract(backend, function, blocks, blocks)
 
 
-def crossovers(kernels_at, low, high):
-    """The sides n in [low, high) where the plan changes its kernels between n and n + 1."""
-    if kernels_at(low) == kernels_at(high) and high <= 1.25 * low + 1:
-        return []
-    if high == low + 1:
-        return [low]
-    middle = (low + high) // 2
-    return crossovers(kernels_at, low, middle) + crossovers(kernels_at, middle, high)
-
-
 def hold_around_crossovers(backend, rng, function, dtype, shape_at, count, low, high):
-    @functools.cache
-    def kernels_at(side):
-        return kernels(function, (count, *shape_at(side)), dtype, device=backend.device)
-
-    found = crossovers(kernels_at, low, high)
+    """Return how many there are."""
+    found = crossovers(function, dtype, shape_at, low, high, count=count, device=backend.device)
     for side in sorted({max(n + step, 1) for n in found for step in (-1, 0, 1, 2)}):
         labels = ["gaussian", "steep"][: 1 + (high < 200)]
         blocks = [blocks_for(function, rng, [shape_at(side)], dtype, kind)[0] for kind in labels]
@@ -115,6 +103,7 @@ def hold_around_crossovers(backend, rng, function, dtype, shape_at, count, low, 
                 hold_to_contract(backend, function, [block], [label])
         else:
             hold_to_contract(backend, function, blocks * (count // 2), labels * (count // 2))
+    return len(found)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -125,15 +114,25 @@ def test_every_size_around_each_crossover(backend, rng, function, dtype):
     families = [(lambda n: (n, n), 1), (lambda n: (n, n), 8)]
     if function not in EIGH:
         families += [(lambda n: (n, 3 * n), 1), (lambda n: (4 * n, 6), 8)]
-    for shape_at, count in families[: None if backend.scale == 1 else 1]:
+    found = [
         hold_around_crossovers(backend, rng, function, dtype, shape_at, count, 1, backend.side(160))
+        for shape_at, count in families[: None if backend.scale == 1 else 1]
+    ]
+    assert sum(found) > 0 or backend.scale < 1
+
+
+def thin(rows):
+    return rows, 24
 
 
 @over([bl.batched_svd_compact, bl.batched_svd_trunc, bl.batched_eigh_full, bl.batched_qr_compact])
 def test_large_blocks_and_their_crossovers(backend, rng, function):
     if backend.scale < 1:
         pytest.skip("too much for a light load")
-    hold_around_crossovers(backend, rng, function, "complex128", lambda n: (n, n), 1, 160, 520)
+    # On the CPU one kernel takes all large squares, and oblong blocks are folded from some length.
+    shape_at, high = (lambda n: (n, n), 520) if backend.platform != "cpu" else (thin, 20_000)
+    if function not in EIGH or backend.platform != "cpu":
+        assert hold_around_crossovers(backend, rng, function, "complex128", shape_at, 1, 160, high)
     blocks = blocks_for(function, rng, [(530, 513)], "float32")
     hold_to_contract(backend, function, blocks, ["gaussian"])
 

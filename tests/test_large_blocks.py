@@ -71,9 +71,15 @@ def test_kept_values_of_a_graded_block_are_relatively_accurate(rng):
     assert abs(U.T @ block @ Vh.T / np.sqrt(np.outer(S, S)) - np.eye(28)).max() < 1e-10
 
 
-def test_a_block_beyond_the_cache_takes_a_panel_only_if_it_may_stop_early():
-    for limit, kernel in (({"maxrank": 50}, "panel"), ({"rtol": 0.1}, "panel"), ({}, "gebrd")):
-        assert family.kernels(bl.batched_svd_trunc, [(3200, 3200)], "float64", **limit) == {kernel}
+def test_a_tall_block_takes_a_panel_only_if_it_may_stop_early():
+    for limit, kernel in (({"maxrank": 50}, "panel"), ({"rtol": 0.1}, "panel"), ({}, "fold")):
+        assert family.kernels(bl.batched_svd_trunc, [(9000, 3200)], "float64", **limit) == {kernel}
+
+
+@family.over(family.FUNCTIONS)
+def test_a_block_of_any_size_has_a_kernel_that_threads_can_share(function):
+    for shape in [(2049, 2049), (9000, 9000)] + [(30_000, 3000)] * (function not in family.EIGH):
+        assert family.kernels(function, [shape], "complex128") <= {"panel", "fold", "wide"}
 
 
 THIN = [bl.batched_svd_compact, bl.batched_svd_vals, bl.batched_svd_trunc, bl.batched_qr_compact]

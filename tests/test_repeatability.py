@@ -6,8 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import batched_linalg as bl
 import pytest
 from batched_linalg._call.thread_count import thread_count
-from support.family import FUNCTIONS, TRUNCATING, assert_same_bits, blocks_for, over
-from support.kinds import gaussian
+from support.family import FUNCTIONS, TRUNCATING, assert_same_bits, blocks_for, check, over
 
 
 def mixed_batch(function, rng, dtype):
@@ -42,15 +41,22 @@ def test_nor_with_any_driver(rng, driver):
     assert_same_bits(function, *(function(blocks, driver=driver, threads=n) for n in (1, 3)))
 
 
-@over([bl.batched_svd_compact, bl.batched_eigh_full, bl.batched_qr_compact])
-def test_nor_for_a_lone_block_of_side_512(rng, function):
-    blocks = blocks_for(function, rng, [(512, 512)], "float32")
-    assert_same_bits(function, function(blocks, threads=1), function(blocks, threads=2))
-
-
-def test_a_block_on_threaded_blas_repeats_too(rng):
-    function, blocks = bl.batched_qr_compact, [gaussian(rng, 600, 520, "float32")]
-    assert_same_bits(function, function(blocks, threads=2), function(blocks, threads=2))
+@pytest.mark.parametrize(
+    ("function", "shape", "driver"),
+    [
+        (bl.batched_svd_compact, (600, 520), "auto"),
+        (bl.batched_svd_compact, (600, 520), "gesdd"),
+        (bl.batched_eigh_full, (600, 600), "syevd"),
+        (bl.batched_qr_compact, (600, 520), "auto"),
+        (bl.batched_left_polar, (1100, 130), "auto"),
+        (bl.batched_left_polar, (130, 1100), "auto"),
+    ],
+)
+def test_nor_for_a_lone_large_block(rng, function, shape, driver):
+    blocks = blocks_for(function, rng, [shape], "float32")
+    alone, shared = (function(blocks, driver=driver, threads=n) for n in (1, 2))
+    check(function, blocks, shared)
+    assert_same_bits(function, alone, shared)
 
 
 def test_concurrent_calls_do_not_disturb_each_other(rng):

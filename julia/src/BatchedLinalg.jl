@@ -24,8 +24,9 @@ using .Jobs: Allocations, Caller, DType, Description, Failure, Job, Operand, Ope
     UNKNOWN_DRIVER, UNSET, WARN, WEIGHTS, allocate, bits, block_count, bytecount, decides_ranks,
     fail, free_all, new_operands, plan_job, run_job, set_record!, summarize_job, views,
     with_allocations
+using .Kernels: Guard, PullbackOptions, largest_part, over_value, unit_for
 using .CpuRuntime: Team, work_in
-using .Operations.Factorizations: Guard, gap_limits, over, pull_back, whole
+using .Operations.Factorizations: pull_back, whole
 using .Operations.Truncations: Truncated, ABSORB, POWERS, TRUNCATION_RANKS, share
 using .Operations: OPERATIONS
 

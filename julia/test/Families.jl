@@ -18,9 +18,8 @@ is_full(operation) = endswith(name_of(operation), "full")
 is_truncating(operation) = endswith(name_of(operation), "trunc")
 has_vectors(operation) = !endswith(name_of(operation), "vals")
 
-"It leads small blocks to the kernels for large ones."
-const LARGE_BLOCKS = HostTuning(lanes_side=0, panel_bytes=0, thin_panel_bytes=0,
-    pausing_side=typemax(Int))
+"It leads small blocks to the kernels for those that no panel takes."
+const LARGE_BLOCKS = HostTuning(lanes_side=0, panel_side=0, pausing_side=typemax(Int))
 
 "The same operation with another tuning, wherever it holds one."
 tuned(::Tuning, tuning::Tuning) = tuning

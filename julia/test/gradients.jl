@@ -161,6 +161,29 @@ end
         @test pullback((Q=W * R', R=Q' * W)) ≈ W rtol = rtol
     end
 
+    @testset "values in the noise, at side $n, $T" for n in (64, 65), T in (Float32, ComplexF64)
+        Q, W = Matrix(qr(randn(rng, T, n, n)).Q), Matrix(Hermitian(randn(rng, T, n, n)))
+        rtol = sqrt(eps(real(T)))
+        for values in (exp.(-(0:n-1)), (1:n) .* (1:n .<= 4))
+            A = Matrix{T}(Hermitian(Q * Diagonal(values) * Q'))
+            @test truncated_gradient(A, W, n) ≈ W rtol = rtol
+            (; D, V), pullback = batched_eigh_full_pullback(A)
+            @test pullback((D=real(diag(V' * W * V)), V=2W * V .* D')) ≈ W rtol = rtol
+        end
+    end
+
+    @testset "equal kept values, absorb=$absorb" for absorb in (:left, :right, :both, :inverse)
+        U, V = (Matrix(qr(randn(rng, ComplexF64, n, 5)).Q) for n in (6, 5))
+        A, W, direction = U * Diagonal([2, 2, 1, 1, 0.3]) * V', gaussians(rng, ComplexF64,
+            [(6, 5), (6, 5)])...
+        for rule in ((; maxrank=4, absorb), (; maxrank=4, absorb, normalize=true, padded=true))
+            loss(A) = (result = batched_svd_trunc(A; rule...); inner(W, result.U * result.Vh))
+            (; U, Vh), pullback = batched_svd_trunc_pullback(A; rule...)
+            @test inner(pullback((U=W * Vh', Vh=U' * W)), direction) ≈
+                  slope(loss, A, direction) rtol = 1e-6
+        end
+    end
+
     @testset "a small column, and the projector on a null space" begin
         W = [1.0 2; 3 4; 5 6]
         (; Q, R), pullback = batched_qr_compact_pullback([1 0; 0 1e-13; 0 0])

@@ -2,7 +2,7 @@
 
 using BatchedLinalg, LinearAlgebra, Random, SparseArrays, Test
 using BatchedLinalg: SVD_COMPACT
-using BatchedLinalg.CpuRuntime: with_blas_threads
+using BatchedLinalg.CpuRuntime: with_blas
 using Main.Families, Main.Suite
 
 Base.Experimental.@optlevel 0
@@ -95,8 +95,12 @@ end
 end
 
 @testset "every way out releases BLAS" begin
-    @test_throws "inside" with_blas_threads(() -> error("inside"), 2)
-    @test_throws InexactError with_blas_threads(Returns(nothing), 2^40)
+    before = BLAS.get_num_threads()
+    BLAS.set_num_threads(2)
+    @test with_blas(BLAS.get_num_threads) == 1
+    @test_throws "inside" with_blas(() -> error("inside"))
+    @test BLAS.get_num_threads() == 2
+    BLAS.set_num_threads(before)
     @test batched_svd_vals(ones(2, 2); driver=:gesvd) ≈ [2, 0]
 end
 

@@ -13,7 +13,7 @@ from ._call.protocol import description_of
 from ._derivatives.formula import Derivative, Setting, add
 from ._derivatives.guard import Array, Guard
 from ._derivatives.norms import Grouping
-from ._derivatives.truncation import Part, Stacks, Truncation
+from ._derivatives.truncation import POWERS, Part, Stacks, Truncation, kept_mask
 
 
 @dataclass
@@ -94,7 +94,11 @@ class Bucketed:
         )
         fixes_gauge = self.keywords.for_operation(self.of_whole.name).chosen("fix_gauge")
         turns_phases = fixes_gauge and xp.is_complex(self.like)
-        return Setting(xp, self._guard(bucket), turns_phases, tall, wide)
+        guard, is_kept = self._guard(bucket), None
+        if self.own.decides_ranks:
+            is_kept = kept_mask(xp, self.ranks, bucket.members, bucket.width, self.like)
+        powers = POWERS[self.keywords.chosen("absorb") if guard.broadening is None else None]
+        return Setting(xp, guard, turns_phases, tall, wide, is_kept, powers)
 
 
 def names(description: Description) -> list[str]:

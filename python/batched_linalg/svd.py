@@ -29,7 +29,7 @@ class TruncatedSVDResult(NamedTuple, Generic[Factors]):
 
 SVD_COMPACT = Operation("svd_compact", SVDResult, Derivative("svd_compact", svd))
 SVD_FULL = Operation("svd_full", SVDResult, Derivative("svd_full", svd))
-SVD_VALS = Operation[Any]("svd_vals", None, SVD_COMPACT.derivative)
+SVD_VALS = Operation[Any]("svd_vals", None, Derivative("svd_resolved", svd))
 SVD_TRUNC = Operation("svd_trunc", TruncatedSVDResult, SVD_COMPACT.derivative)
 
 

@@ -1,5 +1,5 @@
 # What the operating system lets this process use. OpenBLAS and Julia end the process if they cannot
-# map memory, and OpenBLAS slows a hundredfold with more threads than cores, so we ask beforehand.
+# map memory, and more threads than cores only get in each other's way, so we ask beforehand.
 
 "The cores that the calling thread may run on."
 function usable_cores()

@@ -36,13 +36,16 @@ end
     end
 end
 
-"Fix the gauge on the caller's left factor, which is `W` in the `transposed` lanes."
-function fix_gauge!(U::Tile{V}, W::Tile{V}, transposed) where {V}
+"""
+Fix the gauge on the caller's left factor. In the first `led_by_W` columns of each lane that is `W`,
+since the block came transposed.
+"""
+function fix_gauge!(U::Tile{V}, W::Tile{V}, led_by_W) where {V}
     no_row = zero(real(V))
     for j in 1:U.cols
         row, phase = gauge_entry(U, j)
         if j <= W.cols
-            w_row = no_row
+            w_row, transposed = no_row, at_most(real(V)(j), led_by_W)
             if any_lane(transposed)
                 w_row, w_phase = gauge_entry(W, j)
                 row, w_row = select(transposed, no_row, row), select(transposed, w_row, no_row)

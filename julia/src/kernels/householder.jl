@@ -10,10 +10,13 @@ number into range, so only a column of zeros is left without a reflector.
 """
 lift(::Type{V}) where {V} = real(V)(float_type(V) === Float32 ? 2.0^100 : 2.0^960)
 
+"`copysign`, but -0.0 counts as positive: padding and other lanes can change the sign of a zero."
+@inline with_sign_of(size, x) = copysign(size, x + zero(x))
+
 "For x with x[1] = α and ‖x‖² = `squares`: the real β of Hᴴ x = β e₁, τ, and v[i] / x[i]."
 @inline function reflector(α::V, squares) where {V}
     vanishes = same(squares, zero(squares))
-    β = select(vanishes, one(real(V)), -copysign(sqrt(squares), real(α)))
+    β = select(vanishes, one(real(V)), -with_sign_of(sqrt(squares), real(α)))
     gap = α - embed(V, β)
     return select(vanishes, zero(β), β), select(vanishes, zero(V), -gap / β),
         select(vanishes, zero(V), reciprocal(gap))

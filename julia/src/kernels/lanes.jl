@@ -15,13 +15,13 @@
 end
 
 function lanes_svd!(A::Tile{V}, values::Span, U::Tile{V}, W::Tile{V}, scratch, limit::Int,
-    noise) where {V}
+    noise, sides) where {V}
     n, vectors = A.cols, U.cols > 0
     (; e, τq, τp, real_U, real_W) = lanes_scratch(Arena(scratch), V, n, vectors)
     bidiagonalize!(A, values, e, τq, τp)
     set_identity!(real_U)
     set_identity!(real_W)
-    converged = diagonalize_bidiagonal!(values, e, real_U, real_W, limit, noise)
+    converged = diagonalize_bidiagonal!(values, e, real_U, real_W, limit, noise, sides)
     if vectors
         set_extended!(U, real_U)
         apply_reflectors!(U, A, τq)

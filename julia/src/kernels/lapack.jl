@@ -18,6 +18,9 @@ function lapack_svd!(A::Tile{T}, values::Span, U::Tile{T}, W::Tile{T}, scratch, 
     for j in 1:W.cols, i in 1:j-1
         W[i, j], W[j, i] = W[j, i], W[i, j]
     end
+    # Divide and conquer resolves nothing below ε‖A‖, and makes equal values of it.
+    noise = divide && U.cols > 0 && n > UNDIVIDED_SIDE ? eps(real(T)) * values[1] : zero(real(T))
+    foreach(j -> values[j] < noise && (values[j] = 0), eachindex(values))
     return info == 0 && all_finite(values, U, W) && (!divide || stays_orthonormal(work, U, W))
 end
 

@@ -56,11 +56,11 @@ const NOISE_ALLOWANCE = 256
 const TOLERATED_DISORDER = 1024
 
 "The lanes in which a line outweighs one of the first `pivots` before it by more than that."
-function is_disordered(sizes::Span{R}, pivots::Int) where {R}
+function is_disordered(sizes::Span{R}, pivots::R) where {R}
     least, excess = sizes[1], zero(R)
     @plain for i in 2:length(sizes)
         excess = larger(excess, sizes[i] - R(TOLERATED_DISORDER) * least)
-        i <= pivots && (least = smaller(least, sizes[i]))
+        least = select(at_most(R(i), pivots), smaller(least, sizes[i]), least)
     end
     return below(zero(R), excess)
 end
@@ -148,13 +148,15 @@ end
 Reorder the lanes of a tall `A` that need it, rows and columns alike if it is `hermitian`. Lane l
 holds a block of `shape(l)`, and the others only zeros. `sizes` is used up.
 """
-function pivot!(shape::F, A::Scratch, sizes::LineSizes, pivots::Pivots, hermitian::Bool) where {F}
+function pivot!(shape::F, A::Scratch, sizes::LineSizes{R}, pivots::Pivots,
+    hermitian::Bool) where {F,R}
     pivots.lanes[1] = 0
-    disordered = is_disordered(sizes.rows, A.cols) | is_disordered(sizes.cols, A.cols)
+    steps = from_lanes(l -> last(shape(l)), R)
+    disordered = is_disordered(sizes.rows, steps) | is_disordered(sizes.cols, steps)
     any_lane(disordered) || return
     for l in 1:pivots.rows.cols
-        lane(disordered, l) || continue
         m, n = shape(l)
+        lane(disordered, l) && n > 1 || continue
         rows, cols = column(pivots.rows, l), column(pivots.cols, l)
         foreach(i -> rows[i] = cols[i] = i, eachindex(rows))
         if is_dense(A, sizes, l, m, n)

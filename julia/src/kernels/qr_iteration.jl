@@ -172,12 +172,11 @@ const RISK_PER_ROW = 32
 
 """
 Diagonalize B = U diag(d) Wᵀ with d ≥ 0, unsorted. The rotations accumulate on `U` and `W`, which
-are square, or have no rows if only the values are wanted.
+are square, or have no rows if only the values are wanted. `sides` are those without padding.
 """
 function diagonalize_bidiagonal!(d::Span{V}, e::Span{V}, U::Tile{V}, W::Tile{V},
-    limit::Int, noise::V) where {V}
-    most_risk =
-        select(below(zero(V), noise), one(V) / sqrt(epsilon(V)), V(RISK_PER_ROW * length(d)))
+    limit::Int, noise::V, sides::V) where {V}
+    most_risk = select(below(zero(V), noise), one(V) / sqrt(epsilon(V)), V(RISK_PER_ROW) * sides)
     converged = iterate_sweeps!(Conditioning, d, e, limit, noise) do windows
         (top, beside), corner = window_corners(d, e, windows)
         shift = select(below(windows.risk, most_risk), smaller_singular_value(corner...), zero(V))
@@ -188,7 +187,7 @@ function diagonalize_bidiagonal!(d::Span{V}, e::Span{V}, U::Tile{V}, W::Tile{V},
         bidiagonal_sweep!(d, e, U, W, windows, f, beside, select(shifted, one(V), zero(V)))
     end
     for j in eachindex(d)
-        scale_column!(W, j, copysign(one(V), d[j]))
+        scale_column!(W, j, with_sign_of(one(V), d[j]))
         d[j] = abs(d[j])
     end
     return converged
@@ -267,7 +266,8 @@ end
 "The eigenvalue of [a b; b c] that lies nearer to c."
 @inline function wilkinson_shift(a::V, b::V, c::V) where {V}
     half_gap = (a - c) * V(0.5)
-    return c - b * b / (half_gap + copysign(sqrt(muladd(half_gap, half_gap, b * b)), half_gap))
+    radius = sqrt(muladd(half_gap, half_gap, b * b))
+    return c - b * b / (half_gap + with_sign_of(radius, half_gap))
 end
 
 # The rotations come from T - shift = Q R itself, as in LAPACK's sterf. An implicit shift enters

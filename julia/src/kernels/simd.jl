@@ -149,7 +149,6 @@ end
     instruction(Val(:xor), a, Mask{N}(ntuple(Returns(VecElement(true)), Val(N))))
 @inline not(a::Bool) = !a
 
-@inline uniform_mask(::Type{V}, value::Bool) where {V} = same(real(V)(value), one(real(V)))
 @inline any_lane(mask::Bool) = mask
 
 @generated any_lane(mask::Mask{N}) where {N} = llvm_call("""

@@ -21,6 +21,7 @@ end
 "One of the caller's matrices."
 Tile(::Type{T}, X::View) where {T} = Tile{T}(X.data, X.rows, X.cols, X.row_stride, X.col_stride)
 
+Base.eltype(::Scratch{V}) where {V} = V
 Base.size(A::Scratch) = (A.rows, A.cols)
 Base.transpose(A::Tile{V}) where {V} = Tile{V}(A.data, A.cols, A.rows, A.col_stride, A.row_stride)
 Base.cconvert(::Type{<:Ptr}, A::Tile) = A.data

@@ -21,18 +21,35 @@ end
         passed=carve(arena, Bool, part_count(n * count)))
 end
 
-@inline entry_pointer(X::Tile{F}, i::Int, j::Int) where {F} =
-    Ptr{Float64}(pointer(X, i, register_of(F, j))) + (lane_of(F, j) - 1) * sizeof(Float64)
+"The type with the lanes of `F` in the precision `R`."
+in_precision(::Type{R}, ::Type{Lanes{N,Float64}}) where {R,N} = Lanes{N,R}
+
+"""
+Round the `count` results at the start of `scratch` to the block's precision `R`, in place, and
+return them. In single precision that halves their memory, and keeps the workspace within its bound.
+"""
+@inline function rounded_results!(::Type{R}, found, scratch::Ptr{UInt8}, count::Int) where {R}
+    (; U, W), F = found, eltype(found.W)
+    rounded = twisted_results(Arena(scratch), in_precision(R, F), W.rows, count, U.cols > 0)
+    R === Float64 && return rounded
+    for (target, X) in ((rounded.U, U), (rounded.W, W)), p in 1:min(X.cols, register_of(F, count))
+        @plain for i in 1:X.rows
+            x = X[i, p]
+            target[i, p] = from_lanes(l -> lane(x, l), eltype(target))
+        end
+    end
+    return rounded
+end
+
+@inline entry_pointer(X::Tile{Lanes{N,R}}, i::Int, j::Int) where {N,R} =
+    Ptr{R}(pointer(X, i, register_of(Lanes{N,R}, j))) + (lane_of(Lanes{N,R}, j) - 1) * sizeof(R)
 
 "Entry `i` of the vectors after the first `skipped`, as many as `R` has lanes."
-@inline vector_entries(::Type{R}, X::Tile, i::Int, skipped::Int) where {R<:HardwareFloat} =
-    R(unsafe_load(entry_pointer(X, i, skipped + 1)))
-
 @inline function vector_entries(::Type{R}, X::Tile{F}, i::Int, skipped::Int) where {R<:Lanes,F}
     N = min(lane_count(R), lane_count(F))
     parts = ntuple(Val(lane_count(R) ÷ N)) do k
         @inline
-        unsafe_load(Ptr{Lanes{N,Float64}}(entry_pointer(X, i, skipped + (k - 1) * N + 1)))
+        unsafe_load(Ptr{Lanes{N,float_type(F)}}(entry_pointer(X, i, skipped + (k - 1) * N + 1)))
     end
     return from_lanes(l -> (@inline; lane(parts[(l-1)÷N+1], (l - 1) % N + 1)), R)
 end

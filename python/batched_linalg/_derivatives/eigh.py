@@ -4,20 +4,15 @@ The diagonal of Vᴴ dA V moves the values; the rest turns the vectors, over the
 """
 
 from . import gauge
-from .formula import Arrays, Cotangents, Setting, add, adjoint, hermitian_part
-from .guard import Array, Guard, as_weights, column_sizes, unit_for
-
-
-def _over_gaps(y: Array, width: int, guard: Guard, weights: Array | None = None) -> Array:
-    return guard.reciprocal_pairs(y[..., :width], -y, guard.limits(y, weights))
+from .formula import Arrays, Cotangents, Setting, add, adjoint, forward_gaps, hermitian_part
+from .guard import Array, column_sizes, entry_sizes, unit_for, weight_unit
 
 
 def pushforward(factors: Arrays, tangent: Array, setting: Setting) -> Arrays:
     xp, (D, V) = setting.xp, factors
     unit = unit_for(xp, xp.amax(abs(D), -1))[..., None, None]
-    over_gaps = _over_gaps(D * unit[..., 0], D.shape[-1], setting.guard)
     inner = hermitian_part(adjoint(V) @ tangent @ V)
-    dV = V @ (inner * unit * over_gaps)
+    dV = V @ (inner * unit * forward_gaps(D, unit, setting))
     if setting.turns_phases:
         dV = dV + V * (1j * gauge.angles(V, dV, setting))
     return inner.diagonal(0, -2, -1).real, dV
@@ -33,11 +28,13 @@ def pullback(factors: Arrays, cotangents: Cotangents, setting: Setting) -> Array
         first_V, gV = V[..., :width], gV * unit
         if setting.turns_phases:
             gV = gauge.with_torque(first_V, gV, gauge.torque(first_V, gV), setting)
-        weights = as_weights(xp, column_sizes(xp, gV), D.shape[-1])
-        over_gaps = _over_gaps(D * unit[..., 0], width, setting.guard, weights)
         # Only the skew part turns the vectors. The rest would cancel, but from a far greater size.
         inner = adjoint(V) @ gV
         turn = inner - xp.grown(hermitian_part(inner[..., :width, :]), inner.shape[-2:])
+        sizes = xp.grown(column_sizes(xp, gV), D.shape[-1:])
+        to_weights = weight_unit(xp, sizes, gD)
+        numerators = entry_sizes(xp, turn) * to_weights[..., None]
+        over_gaps = setting.guard.over_gaps(D, unit, sizes * to_weights, numerators, width)
         columns = add(xp, columns, V @ (turn * over_gaps))
     if columns is None:
         return None

@@ -19,6 +19,9 @@ class Setting:
     turns_phases: bool  # the blocks are complex and their gauge was fixed
     tall: Array | None  # for each block whether it has more rows than values; None if none has
     wide: Array | None
+    is_kept: Array | None = None  # for each value of a truncation
+    # Those of the values that the left and the right vectors absorb, or zeros under a broadening.
+    powers: tuple[float, float] = (0, 0)
 
 
 class Formula(Protocol):
@@ -64,6 +67,23 @@ class Transposed(NamedTuple):
 def _mirrored(factors: Cotangents) -> list[Any]:
     left, *values, right = factors
     return [None if right is None else right.mT, *values, None if left is None else left.mT]
+
+
+def forward_gaps(values: Array, unit: Array, setting: Setting) -> Array:
+    """The guarded 1/gap of forward mode, which cannot see the loss.
+
+    It takes the loss to see each vector times its value, as the product of the factors does. Values
+    that nearly agree count as equal if one is discarded, or if `absorb` makes up for their turn.
+    """
+    xp, width = setting.xp, values.shape[-1]
+    y = abs(xp.constant(values)) * unit[..., 0]
+    if setting.is_kept is None:
+        sizes = xp.zeros_like(y)
+    else:
+        sizes = y if any(setting.powers) else xp.where(setting.is_kept, 0, y)
+    sizes = setting.guard.forward_weights(sizes, unit[..., 0])
+    numerators = xp.maximum(sizes[..., None, :], sizes[..., None])
+    return setting.guard.over_gaps(values, unit, y, numerators, width)
 
 
 def adjoint(stack: Array) -> Array:

@@ -17,8 +17,8 @@ def _reciprocals(S: Array, setting: Setting) -> tuple[Array, Array, Array, Array
     """The unit, and in it a row of the values, a row of 1/value and a square of 1/sum."""
     guard, unit = setting.guard, unit_for(setting.xp, S[..., None, :1])
     y = S * unit[..., 0]
-    limits = guard.limits(y)
-    over_values, over_sums = guard.reciprocal(y, limits), guard.reciprocal_pairs(y, y, limits)
+    weights = setting.xp.ones_like(y)  # W holds all vectors at full size
+    over_values, over_sums = guard.over_values(y, weights), guard.over_sums(y, weights, y.shape[-1])
     return unit, y[..., None, :], over_values[..., None, :], over_sums
 
 

@@ -7,14 +7,23 @@ A full QR is the square case, with zero columns appended to R.
 from typing import Any
 
 from .formula import Arrays, Cotangents, Setting, adjoint
-from .guard import Array, Guard, column_sizes, unit_for
+from .guard import Array, Guard, column_sizes, unit_for, weight_unit
 
 
-def _weights(xp: Any, R: Array, gQ: Array) -> Array:
-    """What a diagonal entry divides is as large as its column of gQ, or the later rows."""
-    rows, sizes = column_sizes(xp, R.mT), column_sizes(xp, gQ)
-    later_rows = xp.amax(xp.triu(rows[..., None, :] + xp.zeros_like(rows)[..., None]), -1)
-    return xp.maximum(later_rows, sizes * unit_for(xp, xp.amax(sizes, -1)[..., None]))
+def _weights(guard: Guard, R: Array, unit: Array, gQ: Array | None) -> Array:
+    """For each diagonal entry of R, the size of what back substitution divides by it.
+
+    That is the largest entry in its own row and in all later ones. In reverse mode it may also be
+    its column of gQ.
+    """
+    xp = guard.xp
+    rows = column_sizes(xp, R.mT) * unit[..., 0]
+    repeated = rows[..., None, :] + xp.zeros_like(rows)[..., None]
+    weights = xp.amax(xp.triu(repeated), -1)
+    if gQ is None:
+        return guard.forward_weights(weights, unit[..., 0])
+    sizes = column_sizes(xp, gQ)
+    return xp.maximum(weights, sizes * weight_unit(xp, sizes))
 
 
 def _triangle(R: Array, guard: Guard, gQ: Array | None = None) -> tuple[Array, Array, Array]:
@@ -26,8 +35,7 @@ def _triangle(R: Array, guard: Guard, gQ: Array | None = None) -> tuple[Array, A
     unit = unit_for(xp, xp.amax(abs(xp.constant(R)), (-2, -1)))[..., None, None]
     square = R[..., : R.shape[-2]] * unit
     diagonal = square.diagonal(0, -2, -1).real
-    limits = guard.limits(diagonal, None if gQ is None else _weights(xp, R * unit, gQ))
-    over_diagonal = guard.reciprocal(diagonal, limits)[..., None, :]
+    over_diagonal = guard.over_values(diagonal, _weights(guard, R, unit, gQ))[..., None, :]
     return unit, over_diagonal, xp.triu(square * over_diagonal.mT, 1)
 
 

@@ -4,36 +4,45 @@ The off-diagonal part of Uᴴ dA V turns the vectors: its Hermitian part turns U
 the gaps s[j] - s[i], and the rest turns them against each other, over the sums s[i] + s[j]. What
 dA has outside the span of U (or V) tilts the vectors of a tall (or wide) block, over s[j].
 A full SVD is the square case, with zeros appended to S.
+
+Between equal values the Hermitian part cannot turn the vectors, and is an off-diagonal dS. Vectors
+that absorb a power p of S can carry that: U Sᵖ changes by p U dS Sᵖ⁻¹, as if U were stretched by
+p U dS S⁻¹.
 """
 
 from . import gauge
-from .formula import Arrays, Cotangents, Setting, add, adjoint, skew
-from .guard import Array, Guard, as_weights, column_sizes, unit_for
+from .formula import Arrays, Cotangents, Setting, add, adjoint, forward_gaps, hermitian_part, skew
+from .guard import Array, column_sizes, entry_sizes, unit_for, weight_unit
 
 
-def _reciprocals(
-    y: Array, width: int, guard: Guard, weights: Array | None = None
-) -> tuple[Array, Array, Array]:
-    """For the first `width` of the scaled values: a row of 1/value, and half of 1/gap and 1/sum."""
-    limits, first = guard.limits(y, weights), y[..., :width]
-    return (
-        guard.reciprocal(first, limits[..., :width])[..., None, :],
-        guard.reciprocal_pairs(first, -y, limits) * 0.5,
-        guard.reciprocal_pairs(first, y, limits) * 0.5,
-    )
+def _in_multiplets(over_gaps: Array, over_values: Array, setting: Setting) -> Array:
+    """1/s[j] for the pairs of kept values that the guard takes as equal, and 0 elsewhere."""
+    xp, is_kept, width = setting.xp, setting.is_kept, over_gaps.shape[-1]
+    assert is_kept is not None
+    are_equal = (over_gaps == 0) & is_kept[..., None] & is_kept[..., None, :width]
+    pairs = xp.where(are_equal, over_values, 0)
+    return xp.tril(pairs, -1) + xp.triu(pairs, 1)
 
 
 def pushforward(factors: Arrays, tangent: Array, setting: Setting) -> Arrays:
     U, S, Vh = factors
     xp, guard = setting.xp, setting.guard
     unit = unit_for(xp, S[..., None, :1])
-    over_values, over_gaps, over_sums = _reciprocals(S * unit[..., 0], S.shape[-1], guard)
+    y = S * unit[..., 0]
+    weights = guard.forward_weights(y, unit[..., 0])
+    over_values, over_gaps = guard.over_values(y, weights), forward_gaps(S, unit, setting)
+    over_values, over_sums = over_values[..., None, :], guard.over_sums(y, weights, S.shape[-1])
     projected = adjoint(U) @ tangent
     inner = projected @ adjoint(Vh)
     dS = inner.diagonal(0, -2, -1).real
     inner = inner * unit
-    together, against = (inner + adjoint(inner)) * over_gaps, (inner - adjoint(inner)) * over_sums
-    dU, dVh = U @ (together + against), adjoint(together - against) @ Vh
+    hermitian = hermitian_part(inner)
+    together, against = hermitian * over_gaps, (inner - adjoint(inner)) * (over_sums * 0.5)
+    left, right = together + against, together - against
+    if any(setting.powers):
+        stretch = hermitian * _in_multiplets(over_gaps, over_values, setting)
+        left, right = left + setting.powers[0] * stretch, right + setting.powers[1] * stretch
+    dU, dVh = U @ left, adjoint(right) @ Vh
     if setting.tall is not None:
         dU = dU + ((tangent * unit) @ adjoint(Vh) - U @ inner) * (over_values * setting.tall)
     if setting.wide is not None:
@@ -48,49 +57,59 @@ def pullback(factors: Arrays, cotangents: Cotangents, setting: Setting) -> Array
     """The cotangents may cover only the first vectors and values, which saves most of the work."""
     xp, (U, _, Vh), (gU, gS, gVh) = setting.xp, factors, cotangents
     width = max(0 if gU is None else gU.shape[-1], 0 if gVh is None else gVh.shape[-2])
-    through_vectors = None
+    # The gradient is columns @ Vh + U @ rows, with as many vectors as these two reach.
+    columns, rows = None, None
     if width:
         gU = xp.zeros_like(U[..., :width]) if gU is None else xp.grown(gU, [width])
         gVh = xp.zeros_like(Vh[..., :width, :]) if gVh is None else gVh
         gVh = xp.grown(gVh, [width, Vh.shape[-1]])
-        if gS is not None and gS.shape[-1] == width:
-            return _pull_vectors(factors, gU, gS, gVh, setting)
-        through_vectors = _pull_vectors(factors, gU, None, gVh, setting)
-    if gS is None:
-        return through_vectors
-    count = gS.shape[-1]
-    return add(xp, through_vectors, (U[..., :count] * gS[..., None, :]) @ Vh[..., :count, :])
+        columns, rows = _pull_vectors(factors, gU, gS, gVh, setting)
+    if gS is not None:
+        columns = add(xp, columns, U[..., : gS.shape[-1]] * gS[..., None, :])
+    if columns is None:
+        return None
+    gradient = columns @ Vh[..., : columns.shape[-1], :]
+    return gradient if rows is None else gradient + U[..., :width] @ rows
 
 
 def _pull_vectors(
     factors: Arrays, gU: Array, gS: Array | None, gVh: Array, setting: Setting
-) -> Array:
+) -> tuple[Array, Array | None]:
+    """What the vectors add to `columns` and `rows`. `gS` only sets the guard's scale."""
     U, S, Vh = factors
     xp, guard, width = setting.xp, setting.guard, gU.shape[-1]
     first_U, first_Vh = U[..., :width], Vh[..., :width, :]
     unit = unit_for(xp, S[..., None, :1])
-    gU, gVh = gU * unit, gVh * unit
+    y, gU, gVh = S * unit[..., 0], gU * unit, gVh * unit
     if setting.turns_phases:
         torques = gauge.torque(first_U, gU) - gauge.torque(first_Vh.mT, gVh.mT)
         gU = gauge.with_torque(first_U, gU, torques, setting)
-    sizes = xp.maximum(column_sizes(xp, gU), column_sizes(xp, gVh.mT))
-    weights = as_weights(xp, sizes, S.shape[-1])
-    over_values, over_gaps, over_sums = _reciprocals(S * unit[..., 0], width, guard, weights)
     P, Q = adjoint(U) @ gU, Vh @ adjoint(gVh)
-    together, against = skew(xp, P + Q) * over_gaps, skew(xp, P - Q) * over_sums
+    together, against = skew(xp, P + Q) * 0.5, skew(xp, P - Q) * 0.5
 
-    # The result is columns @ first_Vh + first_U @ rows.
+    sizes = xp.grown(xp.maximum(column_sizes(xp, gU), column_sizes(xp, gVh.mT)), S.shape[-1:])
+    to_weights = weight_unit(xp, sizes, gS)
+    weights, numerators = sizes * to_weights, entry_sizes(xp, together) * to_weights[..., None]
+    if any(setting.powers):  # as in `forward_gaps`
+        sizes = xp.constant(y)
+        numerators = xp.maximum(numerators, xp.maximum(sizes[..., None, :width], sizes[..., None]))
+    over_values = guard.over_values(y, weights)[..., None, :width]
+    over_gaps = guard.over_gaps(S, unit, weights, numerators, width)
+    together, against = together * over_gaps, against * guard.over_sums(y, weights, width)
+
     core = together + against
+    if any(setting.powers):
+        stretch = setting.powers[0] * P + setting.powers[1] * Q
+        stretch = stretch * _in_multiplets(over_gaps, over_values, setting)
+        core = add(xp, core, hermitian_part(stretch[..., :width, :]))
     if setting.tall is None:
         columns = U @ core
     else:
         tilt = over_values * setting.tall
         columns = U @ (core - P * tilt) + gU * tilt
-    if gS is not None:
-        columns = columns + first_U * gS[..., None, :]
     rows = None
     if width < S.shape[-1]:
         rows = adjoint((together - against)[..., width:, :]) @ Vh[..., width:, :]
     if setting.wide is not None:
         rows = add(xp, rows, (gVh - adjoint(Q) @ Vh) * (over_values * setting.wide).mT)
-    return columns @ first_Vh if rows is None else columns @ first_Vh + first_U @ rows
+    return columns, rows

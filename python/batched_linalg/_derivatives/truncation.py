@@ -13,14 +13,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .formula import add
-from .guard import Array, Guard, as_weights, unit_for
+from .guard import Array, Guard, entry_sizes, unit_for, weight_unit
 from .norms import Grouping, GroupNorms
 
 # By the outputs' names. In a cotangent, `None` stands for zero.
 Stacks = dict[str, Array]
 
 # For each `absorb`, the powers of the kept values that the left and the right vectors take up.
-POWERS = {
+POWERS: dict[str | None, tuple[float, float]] = {
     None: (0, 0),
     "left": (1, 0),
     "right": (0, 1),
@@ -38,6 +38,11 @@ def share(values: Array, power: float) -> Array:
 def along(axis: int, per_value: Array) -> Array:
     """`per_value` as a factor for vectors that are counted by this `axis`."""
     return per_value[..., None, :] if axis == -1 else per_value[..., None]
+
+
+def kept_mask(xp: Any, ranks: Array, members: Sequence[int], count: int, like: Array) -> Array:
+    """For each of the `members` of a batch, which of its first `count` values are kept."""
+    return xp.beside(np.arange(count), like) < ranks[xp.beside(np.array(members), like)][:, None]
 
 
 class Part(NamedTuple):
@@ -73,7 +78,7 @@ class Truncation:
             tangents = self._with_values(tangents, self._kept.push_normalized(flat))
         results = self._cut(tangents)
         for moved, cut, part in self._absorbing(results):
-            dshare = self._through_share(cut, moved[self.values], part.guard, pulls=False)
+            dshare = self._through_share(cut, moved[self.values], part.guard)
             turned, scaled = self._absorbed(moved, self._share(cut)), self._absorbed(cut, dshare)
             moved |= {name: turned[name] + scaled[name] for name in turned}
         return results, self._discarded.push_norms(flat)
@@ -85,7 +90,8 @@ class Truncation:
             scaled = self._absorbed(given, self._share(cut))
             overlaps = [(cut[x].conj() * given[x]).sum(-3 - self.axes[x]).real for x in scaled]
             if overlaps:
-                gS = self._through_share(cut, sum(overlaps), part.guard, pulls=True)
+                sizes = [xp.amax(entry_sizes(xp, given[x]), -3 - self.axes[x]) for x in scaled]
+                gS = self._through_share(cut, sum(overlaps), part.guard, sum(sizes))
                 given |= scaled | {values: add(xp, given[values], gS)}
         if self.normalizes and any(given[values] is not None for given in cotangents):
             pulled = self._kept.pull_normalized(self._joined(cotangents))
@@ -113,18 +119,23 @@ class Truncation:
     def _absorbing(self, stacks: list[Stacks]) -> Any:
         return zip(stacks, self._cut_factors(), self.parts, strict=True) if self.absorb else ()
 
-    def _through_share(self, cut: Stacks, change: Array, guard: Guard, *, pulls: bool) -> Array:
-        """`change` times the derivative of `share`. That of a root is √s / 2s, guarded."""
-        values, roots = cut[self.values], self._share(cut)
+    def _through_share(
+        self, cut: Stacks, change: Array, guard: Guard, sizes: Array | None = None
+    ) -> Array:
+        """`change` times the derivative of `share`. That of a root is √s / 2s, guarded.
+
+        Reverse mode gives the `sizes` of the absorbed vectors' cotangents.
+        """
+        xp, values, roots = self.xp, cut[self.values], self._share(cut)
         if self._power == 1 or not values.shape[-1]:
             return change
         if self._power < 0:
             return change * roots * roots * roots * -0.5
-        unit = unit_for(self.xp, values[..., :1])
-        # A root's cotangent shrinks with the root, and so its square with the value.
-        weights = as_weights(self.xp, abs(change), values.shape[-1]) ** 2 if pulls else None
-        over_values = guard.reciprocal(values * unit, guard.limits(values * unit, weights))
-        return change * (roots * unit) * over_values * 0.5
+        unit = unit_for(xp, values[..., :1])
+        y = values * unit
+        # Such a cotangent shrinks with the root, and so its square with the value.
+        weights = xp.constant(y) if sizes is None else (sizes * weight_unit(xp, sizes)) ** 2
+        return change * (roots * unit) * guard.over_values(y, weights) * 0.5
 
     def _cut_factors(self) -> list[Stacks]:
         """The results before `absorb`."""
@@ -143,8 +154,7 @@ class Truncation:
         stack = stack[..., : part.width, :] if axis == -2 else stack[..., : part.width]
         if not (self.masks or self._power < 0):  # inverse roots of discarded values may overflow
             return stack
-        ranks = self.ranks[xp.beside(np.array(part.members), stack)]
-        is_kept = xp.beside(np.arange(stack.shape[axis or -1]), stack) < ranks[:, None]
+        is_kept = kept_mask(xp, self.ranks, part.members, stack.shape[axis or -1], stack)
         return xp.where(along(axis, is_kept) if axis else is_kept, stack, 0)
 
     @functools.cached_property

@@ -250,6 +250,8 @@ class Differential(Formula):
         in_core = on_cpu and f"{parts.whole.name}_pullback" in core().operations
         # That job has no batch axes, so it would gather a sharded stack.
         in_core &= not (of.derivative.derived or of.may_be_sharded)
+        # Nor does it know the ranks, which `absorb` needs inside a multiplet.
+        in_core &= not of.call.keywords.chosen("absorb")
         if in_core and not of.own.decides_ranks:
             pairs = zip(of.own.outputs, of.outputs, lists, strict=True)
             return self._pull_in_core(saved, {slot.name: (own, g) for slot, own, g in pairs})

@@ -9,6 +9,9 @@ end
 
 broadening_in(keywords::Dict) = number(:broadening, get(keywords, :broadening, nothing))
 
+"The powers of the values that the left and the right vectors absorb."
+powers_in(keywords::Dict) = POWERS[choice(:absorb, get(keywords, :absorb, nothing), ABSORB)+1]
+
 "The position of `value` among the `choices`, counted from 0."
 function choice(name::Symbol, value, choices)
     wanted = value isa Union{AbstractString,Char} ? Symbol(value) : value

@@ -67,11 +67,16 @@ function dense_cotangents(primal::Primal, given, likes::Vector, slot::Slot)
     end
 end
 
-"The gradients of the blocks, from the whole `factors` and the `cotangents`, a list per output."
-function gradients_of(operation, primal::Primal, factors, cotangents, keywords::Dict)
-    options = (get(keywords, :fix_gauge, true) == true, broadening_in(keywords))
-    gradients = map((x...) -> pull_back(operation, x..., options...), zip(factors...),
-        zip(cotangents...))
+"""
+The gradients of the blocks, from the whole `factors` and the `cotangents`, a list per output. A
+truncation gives its `ranks`.
+"""
+function gradients_of(operation, primal::Primal, factors, cotangents, keywords::Dict,
+    ranks::Vector{Int}=zeros(Int, primal.count))
+    common = (get(keywords, :fix_gauge, true) == true, broadening_in(keywords), powers_in(keywords))
+    gradients = map(zip(factors...), zip(cotangents...), ranks) do block_factors, given, rank
+        pull_back(operation, block_factors, given, PullbackOptions(common..., rank))
+    end
     (; container, blocks, items) = primal
     container isa Stacked &&
         return like_blocks(primal, gradients, size(blocks), working_type(eltype(blocks)))

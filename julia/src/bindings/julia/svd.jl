@@ -1,4 +1,4 @@
-using .Operations.Svd: SVD_COMPACT, SVD_FULL, SVD_TRUNC, SVD_VALS
+using .Operations.Svd: SVD_COMPACT, SVD_FULL, SVD_RESOLVED, SVD_TRUNC, SVD_VALS
 
 export batched_svd_compact, batched_svd_compact!, batched_svd_compact_pullback, batched_svd_full,
     batched_svd_full!, batched_svd_full_pullback, batched_svd_vals, batched_svd_vals!,
@@ -65,7 +65,7 @@ The singular values of each block, descending. No vectors are computed.
 batched_svd_vals(blocks; keywords...) = factorize(@typed(SVD_VALS), blocks; keywords...)
 batched_svd_vals!(blocks, out; keywords...) = batched_svd_vals(blocks; out, keywords...)
 batched_svd_vals_pullback(blocks; keywords...) =
-    only_values(batched_svd_compact_pullback(blocks; keywords...)..., Val(:S))
+    only_values(with_pullback(@typed(SVD_RESOLVED), blocks; keywords...)..., Val(:S))
 
 """
     batched_svd_trunc(blocks; absorb=nothing, normalize=false, padded=false, driver=:auto,

@@ -55,13 +55,17 @@ function through_normalization(cut::Cut, S::Vector, gS::Vector, norms::Vector)
     end
 end
 
-"The pullback of `share.(s, power)`, for a block with the longer `side`."
-function through_share(s::Vector, gshare::Vector, power::Float64, side::Int, broadening::Float64)
-    guard, roots = Guard(s, side, broadening), share.(s, power)
+"""
+The pullback of `share.(s, power)`, for a block with the longer `side` whose absorbed vectors have
+cotangents of these `sizes`.
+"""
+function through_share(s::Vector, gshare::Vector, sizes::Vector, power::Float64, side::Int,
+    broadening::Float64)
+    guard, roots = Guard(first(s), side, broadening), share.(s, power)
     power == 0.5 || return power == 1 ? gshare : gshare .* roots .* roots .* roots ./ -2
-    # A root's cotangent shrinks with the root, and so its square with the value.
-    limits = gap_limits(guard, s, abs2.(gshare ./ maximum(abs, gshare; init=0)))
-    return gshare .* (roots .* guard.unit) .* over.(guard, s, limits) ./ 2
+    # Such a cotangent shrinks with the root, and so its square with the value.
+    weights = abs2.(sizes .* unit_for(maximum(sizes)))
+    return gshare .* (roots .* guard.unit) .* over_value.(guard, s .* guard.unit, weights) ./ 2
 end
 
 "The axis of an output that has one entry per value."
@@ -76,7 +80,7 @@ end
 
 "The power of the values that an output takes up."
 function absorbed_power(slot::Slot, keywords::Dict)
-    left, right = POWERS[choice(:absorb, get(keywords, :absorb, nothing), ABSORB)+1]
+    left, right = powers_in(keywords)
     return slot.is_real ? 0.0 : value_axis(slot) == 2 ? left : right
 end
 
@@ -86,14 +90,17 @@ absorbed(slot::Slot, X::Array, s::Vector, power::Float64) = power == 0 ? X :
 "Turn one block's cotangents of the absorbed factors into those of the plain ones, in place."
 function through_absorption!(slots::Vector{Slot}, kept, gkept, values::Int, keywords::Dict)
     s, powers = kept[values], [absorbed_power(slot, keywords) for slot in slots]
-    all(iszero, powers) && return
-    gshare = zero(s)
+    (all(iszero, powers) || isempty(s)) && return
+    gshare, sizes = zero(s), zero(s)
     for (slot, X, gX, power) in zip(slots, kept, gkept, powers)
-        power == 0 || (gshare .+= vec(real(sum(conj(X) .* gX; dims=3 - value_axis(slot)))))
+        power == 0 && continue
+        dims = 3 - value_axis(slot)
+        gshare .+= vec(real(sum(conj(X) .* gX; dims)))
+        sizes .+= vec(maximum(largest_part, gX; dims))
         gX .= absorbed(slot, gX, s, power)
     end
-    gkept[values] .+= through_share(s, gshare, argmax(abs, powers), maximum(maximum ∘ size, kept),
-        broadening_in(keywords))
+    gkept[values] .+= through_share(s, gshare, sizes, argmax(abs, powers),
+        maximum(maximum ∘ size, kept), broadening_in(keywords))
 end
 
 function differentiate(signature::Typed{<:Truncated}, blocks, keywords::NamedTuple)
@@ -137,7 +144,7 @@ function cut_from_whole(operation::Truncated, primal::Primal, keywords::Dict)
             zip(gkept...))
         is_on(:normalize) && (gkept[values] = through_normalization(cut, S, gkept[values], norms))
         gkept[values] = spectrum_cotangents(cut, gkept[values], named.error)
-        return gradients_of(whole, primal, factors, gkept, keywords)
+        return gradients_of(whole, primal, factors, gkept, keywords, cut.ranks)
     end
 
     outputs = map(slots, results, Tuple(bounds)) do slot, list, size

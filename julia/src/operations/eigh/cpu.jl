@@ -1,4 +1,4 @@
-const SYEVD_KERNEL, SYEV_KERNEL = Kernel("syevd"; can_thread=true), Kernel("syev"; can_thread=true)
+const SYEVD_KERNEL, SYEV_KERNEL = Kernel("syevd"), Kernel("syev")
 
 const COST_MODELS = NTuple{2,CostModel}[
     ((480, 72, 36, 19, 19, 2.5), (160, 180, 90, 12, 12, 0.084)),
@@ -34,8 +34,31 @@ function values_first!(family::EighFamily, ::Type{T}, batch::Batch, group::Group
     (; course, Q, B, places) = reduction = kept_reduction(family, T, batch, group, kept)
     load_panel!(reduction, batch, group, scratch) || return
     tridiagonalize!(Q.vectors, Q.τ, course, group.crew, scratch)
+    block = group.members[1]
+    find_eigenvalues!(B, course, scratch) || return give_up!(batch, block)
+    store_eigenvalues!(batch, block, B, places, unscale_of(real(T), course))
+end
+
+"Eigenvalues up to this share of the shift have lost half of their digits to it."
+const DROWNED_SHARE = sqrt(eps())
+
+eigenvalue(B::Bidiagonal, j::Int) =
+    isinf(B.shift[1]) ? B.values[j] : singular_value(B, j)^2 - B.shift[1]
+
+"Return whether that worked."
+function find_eigenvalues!(B::Bidiagonal, course::Course, scratch::Ptr{UInt8})
     take_over!(B, course)
-    store_eigenvalues!(batch, group.members[1], B, places, unscale_of(real(T), course), scratch)
+    shift = B.shift[1] = factor_shifted!(B, scratch)
+    if isfinite(shift)
+        find_values!(B, scratch) || return false
+        # The shift can round small values to equal ones, and gradients divide by their gaps.
+        is_drowned(j) =
+            B.values[j] == B.values[j-1] && abs(eigenvalue(B, j)) < DROWNED_SHARE * shift
+        any(is_drowned, 2:side(B)) || return true
+        take_over!(B, course)
+        B.shift[1] = Inf
+    end
+    return tridiagonal_values!(B, scratch)
 end
 
 vectors_later!(own::EighFamily, ::Type{T}, batch::Batch, group::Group, kept, scratch) where {T} =
@@ -45,18 +68,13 @@ vectors_later!(own::EighFamily, ::Type{T}, batch::Batch, group::Group, kept, scr
 Store the values, and order B's vectors as the outputs will be. The zeros that the reduction has not
 reached follow those, wherever their `places` are.
 """
-function store_eigenvalues!(batch::Batch, block::Int, B::Bidiagonal, places::Span{Int}, unscale,
-    scratch)
-    shift = B.shift[1] = factor_shifted!(B, scratch)
-    found = isinf(shift) ? tridiagonal_values!(B, scratch) : find_values!(B, scratch)
-    found || return give_up!(batch, block)
-    eigenvalue(j) = isinf(shift) ? B.values[j] : singular_value(B, j)^2 - shift
+function store_eigenvalues!(batch::Batch, block::Int, B::Bidiagonal, places::Span{Int}, unscale)
     (; by_magnitude), zeros = batch.options.form, length(places) - side(B)
     top, bottom, negatives = 1, side(B), 0
     for j in 1:side(B)
-        from_top = by_magnitude && eigenvalue(top) >= -eigenvalue(bottom)
+        from_top = by_magnitude && eigenvalue(B, top) >= -eigenvalue(B, bottom)
         B.order[j] = from_top ? top : bottom
-        top, bottom, value = top + from_top, bottom - !from_top, eigenvalue(B.order[j])
+        top, bottom, value = top + from_top, bottom - !from_top, eigenvalue(B, B.order[j])
         places[j], negatives = by_magnitude || value < 0 ? j : j + zeros, negatives + (value < 0)
         store_value!(batch, block, places[j], value, unscale)
     end

@@ -7,28 +7,27 @@ module Factorizations
 using ...Jobs: Allocations, Arena, Caller, Crew, DType, Description, Job, Name, Operation, Option,
     PlanRow, Span, Status, Summary, Table, View, ALLOCATE, AUTO, CHECK_INTERRUPT, DEVICE,
     DEVICE_FAULT, FLOAT32, FREE, HOST, MISSING_LIBRARY, NOBODY, NONFINITE_INPUT, NOT_CONVERGED,
-    NOT_HERMITIAN, NO_VIEW, OUT_OF_MEMORY, OVERFLOW, SHARES_LOOPS, SUCCESS, WARN, address, aligned,
-    allocate, as_name, ask, block_count, carve, chosen, column_major, distribute!, element_bytes,
-    entry, exclusively, extended, fail, first_fault, in_parts, is_complex, keep, layout_bytes,
-    option, part_count, part_range, provide_outputs!, real_bytes, real_dtype, remainder, slice,
-    slot_dtype, stable_sort!, usable_cores, views, with_allocations, with_eltype
+    NOT_HERMITIAN, NO_VIEW, OUT_OF_MEMORY, OVERFLOW, SUCCESS, WARN, address, aligned, allocate,
+    as_name, ask, block_count, carve, chosen, column_major, distribute!, element_bytes, entry,
+    exclusively, extended, fail, first_fault, in_parts, is_complex, keep, layout_bytes, option,
+    part_count, part_range, provide_outputs!, real_bytes, real_dtype, remainder, slice, slot_dtype,
+    stable_sort!, usable_cores, views, with_allocations, with_eltype
 import ...Jobs: plan_on_cpu, run_on_cpu, run_on_gpu, summarize_on_cpu, summarize_on_gpu
 using ...Kernels: Bidiagonal, Course, Lanes, LineSizes, Panel, Pivots, Reflectors, Scale, Scratch,
     Tile, BUNDLE, REGISTER_BYTES, TO_THE_END, UNDIVIDED_SIDE, @plain, add_abs2, add_torque!,
     any_lane, at_most, begin_course!, below, carve_bidiagonal, carve_course, carve_panel,
     carve_pivots, carve_reflectors, carve_sizes, carve_strip, chunk_scratch, column,
     divided_results, divided_scratch, divided_vectors!, eigenvalue_scratch, embed, epsilon,
-    fill_view!, fix_gauge!, float_type, fold_chunk!, from_lanes, gap_limit, guarded_reciprocal,
-    inner, is_paused, lane, lane_numbers, larger, largest_part, leading, least_tied, load_block!,
-    load_lane, load_runs, measure_lines!, measure_overlaps!, modulus, near_factor, noise_share,
+    fill_view!, fix_gauge!, float_type, fold_chunk!, from_lanes, in_precision, inner, is_paused,
+    lane, lane_numbers, larger, largest_part, leading, least_tied, load_block!, load_lane,
+    load_runs, measure_lines!, measure_overlaps!, modulus, near_factor, noise_share,
     normalizing_scale, not, park!, pivot!, reduce_lanes, reduction_scratch, reflect_strip!,
-    register, register_of, registers, same, scalar_type, scale_column!, select, set_out!, set_zero!,
-    side, splat, store_lane!, store_lanes!, store_multiple!, sum_lanes, trailing, twisted_results,
-    twisted_scratch, twisted_vectors!, unfold_chunk!, uniform_mask, unpivot!, values_scratch,
-    vector_entries, window
+    register, register_of, registers, rounded_results!, same, scalar_type, scale_column!, select,
+    set_out!, set_zero!, side, splat, store_lane!, store_lanes!, store_multiple!, sum_lanes,
+    trailing, twisted_results, twisted_scratch, twisted_vectors!, unfold_chunk!, unpivot!,
+    values_scratch, vector_entries, window
 import ...Kernels: lane_count, lanes_type
-using ...CpuRuntime: Group, Kernel, Schedule, new_scratch, product_threads, schedule_groups, sweep!,
-    with_blas_threads
+using ...CpuRuntime: Group, Kernel, Schedule, new_scratch, schedule_groups, sweep!, with_blas
 import ...CpuRuntime: run_group!
 using ...GpuRuntime: DevicePointer, Geometry, Gpu, Origins, Placed, Program, Queue, Solver,
     SolverHandles, SolverReply, Staging, Transfer, Work, MOST_THREAD_BLOCKS, MUST_WAIT, NO_HANDLES,
@@ -41,7 +40,7 @@ include("hermitian.jl")
 include("family.jl")
 include("pullback.jl")
 foreach(name -> include("cpu/$name.jl"), ["tuning", "plan", "hermitian", "pack", "unpack",
-    "values_first", "vectors_later", "fold", "group"])
+    "zeros", "values_first", "vectors_later", "fold", "group"])
 foreach(name -> include("gpu/$name.jl"), ["records", "methods", "block_jacobi", "costs",
     "placement", "round_plan", "launches", "host_method", "round", "self_check", "execute",
     "summary"])

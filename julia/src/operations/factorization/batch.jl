@@ -16,6 +16,8 @@ Base.@kwdef struct Form
     is_full::Bool = false  # whether the left factor of the oriented block is square
     "Whether values descend by magnitude. If not, they ascend."
     by_magnitude::Bool = true
+    "Whether a large SVD with vectors resolves as many small values as one without."
+    resolves_all::Bool = false
 end
 
 has_two_bases(form::Form) = form.has_values && !form.is_hermitian

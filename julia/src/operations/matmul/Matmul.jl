@@ -3,13 +3,13 @@ module Matmul
 
 using ...Jobs: Arena, Caller, Description, Job, Operation, Option, PlanRow, Span, Summary, View,
     BAD_ROW, INTEGERS, MOST_ENTRIES, OUT_OF_MEMORY, allocate, as_name, bytecount, carve,
-    check_scales, chosen, element_bytes, fail, is_complex, keep, layout_bytes, numbers,
-    option, provide_outputs!, require, scale_of, slice, stable_sort!, views
+    check_scales, chosen, element_bytes, fail, is_complex, keep, layout_bytes, numbers, option,
+    provide_outputs!, require, scale_of, slice, stable_sort!, views
 import ...Jobs: plan_on_cpu, plan_on_gpu, run_on_cpu, run_on_gpu, summarize_on_cpu, summarize_on_gpu
 using ...Kernels: ProductForm, PRODUCT_SCRATCH_BYTES, fill_view!, multiply!, multiply_by_blas!,
     window
 using ...CpuRuntime: Group, Kernel, Schedule, new_scratch, part_of, schedule_runs, sweep!,
-    sweep_bytes, with_blas_threads
+    sweep_bytes, with_blas
 import ...CpuRuntime: run_group!
 using ...GpuRuntime: Geometry, Placed, Program, Queue, BLAS_WORKSPACE_BYTES, MOST_THREAD_BLOCKS,
     REDUCTION_BYTES, TEAM, fits_gemm, gemm, gemm_arguments, launch, new_table, origin_of, part_at,

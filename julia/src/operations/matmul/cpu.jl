@@ -92,4 +92,4 @@ function run_group!(task::Multiplying, ::Type{T}, group::Group, _, scratch) wher
 end
 
 @noinline by_blas!(C::View, A::View, B::View, form::ProductForm) =
-    with_blas_threads(() -> multiply_by_blas!(C, A, B, form), 1)
+    with_blas(() -> multiply_by_blas!(C, A, B, form))

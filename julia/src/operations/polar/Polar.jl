@@ -8,16 +8,15 @@ using ...Jobs: Arena, Caller, Description, Job, Operand, Operation, Span, Status
     address, allocate, block_count, carve, extended, is_complex, keep, layout_bytes,
     provide_outputs!, real_bytes, views, will_raise, with_allocations, with_eltype
 import ...Jobs: plan_on_cpu, run_on_cpu, run_on_gpu, summarize_on_cpu, summarize_on_gpu
-using ...Kernels: Tile, fill_view!, leading, multiply!, scale_column!, trailing
+using ...Kernels: Guard, Tile, fill_view!, leading, over_sum, over_value, scale_column!, trailing
 using ...CpuRuntime: Group, Kernel, Schedule, new_scratch, schedule_each, sweep!, sweep_bytes,
-    product_threads, with_blas_threads
+    with_products
 import ...CpuRuntime: run_group!
 using ...GpuRuntime: Placed, Program, by_entries, launch, origin_of, require_on_device, wait_for,
     with_table
-using ..Factorizations: Batch, Factorization, Factors, Guard, Options, Pipeline,
-    STAGED_BYTES_PER_BLOCK, factor_on_cpu!, factor_on_gpu!, fill_failed_on_cpu!,
-    fill_failed_on_gpu!, gap_limits, over, plan_batch, reciprocal_sum, stage_outputs!, staged_batch,
-    staging_bytes, summarize_batch
+using ..Factorizations: Batch, Factorization, Factors, Options, Pipeline, STAGED_BYTES_PER_BLOCK,
+    factor_on_cpu!, factor_on_gpu!, fill_failed_on_cpu!, fill_failed_on_gpu!, plan_batch,
+    stage_outputs!, staged_batch, staging_bytes, summarize_batch
 import ..Factorizations: pull_back, whole
 using ..Svd: SVD_COMPACT, described, load_padded!
 

@@ -1,7 +1,7 @@
 # Two sweeps. The SVD leaves U and Vh in the leading parts of the outputs, so nothing is staged but
 # the values. Then each block copies them out, and multiplies a strip of columns at a time.
 
-const PRODUCT_KERNEL, STRIP_COLUMNS = Kernel("products"; can_thread=true), 128
+const PRODUCT_KERNEL, STRIP_COLUMNS = Kernel("products"; can_share=true), 128
 
 @inline function product_scratch(arena::Arena, ::Type{T}, m::Int, n::Int) where {T}
     k = min(m, n)
@@ -74,21 +74,22 @@ function run_group!(task::Multiplying, ::Type{T}, group::Group, _, scratch) wher
     (; U, V, strip) = product_scratch(Arena(scratch), T, m, n)
     load_padded!(U, W, false)
     load_padded!(V, transpose(P), true)
-    with_blas_threads(product_threads(max(m, n), group.blas_threads)) do
-        store_product!(W, U, V, strip, false)
+    with_products(group.crew, max(m, n)) do product!
+        store_product!(product!, W, U, V, strip, false)
         # As a Gram matrix, P is semidefinite up to the rounding of one product.
         root(j) = sqrt(unsafe_load(address(real(T), task.values[block], j)))
         foreach(j -> scale_column!(V, j, root(j)), 1:V.cols)
-        store_product!(P, V, V, strip, true)
+        store_product!(product!, P, V, V, strip, true)
     end
 end
 
 "`target = X Yᴴ`. If that `is_hermitian`, its lower triangle is computed and mirrored."
-function store_product!(target::View, X::Tile{T}, Y::Tile{T}, strip, is_hermitian::Bool) where {T}
+function store_product!(product!, target::View, X::Tile{T}, Y::Tile{T}, strip,
+    is_hermitian::Bool) where {T}
     for first in 1:strip.cols:Y.rows
         top, count = is_hermitian ? first : 1, min(strip.cols, Y.rows - first + 1)
         part = leading(strip, X.rows - top + 1, count)
-        multiply!(part, 'N', trailing(X, top, 1), 'C', trailing(Y, first, 1), false)
+        product!(part, 'N', trailing(X, top, 1), 'C', trailing(Y, first, 1), false)
         for j in first:first+count-1, i in (is_hermitian ? j : 1):X.rows
             x = part[i-top+1, j-first+1]
             unsafe_store!(address(T, target, i, j), x)

@@ -4,20 +4,20 @@ module Qr
 import LinearAlgebra
 using ...Jobs: Arena, DType, Description, Span, View, CUDA, OVERFLOW, SUCCESS, address, in_parts,
     layout_bytes, part_count, part_range
-using ...Kernels: Lanes, ProductForm, Scale, Scratch, Tile, PRODUCT_SCRATCH_BYTES, @plain,
-    all_finite, column, form_basis!, from_lanes, gap_limit, geqrf_scratch, lane_count, lanes_qr!,
-    lanes_scratch, lapack_qr!, leading, load_block!, multiply!, not, reflect_strip!, scale_column!,
-    scalar_type, set_side!, set_zero!, store_block!, store_multiple!, trailing, triangularize!,
-    unscale_of, window
+using ...Kernels: Guard, Lanes, ProductForm, Scale, Scratch, Tile, PRODUCT_SCRATCH_BYTES, @plain,
+    all_finite, column, form_basis!, from_lanes, geqrf_scratch, lane_count, lanes_qr!,
+    lanes_scratch, lapack_qr!, leading, load_block!, multiply!, not, over_value, reflect_strip!,
+    scale_column!, scalar_type, set_side!, set_zero!, store_block!, store_multiple!, trailing,
+    triangularize!, unit_for, unscale_of, window
 using ...CpuRuntime: Group, Kernel
 using ...GpuRuntime: Geometry, Queue, Solver, SolverReply, Wide, STRIDED, by_kind, call_rocsolver,
     launch, typed_cusolver
-using ..Factorizations: Batch, CostModel, DriverCall, Factorization, Family, Form, GpuMethod, Guard,
+using ..Factorizations: Batch, CostModel, DriverCall, Factorization, Family, Form, GpuMethod,
     HostTuning, Options, Tiles, Tuning, AS_GIVEN, FOLD_KERNEL, LANES_KERNEL, ON_HOST, OWN,
     PANEL_KERNEL, TRANSPOSED, basis_size, by_panel_strips, carve_stand_in, column_sizes, each_tile,
     factoring_program, fits_panel, flag!, fold_extra, give_up!, inner_vectors!, is_moderate,
-    is_thin, kept_reduction, launch_on_tiles, load_panel!, oriented_input, oriented_outputs, over,
-    pack!, panel_bytes, pick_models, register_type, stand_in, store_columns!, survey
+    is_thin, kept_reduction, launch_on_tiles, load_panel!, oriented_input, oriented_outputs, pack!,
+    panel_bytes, pick_models, register_type, stand_in, store_columns!, survey
 import ..Factorizations: block_flops, cost_models, factor_tiles!, gpu_cost_shares, gpu_methods,
     launch_own, most_lane_rows, pull_back, retry_kernels, run_driver, single_kernel, solver_scratch,
     two_step_bytes, values_first!, vectors_later!

@@ -1,6 +1,6 @@
 # On a panel, the first step finds R and the second Q.
 
-const GEQRF_KERNEL = Kernel("geqrf"; can_thread=true)
+const GEQRF_KERNEL = Kernel("geqrf")
 
 const COST_MODELS = NTuple{2,CostModel}[
     ((590, 0, 41, 8.2, 3.1, 0.98), (280, 0.93, 68, 0.23, 2, 0.059)),

@@ -2,30 +2,27 @@
 module Svd
 
 using ...Jobs: Arena, Caller, Crew, Description, Job, Name, Operand, Operation, Option, Platform,
-    Span, Summary, View, CPU, CUDA, DEVICE, NUMBER, ROCM, SUCCESS, UNSET, address, allocate,
-    as_name, block_count, carve, chosen, entry, keep, layout_bytes, numbers, provide_outputs!,
-    real_dtype, remainder, views, with_allocations, with_eltype
+    Span, Summary, View, ALONE, CPU, CUDA, DEVICE, NUMBER, ROCM, UNSET, address, allocate, as_name,
+    block_count, chosen, entry, keep, layout_bytes, numbers, provide_outputs!, real_dtype, views,
+    with_allocations, with_eltype
 import ...Jobs: plan_on_cpu, run_on_cpu, summarize_on_cpu
-using ...Kernels: Lanes, Tile, @plain, bidiagonalize!, carve_blocked, fill_view!, find_values!,
-    gebrd_scratch, jacobi_scratch, jacobi_svd!, lanes_scratch, lanes_svd!, lapack_gebrd!,
-    lapack_ormbr!, lapack_svd!, lapack_svd_scratch, park!, pullback_scratch, set_zero!,
-    singular_value, svd_pullback!, take_over!, unscale_of
-using ...CpuRuntime: Group, Kernel, Schedule, THREADED_SIDE, new_scratch, product_threads,
-    schedule_each, sweep!, with_blas_threads
+using ...Kernels: Lanes, PullbackOptions, Tile, @plain, bidiagonalize!, fill_view!, find_values!,
+    jacobi_scratch, jacobi_svd!, lanes_scratch, lanes_svd!, lapack_svd!, lapack_svd_scratch, park!,
+    pullback_scratch, set_zero!, singular_value, svd_pullback!, take_over!, unscale_of
+using ...CpuRuntime: Group, Kernel, Schedule, new_scratch, schedule_each, sweep!, with_products
 import ...CpuRuntime: run_group!
 using ...GpuRuntime: Geometry, Queue, Wide, ROCSOLVER_SWEEPS, STRIDED, call_rocsolver,
     generic_cusolver, launch, type_code, typed_cusolver, with_real_zero
 using ..Factorizations: Batch, BlockedCall, CostModel, DriverCall, Factorization, Family, Form,
     GpuMethod, HostTuning, Options, PanelReduction, Tiles, Tuning, FIX_GAUGE, FOLD_KERNEL,
-    LANES_KERNEL, ON_HOST, OWN, PANEL_KERNEL, TALL, blocked_method, blocked_program, by_strips,
-    each_tile, factor_with_values!, factoring_program, fits_panel, fold_extra, give_up!,
-    inner_bytes, inner_vectors!, is_parked, is_tall, is_thin, kept_reduction, launch_per_block,
-    launch_per_column, load_panel!, pack!, panel_bytes, panel_vectors!, pick_models, register_type,
-    right_reflectors, rotate_panels, solving_bytes, store_columns!, store_value!, through_gauge,
-    unpack_tiles
+    LANES_KERNEL, ON_HOST, OWN, PANEL_KERNEL, TALL, blocked_method, blocked_program, each_tile,
+    factor_with_values!, factoring_program, fits_panel, fold_extra, give_up!, is_parked, is_thin,
+    kept_reduction, launch_per_block, launch_per_column, load_panel!, panel_vectors!, pick_models,
+    right_reflectors, rotate_panels, store_columns!, store_value!, through_gauge, unpack_tiles,
+    value_counts
 import ..Factorizations: block_flops, cost_models, factor_tiles!, gpu_methods, launch_blocked,
-    launch_own, pull_back, retry_kernels, run_driver, single_kernel, solver_scratch, two_step_bytes,
-    values_first!, vectors_later!, whole
+    launch_own, pull_back, retry_kernels, run_driver, single_kernel, solver_scratch, values_first!,
+    vectors_later!, whole
 using ..Truncations: Truncated, PADDED, RULE_OPTIONS, SCALING_OPTIONS
 
 struct SvdFamily{T<:Tuning} <: Family
@@ -48,6 +45,9 @@ const SVD_COMPACT = factorization(described(:svd_compact, "U[m,k], real S[k], Vh
 const SVD_FULL =
     factorization(described(:svd_full, "U[m,m], real S[k], Vh[n,n]", FIX_GAUGE); is_full=true)
 const SVD_VALS = factorization(described(:svd_vals, "real S[k]"); has_vectors=false)
+"What the derivatives of `SVD_VALS` start from."
+const SVD_RESOLVED = factorization(
+    described(:svd_resolved, "U[m,k], real S[k], Vh[k,n]", FIX_GAUGE); resolves_all=true)
 const SVD_TRUNC = Truncated(described(:svd_trunc, "U[m,r], real S[r], Vh[r,n]", FIX_GAUGE, PADDED,
     RULE_OPTIONS..., SCALING_OPTIONS...), SVD_COMPACT)
 
@@ -60,12 +60,13 @@ function block_flops(family::SvdFamily, form::Form, m, n, kernel::Name)
         sweeps * (3n + (vectors ? 4(m + n) : 4n)) * n^2
 end
 
-whole(operation::Factorization{<:SvdFamily}) = operation.form.has_vectors ? operation : SVD_COMPACT
+whole(operation::Factorization{<:SvdFamily}) = operation.form.has_vectors ? operation : SVD_RESOLVED
 
 include("cpu.jl")
 include("gpu.jl")
 include("pullback.jl")
 
-const OPERATIONS = (SVD_COMPACT, SVD_FULL, SVD_VALS, SVD_TRUNC, SVD_COMPACT_PULLBACK)
+const OPERATIONS = (SVD_COMPACT, SVD_FULL, SVD_VALS, SVD_RESOLVED, SVD_TRUNC,
+    Pullback(SVD_COMPACT), Pullback(SVD_RESOLVED))
 
 end

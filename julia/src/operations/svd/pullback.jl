@@ -6,7 +6,7 @@ struct Pullback <: Operation
     description::Description
 end
 
-const SVD_COMPACT_PULLBACK = Pullback(Description(:svd_compact_pullback,
+Pullback(svd::Factorization) = Pullback(Description(Symbol(svd.description.name, :_pullback),
     "U[m,l], real S[l], Vh[l,n], gU[a,b], real gS[c], gVh[d,e] -> gA[m,n]";
     options=[FIX_GAUGE, Option(:broadening, NUMBER), Option(:conj, (false, true))]))
 
@@ -32,7 +32,7 @@ function plan_on_cpu(::Pullback, job::Job)
     end)
 end
 
-const PULLBACK_KERNEL = Kernel("pullback"; can_thread=true)
+const PULLBACK_KERNEL = Kernel("pullback"; can_share=true)
 
 function summarize_on_cpu(::Pullback, job::Job, planned::Ptr)
     flops = sum(block -> 12.0 * prod(pullback_sizes(given_for(job.inputs, block))),
@@ -43,25 +43,25 @@ end
 struct PullingBack
     inputs::Span{Operand}
     gradients::Span{View}
-    fix_gauge::Bool
-    broadening::Float64
+    options::PullbackOptions
     conjugates::Bool
 end
 
 function run_on_cpu(::Pullback, caller::Caller, job::Job, planned::Ptr)
     provide_outputs!(caller, job)
     schedule = unsafe_load(Ptr{Schedule}(planned))
-    task = PullingBack(job.inputs, views(job.results.outputs[1]), chosen(job, :fix_gauge) == 0,
-        entry(numbers(job, :broadening), 1, UNSET), chosen(job, :conj) == 1)
+    options =
+        PullbackOptions(chosen(job, :fix_gauge) == 0, entry(numbers(job, :broadening), 1, UNSET))
+    task = PullingBack(job.inputs, views(job.results.outputs[1]), options, chosen(job, :conj) == 1)
     sweep!(task, caller, schedule, job.settings.dtype, new_scratch(schedule, job.allocations))
 end
 
-run_group!(task::PullingBack, ::Type{T}, (; members, blas_threads)::Group, _, scratch) where {T} =
+run_group!(task::PullingBack, ::Type{T}, (; members, crew)::Group, _, scratch) where {T} =
     pull_back_block!(T, task.gradients[members[1]], given_for(task.inputs, members[1]),
-        task.fix_gauge, task.broadening, blas_threads, scratch, task.conjugates)
+        task.options, crew, scratch, task.conjugates)
 
-function pull_back_block!(::Type{T}, target::View, given::Given, fix_gauge::Bool,
-    broadening::Float64, blas_threads::Int, scratch::Ptr{UInt8}, conjugates=false) where {T}
+function pull_back_block!(::Type{T}, target::View, given::Given, options::PullbackOptions,
+    crew::Crew, scratch::Ptr{UInt8}, conjugates=false) where {T}
     tiles = pullback_scratch(Arena(scratch), T, pullback_sizes(given)...)
     isempty(tiles.gs) && return fill_view!(T, target, 0.0)
     for (U, s, V, before) in ((tiles.U, tiles.s, tiles.V, 0), (tiles.gU, tiles.gs, tiles.gV, 3))
@@ -70,8 +70,7 @@ function pull_back_block!(::Type{T}, target::View, given::Given, fix_gauge::Bool
         load_padded!(as_column(s), given[before+2], false)
         load_padded!(V, transpose(given[before+3]), !flips)
     end
-    with_blas_threads(() -> svd_pullback!(tiles, fix_gauge, broadening),
-        product_threads(max(target.rows, target.cols), blas_threads))
+    with_products(product! -> svd_pullback!(product!, tiles, options), crew, maximum(size(target)))
     store_columns!(transpose(target), transpose(tiles.gA), 1, Span{real(T)}())
 end
 
@@ -88,18 +87,16 @@ function load_padded!(X::Tile{T}, source::View, conjugates::Bool) where {T}
 end
 
 "The extra vectors of a full SVD only follow the others, so as to stay orthogonal to them."
-function pull_back((; form)::Factorization{<:SvdFamily}, (U, S, Vh), (gU, gS, gVh), fix_gauge,
-    broadening)
+function pull_back((; form)::Factorization{<:SvdFamily}, (U, S, Vh), (gU, gS, gVh), options)
     T, kept, extra = eltype(U), eachindex(S), length(S)+1:size(U, 2)
     if form.is_full
-        fix_gauge && (gU[:, extra] = through_gauge(U[:, extra], gU[:, extra]))
+        options.fix_gauge && (gU[:, extra] = through_gauge(U[:, extra], gU[:, extra]))
         gU, gVh = fold_extra(U, gU, length(S)), Matrix(fold_extra(Vh', gVh', length(S))')
     end
     arrays, gradient = (U[:, kept], S, Vh[kept, :], gU, gS, gVh), zeros(T, size(U, 1), size(Vh, 2))
     GC.@preserve arrays gradient with_allocations() do allocations
         given = map(View, arrays)
-        pull_back_block!(T, View(gradient), given, fix_gauge, broadening,
-            maximum(size(gradient)) > THREADED_SIDE ? Threads.nthreads() : 1,
+        pull_back_block!(T, View(gradient), given, options, ALONE,
             allocate(allocations, UInt8, pullback_bytes(T, given)).data)
     end
     return gradient

@@ -77,7 +77,7 @@ DEVICE int take_values(const Batch& batch, const Matrix& Z, const Notes& notes, 
                        Real negligible, int exponent) {
     normalize_columns(Z, notes.of, negligible);
     sort_columns(notes, Z.cols, width, [](Real a, Real b) { return a > b; });
-    report(batch, store_values(batch.values(), notes, power_of_two(exponent)));
+    report(batch, store_values(batch, notes, power_of_two(exponent)));
     int known = Z.cols;
     while (known > 0 && notes.of[notes.order[known - 1]].value == 0) --known;
     return known;

@@ -4,9 +4,9 @@ module Truncations
 using ...Jobs: Allocations, Arena, Caller, Description, Job, Operation, Option, PlanRow, Span,
     Status, Summary, Table, View, AUTO, FLOAT32, GROUPS, HOST, NONFINITE_INPUT, NO_VIEW, OVERFLOW,
     PER_BLOCK, PER_GROUP, PROVIDE_ERRORS, SUCCESS, UNSET, WEIGHTS, address, allocate, ask,
-    block_count, carve, chosen, distribute!, entry, extended, keep, layout_bytes, numbers, offers,
-    option, provide_outputs!, real_bytes, real_dtype, require, shifted, slice, stable_sort!, views,
-    will_raise, with_allocations, with_eltype
+    block_count, carve, chosen, distribute!, element_bytes, entry, extended, keep, layout_bytes,
+    numbers, offers, option, provide_outputs!, real_bytes, real_dtype, require, shifted, slice,
+    stable_sort!, views, will_raise, with_allocations, with_eltype
 import ...Jobs: plan_on_cpu, run_on_cpu, run_on_gpu, summarize_on_cpu, summarize_on_gpu
 using ...Kernels: Course, Goal, @plain, fill_view!, hidden_norm, is_paused, resolves, set_out!
 using ...CpuRuntime: Group, Schedule, new_scratch, sweep!
@@ -63,6 +63,7 @@ by_columns(view::View, factor::Factor) = factor == RIGHT ? transpose(view) : vie
 leading_part((; data, rows, cols, row_stride, col_stride)::View, factor::Factor, rank::Int) =
     View(data, factor == LEFT ? rows : rank, factor == LEFT ? rank : cols, row_stride, col_stride)
 
+include("twins.jl")
 include("pausing.jl")
 include("cpu.jl")
 include("gpu_rule.jl")

@@ -22,7 +22,7 @@ end
 function summarize_on_cpu(truncated::Truncated, job::Job, planned::Ptr)
     family, schedule = truncated.whole.family, unsafe_load(Ptr{CutPlan}(planned)).schedule
     staged = staged_batch(cut_options(truncated, job), job)
-    pausing_bytes = (4sizeof(Int) + 1 + 2sizeof(Norm)) * block_count(job)
+    pausing_bytes = (4sizeof(Int) + 1 + 2sizeof(Norm) + TWIN_BYTES_PER_BLOCK) * block_count(job)
     return with_decision(summarize_batch(family, staged, schedule), job,
         pausing_bytes + staging_bytes(staged, deferred_blocks(staged, schedule)) +
         sum(group -> kept_bytes(family, staged, group), schedule.groups; init=0))
@@ -34,7 +34,8 @@ function run_on_cpu(truncated::Truncated, caller::Caller, job::Job, planned::Ptr
     deferred, scratch = deferred_blocks(staged, schedule), new_scratch(schedule, job.allocations)
     stage_outputs!(staged, allocate(job.allocations, UInt8, staging_bytes(staged, deferred)).data,
         deferred)
-    courses = Courses(schedule.groups, allocate_reductions(family, staged, schedule), staged.status)
+    courses = Courses(schedule.groups, allocate_reductions(family, staged, schedule), staged.status,
+        find_twins(staged, schedule.groups))
     first, spectra = FindingValues(family, staged, courses, false), staged.outputs.values
     set_first_goals!(courses, first_steps)
     sweep!(first, caller, schedule, job.settings.dtype, scratch)
@@ -47,8 +48,10 @@ function run_on_cpu(truncated::Truncated, caller::Caller, job::Job, planned::Ptr
     divisors = decide!(job, rule, spectra, hidden_norms(courses, job, rule, job.allocations))
     will_raise(job) && return
     outputs = provide_kept!(caller, job, rule)
-    second = Delivering(first, rule.pads ? without_padding(outputs, job) : outputs, rule, divisors)
+    second = Delivering(first, rule.pads ? without_padding(outputs, job) : outputs, rule, divisors,
+        vector_sources(courses.twins, schedule.groups, job))
     sweep!(second, caller, schedule, job.settings.dtype, scratch)
+    with_eltype(T -> deliver_twins!(T, second), job.settings.dtype)
     # A block may fail only now, when its outputs have their width.
     fill_failed_on_cpu!(job, rule.pads ? 0.0 : NaN)
     spoil_errors!(job, rule)
@@ -112,36 +115,54 @@ struct Delivering{F}
     outputs::Factors
     rule::Rule
     divisors::Span{Norm}
+    sources::Span{Int}      # see `vector_sources`
 end
 
+"A kernel of two steps finds the kept vectors in the outputs."
+found_in_place((; found, outputs)::Delivering) =
+    Factors(outputs.left, found.staged.outputs.values, outputs.right)
+
 function run_group!(task::Delivering, ::Type{T}, group::Group, index::Int, scratch) where {T}
-    (; family, staged), (; outputs, rule), (; members) = task.found, task, group
+    (; family, staged), members = task.found, group.members
     source, reductions = staged.outputs, task.found.courses.reductions
     if group.kernel.has_two_steps
-        source = Factors(outputs.left, source.values, outputs.right)
+        source, twin = found_in_place(task), entry(task.sources, members[1], 0)
         direct = with_outputs(staged, source)
-        if wants_vectors(direct, group)
+        if twin in (0, members[1]) && wants_vectors(direct, group)
             # Without a reduction the values came from a retry, and so do the vectors.
             reductions[index] == C_NULL ? give_up!(direct, members[1]) :
                 second_step!(family, T, direct, group, reductions[index], scratch)
             retry_if_unconverged!(family, T, direct, members, group, scratch)
         end
+        twin == 0 || return
     end
-    for block in members
-        staged.status[block] == SUCCESS &&
-            copy_kept!(T, outputs, source, block, rule, task.divisors[group_of(rule, block)])
+    foreach(block -> copy_kept!(T, task, block, source, block), members)
+end
+
+"A source comes last, since it absorbs its values in place."
+function deliver_twins!(::Type{T}, task::Delivering) where {T}
+    status = task.found.staged.status
+    for (block, source) in enumerate(task.sources)
+        source in (0, block) && continue
+        status[block] == SUCCESS && (status[block] = status[source])
+        copy_kept!(T, task, block, found_in_place(task), source)
+    end
+    for (block, source) in enumerate(task.sources)
+        source == block && copy_kept!(T, task, block, found_in_place(task), source)
     end
 end
 
-function copy_kept!(::Type{T}, outputs::Factors, source::Factors, block::Int, rule::Rule,
-    divisor::Norm) where {T}
-    R, values = real(T), outputs.values[block]
+"Fill the outputs of a `block` from the factors of number `from` in `source`."
+function copy_kept!(::Type{T}, task::Delivering, block::Int, source::Factors, from::Int) where {T}
+    task.found.staged.status[block] == SUCCESS || return
+    (; outputs, rule), R = task, real(T)
+    values, divisor = outputs.values[block], task.divisors[group_of(rule, block)]
     for j in 1:values.rows
-        value = R(normalized(unsafe_load(address(R, source.values[block], j)), divisor))
+        value = R(normalized(unsafe_load(address(R, source.values[from], j)), divisor))
         unsafe_store!(address(R, values, j), value)
         for factor in (LEFT, RIGHT)
             isempty(source[factor]) || copy_column!(T, by_columns(outputs[factor][block], factor),
-                by_columns(source[factor][block], factor), j, share(value, power_of(rule, factor)))
+                by_columns(source[factor][from], factor), j, share(value, power_of(rule, factor)))
         end
     end
 end

@@ -31,7 +31,7 @@ end
 "After half of its steps, a reduction has done seven eighths of its work."
 worthwhile(steps::Real, n::Int) = 2steps <= n ? unsafe_trunc(Int, steps) : typemax(Int)
 
-"For `plan_batch`. A panel beyond the cache is slower than LAPACK, unless it may well stop early."
+"For `plan_batch`. A panel is slower than a fold, unless it may well stop early."
 early_pauses(job::Job, steps::Span{Int}) =
     map!(allocate(job.allocations, Bool, length(steps)), eachindex(steps)) do block
         steps[block] <= min(size(views(job.inputs[1])[block])...) ÷ 4
@@ -42,6 +42,7 @@ struct Courses
     groups::Span{Group}
     reductions::Span{Ptr{UInt8}}    # null once a first step has failed
     status::Span{Status}
+    twins::Span{Span{Int}}
 end
 
 is_panel(courses::Courses, index::Int) = courses.groups[index].kernel == PANEL_KERNEL
@@ -60,6 +61,23 @@ function set_first_goals!(courses::Courses, steps::Span{Int})
     for index in eachindex(courses.groups)
         goal = Goal(0.0, entry(steps, block_at(courses, index), typemax(Int)))
         is_panel(courses, index) && set_out!(course_at(courses, index), goal)
+    end
+    share_goals!(is_panel, courses)
+end
+
+"Give the farthest of their goals to all twins that take part."
+function share_goals!(takes_part::F, courses::Courses) where {F}
+    for twins in courses.twins
+        level, steps = Inf, 0
+        for index in twins
+            takes_part(courses, index) || continue
+            goal = course_at(courses, index).goal[1]
+            goal.steps > 0 && ((level, steps) = (min(level, goal.level), max(steps, goal.steps)))
+        end
+        for index in twins
+            steps > 0 && takes_part(courses, index) || continue
+            course_at(courses, index).goal[1] = Goal(level, steps)
+        end
     end
 end
 
@@ -103,6 +121,7 @@ function raise_goals!(courses::Courses, job::Job, rule::Rule, spectra::Span{View
             (is_single ? Float64(floatmin(Float32)) : floatmin(Float64))
         set_next_goal!(course_at(courses, index), max(level, 0.0), n)
     end
+    share_goals!(has_paused, courses)
     return any(index -> has_to_go_on(courses, index), eachindex(courses.groups))
 end
 

@@ -6,12 +6,13 @@ using ..Jobs: Allocations, Caller, Crew, DType, Failure, Job, Name, PlanRow, Pol
     Status, ALIGNMENT, ALONE, CHECK_INTERRUPT, FINISH_OUTPUTS, INTERNAL_ERROR, JOIN_WORKERS,
     MOST_PARTS, NOBODY, OUT_OF_MEMORY, START_WORKERS, SUCCESS, allocate, as_name, ask, block_count,
     c_function, close_block!, cores_within_quota, dismiss!, exclusively, fail, has_room, help, keep,
-    new_crew, offers, part_range, pause, recycle, slice, stable_sort!, usable_cores,
-    with_allocations, with_eltype
+    in_parts, new_crew, offers, part_count, part_range, pause, recycle, slice, stable_sort!,
+    usable_cores, with_allocations, with_eltype
 import ..Jobs: Summary
-using ..Kernels: lapack
+using ..Kernels: Tile, lapack, leading, multiply!, trailing
 
-include("blas_threads.jl")
+include("blas_gate.jl")
+include("blas_products.jl")
 include("schedule.jl")
 include("pool.jl")
 include("sweep.jl")

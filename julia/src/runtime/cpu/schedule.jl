@@ -3,14 +3,13 @@
 
 struct Kernel
     name::Name
-    can_thread::Bool  # whether it spends its time in BLAS, which can use all threads on one block
     "Whether it finds the values first, and then only the vectors that are wanted."
     has_two_steps::Bool
     can_share::Bool  # whether it lets a `Crew` help
 end
 
-Kernel(name::String; can_thread=false, has_two_steps=false, can_share=false) =
-    Kernel(as_name(name), can_thread, has_two_steps, can_share)
+Kernel(name::String; has_two_steps=false, can_share=false) =
+    Kernel(as_name(name), has_two_steps, can_share)
 
 "Blocks that one thread takes together, padded to `rows` × `cols`."
 struct Group
@@ -20,29 +19,23 @@ struct Group
     rows::Int
     cols::Int
     nanoseconds::Float64
-    blas_threads::Int
     crew::Crew
 end
 
 Group(kernel::Kernel, members::Span{Int}, rows::Int, cols::Int, nanoseconds::Real;
-    is_shared=false) = Group(kernel, is_shared, members, rows, cols, nanoseconds, 1, ALONE)
+    is_shared=false) = Group(kernel, is_shared, members, rows, cols, nanoseconds, ALONE)
 
-with_help((; kernel, is_shared, members, rows, cols, nanoseconds)::Group, blas_threads,
-    crew::Crew) = Group(kernel, is_shared, members, rows, cols, nanoseconds, blas_threads, crew)
+with_help((; kernel, is_shared, members, rows, cols, nanoseconds)::Group, crew::Crew) =
+    Group(kernel, is_shared, members, rows, cols, nanoseconds, crew)
 
 struct Schedule
     groups::Span{Group}     # costliest first
-    threaded::Int           # so many leading groups run one by one, with threaded BLAS
     workers::Int
     scratch_bytes::Int      # per worker
     helpers::Int            # further threads, which take no group but only help with others'
     shared::Int             # how many groups they can help with
 end
 
-"Only blocks with a longer side than this may use threaded BLAS, which changes the bits."
-const THREADED_SIDE = 512
-"Threaded BLAS leaves about this, over the shorter side, of a block's work serial."
-const SERIAL_SIDE = 300
 "Waking a thread takes about this much work to pay."
 const NANOSECONDS_PER_THREAD = 40_000
 "Cheaper groups than this keep their order, and with it the cache."
@@ -54,24 +47,27 @@ total_cost(groups::Span{Group}) = sum(group -> group.nanoseconds, groups; init=0
 function schedule_groups(buffer::Span{Group}, count::Int, threads::Int, scratch::Int)
     groups = stable_sort!(slice(buffer, 1:count), slice(buffer, count+1:2count),
         (a, b) -> a.nanoseconds > max(b.nanoseconds, UNSORTED_NANOSECONDS))
-    threads = threads == 1 || total_cost(groups) < 2NANOSECONDS_PER_THREAD ? 1 : min(threads,
-        max(groups[1].rows, groups[1].cols) > THREADED_SIDE ? cores_within_quota() : usable_cores())
-    threaded, shared_cost = give_all_threads!(groups, threads)
-    worthwhile = unsafe_trunc(Int, min(shared_cost / NANOSECONDS_PER_THREAD, threads))
-    workers = max(1, min(worthwhile, count - threaded))
+    paying = threads == 1 ? 1.0 : total_cost(groups) / NANOSECONDS_PER_THREAD
+    worthwhile = paying < 2 ? 1 : unsafe_trunc(Int, min(paying, threads, usable_cores()))
+    workers = max(1, min(worthwhile, count))
     shared = Base.count(group -> group.is_shared, groups)
     helpers = shared > 0 && workers < min(worthwhile, MOST_PARTS) ?
         max(min(worthwhile, MOST_PARTS, cores_within_quota()) - workers, 0) : 0
-    return Schedule(groups, threaded, workers, scratch, helpers, shared)
+    return Schedule(groups, workers, scratch, helpers, shared)
 end
 
-"A schedule with a group for each block, of which `measure(block)` gives rows, columns and cost."
+"""
+A schedule with a group for each block, of which `measure(block)` gives rows, columns and cost. A
+kernel that can share does so by `with_products`.
+"""
 function schedule_each(measure::F, kernel::Kernel, job::Job, scratch::Int) where {F}
     count = block_count(job)
     blocks, buffer = allocate(job.allocations, Int, count), allocate(job.allocations, Group, 2count)
     for block in 1:count
         blocks[block] = block
-        buffer[block] = Group(kernel, slice(blocks, block:block), measure(block)...)
+        rows, cols, cost = measure(block)
+        buffer[block] = Group(kernel, slice(blocks, block:block), rows, cols, cost;
+            is_shared=kernel.can_share && product_parts(max(rows, cols)) > 1)
     end
     return schedule_groups(buffer, count, job.settings.threads, scratch)
 end
@@ -113,27 +109,6 @@ const MOST_CUTS = 256
 
 "The part of `1:count` that falls to a group of `schedule_runs`."
 part_of((; rows, cols)::Group, count::Int) = part_range(count, rows, cols)
-
-"""
-Let so many of the largest blocks run one by one on threaded BLAS that the call ends soonest. After
-each of them, the others would take as long as the next block, or as their share of all the work.
-Return that number, and the cost of the others.
-"""
-function give_all_threads!(groups::Span{Group}, threads::Int)
-    rest = total_cost(groups)
-    cost_of(index) = index > length(groups) ? 0.0 : groups[index].nanoseconds
-    count, shared, soonest, elapsed = 0, rest, max(cost_of(1), rest / threads), 0.0
-    for (index, (; kernel, rows, cols, nanoseconds)) in enumerate(groups)
-        threads > 1 && max(rows, cols) > THREADED_SIDE && kernel.can_thread || break
-        serial = clamp(SERIAL_SIDE / min(rows, cols), 0.1, 0.9)
-        elapsed += nanoseconds * (serial + (1 - serial) / threads)
-        rest -= nanoseconds
-        finish = elapsed + max(cost_of(index + 1), rest / threads)
-        finish < soonest && ((count, shared, soonest) = (index, max(rest, 0.0), finish))
-    end
-    foreach(index -> groups[index] = with_help(groups[index], threads, ALONE), 1:count)
-    return count, shared
-end
 
 # A sweep's counter has the first cache line of the scratch to itself, and the board the second.
 sweep_bytes(schedule::Schedule) = 2ALIGNMENT + schedule.workers * schedule.scratch_bytes

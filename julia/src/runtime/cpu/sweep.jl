@@ -17,11 +17,11 @@ struct Sweep{T}
     task::T
     dtype::DType
     schedule::Schedule
-    last::Int
     progress::Ptr{Progress}     # followed by the crew's board, and the workers' scratch
     crew::Crew
 end
 
+group_count(sweep::Sweep) = length(sweep.schedule.groups)
 counter(sweep::Sweep) = Ptr{Int}(sweep.progress)
 
 function claim_group(sweep::Sweep)
@@ -34,7 +34,7 @@ end
 
 "Make the workers stop after their present groups."
 function cancel(sweep::Sweep)
-    unsafe_store!(counter(sweep), sweep.last + 1, :monotonic)
+    unsafe_store!(counter(sweep), group_count(sweep) + 1, :monotonic)
     dismiss!(sweep.crew)
 end
 
@@ -42,12 +42,11 @@ end
     (; task, schedule, crew) = sweep
     scratch = Ptr{UInt8}(sweep.progress) + 2ALIGNMENT + (worker - 1) * schedule.scratch_bytes
     ask(caller, FINISH_OUTPUTS)
-    while worker <= schedule.workers && (index = claim_group(sweep)) <= sweep.last
-        own = schedule.groups[index]
-        let index = index, group = with_help(own, own.blas_threads, crew)
+    while worker <= schedule.workers && (index = claim_group(sweep)) <= group_count(sweep)
+        let index = index, group = with_help(schedule.groups[index], crew)
             with_eltype(T -> (run_group!(task, T, group, index, scratch); nothing), sweep.dtype)
         end
-        crew !== ALONE && own.is_shared && close_block!(crew)
+        crew !== ALONE && schedule.groups[index].is_shared && close_block!(crew)
         ask(caller, CHECK_INTERRUPT)
     end
     help(crew)
@@ -90,15 +89,12 @@ end
 new_scratch(schedule::Schedule, allocations::Allocations) =
     allocate(allocations, UInt8, sweep_bytes(schedule))
 
-"Do `task` to every group: first to those that take all threads, and then to the others at once."
+"Do `task` to every group."
 function sweep!(task, caller::Caller, schedule::Schedule, dtype::DType, scratch::Span{UInt8})
     progress = Ptr{Progress}(scratch.data)
-    up_to(last, crew) = Sweep(task, dtype, schedule, last, progress, crew)
+    with_crew(crew) = Sweep(task, dtype, schedule, progress, crew)
     unsafe_store!(progress, Progress(1, SUCCESS))
-    count = length(schedule.groups)
-    schedule.workers + schedule.helpers == 1 && return work(up_to(count, ALONE), caller, 1)
-    schedule.threaded > 0 && work(up_to(schedule.threaded, ALONE), caller, 1)
-    unsafe_store!(progress, Progress(schedule.threaded + 1, SUCCESS))
+    schedule.workers + schedule.helpers == 1 && return work(with_crew(ALONE), caller, 1)
     helping = schedule.shared == 0 ? ALONE : new_crew(scratch.data + ALIGNMENT, schedule.shared)
-    with_allocations(memory -> work_together(up_to(count, helping), caller, memory))
+    with_allocations(memory -> work_together(with_crew(helping), caller, memory))
 end

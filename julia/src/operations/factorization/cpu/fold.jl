@@ -66,7 +66,7 @@ function fold_first!(family::Family, ::Type{T}, batch::Batch, group::Group, kept
     block = group.members[1]
     folding = carve_folding(Arena(kept), T, oriented_input(batch, block), family.tuning)
     fold_block!(folding, group.crew, scratch) || return give_up!(batch, block)
-    values_first!(family, T, stack_batch(folding, batch, block)..., folding.rest, scratch)
+    panel_first!(family, T, stack_batch(folding, batch, block)..., folding.rest, scratch)
 end
 
 function unfold_later!(family::Family, ::Type{T}, batch::Batch, group::Group, kept,
@@ -81,7 +81,7 @@ function unfold_block!(folding::Folding{V}, batch::Batch, group::Group, scratch)
     block, bytes, vectors = group.members[1], part_bytes(folding), folding.room.tables[2]
     (X, Y), T = oriented_outputs(batch, block), scalar_type(V)
     on_right = is_transposed(batch, block)
-    batch.options.fix_gauge && on_right && fix_gauge!(Tile(T, vectors), Tile(T, Y), true)
+    batch.options.fix_gauge && on_right && fix_gauge!(Tile(T, vectors), Tile(T, Y), real(T)(Y.cols))
     # For a single column, the stack's vector is the same multiple of the stack.
     stack = column(Tile(T, folding.stack), 1)
     factor = inner(stack, column(Tile(T, vectors), 1)) / real(inner(stack, stack))
@@ -137,7 +137,7 @@ bytes_of_steps(family::Family, ::Type{T}, kernel::Kernel, form::Form, m::Int, n:
 first_step!(family::Family, ::Type{T}, batch::Batch, group::Group, kept, scratch) where {T} =
     can_fold(family) && group.kernel == FOLD_KERNEL ?
     fold_first!(family, T, batch, group, kept, scratch) :
-    values_first!(family, T, batch, group, kept, scratch)
+    panel_first!(family, T, batch, group, kept, scratch)
 
 second_step!(family::Family, ::Type{T}, batch::Batch, group::Group, kept, scratch) where {T} =
     can_fold(family) && group.kernel == FOLD_KERNEL ?

@@ -80,7 +80,7 @@ end
         first_step!(family, T, batch, group, scratch, rest)
         wants_vectors(batch, group) && second_step!(family, T, batch, group, scratch, rest)
     else
-        factor_block!(family, T, batch, members, kernel, group, scratch)
+        factor_block!(family, T, batch, members, kernel, scratch)
     end
     for i in eachindex(members)
         retry_if_unconverged!(family, T, batch, slice(members, i:i), group, scratch)
@@ -98,15 +98,15 @@ function retry_if_unconverged!(family::Family, ::Type{T}, batch::Batch, member::
     for kernel in retry_kernels(family, group.kernel)
         batch.status[member[1]] == NOT_CONVERGED && kernel != tried || continue
         batch.status[member[1]], tried = SUCCESS, kernel
-        factor_block!(family, T, batch, member, kernel, group, scratch)
+        factor_block!(family, T, batch, member, kernel, scratch)
     end
 end
 
 function factor_block!(family::Family, ::Type{T}, batch::Batch, member::Span{Int}, kernel::Kernel,
-    group::Group, scratch) where {T}
+    scratch) where {T}
     m, n = size(oriented_input(batch, member[1]))
     tiles = group_layout(Arena(scratch), T, batch.options.form, m, n)
-    with_blas_threads(() -> factor_tiles!(family, tiles, kernel, batch, member), group.blas_threads)
+    with_blas(() -> factor_tiles!(family, tiles, kernel, batch, member))
 end
 
 """
@@ -126,6 +126,9 @@ function factor_with_values!(solve!::F, tiles, batch::Batch, members::Span{Int};
     flag!(batch, members, not(solve!(noise)), NOT_CONVERGED)
     unpack_values!(batch, members, tiles.values, tiles.places, tiles.keys, unscale)
     form.has_vectors || return
+    for (l, block) in enumerate(members)
+        spread_zeros!(scalar_type(eltype(tiles.A)), batch, block, lane(noise, l) > 0)
+    end
     pivots && unpivot!(tiles.U, tiles.W, tiles.pivots)
     unpack_vectors!(batch, members, tiles.U, tiles.W, tiles.places)
     return

@@ -7,9 +7,8 @@ Base.@kwdef struct Tuning{bytes}
     lanes_tile_bytes::Int = 160 * 1024
     "Multiplies the cost of lanes. With 0 they take every block that they can."
     lanes_penalty::Float64 = 1
-    "A panel takes a block of at most this size. Beyond it, LAPACK's blocking and threads pay."
-    panel_bytes::Int = (SHARES_LOOPS ? 64 : 4) * 1024 * 1024
-    panel_side::Int = 2560  # and with at most so long a shorter side
+    "A panel's longest side. It counts its rows in the block's own precision."
+    panel_side::Int = 2^24 - 64
     "The most bytes for fewer than four columns, which a panel pads to many times their size."
     thin_panel_bytes::Int = 128 * 1024
     "An SVD whose right vectors take more parks their reflectors, which bounds the workspace."
@@ -30,7 +29,9 @@ Base.@kwdef struct Tuning{bytes}
     "A truncation lets reductions pause from this side on, first after what it may keep and more."
     pausing_side::Int = 32
     spare_steps::Int = 8
-    sorted_blocks::Int = 2048  # so many consecutive blocks are grouped by shape at a time
+    "Of the blocks with sides up to the first, so many consecutive ones are grouped at a time."
+    tiny_side::Int = 16
+    sorted_blocks::Int = 2048
     sweeps_per_value::Int = 30  # bounds on the iterations, after which a block is retried on LAPACK
     jacobi_sweeps::Int = 40
 end

@@ -1,8 +1,12 @@
 # From a solver's tiles to the caller's arrays: order, gauge, scale and crop.
 
+"How many values each lane's block has."
+@inline value_counts(::Type{V}, batch::Batch, members::Span{Int}) where {V} =
+    per_member(block -> oriented_input(batch, block).cols, V, members)
+
 "Set `places[j]` to the position of value j in its block's output. Padding goes last."
 function rank_values!(places::Span{V}, keys::Span{V}, values::Span{V}, batch, members) where {V}
-    count = per_member(block -> oriented_input(batch, block).cols, V, members)
+    count = value_counts(V, batch, members)
     descending = batch.options.form.by_magnitude
     for j in eachindex(values)
         keys[j] = select(at_most(V(j), count), descending ? -abs(values[j]) : values[j], V(Inf))
@@ -28,8 +32,9 @@ far. Padding and what a truncation drops lie beyond it.
         place = j <= length(places) ? unsafe_trunc(Int, load_lane(pointer(places, j), lane)) : j
         place <= target.cols || continue
         @plain for i in 1:target.rows
+            # Never -0.0: the sign of a zero depends on the padding, and on the other lanes.
             unsafe_store!(address(scalar_type(V), target, i, place),
-                load_lane(pointer(X, i, j), lane))
+                load_lane(pointer(X, i, j), lane) + zero(scalar_type(V)))
         end
     end
 end
@@ -49,8 +54,8 @@ function unpack_values!(batch::Batch, members, values::Span{V}, places, keys, un
 end
 
 function unpack_vectors!(batch::Batch, members, U::Tile{V}, W::Tile{V}, places::Span) where {V}
-    transposed = same(one(real(V)), per_member(block -> is_transposed(batch, block), V, members))
-    batch.options.fix_gauge && fix_gauge!(U, W, transposed)
+    led_by_W(block) = is_transposed(batch, block) * oriented_input(batch, block).cols
+    batch.options.fix_gauge && fix_gauge!(U, W, per_member(led_by_W, V, members))
     for (i, block) in enumerate(members)
         batch.status[block] == SUCCESS || continue
         X, Y = oriented_outputs(batch, block)

@@ -61,14 +61,21 @@ const RESOLVED_SIDE = 64
 
 """
 Whether to reduce only down to ε‖A‖, below which LAPACK would resolve nothing either. The values
-there become zeros. In a small block that returns all its vectors they stay apart, even if they are
-noise, since gradients divide by their gaps.
+there become zeros, which zeros.jl spreads out.
 """
-function stops_at_noise((; form, is_cut)::Options, A::Panel, sizes::LineSizes)
-    is_large = A.cols > RESOLVED_SIDE
-    is_large && form.has_vectors && has_two_bases(form) && return true
-    return (is_large || !form.has_vectors || (is_cut && has_two_bases(form))) &&
-        noise_share(_ -> size(A), A, sizes) > 0
+stops_at_noise(form::Form, A::Panel, sizes::LineSizes) =
+    A.cols > RESOLVED_SIDE && form.has_vectors && has_two_bases(form) && !form.resolves_all ||
+    noise_share(_ -> size(A), A, sizes) > 0
+
+"A family's `values_first!`, with the noise kept apart."
+function panel_first!(family::Family, ::Type{T}, batch::Batch, group::Group, kept,
+    scratch) where {T}
+    values_first!(family, T, batch, group, kept, scratch)
+    form, course = batch.options.form, kept_course(group, kept)
+    # The zeros of a reduction that has paused stand for values that it has not reached.
+    form.has_values && form.has_vectors && !is_paused(course) &&
+        spread_zeros!(T, batch, group.members[1], course.terms[1].noise > 0)
+    return nothing
 end
 
 """
@@ -85,7 +92,7 @@ function load_panel!(reduction::PanelReduction{T}, batch::Batch, group::Group, s
     sizes = carve_sizes(Arena(scratch), real(T), size(A)...)
     unscale, norm = pack!(A, sizes, batch, group)
     batch.status[group.members[1]] == SUCCESS || return false
-    drops_noise = form.has_values && stops_at_noise(batch.options, A, sizes)
+    drops_noise = form.has_values && stops_at_noise(form, A, sizes)
     begin_course!(course, unscale, norm, drops_noise * eps(real(T)) * norm, A.rows * A.cols,
         form.is_hermitian)
     form.has_values && pivot!(_ -> size(A), A, sizes, pivots, form.is_hermitian)
@@ -119,8 +126,8 @@ function stand_in((; tables, member)::StandIn, batch::Batch, block::Int, input::
     tables[1], tables[2], tables[3], member[1] = input, X, transpose(Y), 1
     own(table) = slice(table, isempty(table) ? (1:0) : block:block)
     outputs = Factors(slice(tables, 2:2), own(batch.outputs.values), slice(tables, 3:3))
-    options = Options(Form(; form.has_values, form.has_vectors), dtype, driver, 1, false,
-        BOTH_TRIANGLES, false)
+    options = Options(Form(; form.has_values, form.has_vectors, form.resolves_all), dtype, driver,
+        1, false, BOTH_TRIANGLES, false)
     return Batch(options, slice(tables, 1:1), outputs, own(batch.status), Span{Asymmetry}(),
         batch.allocations), Group(PANEL_KERNEL, member, size(input)..., 0)
 end

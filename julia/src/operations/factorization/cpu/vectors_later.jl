@@ -34,7 +34,7 @@ end
 "Where the strips start: after B's vectors, over what only served to find those."
 function inner_bytes(::Type{T}, form::Form, n::Int, tuning::Tuning) where {T}
     form.has_values || return 0
-    F, both = lanes_type(Float64, tuning), has_two_bases(form)
+    F, both = in_precision(real(T), lanes_type(Float64, tuning)), has_two_bases(form)
     return max(layout_bytes(arena -> twisted_results(arena, F, n, n, both)),
         layout_bytes(arena -> divided_results(arena, real(T), n, both)))
 end
@@ -80,17 +80,17 @@ function inner_vectors!(::Type{R}, batch::Batch, group::Group, B::Bidiagonal, tu
     twisted = twisted_scratch(Arena(scratch), F, side(B), count, both)
     divided = divided_scratch(Arena(scratch), R, side(B), both)
     left, right = leading(divided.U, side(B), 0), leading(divided.U, side(B), 0)
-    if count > 0 && !((both || isfinite(B.shift[1])) &&
-        twisted_vectors!(B, count, both, near_factor(R), twisted, group.crew))
+    is_twisted = count > 0 && (both || isfinite(B.shift[1])) &&
+        twisted_vectors!(B, count, both, near_factor(R), twisted, group.crew)
+    (; U, W) = rounded_results!(R, twisted, scratch, is_twisted * count)
+    if count > 0 && !is_twisted
         divide() = divided_vectors!(B, both, divided)
-        # Undivided, it takes no buffer and no thread of BLAS's, and the gate would take longer.
-        found = side(B) <= UNDIVIDED_SIDE ? divide() :
-            with_blas_threads(divide, product_threads(side(B), group.blas_threads))
+        # Undivided, it takes no buffer of BLAS's, and the gate would take longer.
+        found = side(B) <= UNDIVIDED_SIDE ? divide() : with_blas(divide, side(B))
         found || give_up!(batch, block)
         left, right = divided.U, transpose(divided.Wᵀ)
     end
-    return InnerVectors(both ? twisted.U : twisted.W, left, B.order, count),
-        InnerVectors(twisted.W, right, B.order, count)
+    return InnerVectors(both ? U : W, left, B.order, count), InnerVectors(W, right, B.order, count)
 end
 
 "`by_strips` for a panel, with the help of the crew. The strips lie in `room`."
@@ -109,21 +109,17 @@ Load B's vectors into the strips `U` and `W`, let `transform!(U, W, skipped)` ma
 them, and store those, until the outputs are full. One `part` takes only its share of the turns.
 """
 function by_strips(transform!::F, batch::Batch, block::Int, inner::NTuple{2,InnerVectors},
-    strips::NTuple{2,Tile{V}}, places::Span{Int}, part::Int=1, parts::Int=1) where {F,V}
+    strips::NTuple{2,Tile{V}}, places::Span{Int}, part::Int, parts::Int) where {F,V}
     batch.status[block] == SUCCESS || return
     (; form, fix_gauge), (X, Y) = batch.options, oriented_outputs(batch, block)
-    transposed = uniform_mask(V, is_transposed(batch, block))
-    # A panel's strip always has its whole width.
-    cut(strip, count) = leading(strip, strip.rows,
-        count <= 0 ? 0 : lane_count(V) > 1 ? strip.cols : min(count, strip.cols))
-    width = vector_count(strips[1])
+    led_by_W = real(V)(is_transposed(batch, block) * strips[2].cols)
+    U, width = strips[1], vector_count(strips[1])
     for skipped in (part-1)*width:parts*width:X.cols-1
-        U = cut(strips[1], X.cols - skipped)
-        W = cut(strips[2], has_two_bases(form) ? Y.cols - skipped : 0)
+        W = leading(strips[2], strips[2].rows, has_two_bases(form) && skipped < Y.cols ? U.cols : 0)
         load_strip!(U, inner[1], skipped)
         load_strip!(W, inner[2], skipped)
         transform!(U, W, skipped)
-        fix_gauge && fix_gauge!(U, W, transposed)
+        fix_gauge && fix_gauge!(U, W, led_by_W)
         store_strip!(X, U, skipped, places)
         store_strip!(Y, W, skipped, places)
     end

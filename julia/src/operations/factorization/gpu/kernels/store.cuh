@@ -19,14 +19,56 @@ DEVICE bool precedes_in(const Batch& batch, Real a, Real b) {
     return !batch.by_magnitude ? a < b : fabs(a) == fabs(b) ? a > b : fabs(a) > fabs(b);
 }
 
-DEVICE Status store_values(const View& values, const Notes& notes, Scale unscale) {
-    bool overflows = false;
+// How many values vanish because rows or columns are empty.
+DEVICE int proven_zeros(const View& A, Long triangle) {
+    const auto filled_lines = [&](int lines, int length, bool are_rows) {
+        Real count = 0;
+        by_threads(0, lines, [&](int line) {
+            const auto is_empty = [&](int k) {
+                return largest_part(given_entry(A, triangle, are_rows ? line : k,
+                                                are_rows ? k : line)) == 0;
+            };
+            int k = 0;
+            while (k < length && is_empty(k)) ++k;
+            count += k < length;
+        });
+        return int(over_block<Sum>(count));
+    };
+    const int m = A.rows, n = A.cols, rows = filled_lines(m, n, true);
+    return min(m, n) - min(rows, filled_lines(n, m, false));
+}
+
+// Keeps the stored values apart where they are only noise. ../../cpu/zeros.jl says why, and how.
+DEVICE void spread_zeros(const Batch& batch) {
+    const View values = batch.values();
+    const int proven = max(proven_zeros(batch.A(), batch.triangle), int(batch.is_hermitian));
+    if (threadIdx.x != 0) return;
+    const int count = values.rows;
+    int spread = -proven;
+    Real largest = 0, least = 0;
+    for (int j = 0; j < count; ++j) {
+        const Real size = fabs(*values.address(j));
+        spread += size == 0, largest = fmax(largest, size);
+        if (size > 0 && (least == 0 || size < least)) least = size;
+    }
+    const Real step = fmin(EPSILON / 4 * largest, least) / (max(spread, 0) + 1);
+    for (int j = 0; j < count && spread > 0; ++j) {
+        Real* value = values.address(batch.by_magnitude ? j : count - 1 - j);
+        if (*value == 0) *value = step * spread--;
+    }
+}
+
+DEVICE Status store_values(const Batch& batch, const Notes& notes, Scale unscale) {
+    const View values = batch.values();
+    bool overflows = false, vanishes = false;
     by_threads(0, values.rows, [&](int j) {
         const Real value = unscale(notes.of[notes.order[j]].value);
-        overflows |= !isfinite(value);
+        overflows |= !isfinite(value), vanishes |= value == 0;
         *values.address(j) = value;
     });
-    return __syncthreads_or(overflows) ? OVERFLOWED : SUCCESS;
+    if (__syncthreads_or(overflows)) return OVERFLOWED;
+    if (batch.X().cols > 0 && __syncthreads_or(vanishes)) spread_zeros(batch);
+    return SUCCESS;
 }
 
 // Notes the row and the phase of the first entry within √ε of its column's largest magnitude.
@@ -71,7 +113,7 @@ DEVICE void store_eigenpairs(const Batch& batch, const Matrix& V, const Notes& n
                              int exponent) {
     const int n = V.rows;
     sort_columns(notes, n, n, [&](Real a, Real b) { return precedes_in(batch, a, b); });
-    const Status stored = store_values(batch.values(), notes, power_of_two(exponent));
+    const Status stored = store_values(batch, notes, power_of_two(exponent));
     if (stored != SUCCESS) report(batch, stored);
     if (batch.X().cols > 0) store_vectors(batch, V.ordered(notes.order), V.leading(0), notes.of);
 }

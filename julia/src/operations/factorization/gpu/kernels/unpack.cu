@@ -25,7 +25,7 @@ KERNEL unpack(Batch batch, Tiles tiles, Long returns_V, Long always_repairs) {
         return pads(a) != pads(b) ? pads(b) : precedes_in(batch, a, b);
     });
     const Scale unscale = measures.squares > 0 ? power_of_two(measures.exponent) : Scale{0, 0};
-    const Status stored = store_values(batch.values(), notes, unscale);
+    const Status stored = store_values(batch, notes, unscale);
     if (stored != SUCCESS) report(batch, stored);
     if (batch.X().cols == 0) return;
 
