@@ -1,6 +1,6 @@
 """Which of TeNPy's functions we stand in for, and when.
 
-Each takes the thread count and then TeNPy's arguments. It declines what it would be slower at, and
+Each takes the thread count and then TeNPy's arguments. It declines arrays of few blocks, and
 anything wrong, so that TeNPy raises its own errors.
 """
 
@@ -13,7 +13,7 @@ from tenpy.tools.misc import to_iterable
 
 from . import _tenpy_factors as factors
 from . import _tenpy_moves as moves
-from ._tenpy_flat import FlatArray, aligned, flat_of, joined
+from ._tenpy_flat import FlatArray, aligned, flat_of, joined, sorted_copy
 
 # With fewer blocks, TeNPy's compiled loops are done before our tables are.
 FEWEST_BLOCKS = 64
@@ -74,9 +74,25 @@ def _inner(_: int, a: Any, b: Any, do_conj: bool) -> Any:
     if type(a) is not FlatArray or a.dtype != b.dtype:
         return NotImplemented
     charge = a.chinfo.make_valid(b.qtotal + (-a.qtotal if do_conj else a.qtotal))
-    if charge.any() or (other := aligned(a, b)) is None:
+    if charge.any() or (entries := aligned(a, b)) is None:
         return NotImplemented
-    return (np.vdot if do_conj else np.dot)(flat_of(a).data, other)
+    return (np.vdot if do_conj else np.dot)(*entries)
+
+
+def _is_unsorted(array: Any) -> bool:
+    return isinstance(array, npc.Array) and not array._qdata_sorted
+
+
+def _add(_: int, self: Any, prefactor: Any, other: Any) -> Any:
+    if not _is_unsorted(other):
+        return NotImplemented
+    return npc.Array.iadd_prefactor_other(self, prefactor, sorted_copy(other))
+
+
+def _binary(_: int, /, self: Any, func: Any, other: Any, *others: Any, **keywords: Any) -> Any:
+    if not _is_unsorted(other):
+        return NotImplemented
+    return npc.Array.ibinary_blockwise(self, func, sorted_copy(other), *others, **keywords)
 
 
 def _scale_axis(threads: int, self: Any, s: Any, axis: Any = -1) -> Any:
@@ -145,6 +161,8 @@ HOOKS: list[tuple[Any, str, Any]] = [
     (npc, "_combine_legs_worker", _combine),
     (npc, "_split_legs_worker", _split),
     (npc.Array, "iscale_axis", _scale_axis),
+    (npc.Array, "iadd_prefactor_other", _add),
+    (npc.Array, "ibinary_blockwise", _binary),
     (npc.Array, "norm", _norm),
     (npc, "_svd_worker", _svd),
     (npc, "_eig_worker", _eig),

@@ -15,12 +15,12 @@ from .._contraction import Blocks, Contraction, Matching, row_keys, spread
 from .._layout import Layout
 from .._linear import Copying, move_table
 from ._tables import fusing_table, splitting_table
-from ._tenpy_flat import Flat, Reshape, block_shapes, flat_of, like, make_flat
+from ._tenpy_flat import Flat, Reshape, as_plain, block_shapes, flat_of, like, make_flat
 
 
 def transposed(array: Any, order: list[int]) -> Any:
     """For reading only, since it may share the array's memory."""
-    return like(array, flat_of(array)._replace(is_shared=False)).itranspose(order)
+    return like(array, flat_of(array)).itranspose(order)
 
 
 def contract(a: Any, b: Any, count: int, threads: int) -> Any:
@@ -41,7 +41,7 @@ def contract(a: Any, b: Any, count: int, threads: int) -> Any:
         TABLES.put(key, contraction, contraction.nbytes + matching.pairs.nbytes)
     legs = a.legs[:cut] + b.legs[count:]
     data = contraction(left.data, right.data, threads)
-    return like(
+    result = like(
         a,
         Flat(data, contraction.layout, list(range(len(legs)))),
         legs=legs,
@@ -50,6 +50,7 @@ def contract(a: Any, b: Any, count: int, threads: int) -> Any:
         _qdata=contraction.matching.labels.copy(),
         _qdata_sorted=True,
     )
+    return result if result.stored_blocks else as_plain(result)  # A flat array always has blocks.
 
 
 def _key(name: str, array: Any, flat: Flat, pipes: dict[int, Any]) -> tuple[Any, ...]:
