@@ -119,6 +119,35 @@ def test_equal_values_at_the_cut_are_all_kept():
     assert sorted(s.to_dense()) == [2, 2, 4]
 
 
+@pytest.mark.parametrize("phase", [-1, 1j])
+def test_permuted_diagonal_blocks_tie_exactly(rng, phase):
+    for _ in range(20):
+        diagonals = [rng.choice([0.1, 0.3, 1 / 3, 0.7], side) for side in rng.integers(1, 20, 9)]
+        index = sr.BlockIndex(dict(enumerate(map(len, diagonals))))
+        blocks = {(q, q): rng.permutation(np.diag(phase * d)) for q, d in enumerate(diagonals)}
+        values = np.sort(np.concatenate(diagonals))
+        max_bond = int(rng.integers(1, len(values)))
+        x = sr.U1Array((index, index.conj()), charge=0, blocks=blocks)
+        with only_batched():
+            _, s, _ = x.svd_truncated(max_bond=max_bond, absorb=None)
+        assert sorted(s.to_dense()) == list(values[values >= values[-max_bond]])
+
+
+@pytest.mark.parametrize("layout", ["sparse", "packed"])
+@pytest.mark.parametrize("method", ["svd_truncated", "eigh_truncated"])
+def test_the_sectors_q_and_minus_q_stay_tied(layout, method):
+    i, j = np.indices((5, 5))
+    blocks = {(q, q): (i * i + 3 * j + i * j + abs(q)) % 7 - 3 + np.eye(5) for q in range(-4, 5)}
+    index = sr.BlockIndex(dict.fromkeys(range(-4, 5), 5))
+    x = sr.U1Array((index, index.conj()), charge=0, blocks=blocks)
+    split = getattr(x.to_packed() if layout == "packed" else x, method)
+    for max_bond in (1, 2, 4, 9):
+        expected = split(max_bond=max_bond, absorb=None)[0].indices[1].chargemap
+        with only_batched():
+            kept = split(max_bond=max_bond, absorb=None)[0].indices[1].chargemap
+        assert kept == expected == {-q: size for q, size in kept.items()}
+
+
 @pytest.mark.parametrize("method", ["svd", "qr", "lq"])
 def test_quimb_splits_a_tensor(kind, method):
     data = random_array(kind, (4, 6, 4, 6), [False, True, True, False], charge=1)

@@ -60,6 +60,16 @@ def test_results_equal_symmrays(array, step, monkeypatch):
         np.testing.assert_allclose(found.to_dense(), expected.to_dense(), atol=1e-12)
 
 
+def test_a_contraction_has_symmrays_blocks_of_zeros(array):
+    for sector in array.sectors[::2]:
+        array.del_block(sector)
+    expected = contract(array, (3, 1))
+    assert expected.num_blocks > contract(array, (3, 1), mode="blockwise").num_blocks
+    with adapter.enabled():
+        found = contract(array, (3, 1))
+    assert (found - expected).norm() < 1e-12  # which symmray refuses for other sectors
+
+
 def test_a_boundary_contraction_gives_the_same_norm():
     norm = sr.PEPS_abelian_rand("U1", 3, 3, bond_dim=3, phys_dim=2, seed=0).make_norm()
     options = {"max_bond": 81, "cutoff": 0.0, "layer_tags": ["KET", "BRA"]}

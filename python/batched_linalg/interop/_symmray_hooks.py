@@ -1,6 +1,6 @@
 """Which of symmray's reshapes and contractions we stand in for, and when.
 
-Each takes the thread count and then symmray's arguments, and declines what it would be slower at.
+Each takes the thread count and then symmray's arguments, and declines few or large blocks.
 """
 
 from functools import partial

@@ -38,6 +38,21 @@ class Alignment(NamedTuple):
     nbytes: int
 
 
+class _Padded(NamedTuple):
+    """A contraction whose result is followed by zeros, up to this `size`."""
+
+    contraction: Contraction
+    size: int
+
+    @property
+    def nbytes(self) -> int:
+        return self.contraction.nbytes
+
+    def __call__(self, a: Any, b: Any, threads: int) -> Any:
+        data = self.contraction(a, b, threads)
+        return data if len(data) == self.size else np.pad(data, (0, self.size - len(data)))
+
+
 class _Charges:
     """Numbers the charges, so that sectors become the rows of a table."""
 
@@ -151,8 +166,37 @@ def contracting(a: Any, b: Any, how: Any) -> Plan:
         return declined
     indices = [*(a.indices[axis] for axis in left), *(b.indices[axis] for axis in right)]
     indices = charges.narrowed(indices, matching.labels)
-    plan = charges.plan(contraction, inputs, matching.labels, contraction.layout, indices)
+    sectors, layout = matching.labels, contraction.layout
+    if may_fuse and len(left) > 1 and len(right) > 1:
+        zeros = _zero_sectors(a, inner_a, matching, len(left))
+        if len(zeros):
+            sectors = np.concatenate([sectors, zeros])
+            layout = charges.layout(sectors, indices)
+    plan = charges.plan(_Padded(contraction, layout.reach), inputs, sectors, layout, indices)
     return plan._replace(nbytes=plan.nbytes + matching.nbytes + sum(own.nbytes for own in inputs))
+
+
+def _zero_sectors(a: Any, inner: list[int], matching: Matching, cut: int) -> Integers:
+    """The sectors that get no product, but a block of zeros where symmray fuses first.
+
+    They count: symmray subtracts only arrays with equal sectors. The first `cut` axes of the result
+    are `a`'s, and such a row meets every column with the same charge on the fused inner axes.
+    """
+    rows, columns = matching.labels[:, :cut], matching.labels[:, cut:]
+    (row_leaders, row_kinds), (column_leaders, _) = _classes(rows), _classes(columns)
+    sectors, duals, symmetry = a.sectors, a.duals, a.symmetry
+    fused = [
+        symmetry.combine(*[symmetry.sign(sectors[block][axis], duals[axis]) for axis in inner])
+        for block in matching.leaders[0][row_leaders].tolist()
+    ]
+    numbers: dict[Any, int] = {}
+    row_charges = np.array([[numbers.setdefault(charge, len(numbers))] for charge in fused])
+    column_charges = row_charges[row_kinds[column_leaders]]
+    if pair_count(row_charges, column_charges) == len(rows):
+        return matching.labels[:0]
+    every = Matching(rows[row_leaders], row_charges, column_charges, columns[column_leaders]).labels
+    keys, present = np.split(row_keys(np.concatenate([every, matching.labels])), [len(every)])
+    return every[~np.isin(keys, present)]
 
 
 def aligning(a: Any, b: Any, axes: Any) -> Alignment:

@@ -15,6 +15,8 @@ from symmray.linalg_common import Absorb
 from ..eigh import batched_eigh_full
 from ..qr import batched_lq_compact, batched_qr_compact
 from ..svd import batched_svd_compact, batched_svd_trunc
+from ._noise import all_with_noise
+from ._symmray_ties import exact_where_known, with_lapacks_zeros
 
 _Options = dict[str, Any]
 _Split = tuple[Any, Any, Any]
@@ -40,12 +42,14 @@ def batched_split(own_split: Callable[..., Any], stacked: bool, threads: int | N
             return own_split(self, fn=fn, **options)
         blocks = [self.blocks] if stacked else list(self.get_all_blocks())
         method = _method(options, Absorb.parse(options["absorb"]))
-        if method is None or not all(map(_is_ours, blocks)):
+        if method is None or not blocks or not all(map(_is_ours, blocks)):
             return own_split(self, **options)
         if stacked:
             splits = [_factor(method, blocks[0], options, threads)]
         else:
             splits = list(zip(*_factor(method, blocks, options, threads), strict=True))
+            if method not in ("qr", "lq") and _cuts_by_count(options):
+                splits = with_lapacks_zeros(method, splits, blocks, options["max_bond"])
         by_block = dict(zip(map(_identity, blocks), splits, strict=True))
 
         def look_up(block: Any, absorb: Any, max_bond: int = -1, **_: Any) -> _Split:
@@ -76,16 +80,30 @@ def _method(options: _Options, absorb: int | None) -> str | None:
 
 
 def _factor(method: str, blocks: Any, options: _Options, threads: int | None) -> tuple[Any, ...]:
-    if method in ("eigh", "positive eigh"):
-        return tuple(batched_eigh_full(blocks, UPLO="L", threads=threads))
-    if method == "svd" and isinstance(blocks, list) and _may_cut_early(options):
-        return _svd_cut_early(blocks, options["max_bond"], threads)
-    functions: dict[str, Callable[..., tuple[Any, ...]]] = {
-        "svd": batched_svd_compact,
-        "qr": batched_qr_compact,
-        "lq": batched_lq_compact,
-    }
-    return functions[method](blocks, threads=threads)
+    """`blocks` is a list or a stack, and so is each factor."""
+    if method == "qr":
+        return batched_qr_compact(blocks, threads=threads)
+    if method == "lq":
+        return batched_lq_compact(blocks, threads=threads)
+    if method != "svd":
+        return batched_eigh_full(blocks, UPLO="L", threads=threads)
+    if isinstance(blocks, list) and _may_cut_early(options):
+        U, S, Vh = _svd_cut_early(blocks, options["max_bond"], threads)
+    else:
+        U, S, Vh = batched_svd_compact(blocks, threads=threads)
+    if isinstance(blocks, list):
+        S = list(map(exact_where_known, S, blocks))
+        return U, all_with_noise(S, blocks, has_vectors=True), Vh
+    return U, np.stack(all_with_noise([*S], [*blocks], has_vectors=True)), Vh
+
+
+def _cuts_by_count(options: _Options) -> bool:
+    """Whether `max_bond` alone decides, over all sectors."""
+    return (
+        (options.get("max_bond") or -1) > 0
+        and options.get("max_bond_mode", "global") == "global"
+        and options.get("cutoff", 0) <= 0
+    )
 
 
 def _may_cut_early(options: _Options) -> bool:
@@ -99,9 +117,10 @@ def _may_cut_early(options: _Options) -> bool:
 
 
 def _svd_cut_early(blocks: list[Any], max_bond: int, threads: int | None) -> _Split:
-    """Only the vectors that symmray may keep. It, too, keeps all values that equal the last."""
+    """Only the vectors that symmray may keep. It keeps all values that tie with the last."""
+    rounding = 64 * max(np.finfo(dtype).eps for dtype in {block.dtype for block in blocks})
     U, S, Vh, _ = batched_svd_trunc(
-        blocks, maxrank=max_bond, multiplet_tol=0, multiplet="grow", threads=threads
+        blocks, maxrank=max_bond, multiplet_tol=rounding, multiplet="grow", threads=threads
     )
     # symmray cannot hold an empty sector. It gets a zero, which lies below its cut.
     for i, block in enumerate(blocks):

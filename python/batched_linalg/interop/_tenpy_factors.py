@@ -8,6 +8,7 @@ from tenpy.linalg import np_conserved as npc
 from ..eigh import batched_eigh_full
 from ..qr import batched_qr_compact
 from ..svd import batched_svd_compact, batched_svd_full, batched_svd_vals
+from ._noise import all_with_noise
 
 
 def _not_empty(S: Any) -> Any:
@@ -30,6 +31,7 @@ def _matrix(legs: Any, qtotal: Any, blocks: Any, rows: Any, columns: Any) -> Any
 
 def svd_compact(a: Any, cutoff: float | None, qtotals: Any, qconj: int, threads: int | None) -> Any:
     U, S, Vh = batched_svd_compact(a._data, threads=threads)
+    S = all_with_noise(S, a._data, has_vectors=True)
     ranks = [len(s) if cutoff is None else np.count_nonzero(s > cutoff) for s in S]
     kept = _not_empty([block for block, rank in enumerate(ranks) if rank])
     if cutoff is not None or len(kept) < len(ranks):
@@ -49,6 +51,7 @@ def svd_compact(a: Any, cutoff: float | None, qtotals: Any, qconj: int, threads:
 
 def svd_full(a: Any, qtotals: Any, threads: int | None) -> Any:
     U, S, Vh = batched_svd_full(a._data, threads=threads)
+    S = all_with_noise(S, a._data, has_vectors=True)
     (left, right), (rows, columns) = a.legs, a._qdata.T
     return (
         _matrix([left, left.conj()], qtotals[0], U, rows, rows),
@@ -77,7 +80,8 @@ def eigh(a: Any, sort: str | None, uplo: Any, threads: int | None) -> Any:
 
 
 def svd_vals(a: Any, cutoff: float | None, threads: int | None) -> Any:
-    S = np.concatenate(batched_svd_vals(a._data, threads=threads))
+    spectra = batched_svd_vals(a._data, threads=threads)
+    S = np.concatenate(all_with_noise(spectra, a._data, has_vectors=False))
     return None, _not_empty(S if cutoff is None else S[cutoff < S]), None
 
 
