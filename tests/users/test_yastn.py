@@ -1,9 +1,13 @@
 """The YASTN back end against YASTN's own. YASTN is not on PyPI: put a checkout on PYTHONPATH."""
 
+import subprocess
+import sys
+
 import batched_linalg as bl
 import numpy as np
 import pytest
 from batched_linalg.interop.yastn import backend as batched_backend
+from batched_linalg.interop.yastn import enabled
 from numpy.testing import assert_allclose
 
 yastn = pytest.importorskip("yastn")
@@ -85,6 +89,120 @@ def test_products_and_copies_equal_yastns(base, policy):
         assert_allclose(ours, theirs, atol=1e-8, strict=True)
 
 
+@pytest.fixture
+def served(monkeypatch):
+    """Grows by one with each product or factorization that is ours."""
+    calls = []
+
+    def counting(function):
+        return lambda *arguments, **keywords: calls.append(1) or function(*arguments, **keywords)
+
+    monkeypatch.setattr(bl.interop.yastn, "thread_count", counting(bl.interop.yastn.thread_count))
+    return calls
+
+
+@pytest.mark.parametrize("base", ["np", "torch"])
+def test_the_context_serves_tensors_that_were_made_or_loaded_before(base, served):
+    ours, plain = pair(base, "float64")
+    loaded = yastn.from_dict(ours.to_dict(level=2))
+    expected = yastn.tensordot(plain, plain, ((2, 3), (0, 1))).to_numpy()
+    with enabled():
+        for a, b in (plain, ours), (loaded, loaded), (ours, plain):
+            served.clear()
+            assert_allclose(yastn.tensordot(a, b, ((2, 3), (0, 1))).to_numpy(), expected)
+            assert served
+    served.clear()
+    loaded.svd(axes=AXES)
+    assert not served
+
+
+def test_the_context_may_serve_one_module(served):
+    on_numpy, on_torch = (pair(base, "float64")[1] for base in ("np", "torch"))
+    with enabled(on_torch.config.backend, threads=1):
+        served.clear()
+        on_numpy.qr(axes=AXES)
+        assert not served
+        on_torch.qr(axes=AXES)
+        assert served
+
+
+def test_the_context_restores_yastn_after_nesting_and_errors():
+    module = yastn.backend.backend_np
+    before = dict(vars(module))
+    with pytest.raises(KeyError), enabled(), enabled(threads=1):
+        made_inside = batched_backend(threads=3)
+        raise KeyError
+    assert vars(module) == before
+    assert made_inside.svd.__self__.own.svd is module.svd
+    with pytest.raises(ValueError, match="threads"), enabled(threads=0):
+        pass
+    assert vars(module) == before
+
+
+@pytest.mark.slow
+def test_the_context_serves_a_back_end_that_is_imported_within_it():
+    program = """
+import sys
+import yastn
+from batched_linalg import interop
+
+with interop.yastn.enabled():
+    with interop.yastn.enabled(threads=1):
+        assert "yastn.backend.backend_torch" not in sys.modules
+        module = yastn.make_config(backend="torch").backend
+        assert module.svd.__self__.threads == 1
+    assert module.svd.__self__.threads is None
+assert module.svd.__module__ == module.__name__
+assert "batched_linalg" not in repr([sys.meta_path, module.__spec__])
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def decaying(rng, side, spectrum):
+    """A symmetric tensor of two blocks that asks for its gradient, and random weights."""
+    config = yastn.make_config(backend="torch", sym="Z2")
+    a, weights = (yastn.Tensor(config, s=(1, -1)) for _ in range(2))
+    for charge in (0, 1):
+        Q, W = np.linalg.qr(rng.normal(size=(side, side)))[0], rng.normal(size=(side, side))
+        a.set_block(ts=(charge, charge), Ds=Q.shape, val=Q * spectrum(np.arange(side)) @ Q.T)
+        weights.set_block(ts=(charge, charge), Ds=W.shape, val=W + W.T)
+    a.requires_grad_(True)
+    return a, weights
+
+
+SPECTRA = {"decaying": lambda i: np.exp(-i), "rank 4": lambda i: (i < 4) / (1 + i)}
+
+
+@pytest.mark.parametrize("side", [64, 65, 100])
+@pytest.mark.parametrize("spectrum", SPECTRA.values(), ids=SPECTRA)
+@pytest.mark.parametrize("which", ["SR", "LM"])
+def test_the_gradient_of_eigh_at_any_side(rng, side, spectrum, which):
+    a, weights = decaying(rng, side, spectrum)
+    with enabled():
+        D, V = yastn.eigh(a, axes=(0, 1), which=which)
+        yastn.vdot(weights, yastn.tensordot(V @ D, V.conj(), (1, 1))).backward()
+    assert_allclose(a.grad().data, weights.data, atol=1e-9)
+
+
+@pytest.mark.parametrize("side", [64, 65, 100])
+@pytest.mark.parametrize("spectrum", SPECTRA.values(), ids=SPECTRA)
+def test_the_gradient_of_svd_at_any_side(rng, side, spectrum):
+    """YASTN broadens: the weights reach a pair of values only as far as they are not both tiny."""
+    a, weights = decaying(rng, side, spectrum)
+    with enabled():
+        U, S, V = yastn.svd(a, axes=(0, 1))
+        yastn.vdot(weights, U @ S @ V).backward()
+    broadening = 1e-12 / float(a.data.detach().norm()) ** 2
+    for sector in a.get_blocks_charge():
+        u, s, vh = (factor[sector].detach().numpy() for factor in (U, S, V))
+        turned = u.T @ weights[sector].numpy() @ vh.T
+        gaps, sums = (s[:, None] - s) ** 2, (s[:, None] + s) ** 2
+        expected = (turned + turned.T) / 2 * gaps / (gaps + broadening)
+        expected += (turned - turned.T) / 2 * sums / (sums + broadening)
+        np.fill_diagonal(expected, turned.diagonal())
+        assert_allclose(a.grad()[sector], u @ expected @ vh, atol=1e-7)
+
+
 def test_a_back_end_may_be_given_as_a_module():
     assert batched_backend(yastn.backend.backend_np) is batched_backend("np")
     with pytest.raises(ValueError, match="back end"):
@@ -103,3 +221,5 @@ def test_an_unknown_yastn_is_refused(monkeypatch):
     monkeypatch.setattr(yastn, "__version__", "2.0.1")
     with pytest.raises(bl.SetupError, match=r"version 2\.0\.1"):
         batched_backend()
+    with pytest.raises(bl.SetupError, match=r"version 2\.0\.1"), enabled():
+        pass

@@ -1,4 +1,4 @@
-"""A back end for YASTN that multiplies, copies and factors all blocks of a tensor in one call.
+"""YASTN's products, copies and factorizations, in one batch per tensor.
 
 YASTN holds a tensor in one flat array, and describes each step by a `meta` with a row per block.
 It caches those, so a `meta`'s identity finds our table for it.
@@ -6,10 +6,13 @@ It caches those, so a `meta`'s identity finds our table for it.
 
 import importlib
 import sys
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import cache, partial
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
+
+import numpy as np
 
 from .._arrays.numpy import DTYPES
 from .._cache import TABLES, IdentityCache
@@ -19,9 +22,11 @@ from ..packed import on_layout
 from ..qr import batched_qr_compact
 from ..svd import batched_svd_compact, batched_svd_vals
 from . import _yastn_tables as tables
-from ._hooks import Release
+from ._hooks import Release, replaced
+from ._imports import once_imported
+from ._noise import with_noise
 
-__all__ = ["backend"]
+__all__ = ["backend", "enabled"]
 
 _RELEASE = Release("YASTN", "1.6", "install YASTN 1.6")
 
@@ -45,10 +50,41 @@ _META_ROW_BYTES = 400
 _BY_META = IdentityCache(1 << 30)
 
 
+@contextmanager
+def enabled(
+    backend: str | ModuleType | None = None, *, threads: int | None = None
+) -> Iterator[None]:
+    """Within this context, YASTN multiplies, copies and factors all blocks in one call.
+
+    That holds for every tensor on its NumPy or torch back end, whenever it was made, and in all
+    threads of the process. YASTN still truncates.
+
+    Args:
+        backend: The one back end to serve instead, as `backend()` takes it.
+
+    Raises:
+        SetupError: This version of YASTN is unknown to the adapter.
+    """
+    thread_count(threads)  # refuses a wrong one now, not in the middle of a run
+    with ExitStack() as stack:
+
+        def serve(module: ModuleType) -> None:
+            batched = _Batched(_checked(module), threads)
+            for name in _HOOKS:
+                stack.enter_context(replaced(module, name, getattr(batched, name)))
+
+        serve(_checked("np" if backend is None else backend))
+        if backend is None:
+            # Importing it ourselves would need torch, and make YASTN reseed torch's generator.
+            stack.enter_context(once_imported("yastn.backend.backend_torch", serve))
+        yield
+
+
 def backend(base: str | ModuleType = "np", *, threads: int | None = None) -> ModuleType:
     """YASTN's back end `base`, with batched products, copies and factorizations.
 
-    Pass it to `yastn.make_config(backend=...)`. YASTN's own modules are not changed.
+    Pass it to `yastn.make_config(backend=...)`. YASTN's own modules are not changed, so it serves
+    only tensors of that configuration, which `to_dict` does not store. `enabled` serves all.
 
     Args:
         base: "np", "torch", or such a module, as `yastn.yastn.backend.backend_torch` in peps-torch.
@@ -56,17 +92,27 @@ def backend(base: str | ModuleType = "np", *, threads: int | None = None) -> Mod
     Raises:
         SetupError: This version of YASTN is unknown to the adapter.
     """
+    return _extended(_checked(base), threads)
+
+
+def _checked(base: str | ModuleType) -> ModuleType:
     if base in ("np", "torch"):
         base = importlib.import_module(f"yastn.backend.backend_{base}")
     if not isinstance(base, ModuleType) or not hasattr(base, "BACKEND_ID"):
-        raise ValueError(f"base must be 'np' or 'torch', or a back end of YASTN's, not {base!r}")
+        raise ValueError(f"expected 'np' or 'torch', or a back end of YASTN's, not {base!r}")
     package = sys.modules.get(base.__name__.rpartition(".backend.")[0])
     version = getattr(package, "__version__", "")
     if version[:1].isdigit():  # A plain checkout has no number, and is judged by its hooks.
         _RELEASE.check_version(version)
-    for name, parameters in _HOOKS.items():
-        _RELEASE.hook(base, name, parameters)
-    return _extended(base, threads)
+    _originals(base)
+    return base
+
+
+def _originals(module: ModuleType) -> SimpleNamespace:
+    """YASTN's functions, also while `enabled` stands in for them."""
+    return SimpleNamespace(
+        **{name: _RELEASE.hook(module, name, parameters) for name, parameters in _HOOKS.items()}
+    )
 
 
 @cache  # YASTN compares configurations, and keys its caches by them.
@@ -95,9 +141,9 @@ def _by_contents(build: Callable[..., Any], meta: Any, *rest: Hashable) -> Any:
 class _Batched:
     """The replacements. They have YASTN's names for their parameters."""
 
-    def __init__(self, own: Any, threads: int | None) -> None:
-        self.own, self.threads = own, threads
-        self.is_numpy = own.BACKEND_ID == "np"
+    def __init__(self, module: ModuleType, threads: int | None) -> None:
+        self.own, self.threads = _originals(module), threads
+        self.is_numpy = module.BACKEND_ID == "np"
         self.dtypes = {
             dtype if self.is_numpy else getattr(sys.modules["torch"], dtype.name)
             for dtype in DTYPES
@@ -177,24 +223,41 @@ class _Batched:
             for own, copy in zip(factors if sizes[1:] else [factors], table.copies, strict=True)
         )
 
-    def svd(self, data: Any, meta: Any, sizes: Any, ad_decomp_reg: float = 1e-12, **_: Any) -> Any:
-        if not meta:
-            return self.own.svd(data, meta, sizes)
+    def _noisy(self, values: Any, data: Any, meta: Any, *, has_vectors: bool) -> Any:
+        """The backward pass does not see the noise, which lies far below YASTN's broadening."""
+        if values.all():
+            return values
+        exact = values if self.is_numpy else np.array(values.tolist(), f"f{values.itemsize}")
+        noise = np.zeros_like(exact)
+        for bounds, shape, _, _, (start, stop), *_ in meta:
+            if np.count_nonzero(part := exact[start:stop]) < stop - start:
+                block = data[slice(*bounds)].reshape(shape)
+                noise[start:stop] = with_noise(part, block, has_vectors=has_vectors) - part
+        return values + (noise if self.is_numpy else values.new_tensor(noise))
+
+    def svd(self, data: Any, meta: Any, sizes: Any, *others: Any, **options: Any) -> Any:
+        if not meta or others or options.get("fullrank_uv"):
+            return self.own.svd(data, meta, sizes, *others, **options)
+        broadening = options.get("ad_decomp_reg", 1e-12)
         if getattr(data, "requires_grad", False):
             # Ours is relative to a block's scale. It must not exceed YASTN's, which is absolute.
             norm = float(data.detach().norm())
-            ad_decomp_reg /= norm * norm if norm > 1 else 1
-        function = partial(batched_svd_compact, broadening=ad_decomp_reg)
-        return self._factors(function, data, meta, (2, 4, 5), sizes)
+            broadening /= norm * norm if norm > 1 else 1
+        function = partial(batched_svd_compact, broadening=broadening)
+        U, S, Vh = self._factors(function, data, meta, (2, 4, 5), sizes)
+        return U, self._noisy(S, data, meta, has_vectors=True), Vh
 
     def svdvals(self, data: Any, meta: Any, sizeS: int, **_: Any) -> Any:
         if not meta:
             return self.own.svdvals(data, meta, sizeS)
-        return self._factors(batched_svd_vals, data, meta, (4,), [sizeS])[0]
+        (S,) = self._factors(batched_svd_vals, data, meta, (4,), [sizeS])
+        return self._noisy(S, data, meta, has_vectors=False)
 
-    def eigh(self, data: Any, meta: Any = None, sizes: Any = (1, 1), **options: Any) -> Any:
-        if not meta or options:  # One dense matrix, or an order of YASTN's own.
-            return self.own.eigh(data, meta, sizes, **options)
+    def eigh(
+        self, data: Any, meta: Any = None, sizes: Any = (1, 1), *others: Any, **options: Any
+    ) -> Any:
+        if not meta or others or options:  # One dense matrix, or an order of YASTN's own.
+            return self.own.eigh(data, meta, sizes, *others, **options)
         return self._factors(partial(batched_eigh_full, UPLO="L"), data, meta, (4, 2), sizes)
 
     def qr(self, data: Any, meta: Any, sizes: Any) -> Any:
