@@ -36,6 +36,13 @@ def test_a_truncation_loses_what_it_reports(backend):
     assert error == pytest.approx(1e-8, rel=1e-6)
 
 
+def test_zeros_below_a_subnormal_value_stay_in_order(backend):
+    block = np.zeros((7, 7))
+    block[0, 0], block[1:, 1:] = 1, 5e-324
+    S = backend.call(bl.batched_svd_compact, block).S
+    assert S[0] == 1 and S.tolist() == sorted(S, reverse=True) and S[1] < 1e-15
+
+
 def with_entries(side, entries, dtype):
     block = np.zeros((side, side), dtype)
     for (i, j), entry in entries.items():

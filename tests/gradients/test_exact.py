@@ -178,6 +178,18 @@ def test_any_loss_that_ignores_a_turn_of_the_bond(absorb, rng):
     assert torch.func.jvp(loss, (A,), (direction,))[1].item() == pytest.approx(slope, 1e-6)
 
 
+@pytest.mark.parametrize("as_stack", [False, True])
+def test_pivots_on_the_edge_of_a_tie(as_stack, rng):
+    """The second entry of each first vector is imaginary, and larger by about the tolerance."""
+    ratios = 1 + np.finfo("float32").eps ** 0.5 * np.linspace(0.998, 1.002, 200)
+    U = np.array([[[1, x], [1j * x, -1j]] / np.hypot(1, x) for x in ratios])
+    phases = np.exp(1j * rng.random((200, 1, 2)))
+    A = torch.tensor((U * [2, 1] * phases).astype("complex64"), requires_grad=True)
+    W = torch.tensor(np.stack([weights_for(rng, block) for block in A.numpy(force=True)]))
+    U, S, Vh = SVD(A) if as_stack else map(torch.stack, SVD(list(A)))
+    assert_near(torch.autograd.grad(U * S[:, None] @ Vh, A, W)[0], W.numpy())
+
+
 def test_an_entry_inside_a_multiplet():
     A = torch.tensor([2.0, 2, 1], dtype=float).diag().requires_grad_()
     (gradient,) = torch.autograd.grad(as_product(TRUNC, maxrank=2, absorb="both")(A)[0, 1], A)
@@ -206,6 +218,22 @@ def test_a_broadening_gives_the_documented_formula(function, kind, side, dtype, 
         factors = factors.V, factors.D, factors.V.conj().T
     expected = exact(block, W, side, broadening=broadening, factors=factors, hermitian=hermitian)
     for derivative in derivatives(as_product(function, broadening=broadening), block, W):
+        assert_near(derivative, expected)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+@pytest.mark.parametrize("shape", [(7, 7), (65, 80)], ids=str)
+@pytest.mark.parametrize("absorb", [None, *ABSORBED, "inverse"])
+def test_a_broadening_of_a_truncation(absorb, shape, dtype, rng):
+    block = block_of("multiplets", rng, shape, dtype)
+    W, (U, S, Vh) = weights_for(rng, block), bl.batched_svd_full(block)
+    power, broadening = -1 if absorb == "inverse" else 1, 1e-4
+    expected = exact(block, W, 5, power=power, broadening=broadening, factors=(U, S, Vh))
+    if absorb == "both":  # the derivative of a root divides by the value
+        diagonal = (U[:, :5].conj().T @ W @ Vh[:5].conj().T).diagonal().real
+        expected -= U[:, :5] * (diagonal * broadening / (S[:5] ** 2 + broadening)) @ Vh[:5]
+    mapped = as_product(TRUNC, maxrank=5, absorb=absorb, broadening=broadening)
+    for derivative in derivatives(mapped, block, W):
         assert_near(derivative, expected)
 
 

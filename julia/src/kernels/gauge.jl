@@ -67,7 +67,9 @@ Add to `gU` what reaches column `j` through the turn that keeps its pivot real, 
 """
 function add_torque!(gU::Tile{T}, U::Tile{T}, j::Int, other) where {T}
     T <: Real && return
-    row = unsafe_trunc(Int, first(gauge_entry(U, j)))
-    gU[row, j] -= im * (torque(U, gU, j) + other) / real(U[row, j])
+    # The turn has rounded the entries, which can change a tie. But only the pivot has become real.
+    tied = least_tied(largest_square(U, j)) * (1 - 16eps(real(T)))
+    row = findfirst(x -> isreal(x) && real(x) > 0 && abs2(x) >= tied, column(U, j))
+    row === nothing || (gU[row, j] -= im * (torque(U, gU, j) + other) / real(U[row, j]))
     return
 end

@@ -14,8 +14,10 @@ def _over_pivots(vectors: Array, setting: Setting) -> Array:
     """The reciprocal of each column's pivot in its place, and zeros elsewhere and in padding."""
     xp, parts = setting.xp, setting.xp.constant(vectors)
     squares = parts.real * parts.real + parts.imag * parts.imag
-    least = xp.amax(squares, -2)[..., None, :] * (1 - math.sqrt(setting.guard.epsilon)) ** 2
-    tied = (squares >= least) & (squares > 0)
+    # The turn has rounded the entries, which can change a tie. But only the pivot has become real.
+    epsilon = setting.guard.epsilon
+    least = xp.amax(squares, -2)[..., None, :] * ((1 - math.sqrt(epsilon)) ** 2 - 16 * epsilon)
+    tied = (squares >= least) & (parts.real > 0) & (parts.imag == 0)
     return 1 / xp.where(tied & (xp.cumsum(tied, -2) == 1), vectors.real, math.inf)
 
 

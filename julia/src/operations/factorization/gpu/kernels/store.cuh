@@ -51,10 +51,10 @@ DEVICE void spread_zeros(const Batch& batch) {
         spread += size == 0, largest = fmax(largest, size);
         if (size > 0 && (least == 0 || size < least)) least = size;
     }
-    const Real step = fmin(EPSILON / 4 * largest, least) / (max(spread, 0) + 1);
+    const Real top = fmin(EPSILON / 4 * largest, least), steps = spread + 1;
     for (int j = 0; j < count && spread > 0; ++j) {
         Real* value = values.address(batch.by_magnitude ? j : count - 1 - j);
-        if (*value == 0) *value = step * spread--;
+        if (*value == 0) *value = top * (spread-- / steps);
     }
 }
 
