@@ -1,44 +1,57 @@
 # julia --project julia/test/fuzz.jl [MATRICES [SEED]]
 #
 # Runs hostile matrices through every function, kernel and element type, and prints each one that
-# breaks the accuracy contract. A round's seed alone decides its matrices.
+# breaks the accuracy contract or gets a wrong gradient. A round's seed alone decides its matrices.
 
 include("Families.jl")
 include("HostileMatrices.jl")
 include("HostileCuts.jl")
+include("HostileGradients.jl")
 
 using BatchedLinalg, LinearAlgebra, Random
 
-const BATCH = 2000
+const BATCH, GRADIENTS = 2000, 500
 const TYPES = (Float32, Float64, ComplexF32, ComplexF64)
+
+Base.@kwdef mutable struct Tally
+    done::Int = 0
+    wrong::Int = 0
+    worst::Float64 = 0.0
+end
+
+"Count the outcome of one trial, and print what has failed in it."
+function record!(tally::Tally, label::String, error, failed::Vector, tried::Int)
+    foreach(case -> println("WRONG: $label: ", repr(case)), failed)
+    tally.done += tried
+    tally.wrong += length(failed)
+    tally.worst = max(tally.worst, error)
+end
+
+Base.show(io::IO, (; done, wrong, worst)::Tally) =
+    print(io, "$done matrices, $wrong wrong, worst error ", round(worst; digits=1), " p ε")
 
 function fuzz(wanted::Int, seed::Int)
     BLAS.set_num_threads(1)
-    cases = [(f, operation, T, route, keywords)
-             for (f, operation) in Families.FUNCTIONS
-             for T in TYPES
-             for (route, keywords) in HostileMatrices.cpu_routes(operation)]
-    done, wrong, worst = 0, 0, 0.0
-    while done < wanted
+    factors, gradients = Tally(), Tally()
+    while factors.done < wanted
         rng = Xoshiro(seed)
-        for (f, operation, T, route, keywords) in cases
-            error, failed, tried =
-                HostileMatrices.try_batch(rng, operation, T, BATCH; threads=1, keywords...)
-            foreach(A -> println("WRONG: $f on $route, seed $seed: ", repr(A)), failed)
-            done, wrong, worst = done + tried, wrong + length(failed), max(worst, error)
-        end
         for (f, operation) in Families.FUNCTIONS, T in TYPES
-            Families.is_truncating(operation) || continue
-            error, failed = HostileCuts.try_cuts(rng, operation, T, BATCH)
-            foreach(own -> println("WRONG: $f $T, `try_cut` with Xoshiro($own)"), failed)
-            done, wrong, worst = done + BATCH, wrong + length(failed), max(worst, error)
+            for (route, keywords) in HostileMatrices.cpu_routes(operation)
+                label, settings = "$f on $route, seed $seed", (; threads=1, keywords...)
+                record!(factors, label,
+                    HostileMatrices.try_batch(rng, operation, T, BATCH; settings...)...)
+                Families.has_vectors(operation) || continue
+                trial = HostileGradients.try_gradients(rng, operation, T, GRADIENTS; settings...)
+                record!(gradients, "the gradient of $label", trial...)
+            end
+            Families.is_truncating(operation) && record!(factors, "$f $T, the seed of `try_cut`",
+                HostileCuts.try_cuts(rng, operation, T, BATCH)..., BATCH)
         end
-        println("seed $seed: $done matrices, $wrong wrong, worst error ",
-            round(worst; digits=1), " p ε")
+        println("seed $seed: $factors; gradients of $gradients")
         flush(stdout)
         seed += 1
     end
-    return wrong
+    return factors.wrong + gradients.wrong
 end
 
 argument(position, default) = length(ARGS) < position ? default : parse(Int, ARGS[position])

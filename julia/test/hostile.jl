@@ -5,12 +5,20 @@ using Main.Families, Main.Suite
 
 include("HostileMatrices.jl")
 include("HostileCuts.jl")
+include("HostileGradients.jl")
 
 @testset "$f $T on $route" for (f, operation) in FUNCTIONS, T in TYPES,
     (route, keywords) in HostileMatrices.cpu_routes(operation)
 
     _, failed = HostileMatrices.try_batch(Xoshiro(1), operation, T, 400; keywords...)
     @test failed == []
+end
+
+@testset "the gradient of $f $T on $route" for (f, operation) in FUNCTIONS,
+    T in (Float32, ComplexF64), (route, keywords) in HostileMatrices.cpu_routes(operation)
+
+    has_vectors(operation) || continue
+    @test HostileGradients.try_gradients(Xoshiro(1), operation, T, 60; keywords...)[2] == []
 end
 
 @testset "joint cuts of $f $T" for (f, operation) in FUNCTIONS, T in TYPES
