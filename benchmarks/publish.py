@@ -72,6 +72,7 @@ def _comparison(chosen: argparse.Namespace) -> dict[str, str]:
 _REPORTS: dict[str, Callable[[argparse.Namespace], tuple[object, ...]]] = {
     "overhead": lambda _: (),
     "scale": lambda _: (),
+    "busy": lambda chosen: (chosen.data,),
     "startup": lambda _: (),
     "gradients": lambda chosen: (workloads.SVD_LISTS, chosen.threads, chosen.effort, chosen.data),
     "in_jax": lambda chosen: (workloads.SVD_LISTS, chosen.threads, chosen.effort, chosen.data),

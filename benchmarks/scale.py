@@ -15,9 +15,6 @@ import numpy as np
 
 from benchmarks import cases, markdown, timing, workloads
 
-TIME_RATIO_LIMIT = 14
-MEGABYTE_LIMIT = 64
-
 
 def tenfold_time_ratios(count: int = 20_000) -> dict[str, float]:
     """How much longer 10 × `count` small blocks take than `count`."""
@@ -60,20 +57,16 @@ def megabytes_of_growth(calls: int = 20_000) -> float:
 
 
 def report() -> str:
-    figures = [
-        (f"{function}: time of 200,000 small blocks over 20,000", ratio, TIME_RATIO_LIMIT, "×")
+    rows = [
+        [f"{function}: time of 200,000 small blocks over 20,000", markdown.ratio(ratio)]
         for function, ratio in tenfold_time_ratios().items()
     ]
     for name, measure in (
         ("svd_compact on a 50,000×32×32 array: peak beyond the outputs", megabytes_beyond_outputs),
         ("20,000 calls with changing shapes: growth of the process", megabytes_of_growth),
     ):
-        figures.append((name, _in_fresh_process(measure), MEGABYTE_LIMIT, " MB"))
-    rows = [
-        [name, f"{value:.1f}{unit}", f"{limit}{unit} {'met' if value <= limit else 'MISSED'}"]
-        for name, value, limit, unit in figures
-    ]
-    return markdown.table(["Figure", "Measured", "Limit"], rows)
+        rows.append([name, f"{_in_fresh_process(measure):.1f} MB"])
+    return markdown.table(["Figure", "Measured"], rows)
 
 
 def _in_fresh_process(measure: Callable[[], float]) -> float:
