@@ -94,6 +94,45 @@ def test_stacks_mappings_and_promotion(backend, rng):
     assert bl.batched_matmul([], []) == []
 
 
+@pytest.mark.parametrize("accumulate", [False, True])
+@pytest.mark.parametrize("dtype", ["float64", "complex64"])
+@pytest.mark.parametrize(("left", "right"), [("ab", "ac"), ("cab", "bac"), ("b", "c"), ("", "")])
+def test_a_mappings_block_without_a_product_becomes_zero(backend, left, right, dtype, accumulate):
+    A, B = ({key: np.full((2, 2), x, dtype) for key in keys} for keys, x in ((left, 2), (right, 5)))
+    start = 7 if accumulate else np.nan
+    out = backend.send(
+        {key: np.full((3, 1) if key == "d" else (2, 2), start, dtype) for key in "dcba"}
+    )
+    assert bl.batched_matmul(*backend.send([A, B]), out=out, accumulate=accumulate) is out
+    for key, block in backend.fetch(out).items():
+        assert (block == 20 * (key in A and key in B) + 7 * accumulate).all(), key
+
+
+@pytest.mark.parametrize("given", [list, bl.pack])
+@pytest.mark.parametrize("kind", ["list", "C"])
+def test_without_any_factors_out_becomes_zero(backend, rng, given, kind):
+    blocks = [normal(rng, shape, "complex64") for shape in [(2, 3), (0, 2), (1, 1)]]
+    out = backend.send(blocks) if kind == "list" else scattered(backend, rng, blocks, kind)
+    bl.batched_matmul(given([]), given([]), pairs=[], out=out)
+    assert not any(map(np.any, backend.fetch(out) if kind == "list" else fetch(backend, out)))
+
+
+def test_a_stack_of_empty_sums_becomes_zero(backend):
+    A, B, out = backend.send([np.ones((4, 2, 0)), np.ones((4, 0, 3)), np.ones((4, 2, 3))])
+    assert not backend.fetch(bl.batched_matmul(A, B, out=out)).any()
+
+
+def test_errors_name_a_block_of_out_that_gets_no_product():
+    A, good = {"a": np.ones((2, 2))}, np.full((2, 2), 7.0)
+    for wrong in (np.ones((2, 2), "float32"), np.ones(2), A["a"]):
+        with pytest.raises(ValueError, match="block 'b'"):
+            bl.batched_matmul(A, A, out={"b": wrong, "a": good})
+    with pytest.raises(ValueError, match="no entry for block 'a'"):
+        bl.batched_matmul(A, A, out={"b": good})
+    assert (good == 7).all()
+    assert (A["a"] == 1).all()
+
+
 def test_nan_and_inf_stay_in_their_rows_and_columns(backend, rng):
     (A,), (B,) = factors(rng, [(7, 5, 11)])
     A[2, 1], B[4, 9] = np.nan, np.inf

@@ -2,10 +2,12 @@
 
 import functools
 from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+from ._cache import DERIVED, Derived
 
 Integers: TypeAlias = NDArray[np.int64]
 # A layout's order, number of axes, shapes and offsets. torch.compile takes these for constants.
@@ -13,6 +15,7 @@ Identity: TypeAlias = tuple[str, int, bytes, bytes]
 
 # No array has as many, and sums of floats below it are exact.
 _MOST_ENTRIES = 2**52
+_MOST_RECORDS = 8  # per layout, for differing dtypes and strides
 
 
 def as_integers(given: Any, name: str, ndim: int) -> Integers:
@@ -76,7 +79,6 @@ class Layout:
         self.offsets: Integers = ends - self.sizes if offsets is None else offsets
         self.shapes.flags.writeable = self.offsets.flags.writeable = False
         self.reach = int(ends.max(initial=0))  # the least length of an array that holds it
-        self.derived: dict[Any, Any] = {}
         self._records: dict[int, bytes] = {}
         self.identity: Identity = order, shapes.shape[1], shapes.tobytes(), self.offsets.tobytes()
 
@@ -98,6 +100,16 @@ class Layout:
         return hash(self.identity)
 
     @functools.cached_property
+    def derived(self) -> Derived:
+        """Plans and other layouts that follow from this one. `DERIVED.put` adds to them."""
+        return DERIVED.shared_by(self.identity)
+
+    def holding_plans(self) -> Self:
+        """For a result. It may be fed back only after the equal layout of the input has gone."""
+        self.derived = DERIVED.shared_by(self.identity)
+        return self
+
+    @functools.cached_property
     def strides(self) -> Integers:
         return dense_strides(self.shapes, self.order)
 
@@ -115,7 +127,7 @@ class Layout:
 
     def records(self, step: int) -> bytes:
         """The core's table of these vectors or matrices, for entries `step` bytes apart."""
-        if step not in self._records:
+        if (records := self._records.get(step)) is None:
             # Offset, rows, columns, and their strides. Filling by columns is the fastest way.
             table = np.empty((len(self), 5), np.int64)
             rows, cols = (*self.shapes.T, 1)[:2]
@@ -124,8 +136,10 @@ class Layout:
             table[:, 4] = (
                 0 if self.shapes.shape[1] == 1 else step if self.order == "C" else rows * step
             )
-            self._records[step] = table.tobytes()
-        return self._records[step]
+            if len(self._records) >= _MOST_RECORDS:
+                self._records.clear()
+            records = self._records[step] = table.tobytes()
+        return records
 
 
 class Recalled(Layout):

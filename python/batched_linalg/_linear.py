@@ -26,7 +26,7 @@ FORMS = {"N": 0, "T": 1, "C": 3}
 Run: TypeAlias = Callable[..., Any]
 
 _NO_SCALE = np.zeros(0)
-_MOST_PLANS = 8  # per map, for differing dtypes, thread counts and devices
+_MOST_PLANS = 8  # per map, for differing dtypes, thread counts and devices, or lengths of arrays
 
 
 def as_scale(given: Any, count: int, noun: str) -> Any:
@@ -85,7 +85,7 @@ class Linear(ABC):
         """Where the results lie. Unless that was given, the core says what shapes they have."""
         if self._output is None:
             shapes = self.plan(dtype, threads).widths.reshape(-1, 2)
-            self._output = Layout(shapes, None, self.inputs[0].order)
+            self._output = Layout(shapes, None, self.inputs[0].order).holding_plans()
         return self._output
 
     def __call__(self, *arrays: Any, threads: int, out: Any = None) -> Any:
@@ -242,14 +242,17 @@ class Products(Linear):
         form, own = self.forms[position], self.inputs[position]
         # The cotangent of op(A) is conj(scale) g op(B)ᴴ, and op of that is the one of A.
         step = 1 if (position == 1) == bool(form & 1) else -1
-        if (position, size) not in self._adjoints:
+        if (adjoint := self._adjoints.get((position, size))) is None:
             layouts = [self.output(), self.inputs[1 - position]][::step]
             forms = [form, self.forms[1 - position] ^ 3 ^ form][::step]
             columns = [*[2, 1 - position][::step], position]
             pairs = None if self.pairs is None else self.pairs[:, columns]
             scale = self.scale if form & 2 else self.scale.conj()
             dense, spread = spreading(own, size)
-            self._adjoints[position, size] = Products(layouts, pairs, dense, forms, scale), spread
-        products, spread = self._adjoints[position, size]
+            adjoint = Products(layouts, pairs, dense, forms, scale), spread
+            if len(self._adjoints) >= _MOST_PLANS:
+                self._adjoints.clear()
+            self._adjoints[position, size] = adjoint
+        products, spread = adjoint
         blocks = run(products, *[g, arrays[1 - position]][::step])
         return blocks if spread is None else run(spread, blocks)

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from ._arrays.library import DType, Library, Operand, Shape, Strided
+from ._cache import DERIVED
 from ._call.containers import Container, Keyed, Named, Stacked, unwrap
 from ._call.inputs import in_memory, prepare_all
 from ._call.keywords import choice
@@ -23,8 +24,6 @@ from .copies import pack_items
 from .packed import Packed, on_layout
 
 __all__ = ["batched_matmul"]
-
-_MOST_TABLES = 8  # that stay with the layout of a `Packed`
 
 _Items = tuple[Container, list[Any]]
 
@@ -114,7 +113,7 @@ def _multiply(
     threads = thread_count(threads)
     if out is None and accumulate is not False and choice("accumulate", accumulate, (False, True)):
         raise ValueError("accumulate adds to out; pass that")
-    if type(A) is type(B) is Packed and (out is None or type(out) is Packed):
+    if type(A) is type(B) is Packed and (out is None or (type(out) is Packed and len(A))):
         options = Options.checked([len(A), len(B)], pairs, forms, scale, accumulate)
         return _of_packed(A, B, options, out, threads)
     first, second, options = paired(A, B, pairs, forms, scale, accumulate)
@@ -158,19 +157,18 @@ def _of_packed(A: Packed[Any], B: Packed[Any], options: Options, out: Any, threa
 
 def products_for(A: Layout, B: Layout, options: Options, out: Layout | None = None) -> Products:
     pairs, forms, scale, accumulate = options
-    tables = A.derived.setdefault("products", {})
     rows = pairs is None or pairs.tobytes()
     key = (B, out, rows, forms, scale.tobytes(), scale.dtype, accumulate)
-    products: Products | None = tables.get(key)
+    products: Products | None = A.derived.get(key)
     if products is None:
         for name, own in (("A", A), ("B", B), ("out", out)):
             if own is not None and own.shapes.shape[1] != 2:
                 raise ValueError(f"the blocks of {name} are {own.shapes.shape[1]}-D; pass matrices")
         if out is not None and pairs is None and len(out) != len(A):
             raise ValueError(f"out has {len(out)} blocks for {len(A)} products; pass as many")
-        if len(tables) >= _MOST_TABLES:
-            tables.clear()
-        products = tables[key] = Products((A, B), pairs, out, forms, scale, accumulate)
+        products = Products((A, B), pairs, out, forms, scale, accumulate)
+        # The result's layout is not known yet, and counts like A's.
+        DERIVED.put(A.derived, key, products, products.nbytes + 2 * A.nbytes + B.nbytes)
     return products
 
 
@@ -178,16 +176,20 @@ def _of_items(first: _Items, second: _Items, options: Options, out: Any, threads
     """A list of the results, or of their one stack."""
     (container, a), (other, b) = first, second
     counts, is_stack = [container.count, other.count], isinstance(container, Stacked)
-    targets = None if out is None else [out] if is_stack else _listed(out, container, options)
+    named, targets = (container, None) if out is None else _targets(out, container, options)
     given = None if targets is None else counts[0] if is_stack else len(targets)
     call = options.call(counts, given, threads)
-    if isinstance(container, Keyed):
-        call.container = container
+    if isinstance(named, Keyed):  # An error may also name a block of `out` that gets no product.
+        call.container = Keyed(named.keys)
+        call.container.count = container.count
     # The core checks plain arrays itself. Others are converted first.
     is_plain = a and type(a[0]) is np.ndarray and not (is_stack or least_dtype(options.scale))
     if is_plain and out is None and (results := submit(call, [a, b], DETECT_DTYPE)):
         return list(results[0])
-    library, (a, b), dtype = prepare_all([first, second], (2, 2), least_dtype(options.scale))
+    if targets and not (a or b):  # No factor tells the library or the dtype, so `out` does.
+        library, _, dtype = prepare_all([(named, targets[:1])], (2,))
+    else:
+        library, (a, b), dtype = prepare_all([first, second], (2, 2), least_dtype(options.scale))
     if library.needs_derivatives(a + b):
         refuse_out(out)
         return _with_derivatives((container, a), (other, b), options, threads)
@@ -198,9 +200,7 @@ def _of_items(first: _Items, second: _Items, options: Options, out: Any, threads
             return _into_new_arrays(call, library, operands, dtype)
         shape = stack_shape(a[0].shape, b[0].shape, options) if is_stack else ()
         targets = library.empty([shape], dtype) if targets is None else targets
-        check_out(
-            library, targets, dtype, len(shape) or 2, "out" if is_stack else "block {} of out"
-        )
+        _check_targets(library, named, targets, dtype, len(shape) or 2)
         if is_stack and targets[0].shape != shape:
             raise ValueError(f"out has shape {tuple(targets[0].shape)}; the products need {shape}")
         try:
@@ -212,10 +212,32 @@ def _of_items(first: _Items, second: _Items, options: Options, out: Any, threads
     return targets
 
 
-def _listed(out: Any, container: Container, options: Options) -> list[Any]:
-    if options.pairs is None:
-        return container.per_block(out, "out")
-    return Container(len(out) if hasattr(out, "__len__") else 0).per_block(out, "out")
+def _targets(out: Any, container: Container, options: Options) -> _Items:
+    """The arrays of `out`. In a mapping, those that get no product come last."""
+    if isinstance(container, Stacked):
+        return container, [out]
+    if isinstance(container, Keyed) and isinstance(out, Mapping) and not options.accumulate:
+        if len(out) > container.count:
+            container = Keyed(list(dict.fromkeys([*container.keys, *out])))
+    elif options.pairs is not None:
+        container = Container(len(out) if hasattr(out, "__len__") else 0)
+    elif not isinstance(container, Keyed):  # which would call them blocks of A
+        container = Container(container.count)
+    return container, container.per_block(out, "out")
+
+
+def _check_targets(
+    library: Library, container: Container, targets: list[Any], dtype: DType, ndim: int
+) -> None:
+    """`check_out`, with an error that names a mapping's block by its key."""
+    if library.are_writable(targets, dtype) and {target.ndim for target in targets} <= {ndim}:
+        return
+    for position, target in enumerate(targets):
+        try:
+            check_out(library, [target], dtype, ndim, "out")
+        except ValueError as error:
+            block = "" if isinstance(container, Stacked) else f"{container.label(position)} of "
+            raise ValueError(f"{block}{error}") from None
 
 
 def stack_shape(a: Shape, b: Shape, options: Options) -> Shape:

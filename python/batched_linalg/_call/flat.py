@@ -7,6 +7,7 @@ import numpy as np
 from .._arrays import library_of
 from .._arrays.library import DType, Library, Operand
 from .._arrays.numpy import NUMPY
+from .._cache import DERIVED
 from .._layout import Integers, Layout
 from ..packed import Packed, checked, on_layout
 from .description import Description
@@ -21,14 +22,15 @@ FlatOutcome = tuple[list[Packed[Any]], list[Any]]
 
 def output_layouts(of: Description, blocks: Layout, widths: Integers | None = None) -> list[Layout]:
     """For each output, its blocks back to back. Only a truncation has `widths`."""
-    if widths is None and of in blocks.derived:
-        return list(blocks.derived[of])
+    if widths is None and (known := blocks.derived.get(of)) is not None:
+        return list(known)
     sides = dict(zip(of.inputs[0].letters, blocks.shapes.T, strict=True))
     sides |= {"k": blocks.shapes.min(1), "r": widths}
     shapes = [np.column_stack([sides[letter] for letter in slot.letters]) for slot in of.outputs]
     layouts = [Layout(own, None, blocks.order) for own in shapes]
     if widths is None:
-        blocks.derived[of] = layouts
+        size = sum(layout.nbytes for layout in layouts)
+        DERIVED.put(blocks.derived, of, [layout.holding_plans() for layout in layouts], size)
     return layouts
 
 
