@@ -1,5 +1,7 @@
 """`batched_tensordot`, against the contraction of the dense tensors."""
 
+import collections
+import enum
 import itertools
 
 import batched_linalg as bl
@@ -51,6 +53,46 @@ def test_it_equals_the_dense_contraction(backend, rng, ranks, axes):
 def test_blocks_that_never_meet():
     A, B = {(0, 1): np.ones((2, 2))}, {(2, 0): np.ones((3, 2))}
     assert bl.batched_tensordot(A, B, 1) == {} == bl.batched_tensordot({}, B, 1)
+
+
+Spin, Charge = enum.IntEnum("Spin", "UP"), enum.IntEnum("Charge", "ONE")
+Sector = collections.namedtuple("Sector", "charge spin")
+
+
+@pytest.mark.parametrize("library", ["numpy", "torch", "jax.numpy"])
+@pytest.mark.parametrize(
+    "labels",
+    [[1, 1.0, True, Spin.UP, Charge.ONE, np.int8(1)], [(0, 1), Sector(0, 1), (0.0, True)]],
+    ids=["numbers", "tuples"],
+)
+def test_results_have_the_callers_own_labels(library, labels):
+    xp = pytest.importorskip(library)
+    functions = pytest.importorskip("batched_linalg.jax") if "jax" in library else bl
+    for left, inner, right in itertools.product(labels, repeat=3):
+        A, B = {(left, inner): xp.ones((1, 2))}, {(inner, right): xp.ones((2, 1))}
+        ((first, last),) = functions.batched_tensordot(A, B, 1)
+        assert first is left
+        assert last is right
+    for label in labels:
+        _, S, _, errors = functions.batched_svd_trunc({label: xp.eye(2)}, groups=[label], maxrank=1)
+        product = functions.batched_matmul({label: xp.eye(2)}, {labels[0]: xp.eye(2)})
+        assert all(key is label for (key,) in (S, errors, product))
+
+
+def test_each_block_keeps_the_labels_of_those_that_made_it():
+    block = np.ones((1, 1, 1))
+    A, B = {(1, "a", 0): block, (True, "b", 0): block}, {(0, 1.0): block[0]}
+    assert repr(sorted(bl.batched_tensordot(A, B, 1))) == "[(1, 'a', 1.0), (True, 'b', 1.0)]"
+
+
+def test_torch_counts_the_changes_to_each_block_apart(backend):
+    if backend.library != "torch":
+        pytest.skip("only torch counts changes")
+    A = backend.send({(q, q): np.ones((2, 2)) for q in range(2)})
+    changed, other = bl.batched_tensordot(A, A, 1).values()
+    before = changed._version, other._version
+    bl.batched_matmul([A[0, 0]], [A[0, 0]], out=[changed])
+    assert (changed._version > before[0], other._version) == (True, before[1])
 
 
 def test_errors_name_the_blocks():

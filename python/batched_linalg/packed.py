@@ -89,6 +89,10 @@ class Packed(Sequence[_Array], Generic[_Array]):
             layout = Layout(self.shapes[index], self.offsets[index], self.order)
             return on_layout(layout, self._data)
         block = range(len(self))[operator.index(index)]
+        if hasattr(self._data, "is_cuda"):  # torch lets no piece of a split change in place
+            layout = self._layout
+            place = int(layout.offsets[block]), int(layout.sizes[block]), layout.shape_list[block]
+            return _view(checked(self._data, layout), *place, layout.order)
         return next(iter(self[block : block + 1]))
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -1,11 +1,13 @@
 """Contractions of block-sparse tensors."""
 
+import itertools
 import operator
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import numpy as np
 
+from ._arrays.library import Library
 from ._cache import TABLES
 from ._call.containers import Keyed
 from ._call.inputs import prepare_all
@@ -19,6 +21,9 @@ from .copies import joined
 
 __all__ = ["batched_tensordot"]
 
+_Key = tuple[Hashable, ...]
+
+_end_to_end = itertools.chain.from_iterable
 _SHAPE = operator.attrgetter("shape")
 _KEY_BYTES = 256  # of a block's labels and shape, as tuples
 
@@ -30,7 +35,7 @@ def batched_tensordot(
 
     An absent block is zero, and blocks meet where their contracted labels are equal. `axes` is as
     in `numpy.tensordot`. The result maps the free labels, `A`'s first, to the summed blocks, which
-    share one allocation. It has only those that got a product.
+    behave as independent arrays but share one allocation. It has only those that got a product.
 
     The plan is cached by keys, shapes and axes; all such tables together take up to 128 MiB.
     """
@@ -70,8 +75,17 @@ def _contract(A: Any, B: Any, _: None, axes: Any, threads: Any) -> dict[tuple[An
         joined(library, container, arrays, own.layout, dtype)
         for (container, _), arrays, own in zip(groups, lists, contraction.tensors, strict=True)
     ]
-    blocks = library.views(contraction(flats[0], flats[1], threads), contraction.layout)
-    return dict(zip(labels, blocks, strict=True))
+    flat = contraction(flats[0], flats[1], threads)
+    return dict(zip(labels, _independent_blocks(library, flat, contraction.layout), strict=True))
+
+
+def _independent_blocks(library: Library, flat: Any, layout: Layout) -> list[Any]:
+    """Views will do, except that torch takes a change to one of them for a change to all."""
+    if not hasattr(flat, "requires_grad"):
+        return library.views(flat, layout)
+    from ._arrays.torch_results import split_into_blocks
+
+    return split_into_blocks(flat, layout, library.needs_derivatives([flat]))
 
 
 def unwrap_tensors(A: Any, B: Any) -> list[tuple[Keyed, list[Any]]]:
@@ -82,15 +96,50 @@ def unwrap_tensors(A: Any, B: Any) -> list[tuple[Keyed, list[Any]]]:
     return [(Keyed(list(own)), list(own.values())) for own in (A, B)] if A and B else []
 
 
+class _Plan:
+    """It serves all labels that are equal, such as 1, 1.0 and True. Each call gets its own back."""
+
+    def __init__(self, contraction: Contraction) -> None:
+        self.contraction = contraction
+        # For each block of the result, the positions of a pair of blocks that has its labels.
+        self._leaders = [blocks.tolist() for blocks in contraction.matching.leaders]
+        self._free_labels = [_labels_at(tensor.free) for tensor in contraction.tensors]
+        # The labels of the last call, end to end, and the keys that were made of them.
+        self._last: tuple[list[Hashable], list[_Key]] = ([], [])
+
+    def result_keys(self, keys_a: tuple[_Key, ...], keys_b: tuple[_Key, ...]) -> list[_Key]:
+        given, (labels, result) = keys_a + keys_b, self._last
+        if not (labels and all(map(operator.is_, _end_to_end(given), labels))):
+            result = self._joined(keys_a, keys_b)
+            self._last = list(_end_to_end(given)), result
+        return result
+
+    def _joined(self, *keys: tuple[_Key, ...]) -> list[_Key]:
+        left, right = (
+            map(list(map(free_labels, given)).__getitem__, leaders)
+            for given, free_labels, leaders in zip(
+                keys, self._free_labels, self._leaders, strict=True
+            )
+        )
+        return list(map(operator.add, left, right))
+
+
+def _labels_at(axes: list[int]) -> Callable[[_Key], _Key]:
+    if len(axes) > 1:
+        return operator.itemgetter(*axes)
+    # Of one index, `itemgetter` would make no tuple.
+    return operator.itemgetter(slice(axes[0], axes[0] + 1) if axes else slice(0))
+
+
 def planned(keys: Any, shapes: Any, inner: Any) -> tuple[Contraction, list[tuple[Any, ...]]]:
     """The contraction of blocks with these keys and shapes, and the keys of its result."""
-    if (found := TABLES.get(key := ("tensordot", keys, *shapes, inner))) is None:
-        contraction, labels = found = _plan(keys, shapes, inner)
+    if (plan := TABLES.get(key := ("tensordot", keys, *shapes, inner))) is None:
+        plan = _Plan(_contraction_for(keys, shapes, inner))
+        contraction = plan.contraction
         size = 2 * contraction.nbytes + contraction.matching.nbytes  # with the gradients' plans
-        size += _KEY_BYTES * (sum(map(len, keys)) + len(labels))
-        TABLES.put(key, found, size)
-    contraction, labels = found
-    return contraction, labels
+        size += _KEY_BYTES * (sum(map(len, keys)) + len(contraction.layout))
+        TABLES.put(key, plan, size)
+    return plan.contraction, plan.result_keys(*keys)
 
 
 def contracted_axes(axes: Any, ranks: list[int]) -> tuple[tuple[int, ...], ...]:
@@ -112,7 +161,7 @@ def contracted_axes(axes: Any, ranks: list[int]) -> tuple[tuple[int, ...], ...]:
     return inner
 
 
-def _plan(keys: Any, shapes: Any, inner: Any) -> tuple[Contraction, list[tuple[Any, ...]]]:
+def _contraction_for(keys: Any, shapes: Any, inner: Any) -> Contraction:
     numbers: dict[Hashable, int] = {}
     tensors, columns = [], []
     for name, own, sides, axes in zip("AB", keys, shapes, inner, strict=True):
@@ -131,5 +180,4 @@ def _plan(keys: Any, shapes: Any, inner: Any) -> tuple[Contraction, list[tuple[A
             f"block {keys[0][i]!r} of A, {tuple(shapes[0][i])}, and block {keys[1][j]!r} of B, "
             f"{tuple(shapes[1][j])}, do not fit each other or their sum; give each label one size"
         )
-    names = list(numbers)
-    return contraction, [tuple(map(names.__getitem__, row)) for row in matching.labels.tolist()]
+    return contraction

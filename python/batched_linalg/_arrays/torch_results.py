@@ -6,9 +6,12 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor
 
+from .._layout import Layout
 from .library import Shape
+from .numpy import NUMPY
 
 # This bounds what one tensor keeps alive, and adds to its pickle.
 _SHARED_BYTES = 4096
@@ -48,3 +51,18 @@ def empty_tensors(like: Tensor, shapes: Sequence[Shape]) -> list[Tensor]:
         # It is unsafe only for the whole, which nobody sees.
         tensors += whole.unsafe_split_with_sizes(lengths) if len(lengths) > 1 else (whole,)
     return list(map(tensors.__getitem__, places))
+
+
+def split_into_blocks(flat: Tensor, layout: Layout, has_derivatives: bool) -> list[Tensor]:
+    """The blocks of a dense `layout` in C order, each with its own version counter.
+
+    Nothing else may hold `flat`, since autograd is not told that they share its memory.
+    """
+    if flat.is_cpu and not has_derivatives:
+        return list(map(torch.from_numpy, NUMPY.views(flat.numpy(), layout)))
+    sizes, shapes = layout.sizes.tolist(), layout.shape_list
+    if torch._C._are_functorch_transforms_active():  # vmap has no rule for the unsafe split
+        return [block.clone() for block in map(Tensor.view, flat.split_with_sizes(sizes), shapes)]
+    blocks = map(Tensor.view, flat.unsafe_split_with_sizes(sizes), shapes)
+    # A view that was made under `no_grad` could not take in a gradient later.
+    return list(blocks if has_derivatives else map(Tensor.detach, blocks))
