@@ -25,6 +25,55 @@ gaussians(shapes) = [randn(rng, ComplexF64, shape) for shape in shapes]
     @test pack(blocks) == pack(blocks; order=:C) == blocks
 end
 
+@testset "a block of out that gets no product becomes zero" for kind in (Dict, collect)
+    A, B = kind([:a => [2.0;;], :b => [3.0;;]]), kind([:c => [1.0;;], :a => [5.0;;]])
+    sevens(keys...) = kind([key => [7.0;;] for key in keys])
+    entries(out) = [only(Dict(out)[key]) for key in (:a, :b, :d)]
+    @test entries(batched_matmul!(A, B, sevens(:d, :b, :a))) == [10, 0, 0]
+    @test entries(batched_matmul!(A, B, sevens(:d, :b, :a); accumulate=true)) == [17, 7, 7]
+    for others in (sevens(:e), Dict()), accumulate in (false, true)
+        out = kind([key => ComplexF32[7;;] for key in (:a, :b, :d)])
+        @test entries(batched_matmul!(A, others, out; accumulate)) == fill(7accumulate, 3)
+    end
+    @test_throws "no entry for block :a" batched_matmul!(A, B, sevens(:b))
+    @test_throws "overlaps an input" batched_matmul!(A, B, kind([:a => [7.0;;], :b => Dict(A)[:a]]))
+    for out in ([ones(ComplexF32, 2, 2)], pack([ones(ComplexF32, 2, 2)]))
+        @test iszero(only(batched_matmul!([], [], out; pairs=zeros(Int, 0, 3))))
+    end
+end
+
+@testset "clearing blocks of a dictionary leaves the heap alone" begin
+    allocated(A, out) = @allocated batched_matmul!(A, A, out; threads=1)
+    A, out = Dict(:a => [2.0;;]), Dict(:a => [7.0;;], :b => [7.0;;])
+    allocated(A, out)
+    @test allocated(A, out) == 0
+end
+
+@testset "a contraction gives the caller's own labels" begin
+    for label in (1, 1.0)
+        C = batched_tensordot([(label, :x) => ones(1, 1)], [(:x, :y) => ones(1, 1)], 1)
+        @test only(keys(C)) === (label, :y)
+    end
+end
+
+@testset "results that are fed back in hold no more with each step" begin
+    held(values...) = Base.summarysize((values, BatchedLinalg.CONTRACTIONS))
+    blocks = [[1.0 0; 0 1], [1.0;;]]
+    for (start, step) in (pack(blocks) => Y -> batched_matmul(batched_qr_compact(Y).Q, Y),
+        Dict((q, q) => X for (q, X) in enumerate(blocks)) => Y -> batched_tensordot(Y, Y, 1))
+        early = foldl((Y, _) -> step(Y), 1:5; init=start)
+        before = held(start, early)
+        @test held(start, foldl((Y, _) -> step(Y), 1:50; init=early)) == before
+    end
+end
+
+@testset "the pullback of products gives each key its own scale" for transa in (:N, :T)
+    A, B = [:a => [2.0;;], :b => [3.0;;]], [:b => [5.0;;], :c => [1.0;;], :a => [7.0;;]]
+    _, pullback = batched_matmul_pullback(A, B; scale=[1, 10], transa)
+    gA, gB = pullback(Dict(:a => [1.0;;], :b => [1.0;;]))
+    @test only.((gA[:a], gA[:b], gB[:a], gB[:b], gB[:c])) == (7, 50, 2, 30, 0)
+end
+
 @testset "plans" begin
     planned = plan(batched_matmul, ([(3, 2)], [(3, 4), (3, 4)]), Float64; transa=:T,
         pairs=[1 1 1; 1 2 1])

@@ -1,5 +1,7 @@
 # The kinds of container, in and out. `items` is the blocks, or the one stack or `Packed` of them.
 
+include("iterators.jl")
+
 struct Listed end
 
 "Blocks under these `keys`. If they are `hashed`, they came as a `Dict` and go back as one."
@@ -30,45 +32,31 @@ struct SectorDict{K,V} <: AbstractDict{K,V}
     entries::Dict{K,V}
 end
 
+SectorDict(dict::AbstractDict{K,V}) where {K,V} =
+    SectorDict(collect(K, keys(dict)), Dict{K,V}(dict))
+
 sectors(dict::SectorDict) = dict.keys
+sectors(dict::AbstractDict) = collect(keys(dict))
 
 Base.length(dict::SectorDict) = length(sectors(dict))
 Base.get(dict::SectorDict, key, default) = get(dict.entries, key, default)
 
-# Zygote gathers a dictionary's gradient by key where it is indexed. Iterating by way of indexing
-# lets both add to the same one.
+# Zygote gathers a dictionary's gradient by key where it is indexed, and cannot add any other to
+# that one. So every way of reading a `SectorDict` is by indexing.
 function Base.iterate(dict::SectorDict, i=1)
     i > length(dict) && return nothing
     key = sectors(dict)[i]
     return key => dict[key], i + 1
 end
 
-pairs_in_order(dict::SectorDict) = map(key -> key => dict[key], sectors(dict))
+pairs_in_order(dict::AbstractDict) = map(key -> key => dict[key], sectors(dict))
 
-# Zygote turns a comprehension into `map`.
 Base.map(f, dict::SectorDict) = map(f, pairs_in_order(dict))
 
 function Base.setindex!(dict::SectorDict, value, key)
     haskey(dict.entries, key) || push!(dict.keys, key)
     dict.entries[key] = value
     return dict
-end
-
-"`f` of each of the `items`, on demand. Unlike a generator it knows its element type."
-struct Mapped{T,F,I}
-    f::F
-    items::I
-    count::Int
-end
-
-Mapped{T}(f::F, items::I, count::Int=length(items)) where {T,F,I} = Mapped{T,F,I}(f, items, count)
-
-Base.eltype(::Type{<:Mapped{T}}) where {T} = T
-Base.length(mapped::Mapped) = mapped.count
-
-@inline function Base.iterate(mapped::Mapped, state...)
-    next = iterate(mapped.items, state...)
-    return next === nothing ? nothing : (mapped.f(next[1]), next[2])
 end
 
 "The `items`, under the narrowest element type that they share."
@@ -140,10 +128,14 @@ function wrap(container::Keyed{hashed}, items::Vector) where {hashed}
     return hashed ? entries : SectorDict(collect(container.keys), entries)
 end
 
+is_keyed(blocks) = blocks isa AbstractDict || eltype(blocks) <: Pair
+
+as_dictionary(pairs) = pairs isa Union{Dict,SectorDict} ? pairs : Dict(pairs)
+
 "An iterable with one item per block, from the argument `name`."
 function each_block(container, count::Int, argument, name::String)
-    if container isa Keyed && (argument isa AbstractDict || eltype(argument) <: Pair)
-        entries = argument isa Union{Dict,SectorDict} ? argument : Dict(argument)
+    if container isa Keyed && is_keyed(argument)
+        entries = as_dictionary(argument)
         for (i, key) in enumerate(container.keys)
             haskey(entries, key) || refuse("$name has no entry for ", block_label(container, i))
         end

@@ -37,11 +37,24 @@ end
 by_key(X, container::Keyed, items) =
     X isa Union{Dict,SectorDict} ? X : wrap(container, collect(items))
 
-"The same for two dictionaries, over the keys that both have."
+"Those of the `listed` keys of `A` that `B` has too. They take no room on the heap."
+struct CommonKeys{L,A,B}
+    listed::L
+    A::A
+    B::B
+    count::Int
+end
+
+Base.eltype(::Type{<:CommonKeys{L}}) where {L} = eltype(L)
+Base.length(keys::CommonKeys) = keys.count
+Base.in(key, (; A, B)::CommonKeys) = haskey(A, key) && haskey(B, key)
+
+@inline Base.iterate((; listed, B)::CommonKeys, state...) =
+    iterate(Filtered(key -> haskey(B, key), listed), state...)
+
+"`factor_items` for two dictionaries, over the keys that both have."
 function common_items(container::Keyed, A::AbstractDict, B::AbstractDict)
-    is_common(key) = haskey(B, key)
-    keys = Mapped{eltype(container.keys)}(identity, Iterators.filter(is_common, container.keys),
-        count(is_common, container.keys))
+    keys = CommonKeys(container.keys, A, B, count(key -> haskey(B, key), container.keys))
     common = with_keys(container, keys)
     items(X) = narrowed(Mapped{valtype(X)}(key -> X[key], keys))
     return common, (common, items(A)), (common, items(B))
@@ -84,7 +97,13 @@ function run_products(::Type{T}, container, factors::NTuple{2,Tuple}, out, optio
         item_blocks(own, items), all_readable(T, items, device)
     end
     (count, a), (_, b) = inputs
-    given = product_targets(container, out, haskey(options, :pairs) ? nothing : count)
+    accumulates = choice(:accumulate, options.accumulate, (false, true)) == 1
+    given = product_targets(container, out, haskey(options, :pairs) ? nothing : count, accumulates)
+    if given !== nothing && isempty(a) && isempty(get(options, :pairs, ()))
+        # No factor tells the type or the device, so `out` may have any.
+        accumulates || foreach(X -> fill!(X, 0), out isa Packed ? out : given[2])
+        return out
+    end
     check_out(given === nothing ? nothing : given[2], options.accumulate, T, devices[1])
     keywords = (; options..., outputs=given === nothing ? nothing : given[1])
     _, items = run_tabled(MATMUL, "product", inputs, given, T, devices[1], keywords) do widths
@@ -98,9 +117,13 @@ function run_products(::Type{T}, container, factors::NTuple{2,Tuple}, out, optio
     return out === nothing ? from_items(container, items) : out
 end
 
-"The number of blocks in `out`, which has to be `count` unless that is `nothing`, and its items."
-function product_targets(container, out, count::Union{Int,Nothing})
+"""
+The number of blocks in `out`, and its items. Without pairs there are `count` products, and only a
+dictionary may have more blocks, which then follow theirs.
+"""
+function product_targets(container, out, count::Union{Int,Nothing}, accumulates::Bool)
     out === nothing && return nothing
+    container isa Keyed && is_keyed(out) && return keyed_targets(container, out, accumulates)
     items = out isa Packed || container isa Stacked ? (out,) :
         each_block(container, @something(count, length(out)), out, "out")
     blocks = container isa Union{Stacked,Keyed} ? count : length(out)
@@ -112,6 +135,16 @@ function product_targets(container, out, count::Union{Int,Nothing})
     return blocks, items
 end
 
+function keyed_targets(container::Keyed, out, accumulates::Bool)
+    entries = as_dictionary(out)
+    results = each_block(container, length(container.keys), entries, "out")
+    others = Filtered(entry -> !accumulates && !(first(entry) in container.keys), entries)
+    count = accumulates ? 0 : length(entries) - length(results)
+    items = Chained(results, Mapped{valtype(entries)}(last, others, count))
+    all(X -> X isa AbstractMatrix, items) || refuse("out must have a matrix for each result")
+    return length(items), items
+end
+
 """
 [`batched_matmul`](@ref), and the function from the cotangent of its result to those of `A` and `B`.
 The gradient by a `Packed` is one with the same layout, whose `data` is the gradient by that.
@@ -121,6 +154,9 @@ function batched_matmul_pullback(A, B; pairs=nothing, transa=:N, transb=:N, scal
     C = batched_matmul(A, B; pairs, transa, transb, scale, threads)
     # A form's position has bit 0 for transposing and bit 1 for conjugating.
     forms = [findfirst(==(Symbol(form)), FORMS) - 1 for form in (transa, transb)]
+    has_keyed_scales = C isa AbstractDict && !(scale isa Union{Nothing,Number})
+    product_keys(X, Y) = factor_items(X, Y, false)[1].keys
+    scale_by_key = has_keyed_scales ? Dict(zip(product_keys(A, B), scale)) : nothing
     function gradient(own::Int, gC)
         X, Y, form = (A, B)[own], (A, B)[3-own], forms[own]
         # The gradient by op(A) is conj(scale) gC op(B)', and op of that is the one by A.
@@ -129,9 +165,12 @@ function batched_matmul_pullback(A, B; pairs=nothing, transa=:N, transb=:N, scal
         (left, first_form, i), (right, second_form, j) = terms
         T = promote_type(entry_type(gC), entry_type(Y))
         scale === nothing || eltype(scale) <: Real || (T = complex(T))
+        # These products come in the order of `left`, which need not be that of `A`.
+        scales = has_keyed_scales ?
+            [scale_by_key[key] for key in product_keys(left, right)] : scale
         G = multiplied(left, right, FORMS[(first_form⊻form)+1], FORMS[(second_form⊻form)+1];
             threads, pairs=pairs === nothing ? nothing : pairs[:, [i, j, own]],
-            out=zeros_like(X, T), scale=scale === nothing || form >= 2 ? scale : conj(scale))
+            out=zeros_like(X, T), scale=scale === nothing || form >= 2 ? scales : conj(scales))
         return as_gradient(X, G)
     end
     return C, gC -> (gradient(1, filled(gC, C)), gradient(2, filled(gC, C)))

@@ -2,7 +2,10 @@ export batched_tensordot, batched_tensordot_pullback
 
 "Which blocks meet in a contraction, as matrices. The moves bring the contracted axes together."
 struct Contraction
+    input_keys::NTuple{2,Vector}
     keys::Vector
+    leaders::Vector{NTuple{2,Int}}  # for each block of the result, a pair that has its labels
+    free::NTuple{2,Vector{Int}}
     shapes::Vector
     pairs::Matrix{Int}
     moves::NTuple{2,Moves{Nothing}}
@@ -27,7 +30,7 @@ Base.@constprop :aggressive function batched_tensordot(A, B, axes; threads=nothi
     keys, ranks = (first_keys, second_keys), map(block_rank, packs)
     own = contraction(keys, packs, contracted_axes(axes, ranks...))
     N = sum(ranks) - 2 * (axes isa Integer ? Int(axes) : length(first(axes)))
-    return contract(own, packs, label_type(keys...), Val(N), Val(A isa Dict), threads)
+    return contract(own, packs, keys, Val(N), Val(A isa Dict), threads)
 end
 
 tells_rank(blocks::Vector{A}) where {A} =
@@ -35,16 +38,26 @@ tells_rank(blocks::Vector{A}) where {A} =
 
 block_rank(::Packed{T,N}) where {T,N} = N
 
-label_type(::Vector{A}, ::Vector{B}) where {A,B} = Union{eltype(A),eltype(B)}
-
 function contraction(keys::NTuple{2,Vector}, packs::NTuple{2,Packed}, inner)
     key = (keys, packs[1].shapes, packs[2].shapes, inner)
     return get!(() -> Contraction(keys, packs, inner), CONTRACTIONS, key)::Contraction
 end
 
-"The result of a contraction, which has `N` axes and labels of the type `L`."
-function contract(own::Contraction, packs, ::Type{L}, ::Val{N}, ::Val{hashed},
-    threads) where {L,N,hashed}
+"The keys of the result, made of the labels in `keys`."
+joined_keys(leaders, free, (left, right)) =
+    isempty(leaders) ? Tuple[] : [(left[i][free[1]]..., right[j][free[2]]...) for (i, j) in leaders]
+
+are_identical(a::Vector, b::Vector) = all(splat(===), zip(a, b))
+
+"A plan serves all labels that are equal, such as `1` and `1.0`. The caller gets its own back."
+result_keys(plan::Contraction, keys) = all(map(are_identical, plan.input_keys, keys)) ? plan.keys :
+    joined_keys(plan.leaders, plan.free, keys)
+
+label_type(::Vector{A}, ::Vector{B}) where {A,B} = Union{eltype(A),eltype(B)}
+
+"The result of a contraction, which has `N` axes."
+function contract(own::Contraction, packs, input_keys, ::Val{N}, ::Val{hashed},
+    threads) where {N,hashed}
     left, right = map(packs, own.moves, own.matrices) do X, moves, sizes
         Packed(batched_copy(X.data, moves; size=length(X.data), threads), sizes, X.offsets, :F)
     end
@@ -52,9 +65,9 @@ function contract(own::Contraction, packs, ::Type{L}, ::Val{N}, ::Val{hashed},
     blocks = map(offsets, own.shapes::Vector{Dims{N}}) do offset, shape
         reshape(view(data, offset .+ (1:prod(shape))), shape)
     end
+    L, keys = label_type(input_keys...), result_keys(own, input_keys)
     Keys = Vector{NTuple{N,L}}
-    keys = isconcretetype(L) ? convert(Keys, own.keys)::Keys : own.keys
-    return wrap(Keyed{hashed}(keys), blocks)
+    return wrap(Keyed{hashed}(isconcretetype(L) ? convert(Keys, keys)::Keys : keys), blocks)
 end
 
 function labelled(tensor, name::String)
@@ -81,11 +94,14 @@ function Contraction(keys::NTuple{2,Vector}, packs::NTuple{2,Packed}, inner::NTu
     a, b = map(X -> X.shapes, packs)
     free = map((X, i) -> setdiff(1:block_rank(X), i), packs, inner)
     partners, results, shapes, rows = Dict{Tuple,Vector{Int}}(), Dict{Tuple,Int}(), [], Int[]
+    leaders = NTuple{2,Int}[]
     foreach(j -> push!(get!(Vector{Int}, partners, keys[2][j][inner[2]]), j), eachindex(b))
     for i in eachindex(a), j in get(partners, keys[1][i][inner[1]], Int[])
         shape = (a[i][free[1]]..., b[j][free[2]]...)
-        k = get!(() -> length(push!(shapes, shape)), results,
-            (keys[1][i][free[1]]..., keys[2][j][free[2]]...))
+        k = get!(results, (keys[1][i][free[1]]..., keys[2][j][free[2]]...)) do
+            push!(leaders, (i, j))
+            length(push!(shapes, shape))
+        end
         a[i][inner[1]] == b[j][inner[2]] && shapes[k] == shape ||
             refuse("blocks $(keys[1][i]) of A and $(keys[2][j]) of B do not fit each other, or an ",
                 "earlier pair; give each label of an axis one size")
@@ -99,7 +115,7 @@ function Contraction(keys::NTuple{2,Vector}, packs::NTuple{2,Packed}, inner::NTu
     matrices = map(packs, groups) do X, (rows, cols)
         [(prod(size[rows]), prod(size[cols])) for size in X.shapes]
     end
-    return Contraction(map(first, sort!(collect(results); by=last)),
+    return Contraction(keys, joined_keys(leaders, free, keys), leaders, free,
         Dims{sum(length, free)}[shapes...], permutedims(reshape(rows, 3, :)), moves, matrices)
 end
 
