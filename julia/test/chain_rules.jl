@@ -3,7 +3,9 @@
 push!(LOAD_PATH, joinpath(@__DIR__, "stand_ins"))
 
 using BatchedLinalg, LinearAlgebra, Random, Test
-using ChainRulesCore: NoTangent, Tangent, Thunk, ZeroTangent, backing, rrule
+using BatchedLinalg: SectorDict, pairs_in_order
+using ChainRulesCore: ChainRulesCore, HasReverseMode, NoTangent, RuleConfig, Tangent, Thunk,
+    ZeroTangent, backing, rrule
 using Main.Families, Main.Suite
 
 const rng = Xoshiro(3)
@@ -44,4 +46,38 @@ end
 @testset "a truncation's error" begin
     result, pullback = rrule(batched_svd_trunc, [A, B]; maxrank=2)
     @test pullback(tangent(result; S=2result.S, error=2result.error))[2] ≈ [2A, 2B]
+end
+
+"Differentiates indexing as Zygote does: into one mutable gradient for each dictionary."
+struct ByIdentity <: RuleConfig{HasReverseMode}
+    gradients::IdDict{Any,Dict}
+end
+
+function ChainRulesCore.rrule_via_ad(config::ByIdentity, ::typeof(pairs_in_order), dict)
+    pairs = pairs_in_order(dict)
+    function pullback(tangents)
+        added = Dict(first.(pairs) .=> [backing(tangent).second for tangent in tangents])
+        return NoTangent(), mergewith!(+, get!(Dict, config.gradients, dict), added)
+    end
+    return pairs, pullback
+end
+
+@testset "a dictionary's gradient is gathered where the differentiator looks for it" begin
+    config, blocks = ByIdentity(IdDict()), Dict(:a => A, :b => B)
+    S, of_values = rrule(config, batched_svd_vals, blocks)
+    _, of_product = rrule(config, batched_matmul, blocks, blocks)
+    blocks[:a] = zero(A)    # after the calls, which must not see it
+    tangents = [of_values(Dict(:a => 2S[:a]))[2], of_product(Dict(:a => Matrix(1.0I, 3, 3)))[2:3]...]
+    @test config.gradients[blocks][:a] ≈ 4A
+    @test sum(tangents)[:a] ≈ (config.gradients[blocks] + sum(tangents))[:a] ≈ 4A
+    total = Dict(:a => A, :b => nothing) + sum(tangents)
+    @test Dict(total)[:a] ≈ 5A && iszero(total[:b]) && issetequal(keys(total), [:a, :b])
+end
+
+@testset "no result is a Dict, whose gradients Zygote would let overwrite each other" begin
+    blocks = Dict((0, 0) => A, (1, 1) => B)
+    (; U, S, error), _ = rrule(batched_svd_trunc, blocks; groups=[:a, :b], maxrank=1)
+    C, D = rrule(batched_matmul, blocks, blocks)[1], rrule(batched_tensordot, blocks, blocks, 1)[1]
+    @test all(result -> result isa SectorDict, (U, S, error, C, D))
+    @test C[0, 0] ≈ D[0, 0] ≈ A^2
 end

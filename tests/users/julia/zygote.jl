@@ -1,10 +1,12 @@
 # Gradients through the real Zygote.
 
-using BatchedLinalg, TensorKit, Test, Zygote
+using BatchedLinalg, Test, Zygote
 
 const M, N = [1.0 2; 3 4; 5 7], [2.0 1; 0 3]
 
 squares(values) = sum(abs2, values)
+
+triangles(blocks) = batched_qr_compact(blocks).R
 
 function by_loop(S)
     total = 0.0
@@ -22,18 +24,55 @@ const LOSSES = [
     "keys" => S -> sum(squares(S[key]) for key in keys(S)),
     "a generator" => S -> sum(squares(values) for (_, values) in S),
     "a comprehension" => S -> sum([squares(values) for (_, values) in S]),
-    "collect" => S -> sum(squares ∘ last, collect(S)),
-    "indexing and a loop" => S -> (squares(S[:a]) + by_loop(S)) / 2,
-    "indexing and collect" => S -> (squares(S[:a]) + sum(squares ∘ last, collect(S))) / 2]
+    "collect" => S -> sum(squares ∘ last, collect(S))]
 
 const SPECTRA = [batched_svd_vals, blocks -> batched_svd_trunc(blocks; maxrank=4).S]
 
 @testset "Zygote" begin
     @testset "$name" for (name, loss) in LOSSES, spectra in SPECTRA
         @test only(gradient(M -> loss(spectra([:a => M, :b => N])), M)) ≈ 2M
-        # On a plain Dict, Zygote 0.7.12 itself lets one of these two overwrite the other.
-        name == "indexing and collect" && continue
         @test only(gradient(loss ∘ spectra, Dict(:a => M, :b => N)))[:a] ≈ 2M
+    end
+    @testset "indexing and $name" for (name, loss) in LOSSES
+        both(S) = squares(S[:a]) + 3loss(S)
+        @test only(gradient(both ∘ batched_svd_vals, Dict(:a => M, :b => N)))[:a] ≈ 8M
+    end
+    @testset "calls and $name, on a Dict or a result" for (name, loss) in LOSSES
+        uses(A) = squares(batched_svd_vals(A)[:a]) + 3loss(A) + 5squares(triangles(A)[:a])
+        @test only(gradient(uses, Dict(:a => M, :b => N)))[:a] ≈ 18M
+        @test only(gradient(uses ∘ triangles, Dict(:a => M, :b => N)))[:a] ≈ 18M
+    end
+    @testset "a Dict that is made inside" begin
+        loss(A) = squares(batched_svd_vals(A)[:a])
+        @test only(gradient(M -> loss(Dict(:a => M, :b => N)), M)) ≈ 2M
+        @test only(gradient(M -> loss(Dict(key => 2M for key in (:a, :b))), M)) ≈ 8M
+        @test only(gradient(M -> loss(IdDict(:a => M)), M)) ≈ 2M
+    end
+    @testset "a Dict, or a result, that changes after a call" for made in (identity, triangles)
+        function fourth_power(X)
+            A = made(Dict(:a => X))
+            for _ in 1:2
+                A[:a] = batched_matmul(A, A)[:a]
+            end
+            return sum(A[:a])
+        end
+        @test only(gradient(fourth_power, [3.0;;])) ≈ [4 * 3^3;;]
+    end
+    @testset "contractions, and the errors of groups" begin
+        function contracted(M)
+            C = batched_tensordot(Dict((0, 1) => M), Dict((1, 2) => N), 1)
+            return squares(C[(0, 2)]) + 3sum(squares ∘ last, collect(C))
+        end
+        @test only(gradient(contracted, M)) ≈ 8M * N * N'
+        function discarded(M)
+            (; error) = batched_svd_trunc([M, N]; groups=[:a, :b], maxrank=0)
+            return error[:a]^2 + 3sum(abs2 ∘ last, collect(error))
+        end
+        @test only(gradient(discarded, M)) ≈ 8M
+    end
+    @testset "Zygote alone lets collect overwrite what indexing a Dict has added" begin
+        both(A) = squares(A[:a]) + 3sum(squares ∘ last, collect(A))
+        @test_broken only(gradient(both, Dict(:a => M)))[:a] ≈ 8M
     end
     @testset "lists and stacks" for spectra in SPECTRA
         @test only(gradient(M -> sum(squares, spectra([M, N])), M)) ≈ 2M
@@ -41,14 +80,8 @@ const SPECTRA = [batched_svd_vals, blocks -> batched_svd_trunc(blocks; maxrank=4
     end
 end
 
-@testset "TensorKit's rules, for tensors alone and in an array" begin
-    V, alg, backend = U1Space(0 => 2, 1 => 2), BatchedAlgorithm(), BatchedBackend()
-    t, trunc = randn(V ⊗ V ← V), truncrank(2)
-    kept((U, S, Vᴴ)) = norm(U * S * Vᴴ)^2
-    expected = only(gradient(t -> kept(svd_trunc(t; trunc)), t))
-    @test only(gradient(t -> kept(svd_trunc(t; alg, trunc)), t)) ≈ expected
-    @test only(gradient(t -> sum(kept, svd_trunc([t, 2t]; alg, trunc)), t)) ≈ 5expected
-    @test only(gradient(t -> sum(kept, svd_compact([t, 2t]; alg)), t)) ≈ 10t
-    squared(t) = @tensor backend = backend t[a b; c] * conj(t[a b; c])
-    @test only(gradient(squared, t)) ≈ 2t
+if Base.identify_package("TensorKit") === nothing
+    @test_skip "TensorKit's rules, which need it in the environment"
+else
+    include("zygote_tensorkit.jl")
 end

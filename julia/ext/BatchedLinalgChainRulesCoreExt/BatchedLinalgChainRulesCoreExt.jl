@@ -7,6 +7,7 @@ using ChainRulesCore: ChainRulesCore, AbstractThunk, AbstractZero, HasReverseMod
     RuleConfig, Tangent, backing, rrule_via_ad, unthunk
 
 const Factorization = Union{map(typeof, collect(keys(FUNCTIONS)))...}
+const Reverse = RuleConfig{>:HasReverseMode}
 
 for f in keys(FUNCTIONS)
     @eval with_pullback(::typeof($f)) = $(Symbol(f, :_pullback))
@@ -16,17 +17,19 @@ function ChainRulesCore.rrule(f::Factorization, blocks; keywords...)
     blocks isa Union{AbstractArray,AbstractDict,Tuple} || throw(ArgumentError(
         "cannot differentiate by a $(typeof(blocks)); `collect` the blocks first"))
     result, pullback = with_pullback(f)(blocks; keywords...)
-    return result, cotangent -> (NoTangent(), tangent_of(blocks, pullback(plain(cotangent))))
+    return with_sector_dicts(result), g -> (NoTangent(), tangent_of(blocks, pullback(plain(g))))
 end
 
 function ChainRulesCore.rrule(::typeof(batched_matmul), A, B; keywords...)
     C, pullback = batched_matmul_pullback(A, B; keywords...)
-    return C, g -> (NoTangent(), map(tangent_of, (A, B), pullback(plain(g)))...)
+    return with_sector_dicts(C),
+        g -> (NoTangent(), map(tangent_of, (A, B), pullback(plain(g)))...)
 end
 
 function ChainRulesCore.rrule(::typeof(batched_tensordot), A, B, axes; keywords...)
     C, pullback = batched_tensordot_pullback(A, B, axes; keywords...)
-    return C, g -> (NoTangent(), map(tangent_of, (A, B), pullback(plain(g)))..., NoTangent())
+    return with_sector_dicts(C),
+        g -> (NoTangent(), map(tangent_of, (A, B), pullback(plain(g)))..., NoTangent())
 end
 
 function ChainRulesCore.rrule(::typeof(batched_copy), source, moves::Moves; keywords...)
@@ -53,14 +56,7 @@ function ChainRulesCore.rrule(::typeof(with_data), A::Packed, data)
     return packed, g -> (NoTangent(), NoTangent(), data_tangent(unthunk(g), packed))
 end
 
-ChainRulesCore.rrule(::typeof(sectors), dict::SectorDict) =
-    sectors(dict), Returns((NoTangent(), NoTangent()))
-
-ChainRulesCore.rrule(config::RuleConfig{>:HasReverseMode}, ::typeof(collect), dict::SectorDict) =
-    rrule_via_ad(config, pairs_in_order, dict)
-
-function ChainRulesCore.rrule(config::RuleConfig{>:HasReverseMode}, ::typeof(shortcut), _, slow,
-    arguments...)
+function ChainRulesCore.rrule(config::Reverse, ::typeof(shortcut), _, slow, arguments...)
     result, pullback = rrule_via_ad(config, slow, arguments...)
     return result, g -> (NoTangent(), NoTangent(), pullback(g)...)
 end
@@ -89,5 +85,7 @@ tangent_of(::AbstractDict, gradients) = gradients
 item_tangents(_, gradients::Vector) = gradients
 item_tangents(pairs, gradients::AbstractDict) =
     [Tangent{typeof(pair)}(; second=gradients[first(pair)]) for pair in pairs]
+
+include("dictionaries.jl")
 
 end
