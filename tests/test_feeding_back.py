@@ -16,6 +16,14 @@ SIDES = (2, 3, 1)
 STEPS = 20
 
 
+@pytest.fixture(autouse=True)
+def quick_collections():
+    """The collector need not look at all that torch and JAX have imported."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
+
+
 class Census:
     """Counts the layouts and the core's plans that are made, and those that still live."""
 

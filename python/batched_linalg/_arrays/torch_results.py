@@ -61,7 +61,8 @@ def split_into_blocks(flat: Tensor, layout: Layout, has_derivatives: bool) -> li
     if flat.is_cpu and not has_derivatives:
         return list(map(torch.from_numpy, NUMPY.views(flat.numpy(), layout)))
     sizes, shapes = layout.sizes.tolist(), layout.shape_list
-    if torch._C._are_functorch_transforms_active():  # vmap has no rule for the unsafe split
+    # vmap has no rule for the unsafe split, and a dispatch mode may rely on knowing each alias.
+    if torch._C._are_functorch_transforms_active() or torch._C._len_torch_dispatch_stack():
         return [block.clone() for block in map(Tensor.view, flat.split_with_sizes(sizes), shapes)]
     blocks = map(Tensor.view, flat.unsafe_split_with_sizes(sizes), shapes)
     # A view that was made under `no_grad` could not take in a gradient later.
