@@ -62,6 +62,10 @@ function ChainRulesCore.rrule_via_ad(config::ByIdentity, ::typeof(pairs_in_order
     return pairs, pullback
 end
 
+function ChainRulesCore.rrule_via_ad(config::ByIdentity, ::typeof(setindex!), dict, block, key)
+    return dict, _ -> delete!(get!(Dict, config.gradients, dict), key)
+end
+
 @testset "a dictionary's gradient is gathered where the differentiator looks for it" begin
     config, blocks = ByIdentity(IdDict()), Dict(:a => A, :b => B)
     S, of_values = rrule(config, batched_svd_vals, blocks)
@@ -72,6 +76,9 @@ end
     @test sum(tangents)[:a] ≈ (config.gradients[blocks] + sum(tangents))[:a] ≈ 4A
     total = Dict(:a => A, :b => nothing) + sum(tangents)
     @test Dict(total)[:a] ≈ 5A && iszero(total[:b]) && issetequal(keys(total), [:a, :b])
+    # A second backward pass finds nothing of the first.
+    gathered = config.gradients[S] = Dict{Symbol,Any}(:a => 2S[:a])
+    @test of_values(gathered)[2][:a] ≈ tangents[1][:a] ≈ 2A && isempty(gathered)
 end
 
 @testset "no result is a Dict, whose gradients Zygote would let overwrite each other" begin

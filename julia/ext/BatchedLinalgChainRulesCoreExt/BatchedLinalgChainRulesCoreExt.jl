@@ -86,6 +86,7 @@ item_tangents(_, gradients::Vector) = gradients
 item_tangents(pairs, gradients::AbstractDict) =
     [Tangent{typeof(pair)}(; second=gradients[first(pair)]) for pair in pairs]
 
+include("dict_tangent.jl")
 include("dictionaries.jl")
 
 end

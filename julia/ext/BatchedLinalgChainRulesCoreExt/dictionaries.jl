@@ -11,8 +11,10 @@ const OnContainers = Union{Factorization,typeof(batched_matmul),typeof(batched_t
 function ChainRulesCore.rrule(config::Reverse, f::OnContainers, arguments...; keywords...)
     readings = map(argument -> read_by_indexing(config, argument), arguments)
     result, pullback = ChainRulesCore.rrule(f, map(first, readings)...; keywords...)
+    stores = storing_pullbacks(config, result)
     function indexing_pullback(g)
         tangents = Base.tail(pullback(g))
+        foreach(store -> store(NoTangent()), stores)
         return NoTangent(), map((reading, tangent) -> last(reading)(tangent), readings, tangents)...
     end
     return result, indexing_pullback
@@ -24,45 +26,24 @@ read_by_indexing(_, argument) = argument, identity
 function read_by_indexing(config::Reverse, dict::AbstractDict)
     isempty(dict) && return SectorDict(dict), Returns(NoTangent())
     pairs, pullback = rrule_via_ad(config, pairs_in_order, dict)
-    return pairs, tangent -> as_summand(pullback(tangent)[2])
+    function reading_pullback(tangents)
+        gathered = pullback(tangents)[2]
+        gathered isa AbstractDict || return gathered    # from a differentiator of another kind
+        added = Dict(zip(first.(pairs), tangents))
+        return DictTangent([Contribution(Dict(pairs), added, gathered)], [])
+    end
+    return pairs, reading_pullback
 end
 
 """
-The tangent of a dictionary, as the sum of these `terms`. Zygote adds it to any other with `+`, so
-it is not overwritten. Zygote's mutable gradient counts once, however often it is added.
+The pullbacks of storing each block of a `result`. They take its gradient out of Zygote's, where the
+next backward pass, as of a Jacobian, would find it again.
 """
-struct DictTangent
-    terms::Vector{AbstractDict}
-end
-
-as_summand(tangent) = tangent
-as_summand(tangent::AbstractDict) = DictTangent([tangent])
-
-Base.:+(a::DictTangent, b::DictTangent) = DictTangent(unique(objectid, [a.terms; b.terms]))
-Base.:+(a::DictTangent, b::AbstractDict) = a + as_summand(b)
-Base.:+(a::AbstractDict, b::DictTangent) = as_summand(a) + b
-
-Base.keys(tangent::DictTangent) = keys(pairs(tangent))
-Base.haskey(tangent::DictTangent, key) = any(term -> haskey(term, key), tangent.terms)
-
-function Base.getindex(tangent::DictTangent, key)
-    haskey(tangent, key) || throw(KeyError(key))
-    parts = [plain(get(term, key, nothing)) for term in tangent.terms]
-    return all(isnothing, parts) ? nothing : sum(filter(!isnothing, parts))
-end
-
-Base.get(tangent::DictTangent, key, default) = haskey(tangent, key) ? tangent[key] : default
-Base.pairs(tangent::DictTangent) =
-    Dict(key => tangent[key] for term in tangent.terms for key in keys(term))
-Base.values(tangent::DictTangent) = values(pairs(tangent))
-Base.length(tangent::DictTangent) = length(keys(tangent))
-Base.show(io::IO, tangent::DictTangent) = print(io, "DictTangent(", pairs(tangent), ")")
-
-function Base.iterate(tangent::DictTangent, remaining=Iterators.Stateful(pairs(tangent)))
-    return isempty(remaining) ? nothing : (popfirst!(remaining), remaining)
-end
-
-plain(tangent::DictTangent) = pairs(tangent)
+storing_pullbacks(_, result) = []
+storing_pullbacks(config::Reverse, result::NamedTuple) =
+    mapreduce(part -> storing_pullbacks(config, part), vcat, result)
+storing_pullbacks(config::Reverse, result::SectorDict) =
+    Any[rrule_via_ad(config, setindex!, result, block, key)[2] for (key, block) in result]
 
 ChainRulesCore.rrule(::typeof(sectors), dict::AbstractDict) =
     sectors(dict), Returns((NoTangent(), NoTangent()))

@@ -58,6 +58,26 @@ const SPECTRA = [batched_svd_vals, blocks -> batched_svd_trunc(blocks; maxrank=4
         end
         @test only(gradient(fourth_power, [3.0;;])) ≈ [4 * 3^3;;]
     end
+    @testset "a block of the argument that is replaced" begin
+        function replacing(A, calls_before)
+            before = calls_before ? squares(batched_svd_vals(A)[:a]) : 0.0
+            A[:a] = M
+            return before + 3by_loop(batched_svd_vals(A))
+        end
+        for calls_before in (false, true)
+            found = only(gradient(A -> replacing(A, calls_before), Dict(:a => 5M, :b => N)))
+            @test get(found, :a, 0M) ≈ 10M * calls_before && found[:b] ≈ 6N
+        end
+    end
+    @testset "several backward passes" begin
+        both(S) = [squares(S[:a]), 3squares(S[:a])]
+        for made in (X -> [:a => X], X -> Dict(:a => X), X -> triangles(Dict(:a => X)))
+            @test only(jacobian(both ∘ batched_svd_vals ∘ made, M)) ≈ [2, 6] * vec(M)'
+        end
+        twice(A) = squares(batched_svd_vals(A)[:a]) + squares(triangles(A)[:a])
+        _, back = pullback(twice, Dict(:a => M, :b => N))
+        @test [only(found)[:a] for found in map(back, [1.0, 3.0])] ≈ [4M, 12M]
+    end
     @testset "contractions, and the errors of groups" begin
         function contracted(M)
             C = batched_tensordot(Dict((0, 1) => M), Dict((1, 2) => N), 1)
