@@ -42,6 +42,8 @@ def with_noise(values: Values, block: Block, *, has_vectors: bool) -> Values:
 def all_with_noise(
     spectra: list[Values], blocks: list[Block], *, has_vectors: bool
 ) -> list[Values]:
+    if has_vectors and max(map(len, spectra), default=0) <= _GESDD_RESOLVED_SIDE:
+        return spectra
     pairs = zip(spectra, blocks, strict=True)
     return [with_noise(values, block, has_vectors=has_vectors) for values, block in pairs]
 

@@ -16,7 +16,7 @@ from ..eigh import batched_eigh_full
 from ..qr import batched_lq_compact, batched_qr_compact
 from ..svd import batched_svd_compact, batched_svd_trunc
 from ._noise import all_with_noise
-from ._symmray_ties import exact_where_known, with_lapacks_zeros
+from ._symmray_ties import rounding, with_exact_ties, with_lapacks_zeros
 
 _Options = dict[str, Any]
 _Split = tuple[Any, Any, Any]
@@ -92,8 +92,7 @@ def _factor(method: str, blocks: Any, options: _Options, threads: int | None) ->
     else:
         U, S, Vh = batched_svd_compact(blocks, threads=threads)
     if isinstance(blocks, list):
-        S = list(map(exact_where_known, S, blocks))
-        return U, all_with_noise(S, blocks, has_vectors=True), Vh
+        return U, all_with_noise(with_exact_ties(S, blocks), blocks, has_vectors=True), Vh
     return U, np.stack(all_with_noise([*S], [*blocks], has_vectors=True)), Vh
 
 
@@ -118,9 +117,9 @@ def _may_cut_early(options: _Options) -> bool:
 
 def _svd_cut_early(blocks: list[Any], max_bond: int, threads: int | None) -> _Split:
     """Only the vectors that symmray may keep. It keeps all values that tie with the last."""
-    rounding = 64 * max(np.finfo(dtype).eps for dtype in {block.dtype for block in blocks})
+    tolerance = rounding(blocks[0].dtype)
     U, S, Vh, _ = batched_svd_trunc(
-        blocks, maxrank=max_bond, multiplet_tol=rounding, multiplet="grow", threads=threads
+        blocks, maxrank=max_bond, multiplet_tol=tolerance, multiplet="grow", threads=threads
     )
     # symmray cannot hold an empty sector. It gets a zero, which lies below its cut.
     for i, block in enumerate(blocks):

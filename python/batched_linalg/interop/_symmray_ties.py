@@ -10,7 +10,20 @@ from ._noise import Values
 _Factors = tuple[NDArray[Any], ...]
 
 
-def exact_where_known(values: Values, block: NDArray[Any]) -> Values:
+def rounding(dtype: np.dtype[Any]) -> float:
+    """The relative distance within which values may stand for a tie."""
+    return 64 * float(np.finfo(dtype).eps)
+
+
+def with_exact_ties(spectra: list[Values], blocks: list[NDArray[Any]]) -> list[Values]:
+    values = np.sort(np.concatenate(spectra))
+    gaps = values[1:] - values[:-1]
+    if not gaps[gaps <= rounding(values.dtype) * values[1:]].any():
+        return spectra
+    return list(map(_exact_where_known, spectra, blocks))
+
+
+def _exact_where_known(values: Values, block: NDArray[Any]) -> Values:
     """The largest singular `values` of a block, without rounding if it is a permuted diagonal.
 
     They are then the sizes of its entries, as for a swap gate, and LAPACK finds them exactly.
@@ -30,7 +43,8 @@ def with_lapacks_zeros(
 
     Empty rows give us zeros, but LAPACK zeros or noise, by where those rows lie.
     """
-    spectra = [factors[1 if method == "svd" else 0] for factors in splits]
+    position = 1 if method == "svd" else 0
+    spectra = [factors[position] for factors in splits]
     values = np.concatenate(spectra)
     count = np.count_nonzero(values > 0 if method == "positive eigh" else values)
     if not count < max_bond < len(values):
