@@ -17,9 +17,19 @@ def is_array(candidate: object) -> bool:
     kind = type(candidate)
     if kind is list or kind is tuple:
         return False
-    return isinstance(candidate, (np.ndarray, memoryview)) or any(
+    if isinstance(candidate, (np.ndarray, memoryview)):
+        return True
+    return not _is_julia_list(candidate) and any(
         hasattr(kind, name) or name in getattr(candidate, "__dict__", ()) for name in _PROTOCOLS
     )
+
+
+def _is_julia_list(candidate: object) -> bool:
+    """juliacall offers every Julia vector as an array, also one of matrices."""
+    if not _is_instance(candidate, "juliacall", "VectorValue"):
+        return False
+    base = sys.modules["juliacall"].Base
+    return not getattr(base, "<:")(base.eltype(candidate), base.Number)
 
 
 def library_of(item: Any) -> Library:

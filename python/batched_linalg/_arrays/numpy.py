@@ -40,6 +40,8 @@ class NumPy(Library):
     def adopt(self, item: Any) -> Any:
         if type(item) is np.ndarray:
             return item
+        if isinstance(item, getattr(sys.modules.get("juliacall"), "ArrayValue", ())):
+            return np.asarray(item)  # each attribute that it lacks would cost an exception in Julia
         if isinstance(item, np.ndarray) and hasattr(item, "mask"):
             raise UnreadableError("is a masked array; fill it first, with .filled(0)")
         if isinstance(item, getattr(sys.modules.get("jax.core"), "Tracer", ())):
