@@ -7,7 +7,7 @@ from pathlib import Path
 import batched_linalg
 import pytest
 from batched_linalg import _runtime
-from batched_linalg._runtime import through_juliacall
+from batched_linalg._runtime import locate, through_juliacall
 from guest import STAND_INS
 
 PACKAGE = Path(batched_linalg.__file__).parent
@@ -42,6 +42,8 @@ def stand_in_juliacall(direct):
         **direct,
         "BATCHED_LINALG_RUNTIME": "juliacall",
         "PYTHON_JULIACALL_EXE": direct["BATCHED_LINALG_JULIA"],
+        "PYTHON_JULIACALL_PROJECT": None,
+        "STAND_IN_LIBJULIA": locate.inspect(direct["BATCHED_LINALG_JULIA"]).library,
         "PYTHONPATH": os.pathsep.join([str(STAND_INS), direct["PYTHONPATH"]]),
     }
 

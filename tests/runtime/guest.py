@@ -42,6 +42,17 @@ def die(failure):
 threading.excepthook = die
 """
 
+# Takes many seconds of CPU, in blocks of a few milliseconds.
+LONG_CALL = """
+def long_call():
+    bl.batched_svd_vals([np.random.default_rng(0).normal(size=(200, 200))] * 20_000, threads=2)
+
+def wait_for_cpu(seconds):
+    until = time.process_time() + seconds
+    while time.process_time() < until:
+        time.sleep(0.01)
+"""
+
 
 def script(*parts):
     """Arguments for Python that run these pieces of code in turn."""

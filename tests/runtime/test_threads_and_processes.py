@@ -1,17 +1,6 @@
 """Threads, forks, interrupts and exits, on each route."""
 
-from guest import PRELUDE, run, script
-
-# Takes many seconds of CPU, in blocks of a few milliseconds.
-LONG_CALL = """
-def long_call():
-    bl.batched_svd_vals([np.random.default_rng(0).normal(size=(200, 200))] * 20_000, threads=2)
-
-def wait_for_cpu(seconds):
-    until = time.process_time() + seconds
-    while time.process_time() < until:
-        time.sleep(0.01)
-"""
+from guest import LONG_CALL, PRELUDE, run, script
 
 # Only the main thread may import juliacall.
 IMPORT_JULIACALL = """

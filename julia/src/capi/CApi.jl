@@ -56,12 +56,27 @@ function adopt_process()
     end
 end
 
-"Run `f()` with the collector off, as all work behind the boundary is."
+"""
+The `struct sigaction` that handles the fault by which Julia stops a thread. It is set only where
+the user's own Julia code has to collect during our calls.
+"""
+const FAULT_ACTION = Ref(C_NULL)
+const SIGSEGV = 11
+
+lets_julia_collect() = FAULT_ACTION[] != C_NULL
+
+"Run `f()` so that no collection can end the process: with its fault handled, or the collector off."
 @inline function entered(f::F) where {F}
-    collecting = GC.enable(false)
+    collecting = false
+    if lets_julia_collect()
+        # On each call, since Python's faulthandler may have replaced it.
+        ccall(:sigaction, Cint, (Cint, Ptr{Cvoid}, Ptr{Cvoid}), SIGSEGV, FAULT_ACTION[], C_NULL)
+    else
+        collecting = GC.enable(false)
+    end
     adopt_process()
     result = f()
-    GC.enable(collecting)
+    collecting && GC.enable(true)
     return result
 end
 

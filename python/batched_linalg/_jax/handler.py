@@ -82,9 +82,9 @@ def function() -> Any:
     entries, kind = core().xla, (ctypes.c_void_p, ctypes.c_void_p)
     if current_session().route != "juliacall":
         return ctypes.CFUNCTYPE(*kind)(entries.handle)
-    # The user's own Julia code may be collecting, which only the GIL rules out.
+    # XLA's threads come and go, and a collection on one could wait for ever: see collector.py.
     handle, threads = ctypes.PYFUNCTYPE(*kind)(entries.handle_with_gil), calling_threads()
-    return ctypes.CFUNCTYPE(*kind)(lambda frame: threads.run_job(lambda: handle(frame)))
+    return ctypes.CFUNCTYPE(*kind)(lambda frame: threads.run_job(functools.partial(handle, frame)))
 
 
 @functools.cache

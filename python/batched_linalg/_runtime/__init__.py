@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager
 from functools import partial
 
 from ..errors import SetupError
-from . import bundled, embedding
+from . import bundled, embedding, sharing
 from .session import Session
 from .threads import Threads
 
@@ -34,10 +34,17 @@ def start() -> int:
             if isinstance(session, bundled.BundledSession):
                 _entry_points = calling_threads().run(session.entry_points)
             else:
-                from . import core
-
-                _entry_points = calling_threads().run(partial(core.load, session))
+                _entry_points = calling_threads().run(partial(_load_core, session))
         return _entry_points
+
+
+def _load_core(session: Session) -> int:
+    from . import core
+
+    entry_points = core.load(session)
+    if session.route == "juliacall":
+        sharing.collector().connect(core.BINDING)
+    return entry_points
 
 
 def calling_threads() -> Threads:
@@ -45,7 +52,9 @@ def calling_threads() -> Threads:
     global _threads
     with _lock:
         if _threads is None:
-            _threads = Threads(current_session())
+            session = current_session()
+            collector = sharing.collector() if session.route == "juliacall" else None
+            _threads = Threads(session, collector)
         return _threads
 
 
@@ -105,3 +114,4 @@ def _renew_lock() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_renew_lock)
+    sharing.watch_for_juliacall()

@@ -2,11 +2,12 @@
 
 import ctypes
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..errors import SetupError
 from . import embedding, memory_limit, process_state
-from .session import Session
+from .session import CCall, Session
 
 FOLDER = Path(__file__).resolve().parents[1] / "compiled"
 CPU_PROBE = "cpu_level.so"
@@ -45,7 +46,7 @@ class BundledSession(Session):
     def cpu(self) -> str:
         return self._core.stem.removeprefix("core-")
 
-    def evaluate(self, code: str) -> str:
+    def evaluate(self, code: str, before: Sequence[CCall] = (), after: Sequence[CCall] = ()) -> str:
         raise SetupError("The bundled core cannot compile. Set BATCHED_LINALG_RUNTIME=libjulia.")
 
     def entry_points(self) -> int:

@@ -23,7 +23,7 @@ _SETTINGS = {
 
 def julia_is_running() -> bool:
     """Whether juliacall, or any other host, has started a Julia in this process."""
-    if "juliacall" in sys.modules:
+    if sys.modules.get("juliacall"):
         importlib.import_module("juliacall")  # waits, if another thread is importing it
     process = ctypes.PyDLL(None)
     return hasattr(process, "jl_is_initialized") and bool(process.jl_is_initialized())

@@ -1,7 +1,6 @@
 """Let a fork wait until no thread of the core is in BLAS.
 
-OpenBLAS ends its threads at a fork, in the parent too, and a call that needs them never returns. A
-child could also inherit one of its locks. The core's blas_threads.jl is the other side.
+A child could inherit one of OpenBLAS's locks. The core's blas_gate.jl is the other side.
 """
 
 import ctypes

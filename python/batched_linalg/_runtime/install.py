@@ -84,6 +84,7 @@ def _from_juliapkg(prefix: Path) -> Path:
 
 def with_juliapkg() -> str:
     """Have juliapkg find or download Julia, and install PythonCall. Return the executable."""
+    through_juliacall.require_installed()
     if executable := through_juliacall.ready_executable():
         return executable
     try:

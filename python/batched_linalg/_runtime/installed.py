@@ -9,6 +9,7 @@ from .threads import on_main_thread
 def open_session(route: str, may_install: bool) -> Session:
     """`route` is the one that the user has forced, or empty."""
     if route == "juliacall":
+        through_juliacall.require_installed()
         if not (may_install or through_juliacall.ready_executable()):
             raise SetupError(
                 "juliacall is not set up. Run `python -m batched_linalg setup --juliacall`."

@@ -1,13 +1,25 @@
 """A Julia that runs in this process."""
 
 import ctypes
+import operator
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Literal
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, Literal, TypeAlias
 
 from ..errors import SetupError
 from . import memory_limit
+
+# A C function that keeps the GIL, with its arguments.
+CCall: TypeAlias = Callable[[], Any]
+
+
+def in_one_go(*calls: CCall) -> list[Any]:
+    """Make the calls with no bytecode between them, and so with no switch to another thread.
+
+    That thread could run Julia code for hours, and find the collector off, or wait for this one.
+    """
+    return list(map(operator.call, calls))
 
 
 def literal(text: str | os.PathLike[str]) -> str:
@@ -28,21 +40,27 @@ class Session:
     def knows_this_thread(self) -> bool:
         return self.library.jl_get_pgcstack() is not None
 
-    def adopt_this_thread(self) -> None:
+    def adopt_this_thread(self, before: Sequence[CCall] = (), after: Sequence[CCall] = ()) -> None:
         if not self.knows_this_thread():
             if not memory_limit.has_room(memory_limit.ADOPTION):
                 raise MemoryError("no room for a new thread's first call; free memory")
-            self.library.jl_adopt_thread()
-            self.library.jl_gc_safe_enter()  # else every collection would wait for this thread
+            # Every collection would wait for a thread that stayed in Julia.
+            in_one_go(*before, self.library.jl_adopt_thread, self.library.jl_gc_safe_enter, *after)
 
-    @contextmanager
-    def without_collector(self) -> Iterator[None]:
+    def run_inside(self, *calls: CCall) -> list[Any]:
+        """Make the calls as Julia code would, with the collector off."""
+        library = self.library
         self.adopt_this_thread()
-        collecting = self.library.jl_gc_enable(0)
+        enter = (partial(library.jl_gc_enable, 0), library.jl_gc_unsafe_enter)
+        leave = (
+            library.jl_gc_safe_enter,
+            partial(library.jl_gc_enable, library.jl_gc_is_enabled()),
+        )
+        state = library.jl_gc_safe_enter()
         try:
-            yield
+            return in_one_go(*enter, *calls, *leave)[len(enter) : -len(leave)]
         finally:
-            self.library.jl_gc_enable(collecting)
+            library.jl_gc_safe_leave(state)
 
     def executable(self) -> str:
         return self.evaluate('joinpath(Sys.BINDIR, "julia")')
@@ -55,17 +73,15 @@ class Session:
         target = self.evaluate("unsafe_string(Base.JLOptions().cpu_target)")
         return self.evaluate("Sys.CPU_NAME") if target == "native" else target
 
-    def evaluate(self, code: str) -> str:
+    def evaluate(self, code: str, before: Sequence[CCall] = (), after: Sequence[CCall] = ()) -> str:
         """Return the value of `code`, a string. The code must not wait for a task or for I/O."""
         library = self.library
         guarded = f'try "+" * let\n{code}\nend catch error "-" * sprint(showerror, error) end'
-        with self.without_collector():
-            state = library.jl_gc_unsafe_enter()
-            try:
-                value = library.jl_eval_string(guarded.encode())
-                reply = os.fsdecode(library.jl_string_ptr(ctypes.c_void_p(value))) if value else "-"
-            finally:
-                library.jl_gc_unsafe_leave(state)
+        # The task holds on to the reply, which a collection would free before it is read.
+        kept = f"task_local_storage()[:batched_linalg_reply] = {guarded}"
+        evaluation = partial(library.jl_eval_string, kept.encode())
+        value = self.run_inside(*before, evaluation, *after)[len(before)]
+        reply = os.fsdecode(library.jl_string_ptr(ctypes.c_void_p(value))) if value else "-"
         if reply.startswith("-"):
             raise SetupError(
                 f"Julia failed to load the core: {reply[1:]}\n"

@@ -4,8 +4,8 @@ Julia adopts each thread that calls it and never lets go: an ended thread keeps 
 space, and the 32,768th crashes the process. A run that opens a thread pool in every step gets
 there. So only the first threads are adopted, and later ones hand their calls to helper threads.
 
-Under juliacall all of them do. Its Julia collects, and stops all threads at exit, by making them
-fault; without Julia's signal handlers that kills the process if an adopted thread is just ending.
+Under juliacall all of them do. Its Julia stops threads by making them fault, also one that is just
+ending, and only during a call are we sure that the fault is handled. `collector.py` has the rest.
 """
 
 import atexit
@@ -13,12 +13,15 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from queue import SimpleQueue
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .session import Session
+
+if TYPE_CHECKING:
+    from .collector import SharedCollector
 
 ADOPTION_LIMIT = 512
 
@@ -72,67 +75,51 @@ class _ClientHooks:
 class Threads:
     """Decides which threads Julia adopts."""
 
-    _keeper: _Helper | None
-
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, session: Session, collector: "SharedCollector | None") -> None:
+        """There is a `collector` under juliacall."""
+        self._session, self._collector = session, collector
         self._adopted = 0
         self._exiting = False
         self._forget_helpers()
         os.register_at_fork(after_in_child=self._forget_helpers)
-        if session.route == "juliacall":
-            with session.without_collector():
-                self._keeper = self._new_keeper()
+        if collector is not None:
+            collector.handle_faults()
             atexit.register(self._end_calls)  # runs before juliacall's own, which came first
 
     def _forget_helpers(self) -> None:
-        self._lock = threading.Lock()
         self._idle: list[_Helper] = []
         self._in_call: set[int] = set()
-        self._keeper = None
-
-    def _new_keeper(self) -> _Helper:
-        keeper = _Helper()
-        keeper.call(self._session.adopt_this_thread)
-        return keeper
-
-    @contextmanager
-    def _adopting(self) -> Iterator[None]:
-        # Adoption can start a collection, which under juliacall would wait for ever for the thread
-        # that imported it. Only a thread that Julia knows already, the keeper, can forbid that.
-        with self._lock, ExitStack() as stack:
-            if self._session.route == "juliacall":
-                keeper = self._keeper = self._keeper or self._new_keeper()
-                pause = self._session.without_collector()
-                keeper.call(pause.__enter__)
-                stack.callback(keeper.call, pause.__exit__, None, None, None)
-            yield
-            self._adopted += 1
 
     def admit(self) -> bool:
         """Return whether this thread may call the core itself, now and later."""
         if self._session.knows_this_thread():
             return True
         # The main thread has to be in the call to see Ctrl-C.
-        is_full = self._adopted >= ADOPTION_LIMIT or self._session.route == "juliacall"
+        is_full = self._adopted >= ADOPTION_LIMIT or self._collector is not None
         if is_full and not on_main_thread():
             return False
-        with self._adopting():
-            self._session.adopt_this_thread()
+        (self._collector or self._session).adopt_this_thread()
+        self._adopted += 1
         return True
 
     def delegate(self, entry_point: Callable[..., int], *arguments: object) -> int:
         """Call `entry_point` for a thread that was not admitted."""
         *job, hooks, results = arguments
         with self._helper_until_exit() as helper:
-            return int(helper.call(entry_point, *job, _ClientHooks(helper, hooks), results))
+            call = partial(entry_point, *job, _ClientHooks(helper, hooks), results)
+            return int(self._run_on(helper, call))
 
     def run_job(self, function: Callable[[], Any]) -> Any:
         """Like `run`, for a call that releases the GIL, and that an exit has to wait for."""
         if self.admit():
             return function()
         with self._helper_until_exit() as helper:
+            return self._run_on(helper, function)
+
+    def _run_on(self, helper: _Helper, function: Callable[[], Any]) -> Any:
+        if self._collector is None:
             return helper.call(function)
+        return helper.call(self._collector.run, function)
 
     @contextmanager
     def _helper_until_exit(self) -> Iterator[_Helper]:
@@ -151,16 +138,15 @@ class Threads:
         if self.admit():
             return function()
         with self._helper() as helper:
-            return helper.call(function)
+            return self._run_on(helper, function)
 
     @contextmanager
     def _helper(self) -> Iterator[_Helper]:
         try:
             helper = self._idle.pop()
         except IndexError:
-            helper = _Helper()
-            with self._adopting():
-                helper.call(self._session.adopt_this_thread)
+            helper, collector = _Helper(), self._collector
+            helper.call(collector.adopt_helper if collector else self._session.adopt_this_thread)
         try:
             yield helper
         finally:

@@ -1,6 +1,7 @@
 """The juliacall route: share one Julia with the user's own Julia code."""
 
 import importlib
+import importlib.util
 import os
 import sys
 import warnings
@@ -14,8 +15,19 @@ from .session import Session
 from .threads import on_main_thread
 
 
+def _is_installed() -> bool:
+    return bool(sys.modules.get("juliacall") or importlib.util.find_spec("juliacall"))
+
+
+def require_installed() -> None:
+    if not _is_installed():
+        raise SetupError("juliacall is not installed. Run `pip install juliacall`, and try again.")
+
+
 def ready_executable() -> str | None:
     """The Julia that juliacall would start, if it could without installing anything."""
+    if not _is_installed():
+        return None
     if project := os.environ.get("PYTHON_JULIACALL_PROJECT"):
         return os.environ.get("PYTHON_JULIACALL_EXE") if _has_pythoncall(project) else None
     try:

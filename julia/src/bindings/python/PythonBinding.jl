@@ -12,10 +12,12 @@ using ..Jobs: Allocations, Caller, DType, Operand, Results, Service, Settings, S
     aligned, allocate, bits, bytecount, c_function, decides_ranks, element_bytes, fail, keep,
     new_operands, require, set_record!, set_shapes!, set_start!, sides, slot_dtype, start_of, steps,
     width_count, with_allocations, words
-using ..CpuRuntime: FORK_BARRIER
+using ..CpuRuntime: FORK_BARRIER, WORKERS
 using ..Operations: DESCRIPTIONS
-using ..CApi: Report, description_at, entered, json, layout, read_options, reporting
+using ..CApi: Report, FAULT_ACTION, description_at, entered, json, layout, lets_julia_collect,
+    read_options, reporting
 
+include("gil.jl")
 include("cpython.jl")
 include("operands.jl")
 include("caller.jl")
@@ -58,7 +60,6 @@ function call(::PyObject, arguments::Ptr{NTuple{5,PyObject}}, count::Int)
     count == 5 || return new_integer(Int(BAD_REQUEST))
     (request, inputs, options, hooks, results), room = unsafe_load(arguments), Ref{Report}()
     report = Ptr{Report}(pointer_from_objref(room))
-    # This turns the collector off under the GIL, while no Julia code of the user's collects.
     GC.@preserve room entered() do
         status = reporting(report) do
             with_allocations() do allocations
@@ -100,7 +101,7 @@ function call(request::Request, given::PyObject, options::PyObject, hooks::PyObj
         source == FROM_USER, request.stream))
     kept_settings, kept_results = keep(allocations, settings), keep(allocations, results)
 
-    thread_state = ccall(:PyEval_SaveThread, Ptr{Cvoid}, ())
+    thread_state = release_gil()
     context[1] = Context(thread_state, appended, source == FROM_CORE ? C_NULL : hooks, operation,
         settings.dtype, inputs, results.outputs, state)
     status = request.plan != C_NULL ? SUCCESS :
@@ -108,7 +109,7 @@ function call(request::Request, given::PyObject, options::PyObject, hooks::PyObj
     if status == SUCCESS && !only_plans
         status = CApi.execute(unsafe_load(handle), inputs.data, kept_results, caller, report)
     end
-    ccall(:PyEval_RestoreThread, Cvoid, (Ptr{Cvoid},), thread_state)
+    take_gil(thread_state)
 
     try
         append(spans...) = foreach(span -> list_push!(appended, new_bytes(span)), spans)
@@ -133,13 +134,21 @@ function connect(header_bytes::Int, list_type::PyObject, numpy_capsule::PyObject
 end
 
 """
-XLA's handler, for a Julia that collects. There only a thread with the GIL may enter, since that
-rules out a collection of the user's.
+Let the user's Julia code collect during calls. Write two addresses to `reply`, for
+python/batched_linalg/_runtime/collector.py.
 """
+function share_collector(fault_action::UInt, reply::UInt)
+    FAULT_ACTION[] = Ptr{Cvoid}(fault_action)
+    unsafe_store!(Ptr{NTuple{2,Ptr{Cvoid}}}(reply),
+        (pointer_from_objref(FIRST_THREAD_IS_WORKING), pointer_from_objref(WORKERS)))
+    return nothing
+end
+
+"XLA's handler, for a Julia that collects. There XLA's threads hand their calls to Python's."
 handle_with_gil(frame::Ptr{XlaBinding.CallFrame}) = entered() do
-    thread_state = ccall(:PyEval_SaveThread, Ptr{Cvoid}, ())
+    thread_state = release_gil()
     error = XlaBinding.handle(frame)
-    ccall(:PyEval_RestoreThread, Cvoid, (Ptr{Cvoid},), thread_state)
+    take_gil(thread_state)
     return error
 end
 

@@ -27,11 +27,11 @@ function serve(address::Ptr{Context}, service::Service, argument::Int)
     PROCESS_IS_EXITING[] && return -1
     service == CHECK_INTERRUPT && time_ns() < context.state[1] && return 0
     service == FINISH_OUTPUTS && context.state[2] == 0 && return 0
-    ccall(:PyEval_RestoreThread, Cvoid, (Ptr{Cvoid},), context.thread_state)
+    take_gil(context.thread_state)
     try
         return serve_with_gil(context, service, argument)
     finally
-        ccall(:PyEval_SaveThread, Ptr{Cvoid}, ())
+        release_gil()
     end
 end
 
@@ -40,7 +40,7 @@ function serve_with_gil(context::Context, service::Service, argument::Int)
     slots = description.outputs
     if service == CHECK_INTERRUPT
         state[1] = time_ns() + SIGNAL_CHECK_NANOSECONDS
-        return Int(ccall(:PyErr_CheckSignals, Cint, ()))
+        return Int(in_python(() -> ccall(:PyErr_CheckSignals, Cint, ())))
     elseif service == PROVIDE_OUTPUTS
         count = argument == 0 ? 0 : width_count(description, context.outputs[1])
         widths = Span{Int}(Ptr{Int}(argument), count)
@@ -69,7 +69,7 @@ const SHARED_BYTES = 4096
 
 function create_ndarrays!(context::Context, slots::Vector{Slot}, widths::Span{Int})
     for (slot, output) in zip(slots, context.outputs)
-        list = list_push!(context.results, ccall(:PyList_New, PyObject, (Int,), 0))
+        list = list_push!(context.results, new_list())
         dtype, first = slot_dtype(slot, context.dtype), 1
         set_shapes!(output, slot, context.dtype, context.inputs, widths)
         bytes(block) = aligned(sides(output[block])[1] * steps(output[block])[1], 16)

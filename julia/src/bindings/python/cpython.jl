@@ -15,6 +15,9 @@ tuple_length(tuple::PyObject) = ccall(:PyTuple_Size, Int, (PyObject,), tuple)
 tuple_item(tuple::PyObject, i::Int) =
     checked(ccall(:PyTuple_GetItem, PyObject, (PyObject, Int), tuple, i - 1))
 
+"This may run Python's own collector, and with it any Python code."
+new_list() = in_python(() -> ccall(:PyList_New, PyObject, (Int,), 0))
+
 "Append `item`, taking over its reference."
 function list_push!(list::PyObject, item::PyObject)
     failed = ccall(:PyList_Append, Cint, (PyObject, PyObject), list, checked(item)) != 0
@@ -32,9 +35,15 @@ new_bytes(span::Span) =
     ccall(:PyBytes_FromStringAndSize, PyObject, (Ptr{Cvoid}, Int), span.data, bytecount(span))
 
 "`object.method(argument)`, as a new reference. Takes over the argument's."
-call_method(object::PyObject, method::String, argument::PyObject) =
-    checked(@ccall PyObject_CallMethod(object::PyObject, method::Cstring, "(N)"::Cstring;
-        checked(argument)::PyObject)::PyObject)
+function call_method(object::PyObject, method::String, argument::PyObject)
+    checked(argument)
+    name, format = pointer(method), pointer("(N)")
+    reply = GC.@preserve method in_python() do
+        @ccall PyObject_CallMethod(object::PyObject, name::Ptr{UInt8}, format::Ptr{UInt8};
+            argument::PyObject)::PyObject
+    end
+    return checked(reply)
+end
 
 new_integer(value::Int) = ccall(:PyLong_FromSsize_t, PyObject, (Int,), value)
 integer_value(object::PyObject) = ccall(:PyLong_AsSsize_t, Int, (PyObject,), object)

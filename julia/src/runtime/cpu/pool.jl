@@ -1,9 +1,9 @@
 # The threads that serve the C boundary. Julia's own are fixed at its start, usually at one, and
 # do not survive a fork, so these are persistent pthreads.
 #
-# A collection stops each thread that runs Julia code by making it fault, and an embedded Julia has
-# no handler for that. Calls switch the collector off, so workers run Julia code only while a call
-# is open: they wait in the GC-safe state, and the call ends only once all are back in it.
+# A collection stops each thread that runs Julia code by making it fault. Only a call makes sure
+# that this is handled, or cannot happen. So workers run Julia code only while a call is open: they
+# wait in the GC-safe state, and the call ends only once all are back in it.
 
 "So many `helpers` may each call `start(argument, worker)`, with `worker` from 2 on."
 struct Team
@@ -21,13 +21,14 @@ struct PoolState
     tickets::Int                # workers that may still join the open call
     inside::Int                 # workers that are not GC-safe
     team::Ptr{Team}
+    may_collect::Bool           # whether the open call's thread has the collector on
 end
 
 const PoolPointer = Ptr{PoolState}
 
 @inline field(pool::PoolPointer, ::Val{index}) where {index} =
     Ptr{fieldtype(PoolState, index)}(pool + fieldoffset(PoolState, index))
-const MUTEX, INVITED, DRAINED, TICKETS, INSIDE, TEAM = ntuple(Val, 6)
+const MUTEX, INVITED, DRAINED, TICKETS, INSIDE, TEAM, MAY_COLLECT = ntuple(Val, 7)
 
 mutable struct Pool
     @atomic busy::Bool
@@ -54,9 +55,29 @@ take_pool() = !@atomicswap :acquire POOL.busy = true
 @inline add_count(pool, counter, change) =
     unsafe_store!(field(pool, counter), read_count(pool, counter) + change, :release)
 
+"""
+A list of all workers, of which each link holds the next and a worker's `jl_get_pgcstack()`. In a
+forked child, python/batched_linalg/_runtime/lost_threads.py tells Julia not to wait for them.
+"""
+const WORKERS = Ref(C_NULL)
+
+function enlist_worker(pool::PoolPointer)
+    link = Ptr{NTuple{2,Ptr{Cvoid}}}(Libc.malloc(2sizeof(Ptr{Cvoid})))
+    link == C_NULL && return
+    frames = ccall(:jl_get_pgcstack, Ptr{Cvoid}, ())
+    state = ccall(:jl_gc_safe_enter, Int8, ())
+    lock_pool(pool)
+    unsafe_store!(link, (WORKERS[], frames))
+    WORKERS[] = Ptr{Cvoid}(link)
+    unlock_pool(pool)
+    ccall(:jl_gc_safe_leave, Cvoid, (Int8,), state)
+end
+
 # Everything between entering and leaving the safe state must be inlined: a call to a Julia
 # function would pass a safepoint.
 function serve(pool::PoolPointer)::Ptr{Cvoid}
+    GC.disable_finalizers()     # those of the user's Julia code may rely on the user's threads
+    enlist_worker(pool)
     while true
         state = ccall(:jl_gc_safe_enter, Int8, ())
         lock_pool(pool)
@@ -70,8 +91,21 @@ function serve(pool::PoolPointer)::Ptr{Cvoid}
         add_count(pool, INSIDE, 1)
         unlock_pool(pool)
         ccall(:jl_gc_safe_leave, Cvoid, (Int8,), state)
+        GC.enable(unsafe_load(field(pool, MAY_COLLECT)))
         work_in(unsafe_load(unsafe_load(field(pool, TEAM))), worker)
+        GC.enable(true)
     end
+end
+
+"Wait until all are GC-safe. A collection may have stopped one, and must not wait for this thread."
+function wait_for_workers(pool::PoolPointer)
+    state = ccall(:jl_gc_safe_enter, Int8, ())
+    lock_pool(pool)
+    while read_count(pool, INSIDE) > 0
+        await(pool, DRAINED)
+    end
+    unlock_pool(pool)
+    ccall(:jl_gc_safe_leave, Cvoid, (Int8,), state)
 end
 
 "A worker's stack, its arena of malloc's, and what Julia maps for it or else ends the process."
@@ -87,7 +121,7 @@ function grow_pool(size::Int)
         POOL.state = pool
     end
     pool = POOL.state
-    size > POOL.size && !has_room((size - POOL.size) * WORKER_BYTES) && return pool
+    size > POOL.size && has_room((size - POOL.size) * WORKER_BYTES) || return pool
     while POOL.size < size
         lock_pool(pool)
         refused = ccall(:pthread_create, Cint, (Ref{UInt}, Ptr{Cvoid}, Ptr{Cvoid}, Ptr{Cvoid}),
@@ -97,6 +131,7 @@ function grow_pool(size::Int)
         refused && break    # a missing worker only costs speed
         POOL.size += 1
     end
+    wait_for_workers(pool)  # Julia allocates as it adopts them, for which the collector may be off
     return pool
 end
 
@@ -107,6 +142,7 @@ function open_call(team::Ptr{Team})
     helpers = unsafe_load(team).helpers
     pool = grow_pool(helpers)
     lock_pool(pool)
+    unsafe_store!(field(pool, MAY_COLLECT), ccall(:jl_gc_is_enabled, Cint, ()) != 0)
     unsafe_store!(field(pool, TEAM), team)
     add_count(pool, TICKETS, helpers)
     unlock_pool(pool)
@@ -122,11 +158,7 @@ function close_call()
         while read_count(pool, INSIDE) > 0 && time_ns() < deadline
             ccall(:sched_yield, Cint, ())
         end
-        lock_pool(pool)
-        while read_count(pool, INSIDE) > 0
-            await(pool, DRAINED)
-        end
-        unlock_pool(pool)
+        wait_for_workers(pool)
     end
     @atomic :release POOL.busy = false
 end
