@@ -68,7 +68,7 @@ test-wheel: $(if $(filter file,$(origin PYTHON)),.venv/installed-dev)
 
 # MATRICES says how many, and SEED where to start.
 fuzz: core
-	$(WITH_JULIA) "$$JULIA" --project --startup-file=no julia/test/fuzz.jl $(or $(MATRICES),50000000) $(or $(SEED),1)
+	$(WITH_JULIA) "$$JULIA" --project -O1 --startup-file=no julia/test/fuzz.jl $(or $(MATRICES),50000000) $(or $(SEED),1)
 
 bench: core .venv/installed-dev
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(PYTHON) -m benchmarks.compare

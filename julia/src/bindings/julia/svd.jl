@@ -35,9 +35,9 @@ alone one container. `nothing` stands for zero, for a whole factor or for one bl
 truncation's `error` is a number, or with `groups` a dictionary. The gradient by a complex `A` is
 `∂f/∂real(A) + im * ∂f/∂imag(A)`.
 
-Each `1/x` in the formulas is guarded, so equal and vanishing values give finite gradients. With `c`
-the block's largest value, it is 0 where `x` is a rounding error of `c`; with `broadening=b` it is
-`y / (y^2 + b) / c`, where `y = x / c`.
+Each `1/x` in the formulas is guarded, so equal and vanishing values give finite gradients. It is 0
+where both `x` and the quotient are rounding errors. With `broadening=b` it is `y / (y^2 + b) / c`,
+where `y = x / c` and `c` is the block's largest value.
 
 ```julia
 (U, S, Vh), pullback = batched_svd_compact_pullback(blocks)
