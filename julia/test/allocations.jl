@@ -55,7 +55,7 @@ const SHAPES = [fill((5, 4), 17); (0, 2); (30, 35); (200, 10); (300, 5); (90, 90
 
 @testset "$f $T" for (f, operation) in FUNCTIONS, T in TYPES
     blocks = sample_blocks(operation, T, SHAPES)
-    push!(blocks, ones(T, 80, 80))
+    push!(blocks, ones(T, 80, 80), ones(T, 80, 80))   # equal blocks share their work
     rule = is_truncating(operation) ? (maxrank=40, maxrelerror=1e-3) : (;)
     for (driver, platforms) in operation.description.drivers
         BatchedLinalg.CPU in platforms || continue

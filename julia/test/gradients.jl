@@ -172,6 +172,13 @@ end
         end
     end
 
+    # Jacobi's rotations leave ε, ε², ε³ and so on of equal columns, down to underflow.
+    @testset "equal entries of $entry under Jacobi" for entry in (1.0f0, 1.0f-15, 1.0f15)
+        A, W = fill(ComplexF32(entry), 62, 63), randn(rng, ComplexF32, 62, 63)
+        @test all(>(0), batched_svd_compact(A; driver=:gesvdj).S)
+        @test truncated_gradient(A, W, 62; driver=:gesvdj) ≈ W rtol = 1e-3
+    end
+
     @testset "equal kept values, absorb=$absorb" for absorb in (:left, :right, :both, :inverse)
         U, V = (Matrix(qr(randn(rng, ComplexF64, n, 5)).Q) for n in (6, 5))
         A, W, direction = U * Diagonal([2, 2, 1, 1, 0.3]) * V', gaussians(rng, ComplexF64,

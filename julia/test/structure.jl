@@ -28,8 +28,8 @@ globals_in(x::Core.ReturnNode) = isdefined(x, :val) ? globals_in(x.val) : Global
 globals_in(x::Core.GotoIfNot) = globals_in(x.cond)
 globals_in(_) = GlobalRef[]
 
-"The global names in the bodies of all methods of the package, closures included."
-function used_globals()
+"All methods of the package, closures included."
+function package_methods()
     methods_found = Set{Method}()
     for own in MODULES, name in names(own; all=true, imported=true)
         value = isdefined(own, name) ? getfield(own, name) : nothing
@@ -38,16 +38,24 @@ function used_globals()
             match.method for match in Base._methods_by_ftype(Tuple{value,Vararg{Any}}, -1,
                 Base.get_world_counter()))
     end
-    filter!(method -> method.module in MODULES && !isdefined(method, :generator), methods_found)
-    return unique(name for method in methods_found for line in Base.uncompressed_ir(method).code
-                  for name in globals_in(line))
+    return filter(method -> method.module in MODULES && !isdefined(method, :generator),
+        collect(methods_found))
 end
+
+globals_in(method::Method) =
+    mapreduce(globals_in, vcat, Base.uncompressed_ir(method).code; init=GlobalRef[])
 
 # A name that was not imported would otherwise fail only on the path that uses it.
 @testset "every name is defined" begin
-    used = used_globals()
+    used = unique(mapreduce(globals_in, vcat, package_methods()))
     @test length(used) > 1000
     @test filter(x -> !isdefined(x.mod, x.name) && !startswith(string(x.name), '#'), used) == []
+end
+
+# A closure boxes a variable that is assigned twice. That allocates, and dispatches dynamically.
+@testset "no variable is boxed below the Julia binding" begin
+    boxes(method) = GlobalRef(Core, :Box) in globals_in(method)
+    @test filter(method -> method.module !== BatchedLinalg && boxes(method), package_methods()) == []
 end
 
 @testset "$(nameof(own)) imports by name, and from below" for own in MODULES

@@ -29,19 +29,21 @@ function measure_lines!(sizes::LineSizes{R}, A::Tile) where {R}
 end
 
 """
-How much of ε‖A‖ is noise in each lane's block, which is scaled to about 1 and has `shape(l)`.
+How much of ε‖A‖ is noise in each lane's block, which has `shape(l)` and which `scale` brings to
+about 1.
 
 A reduction of a dense block, LAPACK's too, leaves errors of ε times its least row and least column
 even where it is most accurate. So nothing below that needs resolving. The share is 0 for a block
 that is graded, or that has a far corner near zero, as banded and triangular ones do.
 """
-@inline function noise_share(shape::F, A::Scratch, sizes::LineSizes{R}) where {F,R}
+@inline function noise_share(shape::F, A::Scratch, sizes::LineSizes{R},
+    scale::S=identity) where {F,R,S}
     corner = from_lanes(R) do l
         m, n = shape(l)
         min(largest_part(lane_entry(A, l, m, 1)), largest_part(lane_entry(A, l, 1, n)))
     end
-    row, col = least_nonzero(sizes.rows), least_nonzero(sizes.cols)
-    least = smaller(smaller(row, col), corner * R(CORNER_ALLOWANCE))
+    row, col = scale(least_nonzero(sizes.rows)), scale(least_nonzero(sizes.cols))
+    least = smaller(smaller(row, col), scale(corner) * R(CORNER_ALLOWANCE))
     return select(below(least, sqrt(sqrt(epsilon(R)))), zero(R),
         smaller(R(NOISE_ALLOWANCE) * row * col, one(R)))
 end

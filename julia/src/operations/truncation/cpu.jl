@@ -136,7 +136,9 @@ function run_group!(task::Delivering, ::Type{T}, group::Group, index::Int, scrat
         end
         twin == 0 || return
     end
-    foreach(block -> copy_kept!(T, task, block, source, block), members)
+    for block in members
+        copy_kept!(T, task, block, source, block)
+    end
 end
 
 "A source comes last, since it absorbs its values in place."

@@ -45,7 +45,9 @@ function vector_sources(twins::Span{Span{Int}}, groups::Span{Group}, job::Job)
             block = groups[index].members[1]
             rank(block) > rank(widest) && (widest = block)
         end
-        foreach(index -> sources[groups[index].members[1]] = widest, set)
+        for index in set
+            sources[groups[index].members[1]] = widest
+        end
     end
     return sources
 end

@@ -118,10 +118,13 @@ function factor_with_values!(solve!::F, tiles, batch::Batch, members::Span{Int};
     form, unscale = batch.options.form, pack!(tiles.A, batch, members; rescale=!as_given)
     any(block -> batch.status[block] == SUCCESS, members) || return
     pivots, noise = !isempty(tiles.sizes.rows) && !as_given, zero(eltype(tiles.values))
+    shape = MemberShapes(batch, members)
     if pivots
-        shape = MemberShapes(batch, members)
         noise = noise_share(shape, tiles.A, measure_lines!(tiles.sizes, tiles.A))
         pivot!(shape, tiles.A, tiles.sizes, tiles.pivots, form.is_hermitian)
+    elseif !(noise isa Lanes) && !isempty(tiles.sizes.rows)
+        sizes = measure_lines!(tiles.sizes, tiles.A)
+        noise = noise_share(shape, tiles.A, sizes, normalizing_scale(reduce(larger, sizes.cols)))
     end
     flag!(batch, members, not(solve!(noise)), NOT_CONVERGED)
     unpack_values!(batch, members, tiles.values, tiles.places, tiles.keys, unscale)
