@@ -9,17 +9,21 @@ export PYTHON_JULIAPKG_OFFLINE ?= yes
 # Installs and precompiles if need be, and prints the path of the Julia in use.
 WITH_JULIA = JULIA=$$($(PYTHON) -m batched_linalg setup) && export JULIA &&
 
-.PHONY: demo test lint bench fuzz core simulator test-python test-julia test-gpu-abi
+.PHONY: demo test test-all test-slow lint bench fuzz core simulator test-python test-julia test-gpu-abi
 .PHONY: test-gpu-sim test-gpu-sim-python test-gpu-sim-julia wheel test-wheel
 .PHONY: test-gpu-sim-suite test-gpu-sim-devices
 
 demo: .venv/installed
 	$(PYTHON) -m benchmarks.demo
 
+TWO_AT_A_TIME = $(MAKE) --jobs=2 --output-sync=target
+
 # What needs no core runs while that compiles, and then the longest first.
 test: .venv/installed
-	$(MAKE) --jobs=2 --output-sync=target core lint simulator test-python test-julia \
-		test-gpu-sim-suite test-gpu-sim-julia test-gpu-sim-devices
+	$(TWO_AT_A_TIME) core lint test-python test-julia
+
+test-all: test
+	$(TWO_AT_A_TIME) test-slow test-gpu-sim-suite test-gpu-sim-devices test-gpu-sim-julia
 
 lint: .venv/installed-dev
 	$(PYTHON) -m ruff check
@@ -27,7 +31,10 @@ lint: .venv/installed-dev
 	$(PYTHON) -m mypy
 
 test-python: core .venv/installed-dev
-	$(WITH_JULIA) $(PYTHON) -m pytest -q
+	$(WITH_JULIA) $(PYTHON) -m pytest -q -m 'not slow'
+
+test-slow: core .venv/installed-dev
+	$(WITH_JULIA) $(PYTHON) -m pytest -q -m slow
 
 test-julia: core
 	$(WITH_JULIA) "$$JULIA" --project -O0 --threads=2 --startup-file=no julia/test/runtests.jl

@@ -27,7 +27,7 @@ jobs:
       - uses: julia-actions/setup-julia@v2
         with:
           version: ${{ matrix.julia }}
-      - run: make test ALSO_INSTALL='${{ matrix.numpy }}'
+      - run: make test-all ALSO_INSTALL='${{ matrix.numpy }}'
 
   juliacall:
     name: Through the real juliacall
@@ -44,4 +44,4 @@ jobs:
           python-version: "3.12"
       - run: make .venv/installed-dev
       - run: .venv/bin/python -m batched_linalg setup --juliacall
-      - run: make test-python
+      - run: make test-python test-slow

@@ -13,7 +13,7 @@ using ...CpuRuntime: Group, Kernel, Schedule, new_scratch, part_of, schedule_run
 import ...CpuRuntime: run_group!
 using ...GpuRuntime: Geometry, Placed, Program, Queue, BLAS_WORKSPACE_BYTES, MOST_THREAD_BLOCKS,
     REDUCTION_BYTES, TEAM, fits_gemm, gemm, gemm_arguments, launch, new_table, origin_of, part_at,
-    require_on_device, with_blas, with_table
+    require_on_device, with_blas_handle, with_table
 
 struct Products <: Operation
     description::Description

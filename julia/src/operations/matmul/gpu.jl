@@ -60,7 +60,7 @@ end
 
 function multiply_large(queue::Queue, job::Job, sums::Sums, outputs::Span{View}, by_gemm)
     inputs, accumulates = Inputs(job), chosen(job, :accumulate) == 1
-    with_blas(queue, require_on_device(queue, BLAS_WORKSPACE_BYTES)) do handle
+    with_blas_handle(queue, require_on_device(queue, BLAS_WORKSPACE_BYTES)) do handle
         for (k, C) in enumerate(outputs), (position, term) in enumerate(terms_of(sums, k))
             by_gemm[k] && gemm(queue, handle,
                 gemm_arguments(factors(inputs, term)..., C, conjugations(inputs), queue.dtype),
