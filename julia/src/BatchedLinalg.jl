@@ -19,10 +19,10 @@ include("bindings/python/PythonBinding.jl")
 # The Julia binding is this module itself, where the public names belong.
 using .Jobs: Allocations, Caller, DType, Description, Failure, Job, Operand, Operation, Option,
     PlanRow, Platform, Results, Service, Settings, Side, Slot, Span, Status, Table, View, ALLOCATE,
-    CHOICE, CPU, DECIDED_SIDE, FREE, GROUPS, INTEGERS, JOIN_WORKERS, MESSAGES, NUMBER,
-    OUTPUT_OVERLAPS_INPUT, PER_BLOCK, PER_GROUP, PROVIDE_OUTPUTS, START_WORKERS, SUCCESS,
-    UNKNOWN_DRIVER, UNSET, WARN, WEIGHTS, allocate, bits, block_count, bytecount, decides_ranks,
-    fail, free_all, new_operands, plan_job, run_job, set_record!, summarize_job, views,
+    CHOICE, CPU, DECIDED_SIDE, FREE, GROUPS, INTEGERS, JOIN_WORKERS, LEFT_VECTORS, MESSAGES, NUMBER,
+    OUTPUT_OVERLAPS_INPUT, PER_BLOCK, PER_GROUP, PROVIDE_OUTPUTS, REAL, SAME, START_WORKERS,
+    SUCCESS, UNKNOWN_DRIVER, UNSET, VALUES, WARN, WEIGHTS, allocate, bits, block_count, bytecount,
+    fail, find_role, free_all, new_operands, plan_job, run_job, set_record!, summarize_job, views,
     with_allocations
 using .Kernels: Guard, PullbackOptions, largest_part, over_value, unit_for
 using .CpuRuntime: Team, work_in

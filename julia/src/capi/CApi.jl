@@ -14,9 +14,9 @@ module CApi
 
 using ..Jobs: Allocations, Caller, DType, Failure, Job, Operand, PlanRow, Platform, Results,
     Service, Settings, Span, Status, Summary, Table, View, C_FUNCTIONS_LOCK, INTERNAL_ERROR,
-    MESSAGES, NOBODY, NO_RESULTS, OUT_OF_MEMORY, SPARE_FAILURES_LOCK, SUCCESS, UNSET, block_count,
-    allocate, c_function, decides_ranks, free_all, keep, lend!, plan_job, recycle, require, reset!,
-    run_job, sides, slice, summarize_job, with_allocations, words
+    MESSAGES, NOBODY, NO_RESULTS, OUT_OF_MEMORY, SPARE_FAILURES_LOCK, SUCCESS, UNSET, allocate,
+    block_count, c_function, free_all, keep, lend!, plan_job, recycle, require, reset!, run_job,
+    sides, slice, summarize_job, with_allocations, words
 using ..Kernels: REGISTER_BYTES
 using ..CpuRuntime: ForkBarrier, forget_pool
 using ..GpuRuntime: release_gpus
@@ -168,13 +168,13 @@ function check_against(planned::Plan, job::Job)
     (; outputs, status, ranks, errors), blocks = job.results, block_count(job)
     has_room = length(ranks) == blocks && length(errors) == job.settings.groups
     require(length(outputs) == length(job.description.outputs) && length(status) == blocks &&
-        (has_room || !decides_ranks(job.description)), "the results do not fit the plan")
+        (has_room || !job.description.truncates), "the results do not fit the plan")
 end
 
 free(handle::Ptr{Plan}) = handle == C_NULL ? nothing : free_all(unsafe_load(handle).allocations)
 
 "It counts the changes that the layouts do not show, here and in the bindings."
-const INTERFACE_VERSION = 5
+const INTERFACE_VERSION = 6
 
 const DESCRIPTION = json((; version=INTERFACE_VERSION, operations=DESCRIPTIONS, messages=MESSAGES,
     unset=UNSET, register_bytes=REGISTER_BYTES, layouts=map(layout, (DType, Platform, Status,

@@ -14,15 +14,26 @@ const SHORTER_SIDE, DECIDED_SIDE = Side(0, 1), Side(0, 2)
 "In place of an input: the operation gives all sides of each block of this output, as its widths."
 const TABLED = -1
 
+"The type of a slot's entries: that of the job's blocks, or its real or complex counterpart."
+@enum Element SAME REAL COMPLEX
+
+"What a slot holds. Left vectors are columns and right vectors are rows, one for each value."
+@enum Role MATRIX LEFT_VECTORS VALUES RIGHT_VECTORS
+
 "An input or an output, with a letter and a `Side` for each axis of its blocks."
 struct Slot
     name::Symbol
     letters::String
     sides::Vector{Side}
-    is_real::Bool
+    element::Element
+    role::Role
 end
 
-slot_dtype(slot::Slot, dtype::DType) = slot.is_real ? real_dtype(dtype) : dtype
+slot_dtype(slot::Slot, dtype::DType) =
+    slot.element == SAME ? dtype : slot.element == REAL ? real_dtype(dtype) : complex_dtype(dtype)
+
+"The position of the first of the `slots` that has this `role`, or `nothing`."
+find_role(slots::Vector{Slot}, role::Role) = findfirst(slot -> slot.role == role, slots)
 
 """
 An option's value is a table of 8-byte words, which is empty if the option was not given.
@@ -49,7 +60,7 @@ end
 Option(name::Symbol, kind::OptionKind) = Option(name, kind, [])
 Option(name::Symbol, choices::Tuple) = Option(name, CHOICE, collect(choices))
 
-"Drivers go by their position. Every operation has these three, and then its own."
+"Drivers go by their position. An operation that has drivers has these three, and then its own."
 const AUTO, HOST, DEVICE = 1, 2, 3
 
 struct Description
@@ -60,32 +71,40 @@ struct Description
     drivers::Vector{Pair{Symbol,Vector{Platform}}}
     "Whether a table says which blocks meet. Then each operand has its own number of them."
     is_tabled::Bool
+    "Whether it cuts each group of blocks to ranks, and reports an error for each."
+    truncates::Bool
 end
 
-"""
-    Description(name, "A[m,n] -> U[m,k], real S[k], Vh[k,n]"; options, drivers)
+const SLOT_PATTERN = r"(?:(real|complex) )?(?:(left|values|right) )?(\w+)\[(.*?)]"
+const ELEMENT_WORDS = Dict(nothing => SAME, "real" => REAL, "complex" => COMPLEX)
+const ROLE_WORDS =
+    Dict(nothing => MATRIX, "left" => LEFT_VECTORS, "values" => VALUES, "right" => RIGHT_VECTORS)
 
-The signature gives each block's shape. Equal letters are equal sides, and see `SHORTER_SIDE`.
-Any other letter that no input has is `TABLED`.
 """
-function Description(name::Symbol, signature::String; options=Option[], drivers=[])
+    Description(name, "A[m,n] -> left U[m,k], real values S[k], right Vh[k,n]"; options, drivers)
+
+The signature gives each slot's `Element`, its `Role` and the shape of its blocks. Equal letters are
+equal sides, and see `SHORTER_SIDE`. Any other letter that no input has is `TABLED`. Unless it
+`has_drivers`, the operation takes only `auto`.
+"""
+function Description(name::Symbol, signature::String; options=Option[], drivers=[],
+    has_drivers=true, truncates=false)
     bound, special = Dict{Char,Side}(), Dict('k' => SHORTER_SIDE, 'r' => DECIDED_SIDE)
-    slots(text, is_input) = map(enumerate(eachmatch(r"(real )?(\w+)\[(.*?)]", text))) do (i, found)
-        letters = replace(found[3], "," => "")
+    slots(text, is_input) = map(enumerate(eachmatch(SLOT_PATTERN, text))) do (position, found)
+        element, role, slot_name, axes = found
+        letters = replace(axes, "," => "")
         sides = map(enumerate(letters)) do (axis, letter)
-            is_input ? get!(bound, letter, Side(i, axis)) :
+            is_input ? get!(bound, letter, Side(position, axis)) :
                 get(merge(special, bound), letter, Side(TABLED, axis))
         end
-        Slot(Symbol(found[2]), letters, sides, found[1] !== nothing)
+        Slot(Symbol(slot_name), letters, sides, ELEMENT_WORDS[element], ROLE_WORDS[role])
     end
     inputs, outputs = map(slots, split(signature, "->"), (true, false))
     common = [:auto => [CPU, CUDA, ROCM], :host => [CPU, CUDA, ROCM], :device => [CUDA, ROCM]]
     is_tabled = any(side.input == TABLED for slot in outputs for side in slot.sides)
-    return Description(name, inputs, outputs, options, [common; drivers], is_tabled)
+    return Description(name, inputs, outputs, options,
+        has_drivers ? [common; drivers] : common[AUTO:AUTO], is_tabled, truncates)
 end
-
-"Whether the operation cuts each group of blocks to ranks, and reports an error for each."
-decides_ranks(description::Description) = any(own -> own.name === :maxrank, description.options)
 
 "Call `f(block, length)` with each block's length of this `side`."
 @inline function each_length(f::F, side::Side, inputs::Span{Operand}, widths::Span{Int}) where {F}

@@ -25,7 +25,7 @@ const Table = Span{Int}
 struct Results
     outputs::Span{Operand}
     status::Span{Status}    # per block
-    ranks::Span{Int}        # per block, and like `errors` only if the operation `decides_ranks`
+    ranks::Span{Int}        # per block, and like `errors` only if the operation `truncates`
     errors::Span{Float64}   # per group
 end
 
@@ -49,7 +49,7 @@ end
 
 function Results(allocations::Allocations, description::Description, blocks::Int, groups::Int,
     outputs::Int=blocks)
-    cuts = decides_ranks(description)
+    cuts = description.truncates
     return Results(new_operands(allocations, description.outputs, outputs),
         allocate(allocations, Status, blocks), cuts ? allocate(allocations, Int, blocks) : Table(),
         cuts ? allocate(allocations, Float64, groups) : Span{Float64}())

@@ -4,6 +4,7 @@
 
 is_complex(dtype::DType) = dtype >= COMPLEX64
 real_dtype(dtype::DType) = DType(Int32(dtype) & Int32(1))
+complex_dtype(dtype::DType) = DType(Int32(dtype) | Int32(2))
 element_bytes(dtype::DType) = (real_dtype(dtype) == FLOAT32 ? 4 : 8) << is_complex(dtype)
 real_bytes(dtype::DType) = element_bytes(real_dtype(dtype))
 

@@ -12,7 +12,7 @@ const OPERATIONS = (
     include("polar/Polar.jl").OPERATIONS...,
     include("matmul/Matmul.jl").OPERATIONS...,
     include("copy/Copy.jl").OPERATIONS...,
-    include("relay/Relay.jl").OPERATIONS...,
+    include("block_copy/BlockCopy.jl").OPERATIONS...,
 )
 
 const DESCRIPTIONS = [operation.description for operation in OPERATIONS]

@@ -1,12 +1,13 @@
 # What the compiler has to know of an operation to infer its results.
 
 "Output number `position` of an operation, whose blocks have `N` axes."
-struct Output{N,is_real}
+struct Output{N,element}
     position::Int
     sides::NTuple{N,Side}
 end
 
-element_type(::Output{N,is_real}, ::Type{T}) where {N,is_real,T} = is_real ? real(T) : T
+element_type(::Output{N,element}, ::Type{T}) where {N,element,T} =
+    element == SAME ? T : element == REAL ? real(T) : complex(T)
 
 "The size of an output for an m×n block, which is number `block` of those that have `widths`."
 block_size(output::Output, (m, n)::Dims{2}, widths::Table, block::Int) = map(output.sides) do side
@@ -22,9 +23,9 @@ end
 
 function typed(@nospecialize(operation::Operation))
     description = operation.description::Description
-    outputs = (; (slot.name => Output{length(slot.sides),slot.is_real}(position, Tuple(slot.sides))
+    outputs = (; (slot.name => Output{length(slot.sides),slot.element}(position, Tuple(slot.sides))
                   for (position, slot) in enumerate(description.outputs))...)
-    return Typed{typeof(operation),typeof(outputs),decides_ranks(description)}(operation, outputs)
+    return Typed{typeof(operation),typeof(outputs),description.truncates}(operation, outputs)
 end
 
 "`typed` of a constant operation, worked out once, when the code is read."

@@ -81,7 +81,7 @@ end
 "The power of the values that an output takes up."
 function absorbed_power(slot::Slot, keywords::Dict)
     left, right = powers_in(keywords)
-    return slot.is_real ? 0.0 : value_axis(slot) == 2 ? left : right
+    return slot.role == VALUES ? 0.0 : slot.role == LEFT_VECTORS ? left : right
 end
 
 absorbed(slot::Slot, X::Array, s::Vector, power::Float64) = power == 0 ? X :
@@ -124,7 +124,7 @@ function cut_from_whole(operation::Truncated, primal::Primal, keywords::Dict)
     bounds = plan_call(operation, shapes, Float64, HOST_DEVICE,
         (; delete!(copy(keywords), :driver)...)).shapes
     stacks = container isa Stacked && is_on(:padded)
-    values = findfirst(slot -> slot.is_real, slots)
+    values = find_role(slots, VALUES)
     cut = Cut(primal, factors[values], keywords)
     widths = !is_on(:padded) ? cut.ranks : stacks ? fill(bounds[values][1], count) :
         map(first, per_block(container, count, bounds[values], "widths"))
@@ -150,7 +150,7 @@ function cut_from_whole(operation::Truncated, primal::Primal, keywords::Dict)
     outputs = map(slots, results, Tuple(bounds)) do slot, list, size
         stacks || return like_blocks(primal, list)
         T = working_type(eltype(primal.blocks))
-        return like_blocks(primal, list, size, slot.is_real ? real(T) : T)
+        return like_blocks(primal, list, size, slot.element == REAL ? real(T) : T)
     end
     return (; zip(output_names(description), outputs)..., cut.error), pullback
 end

@@ -6,10 +6,10 @@ python/batched_linalg/_call/protocol.py is the other side.
 module PythonBinding
 
 import ..CApi, ..XlaBinding
-using ..Jobs: Allocations, Caller, DType, Operand, Results, Service, Settings, Slot, Span, Summary,
-    Table, ALLOCATE, BAD_REQUEST, CALLER_RAISED, CHECK_INTERRUPT, FINISH_OUTPUTS, FLOAT64, FREE,
-    LOAD_SOLVER, NEEDS_CONVERSION, NOT_CONVERGED, PROVIDE_ERRORS, PROVIDE_OUTPUTS, SUCCESS, WARN,
-    aligned, allocate, bits, bytecount, c_function, decides_ranks, element_bytes, fail, keep,
+using ..Jobs: Allocations, Caller, DType, Description, Operand, Results, Service, Settings, Slot,
+    Span, Summary, Table, ALLOCATE, BAD_REQUEST, CALLER_RAISED, CHECK_INTERRUPT, FINISH_OUTPUTS,
+    FLOAT64, FREE, LOAD_SOLVER, NEEDS_CONVERSION, NOT_CONVERGED, PROVIDE_ERRORS, PROVIDE_OUTPUTS,
+    SAME, SUCCESS, WARN, aligned, allocate, bits, bytecount, c_function, element_bytes, fail, keep,
     new_operands, require, set_record!, set_shapes!, set_start!, sides, slot_dtype, start_of, steps,
     width_count, with_allocations, words
 using ..CpuRuntime: FORK_BARRIER, WORKERS
@@ -32,12 +32,14 @@ struct Request
     output_blocks::Int
     plan::Ptr{CApi.Plan}    # one that was kept, or null
     source::OutputSource
-    settings::Settings  # a negative dtype stands for that of the first NumPy array
+    settings::Settings  # a negative dtype stands for that of the first NumPy array that is `SAME`
     stream::Ptr{Cvoid}
 end
 
-function with_dtype(settings::Settings, given::PyObject)
+function with_dtype(settings::Settings, description::Description, operands::PyObject)
     Int(settings.dtype) >= 0 && return settings
+    position = something(findfirst(slot -> slot.element == SAME, description.inputs), 1)
+    given = list_item(operands, position)
     first = list_length(given) > 0 ? list_item(given, 1) : C_NULL
     dtype = FLOAT64
     first != C_NULL && is_ndarray(first) && for own in instances(DType)
@@ -80,7 +82,7 @@ end
 function call(request::Request, given::PyObject, options::PyObject, hooks::PyObject,
     appended::PyObject, report::Ptr{Report}, allocations::Allocations)
     (; operation, blocks, source), description = request, description_at(request.operation)
-    settings = with_dtype(request.settings, list_item(given, 1))
+    settings = with_dtype(request.settings, description, given)
     counted(own) = own < 0 ? blocks : own
     inputs = new_operands(allocations, description.inputs, blocks, counted(request.other_blocks))
     results =
@@ -117,7 +119,7 @@ function call(request::Request, given::PyObject, options::PyObject, hooks::PyObj
             (; rows, widths, placement) = summary[1]
             append(summary, rows, widths, placement, Span(handle, 1))
         elseif status == SUCCESS
-            decides_ranks(description) && append(results.ranks, results.errors)
+            description.truncates && append(results.ranks, results.errors)
         elseif status <= NOT_CONVERGED
             append(results.status)
         end

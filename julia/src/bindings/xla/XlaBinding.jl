@@ -1,7 +1,8 @@
 """
 The handler of XLA's custom call, through which a program that JAX has compiled reaches the C
-boundary with no Python. Its attributes are the `names` of the blocks, and the `recipe`. Its results
-are the outputs, a truncation's errors, the ranks if there are no outputs, and last the workspace.
+boundary with no Python. Its attributes are the `descriptor`, and the `names` of the blocks. Its
+results are the outputs, a truncation's errors, the ranks if there are no outputs, and last the
+workspace.
 """
 module XlaBinding
 
@@ -9,16 +10,19 @@ import ..CApi
 using ..Jobs: Allocations, Caller, Description, Job, Operand, PollingLock, Results, Service,
     Settings, Span, Status, Summary, Table, View, ALLOCATE, CPU, FLOAT32, GROUPS, INTERNAL_ERROR,
     MESSAGES, NOBODY, NOT_CONVERGED, NO_RESULTS, PER_BLOCK, PER_GROUP, PROVIDE_ERRORS, SUCCESS,
-    WARN, WEIGHTS, allocate, bits, bytecount, c_function, decides_ranks, entry, exclusively, keep,
-    real_dtype, require, shifted, slice, take_front!, views, with_allocations
+    WARN, WEIGHTS, allocate, bits, bytecount, c_function, entry, exclusively, keep, real_dtype,
+    require, shifted, slice, take_front!, views, with_allocations
 using ..GpuRuntime: Queue, run_and_wait, set_zero, upload
 using ..CApi: Plan, Report, MESSAGE_BYTES, description_at, entered, read_options, reporting
 
 include("frames.jl")
-include("recipes.jl")
+include("descriptors.jl")
 include("kept_plans.jl")
 include("caller.jl")
 include("messages.jl")
+
+"XLA sorts the attributes by name."
+const DESCRIPTOR_POSITION, NAMES_POSITION = 1, 2
 
 "Return null, or an error of XLA's."
 function handle(address::Ptr{CallFrame})
@@ -39,7 +43,7 @@ end
 "One run of a custom call."
 struct Run
     frame::CallFrame
-    recipe::Recipe
+    descriptor::Descriptor
     samples::Int
     starts::Span{Ptr{UInt8}}  # of the buffers
     ordinal::Int
@@ -47,36 +51,36 @@ struct Run
 end
 
 function Run(frame::CallFrame, allocations::Allocations)
-    (; data, count) = attribute(ArrayAttribute, frame, 2, ARRAY_ATTRIBUTE)
-    recipe = Recipe(Span{Int}(data, count), allocations)
-    (; buffers, batch_axes, settings) = recipe.header
+    (; data, count) = attribute(ArrayAttribute, frame, DESCRIPTOR_POSITION, ARRAY_ATTRIBUTE)
+    descriptor = Descriptor(Span{Int}(data, count), allocations)
+    (; buffers, batch_axes, settings) = descriptor.header
     require(frame.arguments.count + frame.results.count == buffers + 1 &&
-        batch_axes <= buffer_at(frame, 1).rank, "the buffers do not fit the recipe")
+        batch_axes <= buffer_at(frame, 1).rank, "the buffers do not fit the descriptor")
     samples = prod(slice(dims(buffer_at(frame, 1)), 1:batch_axes); init=1)
     starts = map!(allocate(allocations, Ptr{UInt8}, buffers), 1:buffers) do i
         buffer = buffer_at(frame, i)
-        require(byte_count(buffer) == samples * recipe.sample_bytes[i], "a buffer has another size")
+        require(byte_count(buffer) == samples * descriptor.sample_bytes[i], "a buffer has another size")
         buffer.data
     end
     ordinal = settings.platform == CPU ? 0 : ask_xla(frame, ORDINAL_GET, 0)
-    return Run(frame, recipe, samples, starts, ordinal, allocations)
+    return Run(frame, descriptor, samples, starts, ordinal, allocations)
 end
 
 function run_frame(frame::CallFrame, report::Ptr{Report}, allocations::Allocations)
     run = Run(frame, allocations)
     run.samples == 0 && return SUCCESS
-    (; recipe, ordinal), count = run, joined(run.recipe, run.samples)
-    tables, key = new_tables(recipe, count, allocations), (recipe.header.digest..., count, ordinal)
-    fill_tables!(tables, recipe, run.starts, 0:count-1)
+    (; descriptor, ordinal), count = run, joined(run.descriptor, run.samples)
+    tables, key = new_tables(descriptor, count, allocations), (descriptor.header.digest..., count, ordinal)
+    fill_tables!(tables, descriptor, run.starts, 0:count-1)
     slot = borrow_plan(key)
     status, plan = slot > 0 ? (SUCCESS, KEPT[slot].plan) :
-        plan_recipe(recipe, tables, count, ordinal, Ptr{Summary}(0), report, allocations)
+        plan_descriptor(descriptor, tables, count, ordinal, Ptr{Summary}(0), report, allocations)
     status == SUCCESS || return status
-    bytes = count * (sum(bytecount, recipe.pieces) + bytecount(recipe.options))
+    bytes = count * (sum(bytecount, descriptor.pieces) + bytecount(descriptor.options))
     held = slot > 0 ? slot : keep_plan(key, plan, bytes)
     try
         for first in 0:count:run.samples-1
-            first == 0 || fill_tables!(tables, recipe, run.starts, first:first+count-1)
+            first == 0 || fill_tables!(tables, descriptor, run.starts, first:first+count-1)
             status = run_samples(run, plan, tables, first:first+count-1, report)
             status == SUCCESS || break
         end
@@ -87,14 +91,14 @@ function run_frame(frame::CallFrame, report::Ptr{Report}, allocations::Allocatio
 end
 
 "The part of buffer number `i` that belongs to these `samples`."
-part_of((; starts, recipe)::Run, i::Int, samples::UnitRange{Int}) = Span{UInt8}(
-    starts[i] + first(samples) * recipe.sample_bytes[i], length(samples) * recipe.sample_bytes[i])
+part_of((; starts, descriptor)::Run, i::Int, samples::UnitRange{Int}) = Span{UInt8}(
+    starts[i] + first(samples) * descriptor.sample_bytes[i], length(samples) * descriptor.sample_bytes[i])
 
 function run_samples(run::Run, plan::Ptr{Plan}, tables::Span{Operand}, samples::UnitRange{Int},
     report::Ptr{Report})
-    (; frame, recipe, allocations), (; description, header) = run, run.recipe
+    (; frame, descriptor, allocations), (; description, header) = run, run.descriptor
     settings, blocks = unsafe_load(plan).settings, tables[1].count
-    cuts, on_cpu = decides_ranks(description), settings.platform == CPU
+    cuts, on_cpu = description.truncates, settings.platform == CPU
     results = Results(slice(tables, length(description.inputs)+1:length(tables)),
         allocate(allocations, Status, blocks), allocate(allocations, Int, cuts * blocks),
         allocate(allocations, Float64, cuts * settings.groups))
@@ -113,10 +117,11 @@ function run_samples(run::Run, plan::Ptr{Plan}, tables::Span{Operand}, samples::
         status = CApi.execute(plan, tables.data, keep(allocations, results),
             keep(allocations, caller), report, on_cpu ? workspace : Span{UInt8}())
         if SUCCESS < status <= NOT_CONVERGED
-            per_sample = length(recipe.pieces[1])
+            per_sample = length(descriptor.pieces[1])
             block = first(samples) * per_sample + findfirst(!=(SUCCESS), results.status)::Int - 1
+            names = attribute(Span{UInt8}, frame, NAMES_POSITION, STRING_ATTRIBUTE)
             write_label!(Span{UInt8}(report + fieldoffset(Report, 3), MESSAGE_BYTES), block,
-                per_sample, run.samples, attribute(Span{UInt8}, frame, 1, STRING_ATTRIBUTE))
+                per_sample, run.samples, names)
         elseif status == SUCCESS && cuts && unsafe_load(context.errors) != C_NULL
             real_dtype(settings.dtype) == FLOAT32 ?
                 deliver(queue, errors, Float32, results.errors, allocations) :
@@ -143,16 +148,16 @@ clear(queue::Queue, target::Span{UInt8}) = set_zero(queue, target.data, length(t
     return nothing
 end
 
-"Fill in the workspace and the operations of a recipe of so many `count` words, for one job."
+"Fill in the workspace and the operations of a descriptor of so many `count` words, for one job."
 function summarize(words::Ptr{Int}, count::Int, samples::Int, summary::Ptr{Summary},
     report::Ptr{Report})
     return reporting(report) do
         with_allocations() do allocations
-            recipe = Recipe(Span{Int}(words, count), allocations)
-            starts = allocate(allocations, Ptr{UInt8}, recipe.header.buffers; zeroed=true)
-            tables = new_tables(recipe, samples, allocations)
-            fill_tables!(tables, recipe, starts, 0:samples-1)
-            status, plan = plan_recipe(recipe, tables, samples, 0, summary, report, allocations)
+            descriptor = Descriptor(Span{Int}(words, count), allocations)
+            starts = allocate(allocations, Ptr{UInt8}, descriptor.header.buffers; zeroed=true)
+            tables = new_tables(descriptor, samples, allocations)
+            fill_tables!(tables, descriptor, starts, 0:samples-1)
+            status, plan = plan_descriptor(descriptor, tables, samples, 0, summary, report, allocations)
             CApi.free(plan)
             status
         end

@@ -1,10 +1,10 @@
 # A compiled program runs many times, and planning a table takes longer than running it. XLA does
 # not tell us when a program ends, so the plans that were used longest ago make room.
 
-"At most so many plans are kept, for recipes of so many blocks' and options' bytes in all."
+"At most so many plans are kept, for descriptors of so many blocks' and options' bytes in all."
 const MOST_PLANS, MOST_BYTES = 1024, 64 << 20
 
-"A recipe's digest, the samples in a job, and the device."
+"A descriptor's digest, the samples in a job, and the device."
 const Key = NTuple{4,Int}
 
 struct Kept

@@ -18,7 +18,7 @@ using ..Factorizations: Batch, BlockedCall, CostModel, DriverCall, Factorization
 import ..Factorizations: block_flops, can_fold, cost_models, factor_tiles!, gpu_cost_shares,
     gpu_methods, launch_blocked, launch_own, pull_back, retry_kernels, run_driver, single_kernel,
     solver_scratch, values_first!, vectors_later!, whole
-using ..Truncations: Truncated, PADDED, RULE_OPTIONS
+using ..Truncations: Cut, Truncated, PADDED, RULE_OPTIONS
 
 struct EighFamily{T<:Tuning} <: Family
     tuning::T
@@ -28,22 +28,25 @@ const DRIVERS = [:syevd => [CPU, CUDA, ROCM], :syevj => [CUDA, ROCM], :jacobi =>
     :block_jacobi => [CUDA, ROCM]]
 const SYEVD, SYEVJ, JACOBI, BLOCK_JACOBI = DEVICE .+ eachindex(DRIVERS)
 
-described(name, outputs, options...) =
-    Description(name, "A[n,n] -> $outputs"; options=[UPLO, options...], drivers=DRIVERS)
+described(name, outputs, options...; truncates=false) = Description(name, "A[n,n] -> $outputs";
+    options=[UPLO, options...], drivers=DRIVERS, truncates)
 
 factorization(description; form...) = Factorization(description, EighFamily(HostTuning()),
     Form(; is_hermitian=true, by_magnitude=false, form...))
 
-const EIGH_FULL = factorization(described(:eigh_full, "real D[n], V[n,n]", FIX_GAUGE))
-const EIGH_VALS = factorization(described(:eigh_vals, "real D[n]"); has_vectors=false)
+const ALL_FACTORS, KEPT_FACTORS = "real values D[n], left V[n,n]", "real values D[r], left V[n,r]"
+
+const EIGH_FULL = factorization(described(:eigh_full, ALL_FACTORS, FIX_GAUGE))
+const EIGH_VALS = factorization(described(:eigh_vals, "real values D[n]"); has_vectors=false)
 
 "What the truncation cuts from. The groups decide which blocks are noise."
-const EIGH_BY_MAGNITUDE = factorization(described(:eigh_by_magnitude, "real D[n], V[n,n]",
-    FIX_GAUGE, Option(:groups, GROUPS)); by_magnitude=true)
-const EIGH_TRUNC = Truncated(described(:eigh_trunc, "real D[r], V[n,r]", FIX_GAUGE, PADDED,
-    RULE_OPTIONS...), EIGH_BY_MAGNITUDE)
+const EIGH_BY_MAGNITUDE = factorization(described(:eigh_by_magnitude, ALL_FACTORS, FIX_GAUGE,
+    Option(:groups, GROUPS)); by_magnitude=true)
+const EIGH_TRUNC = Truncated(described(:eigh_trunc, KEPT_FACTORS, FIX_GAUGE, PADDED,
+    RULE_OPTIONS...; truncates=true), EIGH_BY_MAGNITUDE)
+const EIGH_CUT = Cut(:eigh_cut, "real values D[k], left V[n,k] -> $KEPT_FACTORS", EIGH_TRUNC)
 
-const OPERATIONS = (EIGH_FULL, EIGH_VALS, EIGH_BY_MAGNITUDE, EIGH_TRUNC)
+const OPERATIONS = (EIGH_FULL, EIGH_VALS, EIGH_BY_MAGNITUDE, EIGH_TRUNC, EIGH_CUT)
 
 const JACOBI_NAMES = map(as_name, ("jacobi_eigh", "block_jacobi_eigh"))
 

@@ -4,13 +4,14 @@ CPU and on a GPU. It knows them by their `Form`, and through the methods of thei
 """
 module Factorizations
 
-using ...Jobs: Allocations, Arena, Caller, Crew, DType, Description, Job, Name, Operation, Option,
-    PlanRow, Span, Status, Summary, Table, View, ALLOCATE, AUTO, CHECK_INTERRUPT, DEVICE,
-    DEVICE_FAULT, FLOAT32, FREE, HOST, MISSING_LIBRARY, NOBODY, NONFINITE_INPUT, NOT_CONVERGED,
-    NOT_HERMITIAN, NO_VIEW, OUT_OF_MEMORY, OVERFLOW, SUCCESS, WARN, address, aligned, allocate,
-    as_name, ask, block_count, carve, chosen, column_major, distribute!, element_bytes, entry,
-    exclusively, extended, fail, first_fault, in_parts, is_complex, keep, layout_bytes, option,
-    part_count, part_range, provide_outputs!, real_bytes, real_dtype, remainder, slice, slot_dtype,
+using ...Jobs: Allocations, Arena, Caller, Crew, DType, Description, Job, Name, Operand, Operation,
+    Option, PlanRow, Role, Slot, Span, Status, Summary, Table, View, ALLOCATE, AUTO,
+    CHECK_INTERRUPT, DEVICE, DEVICE_FAULT, FLOAT32, FREE, HOST, LEFT_VECTORS, MISSING_LIBRARY,
+    NOBODY, NONFINITE_INPUT, NOT_CONVERGED, NOT_HERMITIAN, NO_VIEW, OUT_OF_MEMORY, OVERFLOW, REAL,
+    RIGHT_VECTORS, SUCCESS, VALUES, WARN, address, aligned, allocate, as_name, ask, block_count,
+    carve, chosen, column_major, distribute!, element_bytes, entry, exclusively, extended, fail,
+    find_role, first_fault, in_parts, is_complex, keep, layout_bytes, option, part_count,
+    part_range, provide_outputs!, real_bytes, real_dtype, remainder, slice, slot_dtype,
     stable_sort!, usable_cores, views, with_allocations, with_eltype
 import ...Jobs: plan_on_cpu, run_on_cpu, run_on_gpu, summarize_on_cpu, summarize_on_gpu
 using ...Kernels: Bidiagonal, Course, Lanes, LineSizes, Panel, Pivots, Reflectors, Scale, Scratch,

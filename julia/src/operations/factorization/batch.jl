@@ -43,12 +43,12 @@ Options(form::Form, job::Job; is_cut=false) = Options(form, job.settings.dtype, 
     job.settings.threads, form.has_values && chosen(job, :fix_gauge) == 0,
     Triangle(chosen(job, :uplo)), is_cut)
 
-@enum Factor LEFT VALUES RIGHT
+const FACTOR_ROLES = (LEFT_VECTORS, VALUES, RIGHT_VECTORS)
 
-factor_dtype(dtype::DType, factor::Factor) = factor == VALUES ? real_dtype(dtype) : dtype
+factor_dtype(dtype::DType, factor::Role) = factor == VALUES ? real_dtype(dtype) : dtype
 
-has_factor(form::Form, factor::Factor) =
-    factor == VALUES ? form.has_values : form.has_vectors && !(factor == RIGHT && form.is_hermitian)
+has_factor(form::Form, factor::Role) =
+    factor == VALUES ? form.has_values : form.has_vectors && !(factor == RIGHT_VECTORS && form.is_hermitian)
 
 "One view per block for each factor. A factor that the form lacks has none."
 struct Factors
@@ -59,22 +59,23 @@ end
 
 const NO_FACTORS = Factors(Span{View}(), Span{View}(), Span{View}())
 
-Base.getindex(factors::Factors, factor::Factor) =
-    factor == LEFT ? factors.left : factor == VALUES ? factors.values : factors.right
+Base.getindex(factors::Factors, factor::Role) =
+    factor == LEFT_VECTORS ? factors.left : factor == VALUES ? factors.values : factors.right
 
 function Factors(allocations::Allocations, form::Form, count::Int)
     table(factor) = has_factor(form, factor) ? allocate(allocations, View, count) : Span{View}()
-    return Factors(table(LEFT), table(VALUES), table(RIGHT))
+    return Factors(table(LEFT_VECTORS), table(VALUES), table(RIGHT_VECTORS))
 end
 
-"The outputs of a job: the real one holds the values, and the first of the others is the left."
-function Factors(job::Job)
-    slots = job.description.outputs
-    table(position) = position === nothing ? Span{View}() : views(job.results.outputs[position])
-    left, right = findfirst(slot -> !slot.is_real, slots), findlast(slot -> !slot.is_real, slots)
-    return Factors(table(left), table(findfirst(slot -> slot.is_real, slots)),
-        table(right == left ? nothing : right))
+"Those of the `operands` whose `slots` have the roles of factors."
+function Factors(slots::Vector{Slot}, operands::Span{Operand})
+    return Factors(map(FACTOR_ROLES) do role
+        position = find_role(slots, role)
+        position === nothing ? Span{View}() : views(operands[position])
+    end...)
 end
+
+Factors(job::Job) = Factors(job.description.outputs, job.results.outputs)
 
 "What a back end learns of a block for `refuse_unhermitian!`, in the block's own scale."
 struct Asymmetry
@@ -125,12 +126,12 @@ function oriented_outputs(batch::Batch, block::Int)
     return is_transposed(batch, block) ? (right, left) : (left, right)
 end
 
-function factor_shape(batch::Batch, factor::Factor, block::Int)
+function factor_shape(batch::Batch, factor::Role, block::Int)
     form, (m, n) = batch.options.form, size(batch.inputs[block])
     factor == VALUES && return (min(m, n), 1)
-    form.has_values && form.is_full && return factor == LEFT ? (m, m) : (n, n)
+    form.has_values && form.is_full && return factor == LEFT_VECTORS ? (m, m) : (n, n)
     inner = basis_size(form, size(oriented_input(batch, block))...)
-    return factor == LEFT ? (m, inner) : (inner, n)
+    return factor == LEFT_VECTORS ? (m, inner) : (inner, n)
 end
 
 """
@@ -139,7 +140,7 @@ values come first, so that one copy fetches them. Blocks that are `deferred` get
 """
 function stage_outputs!(batch::Batch, base::Ptr{UInt8}, deferred::Span{Bool}=Span{Bool}())
     offset = 0
-    for factor in (VALUES, LEFT, RIGHT)
+    for factor in (VALUES, LEFT_VECTORS, RIGHT_VECTORS)
         element = element_bytes(factor_dtype(batch.options.dtype, factor))
         for block in eachindex(batch.outputs[factor])
             rows, cols = factor != VALUES && entry(deferred, block, false) ? (0, 0) :

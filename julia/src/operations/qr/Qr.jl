@@ -30,10 +30,10 @@ factorization(name, outputs, orientation; is_full=false) =
     Factorization(Description(name, "A[m,n] -> $outputs"), QrFamily(HostTuning()),
         Form(; orientation, has_values=false, is_full))
 
-const QR_COMPACT = factorization(:qr_compact, "Q[m,k], R[k,n]", AS_GIVEN)
-const LQ_COMPACT = factorization(:lq_compact, "L[m,k], Q[k,n]", TRANSPOSED)
-const QR_FULL = factorization(:qr_full, "Q[m,m], R[m,n]", AS_GIVEN; is_full=true)
-const LQ_FULL = factorization(:lq_full, "L[m,n], Q[n,n]", TRANSPOSED; is_full=true)
+const QR_COMPACT = factorization(:qr_compact, "left Q[m,k], right R[k,n]", AS_GIVEN)
+const LQ_COMPACT = factorization(:lq_compact, "left L[m,k], right Q[k,n]", TRANSPOSED)
+const QR_FULL = factorization(:qr_full, "left Q[m,m], right R[m,n]", AS_GIVEN; is_full=true)
+const LQ_FULL = factorization(:lq_full, "left L[m,n], right Q[n,n]", TRANSPOSED; is_full=true)
 
 const OPERATIONS = (QR_COMPACT, LQ_COMPACT, QR_FULL, LQ_FULL)
 

@@ -23,7 +23,7 @@ using ..Factorizations: Batch, BlockedCall, CostModel, DriverCall, Factorization
 import ..Factorizations: block_flops, cost_models, factor_tiles!, gpu_methods, launch_blocked,
     launch_own, pull_back, retry_kernels, run_driver, single_kernel, solver_scratch, values_first!,
     vectors_later!, whole
-using ..Truncations: Truncated, PADDED, RULE_OPTIONS, SCALING_OPTIONS
+using ..Truncations: Cut, Truncated, PADDED, RULE_OPTIONS, SCALING_OPTIONS
 
 struct SvdFamily{T<:Tuning} <: Family
     tuning::T
@@ -35,21 +35,25 @@ const DRIVERS = [:gesvdj => [CPU, CUDA, ROCM], :gesvdx => [CPU, ROCM], :gesvd =>
 const GESVDJ, GESVDX, GESVD, GESDD, GESVDA, GESVDP, JACOBI, BLOCK_JACOBI =
     DEVICE .+ eachindex(DRIVERS)
 
-described(name, outputs, options...) =
-    Description(name, "A[m,n] -> $outputs"; options=Option[options...], drivers=DRIVERS)
+described(name, outputs, options...; truncates=false) = Description(name, "A[m,n] -> $outputs";
+    options=Option[options...], drivers=DRIVERS, truncates)
 
 factorization(description; form...) =
     Factorization(description, SvdFamily(HostTuning()), Form(; orientation=TALL, form...))
 
-const SVD_COMPACT = factorization(described(:svd_compact, "U[m,k], real S[k], Vh[k,n]", FIX_GAUGE))
-const SVD_FULL =
-    factorization(described(:svd_full, "U[m,m], real S[k], Vh[n,n]", FIX_GAUGE); is_full=true)
-const SVD_VALS = factorization(described(:svd_vals, "real S[k]"); has_vectors=false)
+const COMPACT_FACTORS = "left U[m,k], real values S[k], right Vh[k,n]"
+const KEPT_FACTORS = "left U[m,r], real values S[r], right Vh[r,n]"
+
+const SVD_COMPACT = factorization(described(:svd_compact, COMPACT_FACTORS, FIX_GAUGE))
+const SVD_FULL = factorization(
+    described(:svd_full, "left U[m,m], real values S[k], right Vh[n,n]", FIX_GAUGE); is_full=true)
+const SVD_VALS = factorization(described(:svd_vals, "real values S[k]"); has_vectors=false)
 "What the derivatives of `SVD_VALS` start from."
-const SVD_RESOLVED = factorization(
-    described(:svd_resolved, "U[m,k], real S[k], Vh[k,n]", FIX_GAUGE); resolves_all=true)
-const SVD_TRUNC = Truncated(described(:svd_trunc, "U[m,r], real S[r], Vh[r,n]", FIX_GAUGE, PADDED,
-    RULE_OPTIONS..., SCALING_OPTIONS...), SVD_COMPACT)
+const SVD_RESOLVED =
+    factorization(described(:svd_resolved, COMPACT_FACTORS, FIX_GAUGE); resolves_all=true)
+const SVD_TRUNC = Truncated(described(:svd_trunc, KEPT_FACTORS, FIX_GAUGE, PADDED, RULE_OPTIONS...,
+    SCALING_OPTIONS...; truncates=true), SVD_COMPACT)
+const SVD_CUT = Cut(:svd_cut, "$COMPACT_FACTORS -> $KEPT_FACTORS", SVD_TRUNC)
 
 const JACOBI_NAMES = map(as_name, ("jacobi", "block_jacobi", "gesvdj", "gesvdjBatched"))
 
@@ -66,7 +70,7 @@ include("cpu.jl")
 include("gpu.jl")
 include("pullback.jl")
 
-const OPERATIONS = (SVD_COMPACT, SVD_FULL, SVD_VALS, SVD_RESOLVED, SVD_TRUNC,
+const OPERATIONS = (SVD_COMPACT, SVD_FULL, SVD_VALS, SVD_RESOLVED, SVD_TRUNC, SVD_CUT,
     Pullback(SVD_COMPACT), Pullback(SVD_RESOLVED))
 
 end

@@ -7,7 +7,8 @@ struct Pullback <: Operation
 end
 
 Pullback(svd::Factorization) = Pullback(Description(Symbol(svd.description.name, :_pullback),
-    "U[m,l], real S[l], Vh[l,n], gU[a,b], real gS[c], gVh[d,e] -> gA[m,n]";
+    "left U[m,l], real values S[l], right Vh[l,n], " *
+    "left gU[a,b], real values gS[c], right gVh[d,e] -> gA[m,n]";
     options=[FIX_GAUGE, Option(:broadening, NUMBER), Option(:conj, (false, true))]))
 
 "The three factors of a block, and then their cotangents."

@@ -1,20 +1,22 @@
 "The rule that decides what is kept, and the operations that apply it, alone or to factors."
 module Truncations
 
-using ...Jobs: Allocations, Arena, Caller, Description, Job, Operation, Option, PlanRow, Span,
-    Status, Summary, Table, View, AUTO, FLOAT32, GROUPS, HOST, NONFINITE_INPUT, NO_VIEW, OVERFLOW,
-    PER_BLOCK, PER_GROUP, PROVIDE_ERRORS, SUCCESS, UNSET, WEIGHTS, address, allocate, ask,
-    block_count, carve, chosen, distribute!, element_bytes, entry, extended, keep, layout_bytes,
-    numbers, offers, option, provide_outputs!, real_bytes, real_dtype, require, shifted, slice,
-    stable_sort!, views, will_raise, with_allocations, with_eltype
+using ...Jobs: Allocations, Arena, Caller, Description, Job, Operation, Option, PlanRow, Role, Span,
+    Status, Summary, Table, View, AUTO, FLOAT32, GROUPS, HOST, LEFT_VECTORS, NONFINITE_INPUT,
+    NO_VIEW, OVERFLOW, PER_BLOCK, PER_GROUP, PROVIDE_ERRORS, RIGHT_VECTORS, SUCCESS, UNSET, VALUES,
+    WEIGHTS, address, allocate, ask, block_count, carve, chosen, distribute!, element_bytes, entry,
+    extended, find_role, keep, layout_bytes, numbers, offers, option, provide_outputs!, real_bytes,
+    real_dtype, require, shifted, slice, stable_sort!, views, will_raise, with_allocations,
+    with_eltype
 import ...Jobs: plan_on_cpu, run_on_cpu, run_on_gpu, summarize_on_cpu, summarize_on_gpu
 using ...Kernels: Course, Goal, @plain, fill_view!, hidden_norm, is_paused, resolves, set_out!
 using ...CpuRuntime: Group, Schedule, new_scratch, sweep!
 import ...CpuRuntime: run_group!
-using ...GpuRuntime: DevicePointer, Geometry, Placed, Program, Queue, TEAM, by_items, download,
-    launch, new_table, origin_of, part_at, require_on_device, run_and_wait, wait_for, with_table
-using ..Factorizations: Batch, Factor, Factorization, Factors, Family, Options, Pipeline, Tuning,
-    LEFT, PANEL_KERNEL, RIGHT, STAGED_BYTES_PER_BLOCK, bytes_of_steps, factor_dtype, factor_group!,
+using ...GpuRuntime: DevicePointer, Geometry, Placed, Program, Queue, Transfer, TEAM, by_items,
+    download, launch, new_table, origin_of, part_at, require_on_device, run_and_wait, transfer,
+    wait_for, with_table
+using ..Factorizations: Batch, Factorization, Factors, Family, Options, Pipeline, Tuning,
+    FACTOR_ROLES, PANEL_KERNEL, STAGED_BYTES_PER_BLOCK, bytes_of_steps, factor_dtype, factor_group!,
     factor_on_gpu!, fill_failed_on_cpu!, first_step!, give_up!, kept_course, origin_number,
     plan_batch, refuse_unhermitian!, retry_if_unconverged!, second_step!, stage_outputs!,
     staged_batch, staging_bytes, summarize_batch, wants_vectors, with_outputs
@@ -26,11 +28,14 @@ struct Ranks <: Operation
     description::Description
 end
 
-const TRUNCATION_RANKS = Ranks(Description(:truncation_ranks, "real S[n] ->"; options=RULE_OPTIONS))
+const TRUNCATION_RANKS = Ranks(Description(:truncation_ranks, "real values S[n] ->";
+    options=RULE_OPTIONS, truncates=true))
+
+const NO_WORK = Summary(0, 0.0, Span{PlanRow}(), Table())
 
 plan_on_cpu(::Ranks, ::Job) = C_NULL
 run_on_cpu(::Ranks, ::Caller, job::Job, _) = decide!(job, Rule(job), views(job.inputs[1]))
-summarize_on_cpu(::Ranks, job::Job, _) = Summary(0, 0.0, Span{PlanRow}(), Table())
+summarize_on_cpu(::Ranks, job::Job, _) = NO_WORK
 
 "The leading part of the `whole` factorization, whose values descend by magnitude."
 struct Truncated{F} <: Operation
@@ -46,6 +51,11 @@ function provide_kept!(caller::Caller, job::Job, rule::Rule)
     return Factors(job)
 end
 
+"Only a `width` that was given can be too small for the ranks."
+require_room(outputs::Factors, job::Job) =
+    require(all(block -> job.results.ranks[block] <= outputs.values[block].rows, 1:block_count(job)),
+        "a block keeps more values than its width")
+
 "The `summary` of the whole factorization, with the decision and so many `bytes` more."
 function with_decision(summary::Summary, job::Job, bytes::Int)
     per_block = 2STAGED_BYTES_PER_BLOCK + 3sizeof(Int) + sizeof(Norm)
@@ -54,19 +64,21 @@ function with_decision(summary::Summary, job::Job, bytes::Int)
         widths=most_kept(job, Rule(job)))
 end
 
-value_count(job::Job) = sum(input -> min(size(input)...), views(job.inputs[1]); init=0)
+value_count(job::Job) = sum(spectrum_lengths(job), 1:block_count(job); init=0)
 
 "A factor with one column for each value."
-by_columns(view::View, factor::Factor) = factor == RIGHT ? transpose(view) : view
+by_columns(view::View, factor::Role) = factor == RIGHT_VECTORS ? transpose(view) : view
 
 "The part of a factor that belongs to the first `rank` values."
-leading_part((; data, rows, cols, row_stride, col_stride)::View, factor::Factor, rank::Int) =
-    View(data, factor == LEFT ? rows : rank, factor == LEFT ? rank : cols, row_stride, col_stride)
+leading_part((; data, rows, cols, row_stride, col_stride)::View, factor::Role, rank::Int) =
+    View(data, factor == LEFT_VECTORS ? rows : rank, factor == LEFT_VECTORS ? rank : cols, row_stride, col_stride)
 
+include("delivery.jl")
 include("twins.jl")
 include("pausing.jl")
 include("cpu.jl")
 include("gpu_rule.jl")
 include("gpu.jl")
+include("cut.jl")
 
 end

@@ -7,7 +7,7 @@
 
 cut_options(truncated::Truncated, job::Job) = Options(truncated.whole.form, job; is_cut=true)
 
-struct CutPlan
+struct TruncationPlan
     schedule::Schedule
     first_steps::Span{Int}
 end
@@ -16,11 +16,11 @@ function plan_on_cpu(truncated::Truncated, job::Job)
     family, batch = truncated.whole.family, Batch(cut_options(truncated, job), job)
     steps = first_steps(job, family.tuning)
     schedule = plan_batch(family, batch, early_pauses(job, steps))
-    return keep(job.allocations, CutPlan(schedule, steps))
+    return keep(job.allocations, TruncationPlan(schedule, steps))
 end
 
 function summarize_on_cpu(truncated::Truncated, job::Job, planned::Ptr)
-    family, schedule = truncated.whole.family, unsafe_load(Ptr{CutPlan}(planned)).schedule
+    family, schedule = truncated.whole.family, unsafe_load(Ptr{TruncationPlan}(planned)).schedule
     staged = staged_batch(cut_options(truncated, job), job)
     pausing_bytes = (4sizeof(Int) + 1 + 2sizeof(Norm) + TWIN_BYTES_PER_BLOCK) * block_count(job)
     return with_decision(summarize_batch(family, staged, schedule), job,
@@ -29,7 +29,7 @@ function summarize_on_cpu(truncated::Truncated, job::Job, planned::Ptr)
 end
 
 function run_on_cpu(truncated::Truncated, caller::Caller, job::Job, planned::Ptr)
-    family, (; schedule, first_steps) = truncated.whole.family, unsafe_load(Ptr{CutPlan}(planned))
+    family, (; schedule, first_steps) = truncated.whole.family, unsafe_load(Ptr{TruncationPlan}(planned))
     staged, rule = staged_batch(cut_options(truncated, job), job), Rule(job)
     deferred, scratch = deferred_blocks(staged, schedule), new_scratch(schedule, job.allocations)
     stage_outputs!(staged, allocate(job.allocations, UInt8, staging_bytes(staged, deferred)).data,
@@ -47,8 +47,7 @@ function run_on_cpu(truncated::Truncated, caller::Caller, job::Job, planned::Ptr
     end
     divisors = decide!(job, rule, spectra, hidden_norms(courses, job, rule, job.allocations))
     will_raise(job) && return
-    outputs = provide_kept!(caller, job, rule)
-    second = Delivering(first, rule.pads ? without_padding(outputs, job) : outputs, rule, divisors,
+    second = Delivering(first, Delivery(caller, job, rule, divisors),
         vector_sources(courses.twins, schedule.groups, job))
     sweep!(second, caller, schedule, job.settings.dtype, scratch)
     with_eltype(T -> deliver_twins!(T, second), job.settings.dtype)
@@ -82,18 +81,6 @@ function allocate_reductions(family::Family, batch::Batch, (; groups)::Schedule)
     return reductions
 end
 
-"Zero the padded `outputs`, and return their parts that take what is kept."
-function without_padding(outputs::Factors, job::Job)
-    return Factors(map(instances(Factor)) do factor
-        parts = keep(job.allocations, outputs[factor])
-        for (block, view) in enumerate(parts)
-            with_eltype(T -> fill_view!(T, view, 0.0), factor_dtype(job.settings.dtype, factor))
-            parts[block] = leading_part(view, factor, job.results.ranks[block])
-        end
-        parts
-    end...)
-end
-
 struct FindingValues{F}
     family::F
     staged::Batch
@@ -112,15 +99,13 @@ end
 
 struct Delivering{F}
     found::FindingValues{F}
-    outputs::Factors
-    rule::Rule
-    divisors::Span{Norm}
+    delivery::Delivery
     sources::Span{Int}      # see `vector_sources`
 end
 
 "A kernel of two steps finds the kept vectors in the outputs."
-found_in_place((; found, outputs)::Delivering) =
-    Factors(outputs.left, found.staged.outputs.values, outputs.right)
+found_in_place((; found, delivery)::Delivering) =
+    Factors(delivery.outputs.left, found.staged.outputs.values, delivery.outputs.right)
 
 function run_group!(task::Delivering, ::Type{T}, group::Group, index::Int, scratch) where {T}
     (; family, staged), members = task.found, group.members
@@ -136,7 +121,7 @@ function run_group!(task::Delivering, ::Type{T}, group::Group, index::Int, scrat
         end
         twin == 0 || return
     end
-    foreach(block -> copy_kept!(T, task, block, source, block), members)
+    foreach(block -> copy_kept!(T, task.delivery, block, source, block), members)
 end
 
 "A source comes last, since it absorbs its values in place."
@@ -145,31 +130,9 @@ function deliver_twins!(::Type{T}, task::Delivering) where {T}
     for (block, source) in enumerate(task.sources)
         source in (0, block) && continue
         status[block] == SUCCESS && (status[block] = status[source])
-        copy_kept!(T, task, block, found_in_place(task), source)
+        copy_kept!(T, task.delivery, block, found_in_place(task), source)
     end
     for (block, source) in enumerate(task.sources)
-        source == block && copy_kept!(T, task, block, found_in_place(task), source)
-    end
-end
-
-"Fill the outputs of a `block` from the factors of number `from` in `source`."
-function copy_kept!(::Type{T}, task::Delivering, block::Int, source::Factors, from::Int) where {T}
-    task.found.staged.status[block] == SUCCESS || return
-    (; outputs, rule), R = task, real(T)
-    values, divisor = outputs.values[block], task.divisors[group_of(rule, block)]
-    for j in 1:values.rows
-        value = R(normalized(unsafe_load(address(R, source.values[from], j)), divisor))
-        unsafe_store!(address(R, values, j), value)
-        for factor in (LEFT, RIGHT)
-            isempty(source[factor]) || copy_column!(T, by_columns(outputs[factor][block], factor),
-                by_columns(source[factor][from], factor), j, share(value, power_of(rule, factor)))
-        end
-    end
-end
-
-@inline function copy_column!(::Type{T}, target::View, source::View, j::Int, factor) where {T}
-    target === source && factor == 1 && return
-    @plain for i in 1:target.rows
-        unsafe_store!(address(T, target, i, j), factor * unsafe_load(address(T, source, i, j)))
+        source == block && copy_kept!(T, task.delivery, block, found_in_place(task), source)
     end
 end

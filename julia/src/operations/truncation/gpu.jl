@@ -6,44 +6,78 @@ function run_on_gpu((; whole)::Truncated, caller::Caller, job::Job, _)
     queue, staged = pipeline.queue, staged_batch(Options(whole.form, job), job)
     staging = require_on_device(queue, staging_bytes(staged))
     stage_outputs!(staged, staging)
-    may_defer = rule.pads && job.settings.gives_nan != 0 && offers(caller, PROVIDE_ERRORS) &&
-        block_count(job) > 0
-    factor_on_gpu!(pipeline, staged, may_defer) || return cut_by_host(queue, job, rule, staged)
-    outputs = provide_kept!(caller, job, rule)
-    decision = decide_on_gpu(queue, job, rule, staged.outputs.values)
-    keep_leading(queue, job, rule, staged.outputs, outputs, decision...)
+    is_deferred = factor_on_gpu!(pipeline, staged, can_decide_on_gpu(caller, job, rule))
+    is_deferred && return cut_on_gpu(queue, job, rule, staged.outputs)
+    refuse_unhermitian!(staged, job)
+    cut_by_host(queue, job, rule, staged.outputs)
 end
 
-function cut_by_host(queue::Queue, job::Job, rule::Rule, staged::Batch)
-    refuse_unhermitian!(staged, job)
-    divisors = decide!(job, rule, fetch_spectra(queue, staged.outputs.values, job))
+"Whether the call needs nothing of the decision on the host, and so need not wait for it."
+can_decide_on_gpu(caller::Caller, job::Job, rule::Rule) = rule.pads && isempty(rule.divisors) &&
+    job.settings.gives_nan != 0 && offers(caller, PROVIDE_ERRORS) && block_count(job) > 0
+
+"Cut the `whole` factors, whose values lie end to end."
+function cut_on_gpu(queue::Queue, job::Job, rule::Rule, whole::Factors)
+    outputs = provide_kept!(queue.caller, job, rule)
+    decision = decide_on_gpu(queue, job, rule, whole.values)
+    keep_leading(queue, job, rule, whole, outputs, decision...)
+end
+
+"The same, but the host waits for the values and decides."
+function cut_by_host(queue::Queue, job::Job, rule::Rule, whole::Factors)
+    divisors = decide!(job, rule, fetch_spectra(queue, whole.values, job))
     will_raise(job) && return
     outputs = provide_kept!(queue.caller, job, rule)
+    require_room(outputs, job)
     table, parts = new_table(arena -> decision_layout(arena, job), job.allocations)
     map!(rank -> rank % Int32, parts.ranks, job.results.ranks)
     map!(norm -> (norm.scale, norm.sum), parts.divisors, divisors)
     with_table(queue, table) do address
-        keep_leading(queue, job, rule, staged.outputs, outputs, address,
+        keep_leading(queue, job, rule, whole, outputs, address,
             part_at(address, table, parts.divisors))
     end
     wait_for(queue)
 end
 
-function summarize_on_gpu((; whole)::Truncated, job::Job, planned)
-    tables = layout_bytes(arena -> (deciding_layout(arena, job); cut_layout(arena, job))) +
-        block_count(job) * sizeof(KeptItem)
-    return with_decision(summarize_on_gpu(whole, job, planned), job,
-        2tables + staging_bytes(staged_batch(Options(whole.form, job), job)))
-end
+"What the decision and the copy take. A table is there twice if the ring has no room for it."
+gpu_cut_bytes(job::Job) = 2block_count(job) * sizeof(KeptItem) +
+    2layout_bytes(arena -> (deciding_layout(arena, job); cut_layout(arena, job)))
+
+summarize_on_gpu((; whole)::Truncated, job::Job, planned) =
+    with_decision(summarize_on_gpu(whole, job, planned), job,
+        gpu_cut_bytes(job) + staging_bytes(staged_batch(Options(whole.form, job), job)))
 
 function run_on_gpu(::Ranks, caller::Caller, job::Job, _)
-    spectra, element = views(job.inputs[1]), real_bytes(job.settings.dtype)
-    follows(i) = spectra[i].data == spectra[i-1].data + spectra[i-1].rows * element
-    require(all(follows, 2:length(spectra)), "spectra on a GPU have to lie end to end")
-    decide!(job, Rule(job), fetch_spectra(Queue(caller, job), spectra, job))
+    queue = Queue(caller, job)
+    spectra = end_to_end(queue, views(job.inputs[1]), job)
+    decide!(job, Rule(job), fetch_spectra(queue, spectra, job))
 end
 
-summarize_on_gpu(ranks::Ranks, job::Job, planned) = summarize_on_cpu(ranks, job, planned)
+summarize_on_gpu(::Ranks, job::Job, _) = extended(NO_WORK, gathering_bytes(job))
+
+"The `spectra` on a GPU if they lie end to end, or else copies in its workspace that do."
+function end_to_end(queue::Queue, spectra::Span{View}, job::Job)
+    element = real_bytes(job.settings.dtype)
+    is_dense(spectrum) = spectrum.rows <= 1 || spectrum.row_stride == element
+    follows(i) = spectra[i].data == spectra[i-1].data + spectra[i-1].rows * element
+    all(is_dense, spectra) && all(follows, 2:length(spectra)) && return spectra
+    next = workspace = require_on_device(queue, value_count(job) * element)
+    origins = (origin_of(spectra), workspace, workspace, workspace)
+    copies = allocate(job.allocations, View, length(spectra))
+    gathers = allocate(job.allocations, Transfer, length(spectra))
+    for (block, spectrum) in enumerate(spectra)
+        copies[block] = View(next, spectrum.rows, 1, element, 0)
+        gathers[block] =
+            Transfer(Placed(spectrum, origins, 1), Placed(copies[block], origins, 2), true)
+        next += spectrum.rows * element
+    end
+    transfer(queue, gathers, origins)
+    return copies
+end
+
+"What that takes, with the copy of the values on the host."
+gathering_bytes(job::Job) = block_count(job) * (2sizeof(View) + 2sizeof(Transfer)) +
+    2value_count(job) * real_bytes(job.settings.dtype)
 
 "Copy values that lie end to end to the host."
 function fetch_spectra(queue::Queue, remote::Span{View}, job::Job)
@@ -62,16 +96,16 @@ struct KeptItem
     group::Int
 end
 
-function keep_leading(queue::Queue, job::Job, rule::Rule, staged::Factors, outputs::Factors,
+function keep_leading(queue::Queue, job::Job, rule::Rule, whole::Factors, outputs::Factors,
     ranks::DevicePointer, divisors::DevicePointer)
     items = allocate(job.allocations, KeptItem, block_count(job))
     isempty(items) && return
-    origins = (staged.values[1].data, map(own -> origin_of(outputs[own]), instances(Factor))...)
+    origins = (origin_of(whole.values), map(own -> origin_of(outputs[own]), FACTOR_ROLES)...)
     for block in eachindex(items)
         placed(factors, own, origin) =
             Placed(by_columns(entry(factors[own], block, NO_VIEW), own), origins, origin)
-        items[block] = KeptItem(map(own -> placed(staged, own, 1), instances(Factor)),
-            map(own -> placed(outputs, own, origin_number(own)), instances(Factor)),
+        items[block] = KeptItem(map(own -> placed(whole, own, 1), FACTOR_ROLES),
+            map(own -> placed(outputs, own, origin_number(own)), FACTOR_ROLES),
             group_of(rule, block) - 1)
     end
     entries = maximum(item -> maximum(own -> prod(size(own.relative)), item.kept), items)

@@ -28,11 +28,13 @@ struct Rule
     block_maxrank::Span{Float64}
     weights::Span{Float64}
     groups::Span{Int}
+    divisors::Span{Float64}
+    widths::Span{Float64}
 end
 
 Rule(job::Job) = Rule(chosen(job, :multiplet) == 1, chosen(job, :normalize) == 1,
     chosen(job, :padded) == 1, POWERS[chosen(job, :absorb)+1], numbers(job, :block_maxrank),
-    numbers(job, :weights), option(job, :groups))
+    numbers(job, :weights), option(job, :groups), numbers(job, :divisor), numbers(job, :width))
 
 "A table for each of the `LIMITS`, and from those the numbers for one group."
 limit_tables(job::Job) = NamedTuple{LIMITS}(map(name -> numbers(job, name), LIMITS))
@@ -41,20 +43,34 @@ limits_of(tables::NamedTuple, group::Int) = map(table -> entry(table, group, UNS
 cap(limit::Float64) = limit == UNSET ? Inf : limit
 weight(rule::Rule, block::Integer) = entry(rule.weights, Int(block), 1.0)
 group_of(rule::Rule, block::Int) = entry(rule.groups, block, 1)
-power_of(rule::Rule, factor::Factor) = rule.powers[factor == RIGHT ? 2 : 1]
+power_of(rule::Rule, factor::Role) = rule.powers[factor == RIGHT_VECTORS ? 2 : 1]
+
+"The function from a block to how many values it has. The inputs are blocks, or whole factors."
+function spectrum_lengths(job::Job)
+    position = find_role(job.description.inputs, VALUES)
+    has_spectra, inputs = position !== nothing, views(job.inputs[something(position, 1)])
+    return block -> has_spectra ? inputs[block].rows : min(size(inputs[block])...)
+end
+
+"A `width` beyond this would overflow the sizes of its outputs."
+const MOST_WIDTH = 2.0^31
 
 "For each block, the most values that the rule could keep, whatever they are."
 function most_kept(job::Job, rule::Rule)
     widths, maxranks = allocate(job.allocations, Int, block_count(job)), numbers(job, :maxrank)
-    for (block, input) in enumerate(views(job.inputs[1]))
+    spectrum_length = spectrum_lengths(job)
+    for block in eachindex(widths)
+        count, given = spectrum_length(block), entry(rule.widths, block, UNSET)
+        require(given < MOST_WIDTH, "a width is out of range")
         maxrank = cap(entry(maxranks, group_of(rule, block), UNSET))
-        most = unsafe_trunc(Int, min(size(input)..., cap(entry(rule.block_maxrank, block, UNSET))))
+        most = unsafe_trunc(Int, min(count, cap(entry(rule.block_maxrank, block, UNSET))))
         # Adds up as `most_fitting` does, so that the two round alike.
         width, total = maxrank == Inf ? most : 0, 0.0
         while width < most && (total += weight(rule, block)) <= maxrank
             width += 1
         end
-        widths[block] = rule.grows ? min(size(input)...) : width
+        widths[block] = given != UNSET && rule.pads ? unsafe_trunc(Int, given) :
+            rule.grows ? count : width
     end
     shares_width = rule.pads && job.settings.is_stack != 0
     return shares_width ? fill!(widths, maximum(widths; init=0)) : widths
@@ -109,7 +125,12 @@ function decide!(job::Job, rule::Rule, spectra::Span{View}, hidden::Span{Norm}=S
         if errors[group] > largest_error
             job.settings.gives_nan != 0 ? (errors[group] = NaN) : (status[block] = OVERFLOW)
         end
-        rule.normalizes && kept.sum > 0 && (divisors[group] = kept)
+        given = entry(rule.divisors, group, UNSET)
+        if given > 0
+            divisors[group] = Norm(given, 1.0, 0.0)
+        elseif rule.normalizes && kept.sum > 0
+            divisors[group] = kept
+        end
     end
     spoil_errors!(job, rule)
     return divisors
@@ -186,7 +207,7 @@ function add_values(norm::Norm, values::Span{RankedValue}, rule::Rule)
 end
 
 "The first `kept` of the `candidates` stay. Further values below `level` would not change that."
-struct Cut
+struct CutPoint
     candidates::Span{RankedValue}
     discarded::Norm     # all that is no candidate
     kept::Int
@@ -208,13 +229,13 @@ function find_cut!(ranks::Span{Int}, values::Span{RankedValue}, hidden::Norm, ru
     next = is_full ? Inf : max(above, least) <= chosen ? threshold : value(chosen + 1)
     tolerance = clamp(limits.multiplet_tol, 0, 1)
     last = tolerance == 1 ? 0.0 : value(max(chosen, kept)) * (1 - tolerance)
-    return Cut(candidates, discarded, kept, max(min(last, next), 0.0))
+    return CutPoint(candidates, discarded, kept, max(min(last, next), 0.0))
 end
 
 entry_or_zero(values::Span{RankedValue}, i::Int) = i <= length(values) ? values[i].value : 0.0
 
 "Set the ranks of one group's blocks. Return its error and the norm of what it keeps."
-function apply_cut!(ranks::Span{Int}, (; candidates, discarded, kept)::Cut, rule::Rule)
+function apply_cut!(ranks::Span{Int}, (; candidates, discarded, kept)::CutPoint, rule::Rule)
     dropped = slice(candidates, kept+1:length(candidates))
     foreach(x -> ranks[Int(x.block)] -= 1, dropped)
     return magnitude(add_values(discarded, dropped, rule)),

@@ -65,7 +65,7 @@ function fill_failed_on_gpu!(queue::Queue, job::Job)
     for (i, slot) in enumerate(job.description.outputs), block in eachindex(status)
         status[block] == SUCCESS && continue
         fills[filled+=1] = Transfer(Placed(NO_VIEW, origins, 1),
-            Placed(views(outputs[i])[block], origins, i), slot.is_real)
+            Placed(views(outputs[i])[block], origins, i), slot.element == REAL)
     end
     transfer(queue, fills, origins)
     wait_for(queue)

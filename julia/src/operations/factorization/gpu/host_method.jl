@@ -7,7 +7,7 @@ inputs_bytes(batch::Batch, members::Span{Int}) = sum(block -> input_bytes(batch,
 
 "The buffer is the same on both sides: the inputs, and then the staged outputs."
 function host_method_bytes(batch::Batch, members::Span{Int})
-    outputs = sum(instances(Factor)) do factor
+    outputs = sum(FACTOR_ROLES) do factor
         has_factor(batch.options.form, factor) || return 0
         entries = sum(block -> prod(factor_shape(batch, factor, block)), members)
         aligned(entries * element_bytes(factor_dtype(batch.options.dtype, factor)))
@@ -55,7 +55,7 @@ function factor_on_host!((; family, queue)::Pipeline, batch::Batch, members::Spa
 
     scatters, count = allocate(copy.allocations, Transfer, 3length(members)), 0
     here = (start, Base.tail(origins_of(batch))...)
-    for factor in instances(Factor), (i, view) in enumerate(copy.outputs[factor])
+    for factor in FACTOR_ROLES, (i, view) in enumerate(copy.outputs[factor])
         target = Placed(batch.outputs[factor][members[i]], here, origin_number(factor))
         scatters[count+=1] = Transfer(Placed(view, here, 1), target, factor == VALUES)
     end

@@ -20,11 +20,11 @@ function shared_bytes((; form, dtype)::Options, m::Int, n::Int)
         max(n, basis_size(form, m, n)) * (NOTE_BYTES + height * element_bytes(dtype))
 end
 
-"The inputs, and then each `Factor`."
+"The inputs, and then each of the `FACTOR_ROLES`."
 origins_of((; inputs, outputs)::Batch) =
     map(origin_of, (inputs, outputs.left, outputs.values, outputs.right))
 
-origin_number(factor::Factor) = 2 + Int(factor)
+origin_number(factor::Role) = 1 + Int(factor)
 
 struct Item
     A::Placed
@@ -39,8 +39,8 @@ end
 function Item(batch::Batch, block::Int, origins::Origins, group::Int, workspace::Int)
     (X, Y), turned = oriented_outputs(batch, block), is_transposed(batch, block)
     placed(view, factor) = Placed(view, origins, origin_number(factor))
-    return Item(Placed(oriented_input(batch, block), origins, 1), placed(X, turned ? RIGHT : LEFT),
-        placed(Y, turned ? LEFT : RIGHT),
+    return Item(Placed(oriented_input(batch, block), origins, 1), placed(X, turned ? RIGHT_VECTORS : LEFT_VECTORS),
+        placed(Y, turned ? LEFT_VECTORS : RIGHT_VECTORS),
         placed(entry(batch.outputs.values, block, NO_VIEW), VALUES), turned, group, workspace)
 end
 

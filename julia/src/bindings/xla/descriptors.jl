@@ -1,5 +1,5 @@
-# A recipe is a job in terms of XLA's buffers. It holds no address, so a compiled program can be
-# cached on disk. python/batched_linalg/_jax/recipes.py writes it, as words:
+# A descriptor is a job in terms of XLA's buffers. It holds no address, so a compiled program can be
+# cached on disk. python/batched_linalg/_jax/descriptors.py writes it, as words:
 #
 #   - a `Header`;
 #   - the bytes of each buffer in one sample;
@@ -25,7 +25,7 @@ struct Piece
     relative::View
 end
 
-struct Recipe
+struct Descriptor
     header::Header
     description::Description
     sample_bytes::Span{Int}
@@ -33,49 +33,49 @@ struct Recipe
     options::Span{Int}
 end
 
-function Recipe(words::Span{Int}, allocations::Allocations)
+function Descriptor(words::Span{Int}, allocations::Allocations)
     header, used = unsafe_load(Ptr{Header}(words.data)), sizeof(Header) ÷ sizeof(Int)
     description, sample_bytes = description_at(header.operation), used+1:used+header.buffers
     pieces = allocate(allocations, Span{Piece},
         length(description.inputs) + length(description.outputs))
     used += header.buffers
     for i in eachindex(pieces)
-        require(used < length(words), "a recipe is cut short")
+        require(used < length(words), "a descriptor is cut short")
         pieces[i] = Span{Piece}(pointer(words, used + 2), words[used+1])
         used += 1 + bytecount(pieces[i]) ÷ sizeof(Int)
     end
-    return Recipe(header, description, slice(words, sample_bytes), pieces,
+    return Descriptor(header, description, slice(words, sample_bytes), pieces,
         slice(words, used+1:length(words)))
 end
 
 "How many of so many `samples` go into one job."
-joined(recipe::Recipe, samples::Int) = recipe.header.joins != 0 ? samples : 1
+joined(descriptor::Descriptor, samples::Int) = descriptor.header.joins != 0 ? samples : 1
 
 "Empty tables for the inputs and then the outputs of a job with so many `samples`."
-new_tables(recipe::Recipe, samples::Int, allocations::Allocations) =
+new_tables(descriptor::Descriptor, samples::Int, allocations::Allocations) =
     map!(pieces -> Operand(allocations, samples * length(pieces), 2),
-        allocate(allocations, Operand, length(recipe.pieces)), recipe.pieces)
+        allocate(allocations, Operand, length(descriptor.pieces)), descriptor.pieces)
 
 "Point the `tables` at these `samples`, counted from 0. `starts` has each buffer's address."
-function fill_tables!(tables::Span{Operand}, recipe::Recipe, starts::Span{Ptr{UInt8}},
+function fill_tables!(tables::Span{Operand}, descriptor::Descriptor, starts::Span{Ptr{UInt8}},
     samples::UnitRange{Int})
-    for (table, pieces) in zip(tables, recipe.pieces)
+    for (table, pieces) in zip(tables, descriptor.pieces)
         filled = 0
         for sample in samples, (; buffer, relative) in pieces
             views(table)[filled+=1] =
-                shifted(relative, Int(starts[buffer]) + sample * recipe.sample_bytes[buffer])
+                shifted(relative, Int(starts[buffer]) + sample * descriptor.sample_bytes[buffer])
         end
     end
 end
 
 "The options for so many `samples` in one job. Each sample has groups of its own."
-function joined_options(recipe::Recipe, samples::Int, allocations::Allocations)
-    (; description, header), blocks = recipe, length(recipe.pieces[1])
-    tables = read_options(recipe.options, length(description.options), allocations)
+function joined_options(descriptor::Descriptor, samples::Int, allocations::Allocations)
+    (; description, header), blocks = descriptor, length(descriptor.pieces[1])
+    tables = read_options(descriptor.options, length(description.options), allocations)
     samples == 1 && return tables
     for (position, (; kind)) in enumerate(description.options)
         own = tables[position]
-        count = kind == GROUPS && decides_ranks(description) ? blocks : length(own)
+        count = kind == GROUPS && description.truncates ? blocks : length(own)
         kind == GROUPS || kind in (PER_GROUP, PER_BLOCK, WEIGHTS) && count > 1 || continue
         tables[position] = table = allocate(allocations, Int, samples * count)
         for sample in 0:samples-1, i in 1:count
@@ -86,18 +86,18 @@ function joined_options(recipe::Recipe, samples::Int, allocations::Allocations)
     return tables
 end
 
-function joined_settings(recipe::Recipe, samples::Int, ordinal::Int)
-    (; dtype, platform, driver, threads, gives_nan, is_stack, groups) = recipe.header.settings
+function joined_settings(descriptor::Descriptor, samples::Int, ordinal::Int)
+    (; dtype, platform, driver, threads, gives_nan, is_stack, groups) = descriptor.header.settings
     return Settings(dtype, platform, ordinal, driver, threads, gives_nan, is_stack,
         groups * samples)
 end
 
 "`CApi.plan` for a job with so many `samples`. Return its status and the plan."
-function plan_recipe(recipe::Recipe, tables::Span{Operand}, samples::Int, ordinal::Int,
+function plan_descriptor(descriptor::Descriptor, tables::Span{Operand}, samples::Int, ordinal::Int,
     summary::Ptr{Summary}, report::Ptr{Report}, allocations::Allocations)
-    settings = keep(allocations, joined_settings(recipe, samples, ordinal))
+    settings = keep(allocations, joined_settings(descriptor, samples, ordinal))
     handle = keep(allocations, Ptr{Plan}(0))
-    status = CApi.plan(recipe.header.operation, settings,
-        joined_options(recipe, samples, allocations).data, tables.data, summary, handle, report)
+    status = CApi.plan(descriptor.header.operation, settings,
+        joined_options(descriptor, samples, allocations).data, tables.data, summary, handle, report)
     return status, unsafe_load(handle)
 end
