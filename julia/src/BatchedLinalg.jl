@@ -22,16 +22,16 @@ using .Jobs: Allocations, Caller, DType, Description, Failure, Job, Operand, Ope
     CHOICE, CPU, DECIDED_SIDE, FREE, GROUPS, INTEGERS, JOIN_WORKERS, LEFT_VECTORS, MESSAGES, NUMBER,
     OUTPUT_OVERLAPS_INPUT, PER_BLOCK, PER_GROUP, PROVIDE_OUTPUTS, REAL, SAME, START_WORKERS,
     SUCCESS, UNKNOWN_DRIVER, UNSET, VALUES, WARN, WEIGHTS, allocate, bits, block_count, bytecount,
-    fail, find_role, free_all, new_operands, plan_job, run_job, set_record!, summarize_job, views,
-    with_allocations
+    entry, fail, find_role, free_all, new_operands, plan_job, run_job, set_record!, summarize_job,
+    views, with_allocations
 using .Kernels: Guard, PullbackOptions, largest_part, over_value, unit_for
 using .CpuRuntime: Team, work_in
 using .Operations.Factorizations: pull_back, whole
-using .Operations.Truncations: Truncated, ABSORB, POWERS, TRUNCATION_RANKS, share
+using .Operations.Truncations: Cut, Truncated, ABSORB, POWERS, TRUNCATION_RANKS, share
 using .Operations: OPERATIONS
 
 foreach(name -> include("bindings/julia/$name.jl"), ["errors", "arrays", "packed", "containers",
-    "keywords", "signature", "call", "outputs", "planning", "truncation", "pullbacks",
+    "keywords", "signature", "inputs", "call", "outputs", "planning", "truncation", "pullbacks",
     "truncated_pullbacks", "tabled", "linear_pullbacks", "cache", "routed", "extensions"])
 include("bindings/julia/svd.jl")
 include("bindings/julia/eigh.jl")
@@ -41,17 +41,25 @@ include("bindings/julia/matmul.jl")
 include("bindings/julia/copy.jl")
 include("bindings/julia/tensordot.jl")
 
-"The operation behind each public factorization."
-const FUNCTIONS = Dict{Function,Operation}(
-    getfield(@__MODULE__, Symbol(:batched_, own.description.name)) => own for own in OPERATIONS
-    if isdefined(@__MODULE__, Symbol(:batched_, own.description.name, :_pullback)) &&
-       !own.description.is_tabled)
+public_name(operation::Operation, suffix="") = Symbol(:batched_, operation.description.name, suffix)
 
-for f in keys(FUNCTIONS), (suffix, text) in (
-        "!" => "[`$f`](@ref) into given strided arrays: `$(f)!(blocks, out; keywords...)`.",
+"The operation behind each public function that takes a container of blocks for each input."
+const FUNCTIONS = Dict{Function,Operation}(
+    getfield(@__MODULE__, public_name(operation)) => operation for operation in OPERATIONS
+    if isdefined(@__MODULE__, public_name(operation, :_pullback)) &&
+       !operation.description.is_tabled)
+
+for (f, operation) in FUNCTIONS
+    inputs = operation.description.inputs
+    arguments = length(inputs) == 1 ? "blocks" : join((slot.name for slot in inputs), ", ")
+    for (suffix, text) in (
+        "!" => "[`$f`](@ref) into given strided arrays: `$(f)!($arguments, out; keywords...)`.",
         "_pullback" => "[`$f`](@ref) with a pullback; see [`batched_svd_compact_pullback`](@ref).")
-    name = Symbol(f, suffix)
-    isdefined(@__MODULE__, name) && name !== :batched_svd_compact_pullback && @eval @doc $text $name
+
+        name = public_name(operation, suffix)
+        isdefined(@__MODULE__, name) && name !== :batched_svd_compact_pullback &&
+            @eval @doc $text $name
+    end
 end
 
 include("precompile.jl")

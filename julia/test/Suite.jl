@@ -30,6 +30,7 @@ include("suite/kinds.jl")
 include("suite/residuals.jl")
 include("suite/accuracy.jl")
 include("suite/interface.jl")
+include("suite/cuts.jl")
 include("suite/products.jl")
 
 end

@@ -27,10 +27,13 @@ const CALLER = Caller(@cfunction(serve, Int, (Ptr{Cvoid}, Service, Int)), C_NULL
     bits(PROVIDE_OUTPUTS), 0, C_NULL)
 
 "What a call takes from Julia's heap, and from malloc for anything but its outputs."
-function bytes_used(operation, blocks::Vector, keywords::NamedTuple)
-    own, count = operation.description, length(blocks)
-    return with_job(own, Listed(), count, eltype(blocks[1]), HOST_DEVICE, keywords) do job
-        describe!(job.inputs[1], blocks, 2)
+function bytes_used(operation, inputs::Tuple, keywords::NamedTuple)
+    (; description), count = operation, length(inputs[1])
+    T = mapreduce(blocks -> eltype(blocks[1]), promote_type, inputs)
+    return with_job(description, Listed(), count, T, HOST_DEVICE, keywords) do job
+        for (operand, blocks) in zip(job.inputs, inputs)
+            describe!(operand, blocks, ndims(blocks[1]))
+        end
         JOB[] = job
         (; heap=heap_bytes(operation, job), workspace=chain_bytes(job.allocations))
     end
@@ -60,9 +63,16 @@ const SHAPES = [fill((5, 4), 17); (0, 2); (30, 35); (200, 10); (300, 5); (90, 90
     for (driver, platforms) in operation.description.drivers
         BatchedLinalg.CPU in platforms || continue
         given = (; driver, threads=1, rule...)
-        bytes_used(operation, blocks, given)    # binds LAPACK's symbols
-        used = bytes_used(operation, blocks, given)
+        bytes_used(operation, (blocks,), given)    # binds LAPACK's symbols
+        used = bytes_used(operation, (blocks,), given)
         @test used.heap == 0
         @test 0 < used.workspace <= plan(f, size.(blocks), T; given...).workspace_bytes
     end
+end
+
+@testset "the cut of $f" for (f, operation) in filter(is_truncating ∘ last, FUNCTIONS)
+    blocks = sample_blocks(operation, ComplexF32, SHAPES)
+    factors = Tuple(BatchedLinalg.factorize(operation.whole, blocks))
+    bytes_used(operation.cut, factors, (maxrank=40, padded=true))
+    @test bytes_used(operation.cut, factors, (maxrank=40, padded=true)).heap == 0
 end

@@ -127,6 +127,12 @@ end
             randn(rng, 3, 2, 4); maxrank=5)
     end
 
+    @testset "a truncation counts the blocks of a dictionary in its order" begin
+        blocks = sizehint!(Dict(q => fill(2.0, 1, 1) for q in 1:9), 1000)
+        rule = (maxrank=4, weights=collect(1:0.125:2))
+        @test batched_svd_trunc_pullback(blocks; rule...)[1] == batched_svd_trunc(blocks; rule...)
+    end
+
     @testset "equal and vanishing values" begin
         unit(i, j, m, n) = [Float64((a, b) == (i, j)) for a in 1:m, b in 1:n]
         @test truncated_gradient(diagm([2.0, 2, 1]), unit(1, 3, 3, 3), 2) ≈

@@ -57,7 +57,7 @@ end
 end
 
 @testset "results that are fed back in hold no more with each step" begin
-    held(values...) = Base.summarysize((values, BatchedLinalg.CONTRACTIONS))
+    held(values...) = Base.summarysize((values, BatchedLinalg.PLAN_CACHE))
     blocks = [[1.0 0; 0 1], [1.0;;]]
     for (start, step) in (pack(blocks) => Y -> batched_matmul(batched_qr_compact(Y).Q, Y),
         Dict((q, q) => X for (q, X) in enumerate(blocks)) => Y -> batched_tensordot(Y, Y, 1))
@@ -65,6 +65,20 @@ end
         before = held(start, early)
         @test held(start, foldl((Y, _) -> step(Y), 1:50; init=early)) == before
     end
+end
+
+struct Weighty
+    bytes::Int
+end
+
+BatchedLinalg.held_bytes(value::Weighty) = value.bytes
+
+@testset "the cache drops what was used longest ago" begin
+    cache, made = BatchedLinalg.BoundedCache(100), []
+    use(key, bytes=20) = get!(() -> (push!(made, key); Weighty(bytes)), cache, key)
+    foreach(use, [1, 2, 3, 4, 5, 1, 6, 1, 4, 5, 6])
+    @test made == 1:6 && issetequal(keys(cache.entries), [1, 4, 5, 6]) && cache.bytes == 80
+    @test use(:huge, 101) == Weighty(101) && issetequal(keys(cache.entries), [1, 4, 5, 6])
 end
 
 @testset "the pullback of products gives each key its own scale" for transa in (:N, :T)

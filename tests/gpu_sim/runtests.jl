@@ -46,6 +46,20 @@ function test_extension(upload, package::Module, second_device)
         @test plan(batched_svd_compact, shapes, Float64; device=blocks[1]).placement ==
             [fill(:jacobi, 99); :host]
     end
+    @testset "an operation without GPU code goes to the host" begin
+        operation = only(filter(BatchedLinalg.OPERATIONS) do operation
+            operation.description.name === :svd_compact_pullback
+        end)
+        factors = batched_svd_compact([host, host[1:3, 1:2], host[1:0, :]])
+        inputs = (factors..., map(list -> reverse.(list), factors)...)
+        strided(X) = X isa Matrix ? transpose(upload(permutedims(X))) : upload(X)
+        on_device = map(list -> map(strided, list), inputs)
+        gradients = BatchedLinalg.factorize(operation, on_device...)
+        @test map(Array, gradients) == BatchedLinalg.factorize(operation, inputs...)
+        @test_throws "compute on the host" Sim.capturing(gradients[1]) do
+            BatchedLinalg.factorize(operation, on_device...; out=gradients)
+        end
+    end
     @test isempty(Sim.violations())
 
     A = upload(host)

@@ -13,11 +13,17 @@ for f in keys(FUNCTIONS)
     @eval with_pullback(::typeof($f)) = $(Symbol(f, :_pullback))
 end
 
-function ChainRulesCore.rrule(f::Factorization, blocks; keywords...)
-    blocks isa Union{AbstractArray,AbstractDict,Tuple} || throw(ArgumentError(
-        "cannot differentiate by a $(typeof(blocks)); `collect` the blocks first"))
-    result, pullback = with_pullback(f)(blocks; keywords...)
-    return with_sector_dicts(result), g -> (NoTangent(), tangent_of(blocks, pullback(plain(g))))
+function ChainRulesCore.rrule(f::Factorization, containers...; keywords...)
+    for blocks in containers
+        blocks isa Union{AbstractArray,AbstractDict,Tuple} || throw(ArgumentError(
+            "cannot differentiate by a $(typeof(blocks)); `collect` the blocks first"))
+    end
+    result, pullback = with_pullback(f)(containers...; keywords...)
+    function tangents_pullback(g)
+        gradients = length(containers) == 1 ? (pullback(plain(g)),) : pullback(plain(g))
+        return NoTangent(), map(tangent_of, containers, gradients)...
+    end
+    return with_sector_dicts(result), tangents_pullback
 end
 
 function ChainRulesCore.rrule(::typeof(batched_matmul), A, B; keywords...)

@@ -2,7 +2,7 @@
 module BatchedLinalgTensorKitExt
 
 using BatchedLinalg
-using BatchedLinalg: BoundedCache, Decided, HostVector, Limits, Routed, as_rows, borrow,
+using BatchedLinalg: Decided, HostVector, Limits, Routed, PLAN_CACHE, as_rows, borrow,
     dense_strides, factor_blocks!, gauge_keywords, give_back, new_packed, refuse, rescaled, shortcut
 import BatchedLinalg: held_bytes, limits_of
 using LinearAlgebra: BlasFloat, checksquare

@@ -95,12 +95,10 @@ function carry_out!(target, source, plan::Recoupling, α, accumulate::Bool, thre
     carry_out!(target, targets.data, plan.scatter, α, accumulate, threads)
 end
 
-const PERMUTATIONS = BoundedCache(256 << 20)
-
 function permute_pieces!(target, source, p, transformer, α, β)
     isempty(target) && return nothing
     T = eltype(target)
-    plan = get!(() -> plan_permutation(transformer, (p[1]..., p[2]...), T), PERMUTATIONS,
+    plan = get!(() -> plan_permutation(transformer, (p[1]..., p[2]...), T), PLAN_CACHE,
         (transformer, T))
     iszero(β) || isone(β) || (target .*= T(β))
     carry_out!(target, source, plan, T(α), !iszero(β), TensorKit.get_num_transformer_threads())

@@ -60,7 +60,7 @@ end
 Option(name::Symbol, kind::OptionKind) = Option(name, kind, [])
 Option(name::Symbol, choices::Tuple) = Option(name, CHOICE, collect(choices))
 
-"Drivers go by their position. An operation that has drivers has these three, and then its own."
+"Drivers go by their position. These three are common, and an operation's own follow them."
 const AUTO, HOST, DEVICE = 1, 2, 3
 
 struct Description
@@ -84,11 +84,11 @@ const ROLE_WORDS =
     Description(name, "A[m,n] -> left U[m,k], real values S[k], right Vh[k,n]"; options, drivers)
 
 The signature gives each slot's `Element`, its `Role` and the shape of its blocks. Equal letters are
-equal sides, and see `SHORTER_SIDE`. Any other letter that no input has is `TABLED`. Unless it
-`has_drivers`, the operation takes only `auto`.
+equal sides, and see `SHORTER_SIDE`. Any other letter that no input has is `TABLED`. An operation
+without drivers of its own may end the common ones early, at `last_driver`.
 """
 function Description(name::Symbol, signature::String; options=Option[], drivers=[],
-    has_drivers=true, truncates=false)
+    last_driver=DEVICE, truncates=false)
     bound, special = Dict{Char,Side}(), Dict('k' => SHORTER_SIDE, 'r' => DECIDED_SIDE)
     slots(text, is_input) = map(enumerate(eachmatch(SLOT_PATTERN, text))) do (position, found)
         element, role, slot_name, axes = found
@@ -102,8 +102,8 @@ function Description(name::Symbol, signature::String; options=Option[], drivers=
     inputs, outputs = map(slots, split(signature, "->"), (true, false))
     common = [:auto => [CPU, CUDA, ROCM], :host => [CPU, CUDA, ROCM], :device => [CUDA, ROCM]]
     is_tabled = any(side.input == TABLED for slot in outputs for side in slot.sides)
-    return Description(name, inputs, outputs, options,
-        has_drivers ? [common; drivers] : common[AUTO:AUTO], is_tabled, truncates)
+    return Description(name, inputs, outputs, options, [common[AUTO:last_driver]; drivers],
+        is_tabled, truncates)
 end
 
 "Call `f(block, length)` with each block's length of this `side`."

@@ -2,7 +2,7 @@
 
 """
 What the core can do. An operation has a field `description`, and methods for `plan_on_cpu`,
-`run_on_cpu` and `summarize_on_cpu`, and unless it stays on the host for those that end in `gpu`.
+`run_on_cpu` and `summarize_on_cpu`, and if it has code for a GPU for those that end in `gpu`.
 """
 abstract type Operation end
 
@@ -178,11 +178,11 @@ function summarize_on_cpu end
     summarize_on_gpu(operation, job, planned::Ptr) -> Summary
 
 The same for a GPU. A factorization plans nothing ahead, since its way depends on the drivers that
-have failed so far.
+have failed so far. An operation without these methods goes to the host, by runtime/gpu/on_host.jl.
 """
 plan_on_gpu(::Operation, ::Job) = C_NULL
-run_on_gpu(::Operation, _, ::Job, _) = fail(BAD_REQUEST; message="this operation stays on the host")
-summarize_on_gpu(operation::Operation, job::Job, _) = run_on_gpu(operation, nothing, job, C_NULL)
+function run_on_gpu end
+function summarize_on_gpu end
 
 @noinline function plan_job(operation::Operation, job::Job)
     check_job(job)

@@ -21,6 +21,7 @@ function test_interface(backend::Backend)
     end
     @testset "containers" test_containers(backend)
     @testset "truncation" test_truncation(backend)
+    @testset "cuts" test_cuts(backend)
     @testset "faulty blocks" test_faulty_blocks(backend)
     @testset "errors" test_errors(backend)
 end

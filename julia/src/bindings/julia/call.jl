@@ -69,67 +69,63 @@ end
         device.stream)
 end
 
-"A call's blocks, checked. They are computed in the type `T`."
-struct Blocks{T,C,I,A}
-    container::C
-    items::I    # as given
-    arrays::A   # the same, or copies that the core can read
-    device::Device
+factorize(operation::Operation, containers...; keywords...) =
+    factorize(typed(operation), containers...; keywords...)
+
+"The public result of an operation on its `containers`, one for each input."
+function factorize(signature::Typed, containers::Vararg{Any,N}; out=nothing, keywords...) where {N}
+    return public_result(named_result(signature, containers, out, values(keywords)))
 end
 
-Blocks{T}(container::C, items::I, arrays::A, device::Device) where {T,C,I,A} =
-    Blocks{T,C,I,A}(container, items, arrays, device)
+public_result(result::NamedTuple) = length(result) == 1 ? only(result) : result
 
-function Blocks(container, items, ndim::Int)
-    T, device = common_type(container, items, ndim), common_device(container, items)
-    return Blocks{T}(container, items, all_readable(T, items, device), device)
+function named_result(signature::Typed, containers::Tuple, out, keywords::NamedTuple)
+    inputs = Inputs(signature, unwrap_inputs(signature, containers))
+    return first(run_operation(signature, inputs, out, keywords))
 end
 
-factorize(operation::Operation, blocks; keywords...) =
-    factorize(typed(operation), blocks; keywords...)
-
-factorize(signature::Typed, blocks; out=nothing, keywords...) =
-    factorize(signature, blocks, out, values(keywords))
-
-factorize(signature::Typed, blocks, out, keywords::NamedTuple) = factorize(signature,
-    Blocks(unwrap(blocks, input_axes(signature))..., input_axes(signature)), out, keywords)
-
-function factorize(signature::Typed, blocks::Blocks{T}, out, keywords::NamedTuple) where {T}
-    (; container, items, device), count = blocks, item_blocks(blocks.container, blocks.items)
-    cuts(signature) && !(out isa Union{Nothing,Decided}) &&
+"Return the result by name, and for a truncation each block's rank."
+function run_operation(signature::Typed, inputs::Inputs{T}, out, keywords::NamedTuple) where {T}
+    (; container, count, device) = inputs
+    truncates(signature) && !(out isa Union{Nothing,Decided}) &&
         refuse("out is not a keyword of a truncation")
     kind = output_kind(signature, container, keywords)
-    outputs, errors = using_device(device, items) do
-        with_job(job -> run_factorization(signature, job, blocks, kind, out),
+    outputs, ranks, errors = using_device(device, first(inputs.items)) do
+        with_job(job -> run_on_inputs(signature, job, inputs, kind, out),
             signature.operation.description, container, count, T, device, keywords)
     end
-    cuts(signature) || return length(outputs) == 1 ? only(outputs) : outputs
+    truncates(signature) || return outputs, nothing
     labels = block_labels(container, count, keywords)
-    return (; outputs..., error=labels === nothing ? real(T)(errors[1]) :
-        Dict{eltype(labels),real(T)}(zip(unique(labels), errors)))
+    error = labels === nothing ? real(T)(errors[1]) :
+        Dict{eltype(labels),real(T)}(zip(unique(labels), errors))
+    return (; outputs..., error), ranks
 end
 
-"Return the outputs by name, and a truncation's error for each group."
-function run_factorization(signature::Typed, job::Job, blocks::Blocks, kind, out)
-    (; container, arrays, device), (; operation) = blocks, signature
-    describe!(job.inputs[1], arrays, input_axes(signature))
-    planned, like = plan_job(operation, job), first_array(arrays)
-    make(widths) = make_outputs!(job, signature.outputs, blocks, kind, out, widths)
+"Return the outputs by name, and a truncation's rank for each block and error for each group."
+function run_on_inputs(signature::Typed, job::Job, inputs::Inputs, kind, out)
+    (; container, arrays, device), (; operation) = inputs, signature
+    map(Tuple(signature.inputs), arrays) do slot, items
+        describe!(job.inputs[slot.position], items, block_ndims(slot))
+    end
+    planned, like = plan_job(operation, job), first_array(first(arrays))
+    make(widths) = make_outputs!(job, signature.outputs, inputs, kind, out, widths)
     function run(provide, checks_overlap::Bool)
         status = GC.@preserve arrays run_planned(operation, job, planned, device, like,
             checks_overlap, provide)
         status == SUCCESS || throw_block_error(job.results.status, container)
     end
     by_name(made) = NamedTuple{keys(signature.outputs)}(map(first, made))
-    if !cuts(signature)
+    if !truncates(signature)
         made = make(Table())
-        GC.@preserve made run(nothing, out !== nothing && !lie_apart(arrays, map(last, made)...))
-        return by_name(made), nothing
+        may_overlap = out !== nothing && !lie_apart(arrays..., map(last, made)...)
+        GC.@preserve made run(nothing, may_overlap)
+        return by_name(made), nothing, nothing
     elseif isempty(signature.outputs)
         run(nothing, false)
-        return (; ranks=wrap(container, collect(job.results.ranks))), collect(job.results.errors)
+        ranks = collect(job.results.ranks)
+        return (; ranks=wrap(container, ranks)), ranks, collect(job.results.errors)
     end
     decided = Ref{Base.promote_op(make, Table)}()
     run(widths -> decided[] = make(Table(widths, block_count(job))), false)
-    return by_name(decided[]), collect(job.results.errors)
+    return by_name(decided[]), collect(job.results.ranks), collect(job.results.errors)
 end

@@ -102,6 +102,13 @@ function unwrap_as_vectors(blocks, ndim::Int)
         collect(items)
 end
 
+"Whether containers of these kinds can be inputs of one call."
+are_alike(a, b) = any(Kind -> a isa Kind && b isa Kind, (Union{Listed,Flat}, Keyed, Stacked))
+
+"The kind of the results for inputs of these kinds: that of the first, but `Flat` only if all are."
+joint_kind(kind) = kind
+joint_kind(kind, next, others...) = joint_kind(next isa Listed ? next : kind, others...)
+
 item_blocks(::Union{Listed,Keyed}, items) = length(items)
 item_blocks(::Flat, items) = length(only(items))
 item_blocks(container::Stacked, _) = prod(container.axes)
@@ -132,8 +139,12 @@ is_keyed(blocks) = blocks isa AbstractDict || eltype(blocks) <: Pair
 
 as_dictionary(pairs) = pairs isa Union{Dict,SectorDict} ? pairs : Dict(pairs)
 
+"The container `given` as a dictionary, from its kind and its `items`."
+by_key(given, container::Keyed, items) =
+    given isa Union{Dict,SectorDict} ? given : wrap(container, collect(items))
+
 "An iterable with one item per block, from the argument `name`."
-function each_block(container, count::Int, argument, name::String)
+function each_block(container, count::Int, argument, name::Union{String,Symbol})
     if container isa Keyed && is_keyed(argument)
         entries = as_dictionary(argument)
         for (i, key) in enumerate(container.keys)

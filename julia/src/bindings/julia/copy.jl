@@ -57,7 +57,7 @@ function reversed((; table, factors, reach)::Moves, conjugates::Bool)
         reverse(reach))
 end
 
-"So many plans at most stay with a table, for differing types, sizes and keywords."
+"The plans of a table, for differing types, sizes and keywords, go with it. So many stay at most."
 const PLANS_PER_TABLE = 8
 
 "In place of a table that is planned already."
@@ -96,7 +96,8 @@ function run_moves(::Type{T}, source, moves::Moves, out, device::Device, options
     fresh = KeptPlan()
     target = run(moves.table, fresh)
     @lock moves.lock begin
-        length(moves.plans) < PLANS_PER_TABLE || empty!(moves.plans)
+        length(moves.plans) < PLANS_PER_TABLE ||
+            delete!(moves.plans, argmin(known -> moves.plans[known].last_use, keys(moves.plans)))
         moves.plans[key] = fresh
     end
     return target
@@ -142,10 +143,11 @@ function pack(blocks; order=:F)
     layout = (:F, :C)[choice(:order, order, (:F, :C))+1]
     N = isconcretetype(eltype(items)) && eltype(items) <: AbstractArray ? ndims(eltype(items)) :
         isempty(items) ? 2 : ndims(items[1])
-    return packed_copy(Blocks(Listed(), items, N), Val(N), layout)
+    T = common_type(Listed(), items, N)
+    return packed_copy(T, all_readable(T, items, common_device(Listed(), items)), Val(N), layout)
 end
 
-function packed_copy((; arrays)::Blocks{T}, ::Val{N}, order::Symbol) where {T,N}
+function packed_copy(::Type{T}, arrays, ::Val{N}, order::Symbol) where {T,N}
     packed = new_packed(first_array(arrays), T, Dims{N}[size(A) for A in arrays], order)
     for (A, offset) in zip(arrays, packed.offsets)
         laid = order === :F ? A : permutedims(A, N:-1:1)

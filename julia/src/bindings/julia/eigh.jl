@@ -26,7 +26,7 @@ The eigenvalues of each Hermitian block, ascending. No vectors are computed.
 batched_eigh_vals(blocks; keywords...) = factorize(@typed(EIGH_VALS), blocks; keywords...)
 batched_eigh_vals!(blocks, out; keywords...) = batched_eigh_vals(blocks; out, keywords...)
 batched_eigh_vals_pullback(blocks; keywords...) =
-    only_values(batched_eigh_full_pullback(blocks; keywords...)..., Val(:D))
+    values_with_pullback(@typed(EIGH_VALS), @typed(EIGH_FULL), blocks; keywords...)
 
 """
     batched_eigh_trunc(blocks; driver=:auto, fix_gauge=true, threads=nothing, rule...)

@@ -40,7 +40,7 @@ end
 "A job with these `keywords`, for `count` blocks in its first input and `others` in the rest."
 function new_job(allocations::Allocations, description::Description, container, count::Int,
     others::Int, dtype::DType, device::Device, keywords::NamedTuple)
-    foreach(name -> check_name(description, name), keys(keywords))
+    check_names(description, keywords)
     number(:broadening, get(keywords, :broadening, nothing))
     labels = block_labels(container, count, keywords)
     settings = Settings(dtype, device.platform, device.ordinal,
@@ -67,13 +67,26 @@ end
 driver_position(description::Description, driver::Symbol) =
     something(findfirst(own -> own.first === driver, description.drivers), 0)
 
-check_name(description::Description, name::Symbol) = takes(description, name) ||
-    refuse("$name is not a keyword here; this function has ",
-        join((own.name for own in description.options), ", "))
+"""
+Whether the operation serves a keyword. Products and copies have no blocks that fail, and only what
+gives factors has drivers and gradients.
+"""
+function takes(description::Description, name::Symbol)
+    name === :threads && return true
+    name === :on_error && return !description.is_tabled
+    name in (:driver, :broadening) && return !description.is_tabled && !isempty(description.outputs)
+    return any(option -> option.name === name, description.options)
+end
 
-takes(description::Description, name::Symbol) =
-    name in (:driver, :threads, :on_error, :broadening) ||
-    any(own -> own.name === name, description.options)
+function check_name(description::Description, name::Symbol)
+    takes(description, name) && return
+    known = [[option.name for option in description.options]; :driver; :threads; :on_error]
+    refuse("$name is not a keyword here; this function has ",
+        join(filter(other -> takes(description, other), known), ", "))
+end
+
+check_names(description::Description, keywords) =
+    foreach(name -> check_name(description, name), keys(keywords))
 
 function set_option!(job::Job, name::Symbol, value, container, labels)
     position = findfirst(own -> own.name === name, job.description.options)

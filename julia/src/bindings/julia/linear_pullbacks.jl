@@ -45,13 +45,3 @@ function as_gradient(X, G)
     container, items = unwrap_as_vectors(X, 2)
     return wrap(container, map(like_input, items, per_block(container, length(items), G, "G")))
 end
-
-"The pullback for `Packed` blocks and their `outputs`, from that for lists."
-function through_packing(@nospecialize(pull), blocks::Packed, outputs::NamedTuple)
-    listed(g, own) = own isa Packed && g !== nothing ? collect(filled(g, own)) : g
-    plain(g::NamedTuple) =
-        NamedTuple{keys(g)}(map(name -> listed(g[name], get(outputs, name, nothing)), keys(g)))
-    plain(g::Tuple) = length(g) == length(outputs) ? map(listed, g, Tuple(outputs)) : g
-    plain(g) = g
-    return g -> as_gradient(blocks, pull(plain(g)))
-end

@@ -12,10 +12,10 @@ export batched_matmul, batched_matmul!, batched_matmul_pullback
 `A[i] * B[j]`. `transa` and `transb` are `:N`, `:T` or `:C`, as in BLAS. `scale` is one number, or
 one per product. A block of `out` that gets no product becomes zero, unless `accumulate` adds to it.
 """
-function batched_matmul(A, B; transa=:N, transb=:N, keywords...)
-    public(name, form) = (:N, :T, :C)[choice(name, form, (:N, :T, :C))+1]
-    return multiplied(A, B, public(:transa, transa), public(:transb, transb); keywords...)
-end
+batched_matmul(A, B; transa=:N, transb=:N, keywords...) =
+    multiplied(A, B, public_form(:transa, transa), public_form(:transb, transb); keywords...)
+
+public_form(name::Symbol, form) = (:N, :T, :C)[choice(name, form, (:N, :T, :C))+1]
 
 "`batched_matmul!(A, B, out; keywords...)` is [`batched_matmul`](@ref) into `out`."
 batched_matmul!(A, B, out; keywords...) = batched_matmul(A, B; out, keywords...)
@@ -23,19 +23,15 @@ batched_matmul!(A, B, out; keywords...) = batched_matmul(A, B; out, keywords...)
 "The container of the result, and for each factor its container and its items."
 function factor_items(A, B, has_pairs::Bool)
     (container, a), (other, b) = unwrap(A, 2), unwrap(B, 2)
-    any(Kind -> container isa Kind && other isa Kind, (Union{Listed,Flat}, Keyed, Stacked)) ||
-        refuse("A and B must be containers of one kind")
+    are_alike(container, other) || refuse("A and B must be containers of one kind")
     has_pairs && container isa Union{Keyed,Stacked} && refuse("pairs needs vectors or Packed")
     container isa Keyed && other isa Keyed &&
         return common_items(container, by_key(A, container, a), by_key(B, other, b))
     counts = (item_blocks(container, a), item_blocks(other, b))
     has_pairs || (container isa Stacked ? container.axes == other.axes : ==(counts...)) ||
         refuse("A has $(counts[1]) blocks and B $(counts[2]); pass as many, in the same axes")
-    return other isa Listed ? other : container, (container, a), (other, b)
+    return joint_kind(container, other), (container, a), (other, b)
 end
-
-by_key(X, container::Keyed, items) =
-    X isa Union{Dict,SectorDict} ? X : wrap(container, collect(items))
 
 "Those of the `listed` keys of `A` that `B` has too. They take no room on the heap."
 struct CommonKeys{L,A,B}
@@ -72,13 +68,14 @@ end
 result_sizes(widths) = Dims{2}[(widths[2k-1], widths[2k]) for k in 1:length(widths)÷2]
 
 function plan(::typeof(batched_matmul), shapes, T::Type; device=:cpu, pairs=nothing, scale=nothing,
-    keywords...)
+    transa=:N, transb=:N, accumulate=false, threads=nothing)
     sizes = [unwrap_shapes(own isa Packed ? own.shapes : own)[2] for own in shapes]
     length(sizes) == 2 && (pairs !== nothing || allequal(length.(sizes))) ||
         refuse("shapes must have the sizes of A's blocks, and as many of B's unless pairs is given")
     options = product_options(pairs, scale, length(sizes[1]))
+    forms = (transa=public_form(:transa, transa), transb=public_form(:transb, transb))
     return plan_tabled(result_sizes, MATMUL, "product", sizes, scaled_type(T, options.scale),
-        device, (; options..., keywords...))
+        device, (; options..., forms..., accumulate, threads))
 end
 
 function multiplied(A, B, transa::Symbol, transb::Symbol; pairs=nothing, scale=nothing, out=nothing,

@@ -1,7 +1,5 @@
 # The results of a call from Julia: new arrays, or the user's own once they have been checked.
 
-output_names(description::Description) = Tuple(slot.name for slot in description.outputs)
-
 "In place of `out` for a truncation: `make(widths)` returns it, once those are decided."
 struct Decided{F}
     make::F
@@ -9,31 +7,38 @@ end
 
 "The kind of container for the results. A truncation's ranks differ, unless it is `padded`."
 function output_kind(signature::Typed, container, keywords::NamedTuple)
-    container isa Stacked && cuts(signature) && get(keywords, :padded, false) != true ||
+    container isa Stacked && truncates(signature) && get(keywords, :padded, false) != true ||
         return container
     length(container.axes) > 1 &&
         refuse("a truncation takes one batch axis at most; reshape the array, or pass padded=true")
     return container isa Stacked{0} ? container : Listed()
 end
 
-"The size of each block of an output, or that of a whole stack for one of the size `like`."
-output_sizes(output::Output, _, job::Job, _, widths::Table) =
-    Mapped{Dims{length(output.sides)}}(1:block_count(job)) do block
-        block_size(output, size(views(job.inputs[1])[block]), widths, block)
+"""
+The size of each block of an `output`, or that of a whole stack. A stack may have no block, so
+`stack_sides` has the first two sides of each input.
+"""
+output_sizes(output::TypedSlot{N}, _, job::Job, stack_sides::Tuple, widths::Table) where {N} =
+    Mapped{Dims{N}}(1:block_count(job)) do block
+        block_size(i -> size(views(job.inputs[i])[block]), output, entry(widths, block, 0))
     end
 
-output_sizes(output::Output, kind::Stacked, ::Job, like::Dims, widths::Table) =
-    ((block_size(output, (like[1], like[2]), widths, 1)..., kind.axes...),)
+function output_sizes(output::TypedSlot{N}, kind::Stacked, ::Job, stack_sides::Tuple,
+    widths::Table) where {N}
+    width = entry(widths, 1, minimum(first(stack_sides)))
+    return ((block_size(i -> stack_sides[i], output, width)..., kind.axes...),)
+end
 
 "Describe the outputs to the job. Return each one's container, and the items that must stay alive."
-function make_outputs!(job::Job, outputs::NamedTuple, blocks::Blocks{T}, kind, out,
+function make_outputs!(job::Job, outputs::NamedTuple, inputs::Inputs{T}, kind, out,
     widths::Table) where {T}
-    like = first_array(blocks.arrays)
+    likes = map(first_array, inputs.arrays)
+    stack_sides = map(A -> (size(A, 1), size(A, 2)), likes)
     return map(Tuple(outputs), given_outputs(outputs, out, widths)) do output, given
-        S, sizes = element_type(output, T), output_sizes(output, kind, job, size(like), widths)
-        items = out === nothing ? new_items(kind, like, S, sizes) :
-            checked_items(blocks, given, S, sizes)
-        describe!(job.results.outputs[output.position], items, length(output.sides))
+        S, sizes = element_type(output, T), output_sizes(output, kind, job, stack_sides, widths)
+        items = out === nothing ? new_items(kind, first(likes), S, sizes) :
+            checked_items(inputs, given, S, sizes)
+        describe!(job.results.outputs[output.position], items, block_ndims(output))
         return (out === nothing ? from_items(kind, items) : given), items
     end
 end
@@ -60,19 +65,19 @@ end
 end
 
 "The arrays in `given`, if they can take results of these `sizes`."
-function checked_items(blocks::Blocks, given, ::Type{S}, sizes) where {S}
-    given isa Packed && !(blocks.container isa Stacked) ||
-        return checked_blocks(blocks, given, S, sizes)
+function checked_items(inputs::Inputs, given, ::Type{S}, sizes) where {S}
+    given isa Packed && !(inputs.container isa Stacked) ||
+        return checked_blocks(inputs, given, S, sizes)
     fits = length(given) == length(sizes) && all(splat(==), zip(given.shapes, sizes)) &&
-        is_writable(S, given.data, blocks.device)
+        is_writable(S, given.data, inputs.device)
     fits && return (given,)
-    checked_blocks(blocks, given, S, sizes)     # names the block, if one is at fault
+    checked_blocks(inputs, given, S, sizes)     # names the block, if one is at fault
     isempty(given) || refuse("the data of an output must be a strided $S vector")
     return (given,)
 end
 
-function checked_blocks(blocks::Blocks, given, ::Type{S}, sizes) where {S}
-    (; container, device) = blocks
+function checked_blocks(inputs::Inputs, given, ::Type{S}, sizes) where {S}
+    (; container, device) = inputs
     items = container isa Stacked ? (given,) :
         each_block(container, length(sizes), given, "an output")
     for (i, (item, expected)) in enumerate(zip(items, sizes))
@@ -81,14 +86,16 @@ function checked_blocks(blocks::Blocks, given, ::Type{S}, sizes) where {S}
             refuse("an output for $(item_label(container, i)) must be a strided $S array of size ",
                 "$expected on the blocks' device, not $(summary(item))")
     end
-    blocks.items === blocks.arrays || check_copied_inputs(blocks, items)
+    map(inputs.items, inputs.arrays) do originals, arrays
+        originals === arrays || check_copied_inputs(originals, arrays, items)
+    end
     return items
 end
 
 "`check_overlap` cannot see the memory of the blocks that had to be copied."
-function check_copied_inputs(blocks::Blocks, outputs)
+function check_copied_inputs(originals, arrays, outputs)
     buffers = Set{UInt}()
-    for (item, array) in zip(blocks.items, blocks.arrays)
+    for (item, array) in zip(originals, arrays)
         item === array || item isa Packed || isempty(item) || union!(buffers, Base.dataids(item))
     end
     for (i, A) in enumerate(outputs)

@@ -22,8 +22,9 @@ kernel_name(row::PlanRow) = String(filter(!iszero, collect(row.kernel)))
 
 The [`Plan`](@ref) for calling `f`, one of the `batched_` functions, with these `keywords` on blocks
 of element type `T`. `shapes` is a container of `(m, n)`, or the size of a stack. `device` is
-`:cpu`, or any array that lies on the GPU in question. Nothing is factored. For `batched_matmul`,
-`shapes` is a pair of vectors of sizes or of `Packed`, and for `batched_copy` the `Moves`.
+`:cpu`, or any array that lies on the GPU in question. Nothing is factored. A function of two
+containers takes a pair of such `shapes`, which for `batched_matmul` are vectors or `Packed`. For
+`batched_copy` it is the `Moves`.
 """
 function plan(f, shapes, T::Type; device=:cpu, keywords...)
     operation = get(() -> refuse("$f is not one of the batched_ functions"), FUNCTIONS, f)
@@ -42,22 +43,42 @@ end
 
 function plan_call(operation, shapes, T::Type, device::Device, keywords::NamedTuple)
     @nospecialize
-    signature, (container, sizes) = typed(operation), unwrap_shapes(shapes)
-    kind = output_kind(signature, container, keywords)
-    return with_job(operation.description, container, length(sizes), T, device, keywords) do job
-        map!(size -> View(C_NULL, size..., 0, 0), views(job.inputs[1]), sizes)
+    signature = typed(operation)
+    container, sizes, stack_sides = input_shapes(keys(signature.inputs), shapes)
+    kind, count = output_kind(signature, container, keywords), length(first(sizes))
+    return with_job(operation.description, container, count, T, device, keywords) do job
+        foreach(describe_sizes!, job.inputs, sizes)
         (; workspace_bytes, flops, rows, widths, placement) =
             summarize_job(operation, job, plan_job(operation, job))
         outputs = map(signature.outputs) do output
-            like = kind isa Stacked ? Dims(shapes) : ()
-            from_items(kind, collect(output_sizes(output, kind, job, like, widths)))
+            from_items(kind, collect(output_sizes(output, kind, job, stack_sides, widths)))
         end
-        cuts(signature) && (outputs = (; outputs..., error=()))
+        truncates(signature) && (outputs = (; outputs..., error=()))
         methods = [row == 0 ? :empty : Symbol(kernel_name(rows[row])) for row in placement]
-        Plan(length(outputs) == 1 ? only(outputs) : outputs, workspace_bytes, flops, collect(rows),
+        Plan(public_result(outputs), workspace_bytes, flops, collect(rows),
             device.platform == CPU ? nothing : container isa Stacked ? methods :
                 wrap(container, methods))
     end
+end
+
+describe_sizes!(operand::Operand, sizes::Vector) =
+    map!(size -> View(C_NULL, size..., 0, 0), views(operand), sizes)
+
+"""
+For inputs with these `names`, the kind of container that `shapes` stands for, each input's sizes in
+the order of the first, and if they are stacks the first two sides of each.
+"""
+function input_shapes(names::Tuple, shapes)
+    given = length(names) == 1 ? (shapes,) : shapes
+    given isa Union{Tuple,AbstractVector} && length(given) == length(names) &&
+        !any(part -> part isa Number, given) ||
+        refuse("shapes must be a tuple, with those of ", join(names, " and of "))
+    unwrapped = map(unwrap_shapes, Tuple(given))
+    container, count = unwrapped[1][1], length(unwrapped[1][2])
+    sizes = map(unwrapped, names) do (kind, listed), name
+        collect(Dims{2}, last(matched(container, count, kind, listed, listed, (names[1], name))))
+    end
+    return container, sizes, container isa Stacked ? map(size -> Dims(size[1:2]), Tuple(given)) : ()
 end
 
 "The kind of container that `shapes` stands for, and each block's size."

@@ -65,7 +65,7 @@ The singular values of each block, descending. No vectors are computed.
 batched_svd_vals(blocks; keywords...) = factorize(@typed(SVD_VALS), blocks; keywords...)
 batched_svd_vals!(blocks, out; keywords...) = batched_svd_vals(blocks; out, keywords...)
 batched_svd_vals_pullback(blocks; keywords...) =
-    only_values(with_pullback(@typed(SVD_RESOLVED), blocks; keywords...)..., Val(:S))
+    values_with_pullback(@typed(SVD_VALS), @typed(SVD_RESOLVED), blocks; keywords...)
 
 """
     batched_svd_trunc(blocks; absorb=nothing, normalize=false, padded=false, driver=:auto,

@@ -4,9 +4,10 @@
 mutable struct KeptPlan
     const allocations::Allocations
     planned::Ptr{Cvoid}
+    last_use::UInt64
 end
 
-KeptPlan() = finalizer(kept -> free_all(kept.allocations), KeptPlan(Allocations(), C_NULL))
+KeptPlan() = finalizer(kept -> free_all(kept.allocations), KeptPlan(Allocations(), C_NULL, 0))
 
 Base.deepcopy_internal(kept::KeptPlan, ::IdDict) = kept
 
@@ -41,6 +42,7 @@ function run_tabled(make_output::F, operation::Operation, noun::String, inputs::
                 kept.planned = plan_job(operation,
                     Job(description, settings, options, job.inputs, results, kept.allocations))
             end
+            kept === nothing || (kept.last_use = time_ns())
             planned = kept === nothing ? plan_job(operation, job) : kept.planned
             output = @something out make_output(summarize_job(operation, job, planned).widths)
             results.outputs[1] = Operand(allocations, output[1], ndim)
@@ -68,9 +70,7 @@ function plan_tabled(shapes, operation::Operation, noun::String, sizes, T::Type,
     description, count = operation.description, length(sizes[1])
     return on_planned_device(T, device) do T, device
         with_job(description, Rows(noun), count, T, device, keywords, length(sizes[end])) do job
-            for (operand, own) in zip(job.inputs, sizes)
-                map!(size -> View(C_NULL, size..., 0, 0), views(operand), own)
-            end
+            foreach(describe_sizes!, job.inputs, sizes)
             (; workspace_bytes, flops, rows, widths) =
                 summarize_job(operation, job, plan_job(operation, job))
             Plan(shapes(widths), workspace_bytes, flops, collect(rows))

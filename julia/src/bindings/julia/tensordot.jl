@@ -14,8 +14,6 @@ end
 
 held_bytes(own::Contraction) = 4sizeof(own.pairs) + sum(held_bytes, own.moves)
 
-const CONTRACTIONS = BoundedCache(128 << 20)
-
 """
     batched_tensordot(A, B, axes; threads=nothing)
 
@@ -40,7 +38,7 @@ block_rank(::Packed{T,N}) where {T,N} = N
 
 function contraction(keys::NTuple{2,Vector}, packs::NTuple{2,Packed}, inner)
     key = (keys, packs[1].shapes, packs[2].shapes, inner)
-    return get!(() -> Contraction(keys, packs, inner), CONTRACTIONS, key)::Contraction
+    return get!(() -> Contraction(keys, packs, inner), PLAN_CACHE, key)::Contraction
 end
 
 "The keys of the result, made of the labels in `keys`."

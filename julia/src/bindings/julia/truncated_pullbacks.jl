@@ -2,7 +2,7 @@
 # to the very ones that were kept, so both are cut from one whole factorization.
 
 "A decided truncation, by block. Without groups, all `labels` are `nothing`."
-struct Cut{S}
+struct Decision{S}
     spectra::Vector{S}
     ranks::Vector{Int}
     weights::Vector{Float64}
@@ -10,27 +10,24 @@ struct Cut{S}
     error::Any
 end
 
-"Those of the `keywords` that `operation` takes."
-taken_by((; description), keywords::Dict) = filter(pair -> takes(description, pair[1]), keywords)
-
-function Cut((; container, count)::Primal, spectra::Vector, keywords::Dict)
-    rule = delete!(taken_by(TRUNCATION_RANKS, keywords), :driver)
-    (; ranks, error) = factorize(TRUNCATION_RANKS, wrap(container, spectra); rule...)
-    listed(value, default, name) =
-        value === nothing ? fill(default, count) : per_block(container, count, value, name)
-    return Cut(spectra, ranks isa Int ? [ranks] : Vector{Int}(listed(ranks, 0, "ranks")),
-        Vector{Float64}(listed(get(rule, :weights, nothing), 1, "weights")),
-        listed(get(rule, :groups, nothing), nothing, "groups"), error)
+function Decision((; container, count)::Primal, spectra::Vector, ranks, error, keywords::Dict)
+    function listed(name::Symbol, default)
+        given = get(keywords, name, nothing)
+        return given === nothing ? fill(default, count) : per_block(container, count, given, name)
+    end
+    weights = Vector{Float64}(listed(:weights, 1))
+    return Decision(spectra, ranks, weights, listed(:groups, nothing), error)
 end
 
 "The cotangents of the whole spectra, from those of the kept values and of `error`."
-function spectrum_cotangents(cut::Cut, gkept::Vector, gerror)
-    of_group(x, label) = x isa AbstractDict ? get(x, label, nothing) : x
-    gerror === nothing || gerror isa (cut.error isa AbstractDict ? AbstractDict : Number) ||
+function spectrum_cotangents(decision::Decision, gkept::Vector, gerror)
+    for_group(x, label) = x isa AbstractDict ? get(x, label, nothing) : x
+    (; spectra, weights, labels) = decision
+    gerror === nothing || gerror isa (decision.error isa AbstractDict ? AbstractDict : Number) ||
         refuse("the cotangent of error must be a number, or with groups a dictionary by label, " *
                "not $(summary(gerror))")
-    return map(cut.spectra, gkept, cut.weights, cut.labels) do values, given, weight, label
-        error, factor = of_group(cut.error, label), something(of_group(gerror, label), 0)
+    return map(spectra, gkept, weights, labels) do values, given, weight, label
+        error, factor = for_group(decision.error, label), something(for_group(gerror, label), 0)
         gvalues = iszero(error) || iszero(factor) ? zero(values) :
             values ./ error .* eltype(values)(weight * real(factor))
         gvalues[eachindex(given)] = given
@@ -39,18 +36,18 @@ function spectrum_cotangents(cut::Cut, gkept::Vector, gerror)
 end
 
 "For each block the norm of what its group keeps, or 1 if that is 0."
-function kept_norms(cut::Cut, kept::Vector)
-    norms = truncation_ranks(kept; maxrank=0, weights=cut.weights, groups=cut.labels).error
-    return [iszero(norms[label]) ? one(norms[label]) : norms[label] for label in cut.labels]
+function kept_norms(decision::Decision, kept::Vector)
+    norms = truncation_ranks(kept; maxrank=0, decision.weights, groups=decision.labels).error
+    return [iszero(norms[label]) ? one(norms[label]) : norms[label] for label in decision.labels]
 end
 
 "The pullback of `S = kept ./ norms`."
-function through_normalization(cut::Cut, S::Vector, gS::Vector, norms::Vector)
+function through_normalization(decision::Decision, S::Vector, gS::Vector, norms::Vector)
     overlaps = Dict{Any,Float64}()
-    for (s, gs, label) in zip(S, gS, cut.labels)
+    for (s, gs, label) in zip(S, gS, decision.labels)
         overlaps[label] = get(overlaps, label, 0.0) + LinearAlgebra.dot(s, gs)
     end
-    return map(S, gS, norms, cut.weights, cut.labels) do s, gs, norm, weight, label
+    return map(S, gS, norms, decision.weights, decision.labels) do s, gs, norm, weight, label
         (gs .- s .* eltype(s)(weight * overlaps[label])) ./ norm
     end
 end
@@ -68,15 +65,11 @@ function through_share(s::Vector, gshare::Vector, sizes::Vector, power::Float64,
     return gshare .* (roots .* guard.unit) .* over_value.(guard, s .* guard.unit, weights) ./ 2
 end
 
-"The axis of an output that has one entry per value."
-value_axis(slot::Slot) = findfirst(==(DECIDED_SIDE), slot.sides)
+"The axis of a factor that has one entry per value."
+value_axis(slot::Slot) = slot.role == LEFT_VECTORS ? 2 : 1
 
-"`X` with `width` entries along that axis: its first `rank`, and then zeros."
-function resized(slot::Slot, X::Array, rank::Int, width::Int=rank)
-    Y = zeros(eltype(X), Base.setindex(size(X), width, value_axis(slot)))
-    selectdim(Y, value_axis(slot), 1:rank) .= selectdim(X, value_axis(slot), 1:rank)
-    return Y
-end
+"A copy of the part of `X` that belongs to the first `rank` values."
+leading_part(slot::Slot, X::Array, rank::Int) = copy(selectdim(X, value_axis(slot), 1:rank))
 
 "The power of the values that an output takes up."
 function absorbed_power(slot::Slot, keywords::Dict)
@@ -103,54 +96,56 @@ function through_absorption!(slots::Vector{Slot}, kept, gkept, values::Int, keyw
         maximum(maximum ∘ size, kept), broadening_in(keywords))
 end
 
-function differentiate(signature::Typed{<:Truncated}, blocks, keywords::NamedTuple)
-    primal, plain = Primal(blocks), () -> factorize(signature, blocks, nothing, keywords)
-    cut, pull = Base.inferencebarrier(cut_from_whole)(signature.operation, primal,
+function differentiate(signature::Typed{<:Truncated}, containers::Tuple, keywords::NamedTuple)
+    check_names(signature.operation.description, keywords)
+    plain() = named_result(signature, containers, nothing, keywords)
+    result, pull = Base.inferencebarrier(cut_from_whole)(signature.operation, only(containers),
         Dict{Symbol,Any}(pairs(keywords)))
-    # Without blocks, only the plain call knows the types of the containers.
-    primal.count == 0 && return plain(), pull
-    packed(list) = blocks isa Packed && list isa Vector ? pack(list; blocks.order) : list
-    return map(packed, cut)::Base.promote_op(plain), pull
+    return result::Base.promote_op(plain), pull
+end
+
+"The result of `cut` on the `factors` of the blocks of `primal`, and each block's rank."
+function apply_cut(cut::Cut, (; container, count)::Primal, factors::NamedTuple, keywords::Dict)
+    @nospecialize
+    signature = typed(cut)
+    # A dictionary of factors may iterate in another order than that of the blocks, which counts.
+    unwrapped = map(Tuple(signature.inputs), keys(factors), Tuple(factors)) do slot, name, given
+        matched(container, count, unwrap(given, block_ndims(slot))..., given, (name, name))
+    end
+    rule = (; delete!(copy(keywords), :driver)...)
+    return run_operation(signature, Inputs(signature, unwrapped), nothing, rule)
 end
 
 "The result of a truncation, and its pullback."
-function cut_from_whole(operation::Truncated, primal::Primal, keywords::Dict)
-    (; container, count, items), (; description, whole) = primal, operation
-    slots = description.outputs
-    is_on(name) = get(keywords, name, false) == true
-    factors = host_factors(primal, whole.description,
-        factorize(whole, primal.blocks; taken_by(whole, keywords)...))
-    shapes = container isa Stacked ? size(primal.blocks) : wrap(container, map(size, items))
-    bounds = plan_call(operation, shapes, Float64, HOST_DEVICE,
-        (; delete!(copy(keywords), :driver)...)).shapes
-    stacks = container isa Stacked && is_on(:padded)
+function cut_from_whole(operation::Truncated, blocks, keywords::Dict)
+    @nospecialize
+    primal, (; whole) = Primal(blocks), operation
+    for_whole = filter(pair -> takes(whole.description, pair.first), keywords)
+    factors = factorize(whole, blocks; for_whole...)
+    result, ranks = apply_cut(operation.cut, primal, factors, keywords)
+    return result, given -> pull_back_cut(operation, primal, factors, result, ranks, given, keywords)
+end
+
+function pull_back_cut(operation::Truncated, primal::Primal, whole_factors::NamedTuple,
+    result::NamedTuple, ranks::Vector{Int}, given::NamedTuple, keywords::Dict)
+    @nospecialize
+    slots = operation.description.outputs
     values = find_role(slots, VALUES)
-    cut = Cut(primal, factors[values], keywords)
-    widths = !is_on(:padded) ? cut.ranks : stacks ? fill(bounds[values][1], count) :
-        map(first, per_block(container, count, bounds[values], "widths"))
-    kept = Any[resized.((slot,), list, cut.ranks) for (slot, list) in zip(slots, factors)]
-    norms = is_on(:normalize) ? kept_norms(cut, kept[values]) : fill(1, count)
-    S = kept[values] = map(/, kept[values], norms)
-    results = map(slots, kept) do slot, list
-        power = absorbed_power(slot, keywords)
-        resized.((slot,), absorbed.((slot,), list, S, power), cut.ranks, widths)
+    factors = host_factors(primal, slots, whole_factors)
+    results = host_factors(primal, slots, result)
+    decision = Decision(primal, factors[values], ranks, result.error, keywords)
+    kept = Any[leading_part.((slot,), list, ranks) for (slot, list) in zip(slots, factors)]
+    gkept = Any[leading_part.((slot,), dense_cotangents(primal, g, likes, slot), ranks)
+                for (slot, g, likes) in zip(slots, given, results)]
+    # The vectors absorb the values as they were returned, which is after any normalization.
+    unscaled, S = kept[values], leading_part.((slots[values],), results[values], ranks)
+    kept[values] = S
+    foreach((x, gx) -> through_absorption!(slots, x, gx, values, keywords), zip(kept...),
+        zip(gkept...))
+    if get(keywords, :normalize, false) == true
+        norms = kept_norms(decision, unscaled)
+        gkept[values] = through_normalization(decision, S, gkept[values], norms)
     end
-
-    function pullback(given)
-        named = named_cotangents(given, (output_names(description)..., :error))
-        gkept = Any[resized.((slot,), dense_cotangents(primal, g, likes, slot), cut.ranks)
-                    for (slot, g, likes) in zip(slots, named, results)]
-        foreach((x, gx) -> through_absorption!(slots, x, gx, values, keywords), zip(kept...),
-            zip(gkept...))
-        is_on(:normalize) && (gkept[values] = through_normalization(cut, S, gkept[values], norms))
-        gkept[values] = spectrum_cotangents(cut, gkept[values], named.error)
-        return gradients_of(whole, primal, factors, gkept, keywords, cut.ranks)
-    end
-
-    outputs = map(slots, results, Tuple(bounds)) do slot, list, size
-        stacks || return like_blocks(primal, list)
-        T = working_type(eltype(primal.blocks))
-        return like_blocks(primal, list, size, slot.element == REAL ? real(T) : T)
-    end
-    return (; zip(output_names(description), outputs)..., cut.error), pullback
+    gkept[values] = spectrum_cotangents(decision, gkept[values], given.error)
+    return gradients_of(operation.whole, Primal[primal], factors, gkept, keywords, ranks)
 end

@@ -19,13 +19,4 @@ With `weights`, one per block, each value counts that much against the ranks, an
 `error`. With `groups`, one label per block, each group is cut on its own, `error` is a dictionary
 by label, and each limit may be one too.
 """
-function truncation_ranks(spectra; rule...)
-    container, items = unwrap(spectra, 1)
-    T = common_type(container, items, 1)
-    T <: Real || refuse("spectra must be real; pass their magnitudes")
-    device = common_device(container, items)
-    arrays = all_readable(T, items, device)
-    here = device.platform == CPU ? arrays : map(on_host, collect(arrays))
-    blocks = Blocks{T}(container, here, here, HOST_DEVICE)
-    return factorize(@typed(TRUNCATION_RANKS), blocks, nothing, values(rule))
-end
+truncation_ranks(spectra; rule...) = factorize(@typed(TRUNCATION_RANKS), spectra; rule...)

@@ -17,7 +17,7 @@ using ..Factorizations: Batch, BlockedCall, CostModel, DriverCall, Factorization
     unpack_tiles
 import ..Factorizations: block_flops, can_fold, cost_models, factor_tiles!, gpu_cost_shares,
     gpu_methods, launch_blocked, launch_own, pull_back, retry_kernels, run_driver, single_kernel,
-    solver_scratch, values_first!, vectors_later!, whole
+    solver_scratch, values_first!, vectors_later!
 using ..Truncations: Cut, Truncated, PADDED, RULE_OPTIONS
 
 struct EighFamily{T<:Tuning} <: Family
@@ -42,9 +42,10 @@ const EIGH_VALS = factorization(described(:eigh_vals, "real values D[n]"); has_v
 "What the truncation cuts from. The groups decide which blocks are noise."
 const EIGH_BY_MAGNITUDE = factorization(described(:eigh_by_magnitude, ALL_FACTORS, FIX_GAUGE,
     Option(:groups, GROUPS)); by_magnitude=true)
-const EIGH_TRUNC = Truncated(described(:eigh_trunc, KEPT_FACTORS, FIX_GAUGE, PADDED,
-    RULE_OPTIONS...; truncates=true), EIGH_BY_MAGNITUDE)
-const EIGH_CUT = Cut(:eigh_cut, "real values D[k], left V[n,k] -> $KEPT_FACTORS", EIGH_TRUNC)
+const TRUNCATION =
+    described(:eigh_trunc, KEPT_FACTORS, FIX_GAUGE, PADDED, RULE_OPTIONS...; truncates=true)
+const EIGH_CUT = Cut(:eigh_cut, "real values D[k], left V[n,k] -> $KEPT_FACTORS", TRUNCATION)
+const EIGH_TRUNC = Truncated(TRUNCATION, EIGH_BY_MAGNITUDE, EIGH_CUT)
 
 const OPERATIONS = (EIGH_FULL, EIGH_VALS, EIGH_BY_MAGNITUDE, EIGH_TRUNC, EIGH_CUT)
 
@@ -53,8 +54,6 @@ const JACOBI_NAMES = map(as_name, ("jacobi_eigh", "block_jacobi_eigh"))
 "Our Jacobi kernels are counted at their limit of sweeps."
 block_flops(family::EighFamily, form::Form, _, n, kernel) = 30n^2 +
     (kernel in JACOBI_NAMES ? 8family.tuning.jacobi_sweeps : form.has_vectors ? 9 : 4 / 3) * n^3
-
-whole(operation::Factorization{<:EighFamily}) = operation.form.has_vectors ? operation : EIGH_FULL
 
 include("cpu.jl")
 include("gpu.jl")

@@ -4,7 +4,8 @@
 """
     pull_back(operation, factors, cotangents, options::PullbackOptions)
 
-The gradient of one block, from the factors of `whole(operation)` and the cotangents of its own.
+The gradient of one block, from the factors of `whole(operation)` and the cotangents of the outputs.
+An operation with several inputs gives a tuple, with a gradient for each.
 """
 function pull_back end
 

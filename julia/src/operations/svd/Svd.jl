@@ -2,9 +2,9 @@
 module Svd
 
 using ...Jobs: Arena, Caller, Crew, Description, Job, Name, Operand, Operation, Option, Platform,
-    Span, Summary, View, ALONE, CPU, CUDA, DEVICE, NUMBER, ROCM, UNSET, address, allocate, as_name,
-    block_count, chosen, entry, keep, layout_bytes, numbers, provide_outputs!, real_dtype, views,
-    with_allocations, with_eltype
+    Span, Summary, View, ALONE, CPU, CUDA, DEVICE, HOST, NUMBER, ROCM, UNSET, address, allocate,
+    as_name, block_count, chosen, entry, keep, layout_bytes, numbers, provide_outputs!, real_dtype,
+    views, with_allocations, with_eltype
 import ...Jobs: plan_on_cpu, run_on_cpu, summarize_on_cpu
 using ...Kernels: Lanes, PullbackOptions, Tile, @plain, bidiagonalize!, fill_view!, find_values!,
     jacobi_scratch, jacobi_svd!, lanes_scratch, lanes_svd!, lapack_svd!, lapack_svd_scratch, park!,
@@ -22,7 +22,7 @@ using ..Factorizations: Batch, BlockedCall, CostModel, DriverCall, Factorization
     value_counts
 import ..Factorizations: block_flops, cost_models, factor_tiles!, gpu_methods, launch_blocked,
     launch_own, pull_back, retry_kernels, run_driver, single_kernel, solver_scratch, values_first!,
-    vectors_later!, whole
+    vectors_later!
 using ..Truncations: Cut, Truncated, PADDED, RULE_OPTIONS, SCALING_OPTIONS
 
 struct SvdFamily{T<:Tuning} <: Family
@@ -51,9 +51,10 @@ const SVD_VALS = factorization(described(:svd_vals, "real values S[k]"); has_vec
 "What the derivatives of `SVD_VALS` start from."
 const SVD_RESOLVED =
     factorization(described(:svd_resolved, COMPACT_FACTORS, FIX_GAUGE); resolves_all=true)
-const SVD_TRUNC = Truncated(described(:svd_trunc, KEPT_FACTORS, FIX_GAUGE, PADDED, RULE_OPTIONS...,
-    SCALING_OPTIONS...; truncates=true), SVD_COMPACT)
-const SVD_CUT = Cut(:svd_cut, "$COMPACT_FACTORS -> $KEPT_FACTORS", SVD_TRUNC)
+const TRUNCATION = described(:svd_trunc, KEPT_FACTORS, FIX_GAUGE, PADDED, RULE_OPTIONS...,
+    SCALING_OPTIONS...; truncates=true)
+const SVD_CUT = Cut(:svd_cut, "$COMPACT_FACTORS -> $KEPT_FACTORS", TRUNCATION)
+const SVD_TRUNC = Truncated(TRUNCATION, SVD_COMPACT, SVD_CUT)
 
 const JACOBI_NAMES = map(as_name, ("jacobi", "block_jacobi", "gesvdj", "gesvdjBatched"))
 
@@ -64,13 +65,11 @@ function block_flops(family::SvdFamily, form::Form, m, n, kernel::Name)
         sweeps * (3n + (vectors ? 4(m + n) : 4n)) * n^2
 end
 
-whole(operation::Factorization{<:SvdFamily}) = operation.form.has_vectors ? operation : SVD_RESOLVED
-
 include("cpu.jl")
 include("gpu.jl")
 include("pullback.jl")
 
 const OPERATIONS = (SVD_COMPACT, SVD_FULL, SVD_VALS, SVD_RESOLVED, SVD_TRUNC, SVD_CUT,
-    Pullback(SVD_COMPACT), Pullback(SVD_RESOLVED))
+    SvdPullback(SVD_COMPACT), SvdPullback(SVD_RESOLVED))
 
 end

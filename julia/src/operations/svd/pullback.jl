@@ -2,14 +2,17 @@
 # Cotangents may cover only the first vectors and values, and an empty one stands for zeros. JAX's
 # are the conjugates of the others', which comes to the same as factors that are: the option `conj`.
 
-struct Pullback <: Operation
+struct SvdPullback <: Operation
     description::Description
 end
 
-Pullback(svd::Factorization) = Pullback(Description(Symbol(svd.description.name, :_pullback),
-    "left U[m,l], real values S[l], right Vh[l,n], " *
-    "left gU[a,b], real values gS[c], right gVh[d,e] -> gA[m,n]";
-    options=[FIX_GAUGE, Option(:broadening, NUMBER), Option(:conj, (false, true))]))
+function SvdPullback(svd::Factorization)
+    signature = "left U[m,l], real values S[l], right Vh[l,n], " *
+        "left gU[a,b], real values gS[c], right gVh[d,e] -> gA[m,n]"
+    options = [FIX_GAUGE, Option(:broadening, NUMBER), Option(:conj, (false, true))]
+    name = Symbol(svd.description.name, :_pullback)
+    return SvdPullback(Description(name, signature; options, last_driver=HOST))
+end
 
 "The three factors of a block, and then their cotangents."
 const Given = NTuple{6,View}
@@ -23,7 +26,7 @@ pullback_sizes((U, _, Vh, gU, gS, gVh)::Given) =
 pullback_bytes(::Type{T}, given::Given) where {T} =
     layout_bytes(arena -> pullback_scratch(arena, T, pullback_sizes(given)...))
 
-function plan_on_cpu(::Pullback, job::Job)
+function plan_on_cpu(::SvdPullback, job::Job)
     bytes = maximum(1:block_count(job); init=0) do block
         with_eltype(T -> pullback_bytes(T, given_for(job.inputs, block)), job.settings.dtype)
     end
@@ -35,7 +38,7 @@ end
 
 const PULLBACK_KERNEL = Kernel("pullback"; can_share=true)
 
-function summarize_on_cpu(::Pullback, job::Job, planned::Ptr)
+function summarize_on_cpu(::SvdPullback, job::Job, planned::Ptr)
     flops = sum(block -> 12.0 * prod(pullback_sizes(given_for(job.inputs, block))),
         1:block_count(job); init=0.0)
     return Summary(unsafe_load(Ptr{Schedule}(planned)), block_count(job), flops, job.allocations)
@@ -48,7 +51,7 @@ struct PullingBack
     conjugates::Bool
 end
 
-function run_on_cpu(::Pullback, caller::Caller, job::Job, planned::Ptr)
+function run_on_cpu(::SvdPullback, caller::Caller, job::Job, planned::Ptr)
     provide_outputs!(caller, job)
     schedule = unsafe_load(Ptr{Schedule}(planned))
     options =

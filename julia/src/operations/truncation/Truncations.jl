@@ -37,10 +37,19 @@ plan_on_cpu(::Ranks, ::Job) = C_NULL
 run_on_cpu(::Ranks, ::Caller, job::Job, _) = decide!(job, Rule(job), views(job.inputs[1]))
 summarize_on_cpu(::Ranks, job::Job, _) = NO_WORK
 
-"The leading part of the `whole` factorization, whose values descend by magnitude."
+"The truncation of whole factors that are at hand."
+struct Cut <: Operation
+    description::Description
+end
+
+"""
+The leading part of the `whole` factorization, whose values descend by magnitude. That is `cut` of
+its factors, but the vectors that are dropped need not be found.
+"""
 struct Truncated{F} <: Operation
     description::Description
     whole::Factorization{F}
+    cut::Cut
 end
 
 const PADDED = Option(:padded, (false, true))

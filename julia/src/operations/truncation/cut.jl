@@ -1,19 +1,15 @@
 # The truncation of factors that are at hand. Derivatives need the discarded vectors too, so they
 # factor wholly and then cut, and so does a cluster, whose client decides for all workers.
 
-struct Cut <: Operation
-    description::Description
-end
-
 """
 For a caller that has decided already, and passes the ranks as `block_maxrank`: what to divide the
 kept values by in place of `normalize`, and how many columns `padded` blocks get.
 """
 const DECIDED_OPTIONS = [Option(:divisor, PER_GROUP), Option(:width, PER_BLOCK)]
 
-"The cut that takes all options of `truncated`, and gives what that gives."
-Cut(name::Symbol, signature::String, truncated::Truncated) = Cut(Description(name, signature;
-    options=[truncated.description.options; DECIDED_OPTIONS], has_drivers=false, truncates=true))
+"The cut that takes all options of the truncation `like`, and gives what that gives."
+Cut(name::Symbol, signature::String, like::Description) = Cut(Description(name, signature;
+    options=[like.options; DECIDED_OPTIONS], last_driver=AUTO, truncates=true))
 
 whole_factors(job::Job) = Factors(job.description.inputs, job.inputs)
 

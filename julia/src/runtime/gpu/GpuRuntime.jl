@@ -6,10 +6,14 @@ that library only workspace and a stream. It knows no operation.
 module GpuRuntime
 
 import Libdl
-using ..Jobs: Allocations, Arena, Caller, DType, Job, Platform, PollingLock, Settings, Span, View,
-    ALLOCATE, CANNOT_CAPTURE, CUDA, DEVICE_FAULT, FLOAT32, LOAD_SOLVER, MISSING_LIBRARY,
-    OUT_OF_MEMORY, ROCM, aligned, allocate, ask, bytecount, element_bytes, exclusively, fail,
-    is_complex, layout_bytes, offers, real_dtype, reset!, shifted
+using ..Jobs: Allocations, Arena, Caller, DType, Job, Operand, Operation, PlanRow, Platform,
+    PollingLock, Results, Settings, Slot, Span, Summary, Table, View, ALLOCATE, CANNOT_CAPTURE, CPU,
+    CUDA, DEVICE, DEVICE_FAULT, FLOAT32, LOAD_SOLVER, MISSING_LIBRARY, OUT_OF_MEMORY,
+    PROVIDE_OUTPUTS, REAL, ROCM, UNKNOWN_DRIVER, aligned, allocate, as_name, ask, bits, block_count,
+    bytecount, element_bytes, exclusively, fail, is_complex, job_bytes, layout_bytes, new_operands,
+    offers, plan_on_cpu, provide_outputs!, real_dtype, require, reset!, run_on_cpu, set_shapes!,
+    set_start!, shifted, slot_dtype, summarize_on_cpu, views, will_raise
+import ..Jobs: run_on_gpu, summarize_on_gpu
 
 include("libraries.jl")
 include("vendors.jl")
@@ -20,6 +24,7 @@ include("queue.jl")
 include("tables.jl")
 include("staging.jl")
 include("transfer.jl")
+include("on_host.jl")
 include("solver.jl")
 include("cusolver.jl")
 include("rocsolver.jl")

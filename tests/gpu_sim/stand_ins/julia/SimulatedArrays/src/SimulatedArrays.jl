@@ -85,6 +85,17 @@ function take_address(A::DeviceArray{V}) where {V}
     return A.address
 end
 
+"Run `f()` while a graph captures the current stream of the array's device."
+function capturing(f, A::DeviceArray{V}) where {V}
+    ordinal, stream = A.device.ordinal, current_stream(V)
+    check(@ccall CORE.gpusim_begin_capture(V::Cint, ordinal::Cint, stream::Ptr{Cvoid})::Cint)
+    try
+        return f()
+    finally
+        @ccall CORE.gpusim_end_capture(V::Cint, ordinal::Cint, stream::Ptr{Cvoid})::Ptr{Cvoid}
+    end
+end
+
 Base.size(A::DeviceArray) = A.dims
 Base.elsize(::Type{<:DeviceArray{V,T}}) where {V,T} = sizeof(T)
 Base.similar(::DeviceArray{V}, ::Type{T}, dims::Dims) where {V,T} = allocate(V, T, dims, true)
