@@ -24,9 +24,9 @@ const LARGE_BLOCKS = HostTuning(lanes_side=0, panel_side=0, pausing_side=typemax
 "The same operation with another tuning, wherever it holds one."
 tuned(::Tuning, tuning::Tuning) = tuning
 tuned(other, ::Tuning) = other
-function tuned(own::Union{BatchedLinalg.Operation,Family}, tuning::Tuning)
-    fields = (tuned(getfield(own, name), tuning) for name in propertynames(own))
-    return Base.typename(typeof(own)).wrapper(fields...)
+function tuned(holder::Union{BatchedLinalg.Operation,Family}, tuning::Tuning)
+    fields = (tuned(getfield(holder, name), tuning) for name in propertynames(holder))
+    return Base.typename(typeof(holder)).wrapper(fields...)
 end
 
 end

@@ -23,7 +23,7 @@ function hostile_matrix(rng, ::Type{T}, m::Int, n::Int, hermitian::Bool) where {
     R = real(T)
     palette() = [draw_entry(rng, R) for _ in 1:rand(rng, 1:4)]
     diagonal = palette()
-    beside = rand(rng, Bool) ? palette() :
+    off_diagonal = rand(rng, Bool) ? palette() :
         [eps(R) * R(2^(10rand(rng) - 2)) for _ in 1:rand(rng, 1:3)]
     phases = T <: Real ? T[1, -1] : T[1, -1, im, cis(1)]
     rand(rng, Bool) && resize!(phases, 1)
@@ -31,8 +31,8 @@ function hostile_matrix(rng, ::Type{T}, m::Int, n::Int, hermitian::Bool) where {
     is_set(i, j) = pattern == 1 ? false : pattern <= 3 ? j == i + 1 : pattern == 4 ? i == j + 1 :
         pattern == 5 ? abs(i - j) == 1 : pattern == 6 ? cld(i, width) == cld(j, width) :
         rand(rng) < 1 / (width - 1)
-    A = T[i == j || is_set(i, j) ? rand(rng, i == j ? diagonal : beside) * rand(rng, phases) : 0
-          for i in 1:m, j in 1:n]
+    draw(choices) = rand(rng, choices) * rand(rng, phases)
+    A = T[i == j ? draw(diagonal) : is_set(i, j) ? draw(off_diagonal) : 0 for i in 1:m, j in 1:n]
     if hermitian
         for j in 1:n, i in 1:j
             A[i, j] = i == j ? real(A[i, j]) : iszero(A[i, j]) ? conj(A[j, i]) : A[i, j]

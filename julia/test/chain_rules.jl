@@ -71,7 +71,8 @@ end
     S, of_values = rrule(config, batched_svd_vals, blocks)
     _, of_product = rrule(config, batched_matmul, blocks, blocks)
     blocks[:a] = zero(A)    # after the calls, which must not see it
-    tangents = [of_values(Dict(:a => 2S[:a]))[2], of_product(Dict(:a => Matrix(1.0I, 3, 3)))[2:3]...]
+    tangents =
+        [of_values(Dict(:a => 2S[:a]))[2], of_product(Dict(:a => Matrix(1.0I, 3, 3)))[2:3]...]
     @test config.gradients[blocks][:a] ≈ 4A
     @test sum(tangents)[:a] ≈ (config.gradients[blocks] + sum(tangents))[:a] ≈ 4A
     total = Dict(:a => A, :b => nothing) + sum(tangents)

@@ -43,8 +43,8 @@ end
 
 "Plan once, and run for each of the `lists` of blocks."
 function weigh(lists, x, out)
-    own, keywords = WEIGH.description, (; factors=[2, 3])
-    return with_job(own, Listed(), 2, Float64, HOST_DEVICE, keywords) do job
+    description, keywords = WEIGH.description, (; factors=[2, 3])
+    return with_job(description, Listed(), 2, Float64, HOST_DEVICE, keywords) do job
         describe!(job.inputs[1], lists[1], 3)
         describe!(job.inputs[2], x, 1)
         describe!(job.results.outputs[1], out, 3)

@@ -15,10 +15,10 @@ end
 const MODULES = modules_in(BatchedLinalg)
 
 "The other operations share one level, so none of them may use another."
-function level(own::Module)
-    nameof(own) in LAYERS && return findfirst(==(nameof(own)), LAYERS)
-    parentmodule(own) === BatchedLinalg.Operations && return length(LAYERS) + 1
-    return length(LAYERS) + 1 + findfirst(==(nameof(own)), (:Operations, :CApi, :XlaBinding,
+function level(layer::Module)
+    nameof(layer) in LAYERS && return findfirst(==(nameof(layer)), LAYERS)
+    parentmodule(layer) === BatchedLinalg.Operations && return length(LAYERS) + 1
+    return length(LAYERS) + 1 + findfirst(==(nameof(layer)), (:Operations, :CApi, :XlaBinding,
         :PythonBinding, :BatchedLinalg))
 end
 
@@ -31,8 +31,8 @@ globals_in(_) = GlobalRef[]
 "The global names in the bodies of all methods of the package, closures included."
 function used_globals()
     methods_found = Set{Method}()
-    for own in MODULES, name in names(own; all=true, imported=true)
-        value = isdefined(own, name) ? getfield(own, name) : nothing
+    for layer in MODULES, name in names(layer; all=true, imported=true)
+        value = isdefined(layer, name) ? getfield(layer, name) : nothing
         value isa Union{Function,Type} && union!(methods_found, methods(value))
         value isa Type && value <: Function && union!(methods_found,
             match.method for match in Base._methods_by_ftype(Tuple{value,Vararg{Any}}, -1,
@@ -50,10 +50,29 @@ end
     @test filter(x -> !isdefined(x.mod, x.name) && !startswith(string(x.name), '#'), used) == []
 end
 
-@testset "$(nameof(own)) imports by name, and from below" for own in MODULES
-    own === BatchedLinalg || @test names(own) ⊆ [nameof(own)]
-    imported = filter(name -> isdefined(own, name) && !(getfield(own, name) isa Module),
-        names(own; all=true, imported=true))
-    owners = intersect(MODULES, Base.binding_module(own, name) for name in imported)
-    @test filter(other -> other !== own && level(other) >= level(own), owners) == []
+symbols_in(x::Symbol) = [x]
+symbols_in(x::QuoteNode) = symbols_in(x.value)
+symbols_in(x::Expr) =
+    reduce(vcat, Vector{Symbol}[symbols_in(part) for part in x.args]; init=Symbol[])
+symbols_in(_) = Symbol[]
+
+"The names in this `code` that say nothing of what they stand for."
+vague_names(code::String) = filter(name -> string(name) in ("own", "of"),
+    symbols_in(Meta.parseall(code)))
+
+@testset "names say what a thing is" begin
+    @test length(vague_names("f(own) = x.of # own\n\"one of its own\"")) == 2
+    package = dirname(@__DIR__)
+    paths = [joinpath(folder, file) for top in (package, "$package/../tests/gpu_sim")
+             for (folder, _, files) in walkdir(top) for file in files if endswith(file, ".jl")]
+    @test length(paths) > 100
+    @test filter(path -> !isempty(vague_names(read(path, String))), paths) == []
+end
+
+@testset "$(nameof(layer)) imports by name, and from below" for layer in MODULES
+    layer === BatchedLinalg || @test names(layer) ⊆ [nameof(layer)]
+    imported = filter(name -> isdefined(layer, name) && !(getfield(layer, name) isa Module),
+        names(layer; all=true, imported=true))
+    owners = intersect(MODULES, Base.binding_module(layer, name) for name in imported)
+    @test filter(other -> other !== layer && level(other) >= level(layer), owners) == []
 end

@@ -29,11 +29,11 @@ new_factors(::EighTrunc, t, bond) = (new_values(t, bond), similar(t, codomain(t)
 
 "The rule for all blocks, in which each tensor is a group with its own `limits`."
 function joint_rule(limits, places)
-    by_group(name) = all(own -> getfield(own, name) === nothing, limits) ? nothing :
-        Dict(i => getfield(own, name) for (i, own) in enumerate(limits))
-    per_block = all(own -> own.block_maxrank === nothing, limits) ? nothing :
-        [limit for (i, own) in enumerate(limits)
-         for limit in @something(own.block_maxrank, fill(nothing, count(==(i) ∘ first, places)))]
+    by_group(name) = all(rule -> getfield(rule, name) === nothing, limits) ? nothing :
+        Dict(i => getfield(rule, name) for (i, rule) in enumerate(limits))
+    per_block = all(rule -> rule.block_maxrank === nothing, limits) ? nothing :
+        [limit for (i, rule) in enumerate(limits)
+         for limit in @something(rule.block_maxrank, fill(nothing, count(==(i) ∘ first, places)))]
     return (; groups=map(first, places), weights=[dim(c) for (_, c) in places],
         maxrank=by_group(:maxrank), atol=by_group(:atol), block_maxrank=per_block)
 end
@@ -44,8 +44,9 @@ function cut_within(f!::F, tensors, limits, alg::Batched) where {F}
     places = block_places(i -> blocksectors(tensors[i]), tensors)
     positions = tensors isa Tuple ? (1,) : LinearIndices(tensors)
     factors(ranks) = map(tensors, positions) do t, i
-        own = Pair{sectortype(t),Int}[c => rank for ((j, c), rank) in zip(places, ranks) if j == i]
-        new_factors(f!, t, spacetype(t)(own))
+        dimensions =
+            Pair{sectortype(t),Int}[c => rank for ((j, c), rank) in zip(places, ranks) if j == i]
+        new_factors(f!, t, spacetype(t)(dimensions))
     end
     kept = Ref{Base.promote_op(factors, Vector{Int})}()
     out = Decided() do ranks
@@ -55,7 +56,7 @@ function cut_within(f!::F, tensors, limits, alg::Batched) where {F}
     R = real(scalartype(first(tensors)))
     errors = batched(f!)(named_blocks(tensors, places); out, joint_rule(limits, places)...,
         gauge_keywords(; alg.kwargs...)...).error::Dict{Int,R}
-    return map((own, i) -> (own..., get(errors, i, zero(valtype(errors)))), kept[], positions)
+    return map((cut, i) -> (cut..., get(errors, i, zero(valtype(errors)))), kept[], positions)
 end
 
 "The same by TensorKit's own rule, from the whole `factors`."
@@ -70,7 +71,7 @@ function cut_tensors(f!::F, tensors, strategies, alg::Batched) where {F}
     any(isnothing, limits) || all(isempty ∘ blocksectors, tensors) ||
         return cut_within(f!, tensors, limits, alg)
     factors = tensors isa Tuple ? (whole(f!)(only(tensors), alg),) : whole(f!)(tensors, alg)
-    return map((own, strategy) -> cut_whole(f!, own, strategy), factors, strategies)
+    return map((uncut, strategy) -> cut_whole(f!, uncut, strategy), factors, strategies)
 end
 
 "`f` on each of the `tensors`, with one strategy for all or an array that has one for each."
@@ -78,7 +79,8 @@ function cut_each(f::F, f!::G, tensors::Tensors, (; alg, trunc)::Truncating) whe
     trunc isa AbstractArray && size(trunc) != size(tensors) &&
         refuse("trunc has size $(size(trunc)); pass one strategy, or one for each tensor")
     strategies = trunc isa AbstractArray ? trunc : fill(trunc, size(tensors))
-    singly(tensors) = map((t, own) -> f(t, MAK.TruncatedAlgorithm(alg, own)), tensors, strategies)
+    singly(tensors) =
+        map((t, strategy) -> f(t, MAK.TruncatedAlgorithm(alg, strategy)), tensors, strategies)
     jointly(tensors) =
         can_join(tensors) ? cut_tensors(f!, tensors, strategies, alg) : singly(tensors)
     return shortcut(jointly, singly, tensors)

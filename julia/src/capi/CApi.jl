@@ -2,9 +2,10 @@
 The C boundary. It needs no Python object and no lock of the caller's, and any thread may call it.
 
     const char* describe(void);
-    Status plan(int64 operation, Settings*, Table* options, Operand*, Summary*, Plan**, Report*);
-    Status execute(Plan*, Operand*, Results*, Caller*, Report*);
-    void free(Plan*);
+    Status plan(int64 operation, Settings*, Table* options, Operand*, Summary*, PlannedJob**,
+        Report*);
+    Status execute(PlannedJob*, Operand*, Results*, Caller*, Report*);
+    void free(PlannedJob*);
 
 `describe` gives, as JSON, the operations and the layout of each struct. `plan` reads the inputs'
 shapes, and copies what it needs; its `Summary` may be null. A plan serves any number of calls on
@@ -45,14 +46,14 @@ const PROCESS = Threads.Atomic{Int}(0)
 
 "Start afresh after a fork, where no other thread of the parent's exists."
 function adopt_process()
-    own = Int(getpid())
-    while (seen = PROCESS[]) != own
-        seen != -own && Threads.atomic_cas!(PROCESS, seen, -own) == seen || continue
+    pid = Int(getpid())
+    while (seen = PROCESS[]) != pid
+        seen != -pid && Threads.atomic_cas!(PROCESS, seen, -pid) == seen || continue
         forget_pool()
         release_gpus()
         reset!(SPARE_FAILURES_LOCK)
         reset!(C_FUNCTIONS_LOCK)
-        PROCESS[] = own
+        PROCESS[] = pid
     end
 end
 
@@ -94,7 +95,7 @@ end
     end
 end
 
-struct Plan
+struct PlannedJob
     operation::Int
     settings::Settings
     options::Span{Table}
@@ -121,22 +122,22 @@ function read_options(packed::Span{Int}, count::Int, allocations::Allocations)
 end
 
 function plan(operation::Int, settings::Ptr{Settings}, options::Ptr{Table}, inputs::Ptr{Operand},
-    summary::Ptr{Summary}, result::Ptr{Ptr{Plan}}, report::Ptr{Report})
+    summary::Ptr{Summary}, result::Ptr{Ptr{PlannedJob}}, report::Ptr{Report})
     unsafe_store!(result, C_NULL)
     status = reporting(report) do
         description, allocations = description_at(operation), Allocations()
         made(tables, shapes, planned) =
-            Plan(operation, unsafe_load(settings), tables, shapes, planned, allocations)
+            PlannedJob(operation, unsafe_load(settings), tables, shapes, planned, allocations)
         unsafe_store!(result, keep(allocations, made(Span{Table}(), Span{Operand}(), C_NULL)))
         tables = keep(allocations, Span{Table}(options, length(description.options)))
         map!(table -> isempty(table) ? table : keep(allocations, table), tables, tables)
         shapes = keep(allocations, Span{Operand}(inputs, length(description.inputs)))
         map!(x -> Operand(keep(allocations, words(x)).data, x.count, x.ndim), shapes, shapes)
         job = Job(description, unsafe_load(settings), tables, shapes, NO_RESULTS, allocations)
-        with_operation(operation) do own
-            planned = plan_job(own, job)
+        with_operation(operation) do selected
+            planned = plan_job(selected, job)
             unsafe_store!(unsafe_load(result), made(tables, shapes, planned))
-            summary == C_NULL || unsafe_store!(summary, summarize_job(own, job, planned))
+            summary == C_NULL || unsafe_store!(summary, summarize_job(selected, job, planned))
             SUCCESS
         end
     end
@@ -144,22 +145,23 @@ function plan(operation::Int, settings::Ptr{Settings}, options::Ptr{Table}, inpu
     return status
 end
 
-function execute(handle::Ptr{Plan}, inputs::Ptr{Operand}, results::Ptr{Results},
+function execute(handle::Ptr{PlannedJob}, inputs::Ptr{Operand}, results::Ptr{Results},
     caller::Ptr{Caller}, report::Ptr{Report}, workspace::Span{UInt8}=Span{UInt8}())
     return reporting(report) do
-        own = unsafe_load(handle)
+        stored = unsafe_load(handle)
         with_allocations() do allocations
             lend!(allocations, workspace)
-            job = Job(DESCRIPTIONS[own.operation], own.settings, own.options,
-                Span{Operand}(inputs, length(own.inputs)), unsafe_load(results), allocations)
-            check_against(own, job)
+            job = Job(DESCRIPTIONS[stored.operation], stored.settings, stored.options,
+                Span{Operand}(inputs, length(stored.inputs)), unsafe_load(results), allocations)
+            check_against(stored, job)
             asking = caller == C_NULL ? NOBODY : unsafe_load(caller)
-            with_operation(operation -> run_job(operation, asking, job, own.planned), own.operation)
+            with_operation(operation -> run_job(operation, asking, job, stored.planned),
+                stored.operation)
         end
     end
 end
 
-function check_against(planned::Plan, job::Job)
+function check_against(planned::PlannedJob, job::Job)
     for (given, known) in zip(job.inputs, planned.inputs)
         require((given.count, given.ndim) == (known.count, known.ndim) &&
             all(block -> sides(given[block]) == sides(known[block]), 1:given.count),
@@ -171,7 +173,8 @@ function check_against(planned::Plan, job::Job)
         (has_room || !job.description.truncates), "the results do not fit the plan")
 end
 
-free(handle::Ptr{Plan}) = handle == C_NULL ? nothing : free_all(unsafe_load(handle).allocations)
+free(handle::Ptr{PlannedJob}) =
+    handle == C_NULL ? nothing : free_all(unsafe_load(handle).allocations)
 
 "It counts the changes that the layouts do not show, here and in the bindings."
 const INTERFACE_VERSION = 6
@@ -189,9 +192,9 @@ c_execute(arguments::Vararg{Any,5}) = entered(() -> execute(arguments...))
 "The addresses of the four functions. That of `describe` stays the first in every version."
 entry_points() = (c_function(describe, Ptr{UInt8}, Tuple{}),
     c_function(c_plan, Status, Tuple{Int,Ptr{Settings},Ptr{Table},Ptr{Operand},Ptr{Summary},
-        Ptr{Ptr{Plan}},Ptr{Report}}),
-    c_function(c_execute, Status, Tuple{Ptr{Plan},Ptr{Operand},Ptr{Results},Ptr{Caller},
+        Ptr{Ptr{PlannedJob}},Ptr{Report}}),
+    c_function(c_execute, Status, Tuple{Ptr{PlannedJob},Ptr{Operand},Ptr{Results},Ptr{Caller},
         Ptr{Report}}),
-    c_function(free, Cvoid, Tuple{Ptr{Plan}}))
+    c_function(free, Cvoid, Tuple{Ptr{PlannedJob}}))
 
 end

@@ -110,9 +110,9 @@ end
 @inline function each_length(f::F, side::Side, inputs::Span{Operand}, widths::Span{Int}) where {F}
     source = inputs[max(side.input, 1)]
     for block in 1:source.count
-        own = sides(source[block])
-        @inline f(block, side.input > 0 ? own[side.axis] :
-            side === DECIDED_SIDE ? widths[block] : min(own[1], own[2]))
+        shape = sides(source[block])
+        @inline f(block, side.input > 0 ? shape[side.axis] :
+            side === DECIDED_SIDE ? widths[block] : min(shape[1], shape[2]))
     end
 end
 
@@ -122,9 +122,9 @@ function set_shapes!(output::Operand, slot::Slot, dtype::DType, inputs::Span{Ope
     ndim, element = length(slot.sides), element_bytes(slot_dtype(slot, dtype))
     for axis in ndim:-1:1
         @inline function set!(block, side)
-            own, bytes = sides(output[block]), steps(output[block])
-            ndim == 1 && ((own[2], bytes[2]) = (1, 0))
-            own[axis], bytes[axis] = side, axis == ndim ? element : own[axis+1] * bytes[axis+1]
+            shape, bytes = sides(output[block]), steps(output[block])
+            ndim == 1 && ((shape[2], bytes[2]) = (1, 0))
+            shape[axis], bytes[axis] = side, axis == ndim ? element : shape[axis+1] * bytes[axis+1]
         end
         slot.sides[axis].input != TABLED ? each_length(set!, slot.sides[axis], inputs, widths) :
             foreach(block -> set!(block, widths[(block-1)*ndim+axis]), 1:output.count)
@@ -140,8 +140,8 @@ function first_misfit(operand::Operand, slot::Slot, inputs::Span{Operand}, width
     first, is_vector = Ref(typemax(Int)), length(slot.sides) == 1
     for (axis, side) in enumerate(slot.sides)
         each_length(side, inputs, widths) do block, expected
-            own = sides(operand[block])
-            0 <= own[axis] == expected && (!is_vector || own[2] == 1) ||
+            shape = sides(operand[block])
+            0 <= shape[axis] == expected && (!is_vector || shape[2] == 1) ||
                 (first[] = min(first[], block))
         end
     end

@@ -71,11 +71,15 @@ block_count(job::Job) = job.inputs[1].count
 
 "The table of an option, which is empty too if the operation has no such option."
 function option(job::Job, name::Symbol)
-    position = findfirst(own -> own.name === name, job.description.options)
+    position = findfirst(known -> known.name === name, job.description.options)
     return position === nothing ? Table() : job.options[position]
 end
 
-numbers(job::Job, name::Symbol) = (own = option(job, name); Span{Float64}(own.data, own.length))
+function numbers(job::Job, name::Symbol)
+    table = option(job, name)
+    return Span{Float64}(table.data, table.length)
+end
+
 chosen(job::Job, name::Symbol) = entry(option(job, name), 1, 0)
 
 "Entry `i` of a table with one entry for each, one for all, or none."
@@ -89,8 +93,8 @@ function check_job(job::Job)
         0 <= groups <= max(blocks, 1) && (groups > 0 || blocks == 0), "a setting is out of range")
     driver in eachindex(description.drivers) && platform in description.drivers[driver].second ||
         fail(UNKNOWN_DRIVER)
-    for (own, table) in zip(description.options, job.options)
-        require(isempty(table) || fits(own, table, blocks, groups), "an option does not fit")
+    for (known, table) in zip(description.options, job.options)
+        require(isempty(table) || fits(known, table, blocks, groups), "an option does not fit")
     end
     for (slot, input) in zip(description.inputs, inputs)
         require(input.count >= 0 && (input.count == blocks || description.is_tabled) &&

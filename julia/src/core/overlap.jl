@@ -42,10 +42,10 @@ function check_overlap(job::Job, allocations::Allocations)
 
         for (slot, operand) in zip(slots, operands), block in 1:operand.count
             element = element_bytes(slot_dtype(slot, job.settings.dtype))
-            own = Extent(operand[block], element, block, is_output)
-            0 in sides(own.record) && continue
-            is_output && ((low, high) = (min(low, own.start), max(high, own.stop)))
-            own.start < high && own.stop > low && (extents[count+=1] = own)
+            extent = Extent(operand[block], element, block, is_output)
+            0 in sides(extent.record) && continue
+            is_output && ((low, high) = (min(low, extent.start), max(high, extent.stop)))
+            extent.start < high && extent.stop > low && (extents[count+=1] = extent)
         end
     end
     spare = allocate(allocations, Extent, count)
@@ -65,14 +65,15 @@ function check_cluster(cluster::Span{Extent}, stop::UInt)
     any(extent -> extent.is_output, cluster) || return
     length(cluster) == 1 && is_plainly_disjoint(cluster[1]) && return
     start = cluster[1].start
-    shift = minimum(cluster) do own
-        trailing_zeros(reduce(|, steps(own.record); init=Int(own.start - start) | own.element))
+    shift = minimum(cluster) do member
+        offset = Int(member.start - start)
+        trailing_zeros(reduce(|, steps(member.record); init=offset | member.element))
     end
     with_allocations() do allocations
         marks = allocate(allocations, UInt8, Int(stop - start) >> (shift + 2) + 1; zeroed=true)
-        for outputs in (false, true), own in cluster
-            own.is_output == outputs &&
-                mark!(marks, own, Int(UInt(start_of(own.record)) - start), shift, 1)
+        for outputs in (false, true), member in cluster
+            member.is_output == outputs &&
+                mark!(marks, member, Int(UInt(start_of(member.record)) - start), shift, 1)
         end
     end
     return

@@ -28,11 +28,11 @@ function set_side!(B::Bidiagonal, n::Int)
     B.side[1] = n
 end
 
-"Make `B` the part of the reduced matrix that the course has reached."
-function take_over!(B::Bidiagonal, course::Course)
-    steps = course.stage[1].steps
-    unsafe_copyto!(B.d.data, course.d.data, steps)
-    unsafe_copyto!(B.e.data, course.e.data, steps)
+"Make `B` the part of the reduced matrix that the reduction has reached."
+function take_over!(B::Bidiagonal, partial::PartialReduction)
+    steps = partial.stage[1].steps
+    unsafe_copyto!(B.d.data, partial.d.data, steps)
+    unsafe_copyto!(B.e.data, partial.e.data, steps)
     return set_side!(B, steps)
 end
 

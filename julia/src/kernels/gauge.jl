@@ -58,18 +58,18 @@ function fix_gauge!(U::Tile{V}, W::Tile{V}, led_by_W) where {V}
 end
 
 "The derivative of the loss by the phase of column `j`, whose cotangent is in `gX`."
-torque(X::Tile{T}, gX::Tile{T}, j::Int) where {T} =
+phase_cotangent(X::Tile{T}, gX::Tile{T}, j::Int) where {T} =
     T <: Real ? zero(T) : sum(i -> imag(conj(X[i, j]) * gX[i, j]), 1:X.rows)
 
 """
 Add to `gU` what reaches column `j` through the turn that keeps its pivot real, by the angle
--imag(dU[pivot]) / U[pivot]. A partner that turns with it adds its own torque, `other`.
+-imag(dU[pivot]) / U[pivot]. A partner that turns with it adds its phase cotangent, `other`.
 """
-function add_torque!(gU::Tile{T}, U::Tile{T}, j::Int, other) where {T}
+function add_phase_cotangent!(gU::Tile{T}, U::Tile{T}, j::Int, other) where {T}
     T <: Real && return
     # The turn has rounded the entries, which can change a tie. But only the pivot has become real.
     tied = least_tied(largest_square(U, j)) * (1 - 16eps(real(T)))
     row = findfirst(x -> isreal(x) && real(x) > 0 && abs2(x) >= tied, column(U, j))
-    row === nothing || (gU[row, j] -= im * (torque(U, gU, j) + other) / real(U[row, j]))
+    row === nothing || (gU[row, j] -= im * (phase_cotangent(U, gU, j) + other) / real(U[row, j]))
     return
 end

@@ -47,9 +47,9 @@ function orthogonalize_near!(X::Tile{F}, values::Span{F}, count::Int, near::Floa
         end
         squares = column_abs2(X, p)
         for l in 1:min(lane_count(F), count - before)
-            own = lane(values[p], l)
-            abs(own - previous) > CLUSTER_GAP * own && (determinant = 1.0)
-            determinant, previous = determinant * lane(squares, l), own
+            value = lane(values[p], l)
+            abs(value - previous) > CLUSTER_GAP * value && (determinant = 1.0)
+            determinant, previous = determinant * lane(squares, l), value
             determinant > 0.25 || return false
         end
         scale_column!(X, p, one(F) / sqrt(squares))

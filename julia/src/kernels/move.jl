@@ -71,7 +71,8 @@ end
 "Carry out a move between the vectors `source` and `target`, from these offsets on."
 function move!(target::View, source::View, axes::Span{Axis}, from::Int, to::Int, weight::Weight{T},
     adds::Bool) where {T}
-    in_bytes(own) = Axis(own.side, own.source * source.row_stride, own.target * target.row_stride)
+    in_bytes(axis) =
+        Axis(axis.side, axis.source * source.row_stride, axis.target * target.row_stride)
     a, b, c = in_bytes(axes[1]), in_bytes(axes[2]), in_bytes(axes[3])
     has_runs = a.source == a.target == sizeof(T)
     is_plain = !adds && weight.factor == 1 && !weight.conjugates
@@ -85,8 +86,8 @@ end
 @inline function move_piece!(f::F, adds::Bool, y::Ptr{T}, x::Ptr{T}, a::Axis, b::Axis, c::Axis,
     has_runs::Bool) where {F,T}
     @inline function move_entry!(to, from)
-        own = f(unsafe_load(from))
-        unsafe_store!(to, adds ? own + unsafe_load(to) : own)
+        moved = f(unsafe_load(from))
+        unsafe_store!(to, adds ? moved + unsafe_load(to) : moved)
     end
     @inline move_short!(to, from, side) = ntuple(Val(SHORT_SIDE)) do i
         @inline
@@ -106,12 +107,12 @@ end
             from = Ptr{V}(x + j * b.source + k * c.source)
             to = Ptr{V}(y + j * b.target + k * c.target)
             @plain for p in 1:whole
-                own = f(unsafe_load(from, p))
-                unsafe_store!(to, adds ? own + unsafe_load(to, p) : own, p)
+                moved = f(unsafe_load(from, p))
+                unsafe_store!(to, adds ? moved + unsafe_load(to, p) : moved, p)
             end
-            own = f(masked_load(V, UInt(from) + whole * sizeof(V), mask))
+            moved = f(masked_load(V, UInt(from) + whole * sizeof(V), mask))
             last = UInt(to) + whole * sizeof(V)
-            masked_store!(last, mask, adds ? own + masked_load(V, last, mask) : own)
+            masked_store!(last, mask, adds ? moved + masked_load(V, last, mask) : moved)
         end
         return
     end

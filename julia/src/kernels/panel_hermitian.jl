@@ -10,8 +10,9 @@ end
 "What column `c` adds to the squared norm of the trailing matrix that starts at row `top`."
 function hermitian_squares(A::Panel{T,V}, c::Int, top::Int) where {T,V}
     x, square = column(A, c), diagonal_square(V, c)
-    own = sum_abs2(x, max(top, first(square)), last(square))
-    return last(square) < A.rows ? own + 2sum_abs2(x, last(square) + 1, A.rows) : own
+    on_diagonal = sum_abs2(x, max(top, first(square)), last(square))
+    last(square) < A.rows || return on_diagonal
+    return on_diagonal + 2sum_abs2(x, last(square) + 1, A.rows)
 end
 
 """
@@ -62,27 +63,28 @@ function hermitian_pass!(A::Panel{T,V}, j::Int, u::Column{V}, w::Column{V}, x::C
         image, vectors = column(work, IMAGE + part - 1), (u, w, x, column(work, IMAGE - 1))
         turns = triangle_part(cld(A.cols, width) - skipped, part, parts)
         for turn in turns
-            own = backwards ? first(turns) + last(turns) - turn : turn
-            update_and_multiply!(image, A, (skipped + own - 1) * width + 1, j, vectors)
+            bundle = backwards ? first(turns) + last(turns) - turn : turn
+            update_and_multiply!(image, A, (skipped + bundle - 1) * width + 1, j, vectors)
         end
     end
     gather_images!(work, parts, covering(V, j + 1, A.rows))
 end
 
 "A = Q T Qᴴ for a Hermitian A, stored whole. Otherwise as `bidiagonalize!`."
-function tridiagonalize!(A::Panel{T,V}, τ::Span{T}, course::Course, crew::Crew, scratch) where {T,V}
-    n, (; d, e), work = A.cols, course, zeroed_work(A, scratch)
+function tridiagonalize!(A::Panel{T,V}, τ::Span{T}, partial::PartialReduction, crew::Crew,
+    scratch) where {T,V}
+    n, (; d, e), work = A.cols, partial, zeroed_work(A, scratch)
     none, w, _, image = columns_from(work, 1, Val(IMAGE))
     pad_to_bundles!(A)
     pending = none
-    for j in course.stage[1].steps+1:n
+    for j in partial.stage[1].steps+1:n
         u, range = column(A, j), covering(V, j + 1, n)
         accumulate!(u, (pending, w), (-conj(w[j]), -conj(pending[j])), covering(V, j, n))
         d[j] = real(u[j])
         j == n && break
         e[j], τ[j], _ = make_reflector!(u, j + 1, n)
         hermitian_pass!(A, j, pending, w, u, work, crew)
-        only_noise_remains(A, j, j + 1, e[j], course) && return finish!(course, j)
+        only_noise_remains(A, j, j + 1, e[j], partial) && return finish!(partial, j)
         # With y = A u: Hᴴ A H = A - u wᴴ - w uᴴ, where w = τ y - |τ|² (uᴴy) u / 2.
         weights = (splat(V, τ[j]), splat(V, T(-abs2(τ[j]) * real(inner(u, image, range)) / 2)))
         @plain for p in range
@@ -90,11 +92,11 @@ function tridiagonalize!(A::Panel{T,V}, τ::Span{T}, course::Course, crew::Crew,
             image[p] = zero(V)
         end
         pending = u
-        if j % BUNDLE == 0 && nears_goal(course, j)
+        if j % BUNDLE == 0 && nears_goal(partial, j)
             hermitian_pass!(A, j, u, w, none, work, crew)
-            pauses_after!(A, j, course) && return
+            pauses_after!(A, j, partial) && return
             pending = none
         end
     end
-    return finish!(course, n)
+    return finish!(partial, n)
 end

@@ -29,8 +29,8 @@ function reflect_by_bundle!(a::NTuple{count,Column{V}}, last::Int, Q::Reflectors
     steps = let sums = sums
         ntuple(Val(count)) do c
             @inline
-            own = ntuple(b -> (@inline; sum_lanes(sums[c][b])), Val(BUNDLE))
-            found = adjoint ? adjoint_steps(Q, first, own) : bundle_steps(Q, first, own)
+            totals = ntuple(b -> (@inline; sum_lanes(sums[c][b])), Val(BUNDLE))
+            found = adjoint ? adjoint_steps(Q, first, totals) : bundle_steps(Q, first, totals)
             map(x -> splat(V, x), found)
         end
     end

@@ -6,7 +6,7 @@
 #
 # Like a pivoted QR, it takes the large directions first. It stops once the trailing matrix is
 # below `noise`, so a block of numerical rank r costs O(m n r). With a `noise` of zero it goes on to
-# the end, unless its `Course` lets it pause. Called again, it resumes.
+# the end, unless its `PartialReduction` lets it pause. Called again, it resumes.
 
 "The update A -= u yᵀ + w zᵀ."
 struct Pending{V}
@@ -116,9 +116,9 @@ const IMAGE = 4
 "Each part of a pass has an image of its own. Move them all into the first."
 @inline function gather_images!(work::Panel{T,V}, parts::Int, range::UnitRange{Int}) where {T,V}
     for part in 2:parts
-        image, own = column(work, IMAGE), column(work, IMAGE + part - 1)
+        image, part_image = column(work, IMAGE), column(work, IMAGE + part - 1)
         @plain for p in range
-            image[p], own[p] = register(image, p) + register(own, p), zero(V)
+            image[p], part_image[p] = register(image, p) + register(part_image, p), zero(V)
         end
     end
 end
@@ -136,46 +136,47 @@ function apply_pending!(A::Panel{T,V}, j::Int, pending::Pending{V}, crew::Crew) 
 end
 
 "What column `c` adds to the squared norm of the trailing matrix that starts at row `top`."
-trailing_squares(A::Panel, c::Int, top::Int, course::Course) = course.terms[1].is_hermitian ?
+trailing_squares(A::Panel, c::Int, top::Int, partial::PartialReduction) =
+    partial.terms[1].is_hermitian ?
     hermitian_squares(A, c, top) : sum_abs2(column(A, c), top, A.rows)
 
-"Whether the course pauses after step `j`, which has left nothing pending."
-@noinline function pauses_after!(A::Panel, j::Int, course::Course)
-    squares = sum(c -> Float64(trailing_squares(A, c, j + 1, course)), j+1:A.cols; init=0.0)
-    return pauses!(course, j, sqrt(squares))
+"Whether the reduction pauses after step `j`, which has left nothing pending."
+@noinline function pauses_after!(A::Panel, j::Int, partial::PartialReduction)
+    squares = sum(c -> Float64(trailing_squares(A, c, j + 1, partial)), j+1:A.cols; init=0.0)
+    return pauses!(partial, j, sqrt(squares))
 end
 
 """
 Whether to stop after step `j`, which gave the off-diagonal `e` and left the rows from `top` on.
 What is dropped has a norm of √2 `noise` at most, and `noise` stems from the block as it came.
 """
-function only_noise_remains(A::Panel, j::Int, top::Int, e::Real, course::Course)
-    noise, squares = course.terms[1].noise, 0.0
+function only_noise_remains(A::Panel, j::Int, top::Int, e::Real, partial::PartialReduction)
+    noise, squares = partial.terms[1].noise, 0.0
     j % BUNDLE == 0 && abs(e) < noise || return false
     for c in j+1:A.cols
-        (squares += trailing_squares(A, c, top, course)) <= noise^2 || return false
+        (squares += trailing_squares(A, c, top, partial)) <= noise^2 || return false
     end
     return true
 end
 
 """
-A = Q B Pᵀ for a tall A. Leaves the reflectors of Q in `A`, those of P in `P`, and B in `course`.
+A = Q B Pᵀ for a tall A. Leaves the reflectors of Q in `A`, those of P in `P`, and B in `partial`.
 Outside its steps, B is taken as zero.
 """
-function bidiagonalize!(A::Panel{T,V}, P::Panel{T,V}, τq::Span{T}, τp::Span{T}, course::Course,
-    crew::Crew, scratch) where {T,V}
-    (m, n), (; d, e), work = size(A), course, zeroed_work(A, scratch)
+function bidiagonalize!(A::Panel{T,V}, P::Panel{T,V}, τq::Span{T}, τp::Span{T},
+    partial::PartialReduction, crew::Crew, scratch) where {T,V}
+    (m, n), (; d, e), work = size(A), partial, zeroed_work(A, scratch)
     zero_columns!(A, n + 1, BUNDLE - 1)
     none, y, w, image = columns_from(work, 1, Val(IMAGE))
     pending = Pending(none, y, w, none)
-    for j in course.stage[1].steps+1:n
+    for j in partial.stage[1].steps+1:n
         j % BUNDLE == 1 && zero_columns!(P, j, BUNDLE)
         u, v = column(A, j), column(P, j)
         d[j], τq[j] = eliminate_column!(A, j, pending, v, work, crew)
         j == n && break
         β, τ, of_row, of_first = make_reflector!(v, j + 1, n)
         e[j], τp[j] = β, τ
-        only_noise_remains(A, j, j, β, course) && return finish!(course, j)
+        only_noise_remains(A, j, j, β, partial) && return finish!(partial, j)
         # w = conj(τ) (A - u yᵀ) conj(v), where v = factor (row - β e₁).
         weights = map(x -> splat(V, x),
             (conj(of_row), -conj(of_first), -conj(τ) * inner(v, y, covering(V, j + 1, n))))
@@ -184,13 +185,13 @@ function bidiagonalize!(A::Panel{T,V}, P::Panel{T,V}, τq::Span{T}, τp::Span{T}
             w[p], image[p] = chain(terms, weights, zero(V)), zero(V)
         end
         pending = Pending(u, y, w, v)
-        if j % BUNDLE == 0 && nears_goal(course, j)
+        if j % BUNDLE == 0 && nears_goal(partial, j)
             apply_pending!(A, j, pending, crew)
-            pauses_after!(A, j, course) && return
+            pauses_after!(A, j, partial) && return
             pending = Pending(none, y, w, none)
         end
     end
-    return finish!(course, n)
+    return finish!(partial, n)
 end
 
 """

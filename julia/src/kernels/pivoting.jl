@@ -72,9 +72,9 @@ end
 @inline function swap_in_lane!(A::Tile, l::Int, count::Int, p::Int, q::Int)
     @plain for i in 1:count
         x, y = pointer(A, i, p), pointer(A, i, q)
-        own, other = load_lane(x, l), load_lane(y, l)
+        held, other = load_lane(x, l), load_lane(y, l)
         store_lane!(x, other, l)
-        store_lane!(y, own, l)
+        store_lane!(y, held, l)
     end
 end
 

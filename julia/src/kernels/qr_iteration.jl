@@ -133,15 +133,15 @@ end
 
 "`d[lo], e[lo]` and `d[hi-1], e[hi-1], d[hi]` of each lane."
 @inline function window_corners(d::Span{V}, e::Span{V}, windows::Windows{V}) where {V}
-    top = beside = a = b = c = one(V)
+    top = coupling = a = b = c = one(V)
     step = V(windows.first)
     @plain for j in windows.first:windows.last-1
         starts, ends = same(step, windows.lo), same(step + one(V), windows.hi)
-        top, beside = select(starts, d[j], top), select(starts, e[j], beside)
+        top, coupling = select(starts, d[j], top), select(starts, e[j], coupling)
         a, b, c = select(ends, d[j], a), select(ends, e[j], b), select(ends, d[j+1], c)
         step += one(V)
     end
-    return (top, beside), (a, b, c)
+    return (top, coupling), (a, b, c)
 end
 
 """
@@ -178,7 +178,7 @@ function diagonalize_bidiagonal!(d::Span{V}, e::Span{V}, U::Tile{V}, W::Tile{V},
     limit::Int, noise::V, sides::V) where {V}
     most_risk = select(below(zero(V), noise), one(V) / sqrt(epsilon(V)), V(RISK_PER_ROW) * sides)
     converged = iterate_sweeps!(Conditioning, d, e, limit, noise) do windows
-        (top, beside), corner = window_corners(d, e, windows)
+        (top, coupling), corner = window_corners(d, e, windows)
         shift = select(below(windows.risk, most_risk), smaller_singular_value(corner...), zero(V))
         # A shift that is lost in rounding would act as a random one.
         shifted = below(sqrt(epsilon(V)) * abs(top), shift)

@@ -109,11 +109,12 @@ end
         end
     end
     for j in 1:target.cols
-        x, own = column(A, j), splat(V, factor(j))
+        x, multiplier = column(A, j), splat(V, factor(j))
         @plain for p in whole+1:full
-            store_register!(target, register(x, p) * own, (p - 1) * lane_count(V) + 1, j)
+            store_register!(target, register(x, p) * multiplier, (p - 1) * lane_count(V) + 1, j)
         end
-        rest > 0 && store_last_rows!(target, register(x, full + 1) * own, target.rows - rest + 1, j)
+        rest > 0 &&
+            store_last_rows!(target, register(x, full + 1) * multiplier, target.rows - rest + 1, j)
     end
 end
 

@@ -34,7 +34,7 @@ function svd_pullback!(product!::F, tiles, options::PullbackOptions) where {F}
     for j in 1:r
         scale_column!(gU, j, guard.unit)
         scale_column!(gV, j, guard.unit)
-        options.fix_gauge && add_torque!(gU, U, j, torque(V, gV, j))
+        options.fix_gauge && add_phase_cotangent!(gU, U, j, phase_cotangent(V, gV, j))
     end
     to_weights = set_weights!(weights, gU, gs, gV)
     product!(P, 'C', U, 'N', gU, false)

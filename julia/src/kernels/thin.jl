@@ -34,11 +34,12 @@ function unfold_chunk!(::Type{V}, target::View, peaks::Span, vectors::View, chun
     triangularize!(Q, R, crew)
     in_parts(crew, parts) do part
         for before in (part-1)*width:parts*width:target.cols-1
-            own = before+1:min(before + width, target.cols)
-            slab = column_range(slabs, (part - 1) * width .+ (1:length(own)))
-            multiply_by_basis!(slab, Q, trailing(leading(small, n, last(own)), 1, first(own)))
-            store_block!(Returns(1), window(target, 1:m, own), slab)
-            foreach(j -> peaks[j] = max(peaks[j], largest_square(slab, j - before)), own)
+            columns = before+1:min(before + width, target.cols)
+            slab = column_range(slabs, (part - 1) * width .+ (1:length(columns)))
+            multiply_by_basis!(slab, Q,
+                trailing(leading(small, n, last(columns)), 1, first(columns)))
+            store_block!(Returns(1), window(target, 1:m, columns), slab)
+            foreach(j -> peaks[j] = max(peaks[j], largest_square(slab, j - before)), columns)
         end
     end
 end
@@ -80,9 +81,9 @@ function store_multiple!(::Type{V}, target::View, x::View, factor) where {V}
     store_last_rows!(target, multiple(tail), tail, 1)
     peak = abs2(multiple(tail))
     @plain for i in 1:lane_count(V):tail-1
-        own = multiple(i)
-        store_register!(target, own, i, 1)
-        peak = larger(peak, abs2(own))
+        scaled = multiple(i)
+        store_register!(target, scaled, i, 1)
+        peak = larger(peak, abs2(scaled))
     end
     return reduce_lanes(larger, peak)
 end

@@ -70,10 +70,10 @@ function twisted_vectors!(B::Bidiagonal, count::Int, both::Bool, near::Float64, 
         any_lane(below(shifts[p], F(LEAST_SHIFT))) && return false
     end
     in_parts(crew, length(passed)) do part
-        own = (; b, down=column(chains, 3part - 2), up=column(chains, 3part - 1),
+        part_scratch = (; b, down=column(chains, 3part - 2), up=column(chains, 3part - 1),
             z=column(chains, 3part))
         registers = part_range(register_of(eltype(shifts), count), part, length(passed))
-        passed[part] = all(p -> twisted_register!(U, W, p, B, shifts[p], own), registers)
+        passed[part] = all(p -> twisted_register!(U, W, p, B, shifts[p], part_scratch), registers)
     end
     return all(passed) && orthogonalize_near!(W, shifts, count, near, crew) &&
         (!both || orthogonalize_near!(U, shifts, count, near, crew))

@@ -11,13 +11,13 @@ the number of entries before a piece. It is checked and planned once, for any nu
 """
 struct Moves{S}
     table::Matrix{Int}      # a column per move
-    factors::Factors{S}
+    factors::Scales{S}
     reach::NTuple{2,Int}    # in the source, and in the target
     plans::Dict{NTuple{4,Int},KeptPlan}
     lock::ReentrantLock
 end
 
-Moves(table::Matrix{Int}, factors::Factors, reach::NTuple{2,Int}) =
+Moves(table::Matrix{Int}, factors::Scales, reach::NTuple{2,Int}) =
     Moves(table, factors, reach, Dict{NTuple{4,Int},KeptPlan}(), ReentrantLock())
 
 move_rank(table::Matrix) = (size(table, 1) - 2) ÷ 3
@@ -29,7 +29,7 @@ function Moves(shapes::AbstractMatrix{<:Integer}, source_offsets::AbstractVector
         size(shapes, 1) == length(source_offsets) == length(target_offsets) ||
         refuse("shapes and strides must be n×r, and the offsets have n entries")
     table = Matrix{Int}([source_offsets target_offsets shapes source_strides target_strides]')
-    factors = deepcopy(checked_factors(scale, size(table, 2)))
+    factors = deepcopy(checked_scales(scale, size(table, 2)))
     keywords = (; moves=table, rank=move_rank(table))
     reach = with_job(COPY.description, Rows("move"), 1, Float64, HOST_DEVICE, keywords) do job
         views(job.inputs[1])[1] = View(C_NULL, typemax(Int), 1, 0, 0)
@@ -46,14 +46,14 @@ held_bytes(moves::Moves) = 4sizeof(moves.table) + 2048
 
 "The moves times `factor`. Plans do not depend on the scale, so the two share them."
 function rescaled((; table, factors, reach, plans, lock)::Moves, factor::Number)
-    return Moves(table, Factors(something(factors.scale, true) * factor), reach, plans, lock)
+    return Moves(table, Scales(something(factors.scale, true) * factor), reach, plans, lock)
 end
 
 "The moves the other way, with the conjugate factors if it `conjugates`."
 function reversed((; table, factors, reach)::Moves, conjugates::Bool)
     axes, (; scale) = 1:move_rank(table), factors
     rows = [2; 1; 2 .+ axes; 2 + 2length(axes) .+ axes; 2 + length(axes) .+ axes]
-    return Moves(table[rows, :], Factors(conjugates && scale !== nothing ? conj(scale) : scale),
+    return Moves(table[rows, :], Scales(conjugates && scale !== nothing ? conj(scale) : scale),
         reverse(reach))
 end
 
@@ -124,7 +124,7 @@ end
 like_input(input::AbstractArray, gradient) =
     eltype(input) <: Real && eltype(gradient) <: Complex ? real(gradient) : gradient
 
-as_rows(tuples::Vector{Dims{N}}) where {N} = [own[axis] for own in tuples, axis in 1:N]
+as_rows(tuples::Vector{Dims{N}}) where {N} = [row[axis] for row in tuples, axis in 1:N]
 
 "The moves from each block of `A`, with its axes in this `order`, to that block of `B`."
 function block_moves(A::Packed{T,N}, B::Packed, order=1:N) where {T,N}

@@ -54,7 +54,7 @@ end
 Base.@nospecializeinfer function throw_block_error(status::Span{Status}, @nospecialize(container))
     first = findfirst(!=(SUCCESS), status)
     kind, message = explain(status[first], block_label(container, first), "")
-    alike = [own for (own, (other, _)) in MESSAGES if other === kind]
+    alike = [fault for (fault, (other, _)) in MESSAGES if other === kind]
     indices = [block_name(container, i) for i in findall(in(alike), status)]
     others = " ($(length(indices)) blocks fail in this way; see `indices`)"^(length(indices) > 1)
     throw(getfield(@__MODULE__, kind)(message * others, indices[1], indices))

@@ -65,7 +65,7 @@ end
 
 # The core answers an unknown driver with those that the function has.
 driver_position(description::Description, driver::Symbol) =
-    something(findfirst(own -> own.first === driver, description.drivers), 0)
+    something(findfirst(known -> known.first === driver, description.drivers), 0)
 
 """
 Whether the operation serves a keyword. Products and copies have no blocks that fail, and only what
@@ -89,7 +89,7 @@ check_names(description::Description, keywords) =
     foreach(name -> check_name(description, name), keys(keywords))
 
 function set_option!(job::Job, name::Symbol, value, container, labels)
-    position = findfirst(own -> own.name === name, job.description.options)
+    position = findfirst(known -> known.name === name, job.description.options)
     position === nothing && return
     option, memory = job.description.options[position], job.allocations
     job.options[position] = if option.kind == CHOICE
@@ -107,11 +107,11 @@ function set_option!(job::Job, name::Symbol, value, container, labels)
 end
 
 "The option `scale` of products and copies: none, one number, or one for each row of their table."
-struct Factors{S}
+struct Scales{S}
     scale::S
 end
 
-integer_table(allocations::Allocations, (; scale)::Factors) =
+integer_table(allocations::Allocations, (; scale)::Scales) =
     scale === nothing ? Table() : word_table(allocations, ComplexF64, scale)
 integer_table(allocations::Allocations, values) = word_table(allocations, Int, values)
 

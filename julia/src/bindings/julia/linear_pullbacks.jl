@@ -38,8 +38,12 @@ end
 
 "The gradient by `X`, from one for each of its blocks. Blocks of a `Packed` may share entries."
 as_gradient(X::AbstractArray{<:Number}, G) = like_input(X, G)
-as_gradient(X::Packed, G) = with_data(X, like_input(X.data,
-    batched_copy((own = filled(G, X)).data, block_moves(own, X); size=length(X.data))))
+
+function as_gradient(X::Packed, G)
+    packed = filled(G, X)
+    summed = batched_copy(packed.data, block_moves(packed, X); size=length(X.data))
+    return with_data(X, like_input(X.data, summed))
+end
 
 function as_gradient(X, G)
     container, items = unwrap_as_vectors(X, 2)

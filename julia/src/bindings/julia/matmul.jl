@@ -58,10 +58,10 @@ end
 
 "The options that `pairs` and `scale` stand for, where the first factor has `count` blocks."
 function product_options(pairs, scale, count::Int)
-    pairs === nothing && return (; scale=checked_factors(scale, count))
+    pairs === nothing && return (; scale=checked_scales(scale, count))
     pairs isa AbstractMatrix{<:Integer} && size(pairs, 2) == 3 ||
         refuse("pairs must be a matrix of integers, with a row (i, j, k) per product")
-    return (; scale=checked_factors(scale, size(pairs, 1)), has_pairs=true,
+    return (; scale=checked_scales(scale, size(pairs, 1)), has_pairs=true,
         pairs=Mapped{Int}(i -> i - 1, transpose(pairs)))
 end
 
@@ -69,7 +69,7 @@ result_sizes(widths) = Dims{2}[(widths[2k-1], widths[2k]) for k in 1:length(widt
 
 function plan(::typeof(batched_matmul), shapes, T::Type; device=:cpu, pairs=nothing, scale=nothing,
     transa=:N, transb=:N, accumulate=false, threads=nothing)
-    sizes = [unwrap_shapes(own isa Packed ? own.shapes : own)[2] for own in shapes]
+    sizes = [unwrap_shapes(given isa Packed ? given.shapes : given)[2] for given in shapes]
     length(sizes) == 2 && (pairs !== nothing || allequal(length.(sizes))) ||
         refuse("shapes must have the sizes of A's blocks, and as many of B's unless pairs is given")
     options = product_options(pairs, scale, length(sizes[1]))
@@ -90,8 +90,8 @@ end
 function run_products(::Type{T}, container, factors::NTuple{2,Tuple}, out, options) where {T}
     devices = map(splat(common_device), factors)
     any(isempty ∘ last, factors) || ==(devices...) || refuse("A and B are on different devices")
-    inputs = map(factors, devices) do (own, items), device
-        item_blocks(own, items), all_readable(T, items, device)
+    inputs = map(factors, devices) do (kind, items), device
+        item_blocks(kind, items), all_readable(T, items, device)
     end
     (count, a), (_, b) = inputs
     accumulates = choice(:accumulate, options.accumulate, (false, true)) == 1
@@ -154,11 +154,11 @@ function batched_matmul_pullback(A, B; pairs=nothing, transa=:N, transb=:N, scal
     has_keyed_scales = C isa AbstractDict && !(scale isa Union{Nothing,Number})
     product_keys(X, Y) = factor_items(X, Y, false)[1].keys
     scale_by_key = has_keyed_scales ? Dict(zip(product_keys(A, B), scale)) : nothing
-    function gradient(own::Int, gC)
-        X, Y, form = (A, B)[own], (A, B)[3-own], forms[own]
+    function gradient(position::Int, gC)
+        X, Y, form = (A, B)[position], (A, B)[3-position], forms[position]
         # The gradient by op(A) is conj(scale) gC op(B)', and op of that is the one by A.
-        terms = [(gC, 0, 3), (Y, forms[3-own] ⊻ 3, 3 - own)]
-        (own == 2) == isodd(form) || reverse!(terms)
+        terms = [(gC, 0, 3), (Y, forms[3-position] ⊻ 3, 3 - position)]
+        (position == 2) == isodd(form) || reverse!(terms)
         (left, first_form, i), (right, second_form, j) = terms
         T = promote_type(entry_type(gC), entry_type(Y))
         scale === nothing || eltype(scale) <: Real || (T = complex(T))
@@ -166,7 +166,7 @@ function batched_matmul_pullback(A, B; pairs=nothing, transa=:N, transb=:N, scal
         scales = has_keyed_scales ?
             [scale_by_key[key] for key in product_keys(left, right)] : scale
         G = multiplied(left, right, FORMS[(first_form⊻form)+1], FORMS[(second_form⊻form)+1];
-            threads, pairs=pairs === nothing ? nothing : pairs[:, [i, j, own]],
+            threads, pairs=pairs === nothing ? nothing : pairs[:, [i, j, position]],
             out=zeros_like(X, T), scale=scale === nothing || form >= 2 ? scales : conj(scales))
         return as_gradient(X, G)
     end

@@ -49,9 +49,9 @@ end
 Base.size(A::Packed) = size(A.shapes)
 
 function Base.getindex(A::Packed{T,N}, i::Int) where {T,N}
-    own = view(A.data, A.offsets[i] .+ (1:prod(A.shapes[i])))
-    A.order === :F && return reshape(own, A.shapes[i])
-    return PermutedDimsArray(reshape(own, reverse(A.shapes[i])), ntuple(axis -> N + 1 - axis, N))
+    flat = view(A.data, A.offsets[i] .+ (1:prod(A.shapes[i])))
+    A.order === :F && return reshape(flat, A.shapes[i])
+    return PermutedDimsArray(reshape(flat, reverse(A.shapes[i])), ntuple(axis -> N + 1 - axis, N))
 end
 
 "The strides, in entries, of a block of this `size`."
@@ -70,8 +70,9 @@ function describe_blocks!(operand::Operand, ::Int, A::Packed, ndim::Int)
     (; data, shapes, offsets, order) = A
     start, step = data_pointer(data), only(strides(data)) * sizeof(eltype(data))
     for (block, (size, offset)) in enumerate(zip(shapes, offsets))
-        own = dense_strides(size, order)
-        set_record!(operand[block], start + offset * step, i -> size[i], i -> own[i] * step, ndim)
+        block_strides = dense_strides(size, order)
+        set_record!(operand[block], start + offset * step, i -> size[i],
+            i -> block_strides[i] * step, ndim)
     end
     return length(A)
 end

@@ -11,17 +11,17 @@ KeptPlan() = finalizer(kept -> free_all(kept.allocations), KeptPlan(Allocations(
 
 Base.deepcopy_internal(kept::KeptPlan, ::IdDict) = kept
 
-"`scale` as `Factors`, checked against the number of `rows`."
-function checked_factors(scale, rows::Int)
-    scale isa Union{Nothing,Number} && return Factors(scale)
+"`scale` as `Scales`, checked against the number of `rows`."
+function checked_scales(scale, rows::Int)
+    scale isa Union{Nothing,Number} && return Scales(scale)
     factors = scale isa AbstractArray ? scale : collect(scale)
     eltype(factors) <: Number && length(factors) == rows ||
         refuse("scale must be one number, or one for each of the $rows rows")
-    return Factors(factors)
+    return Scales(factors)
 end
 
 "The type that the factors promote `T` to."
-scaled_type(::Type{T}, ::Factors{S}) where {T,S} =
+scaled_type(::Type{T}, ::Scales{S}) where {T,S} =
     S === Nothing || eltype(S) <: Real ? T : complex(T)
 
 """

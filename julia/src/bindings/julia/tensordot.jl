@@ -12,7 +12,7 @@ struct Contraction
     matrices::NTuple{2,Vector{Dims{2}}}
 end
 
-held_bytes(own::Contraction) = 4sizeof(own.pairs) + sum(held_bytes, own.moves)
+held_bytes(planned::Contraction) = 4sizeof(planned.pairs) + sum(held_bytes, planned.moves)
 
 """
     batched_tensordot(A, B, axes; threads=nothing)
@@ -26,9 +26,9 @@ Base.@constprop :aggressive function batched_tensordot(A, B, axes; threads=nothi
     tells_rank(a) && tells_rank(b) || return SectorDict(Tuple[], Dict{Tuple,Array}())
     packs = (pack(a), pack(b))
     keys, ranks = (first_keys, second_keys), map(block_rank, packs)
-    own = contraction(keys, packs, contracted_axes(axes, ranks...))
+    planned = contraction(keys, packs, contracted_axes(axes, ranks...))
     N = sum(ranks) - 2 * (axes isa Integer ? Int(axes) : length(first(axes)))
-    return contract(own, packs, keys, Val(N), Val(A isa Dict), threads)
+    return contract(planned, packs, keys, Val(N), Val(A isa Dict), threads)
 end
 
 tells_rank(blocks::Vector{A}) where {A} =
@@ -54,16 +54,16 @@ result_keys(plan::Contraction, keys) = all(map(are_identical, plan.input_keys, k
 label_type(::Vector{A}, ::Vector{B}) where {A,B} = Union{eltype(A),eltype(B)}
 
 "The result of a contraction, which has `N` axes."
-function contract(own::Contraction, packs, input_keys, ::Val{N}, ::Val{hashed},
+function contract(planned::Contraction, packs, input_keys, ::Val{N}, ::Val{hashed},
     threads) where {N,hashed}
-    left, right = map(packs, own.moves, own.matrices) do X, moves, sizes
+    left, right = map(packs, planned.moves, planned.matrices) do X, moves, sizes
         Packed(batched_copy(X.data, moves; size=length(X.data), threads), sizes, X.offsets, :F)
     end
-    (; data, offsets) = batched_matmul(left, right; own.pairs, threads)
-    blocks = map(offsets, own.shapes::Vector{Dims{N}}) do offset, shape
+    (; data, offsets) = batched_matmul(left, right; planned.pairs, threads)
+    blocks = map(offsets, planned.shapes::Vector{Dims{N}}) do offset, shape
         reshape(view(data, offset .+ (1:prod(shape))), shape)
     end
-    L, keys = label_type(input_keys...), result_keys(own, input_keys)
+    L, keys = label_type(input_keys...), result_keys(planned, input_keys)
     Keys = Vector{NTuple{N,L}}
     return wrap(Keyed{hashed}(isconcretetype(L) ? convert(Keys, keys)::Keys : keys), blocks)
 end
@@ -81,8 +81,8 @@ end
 
 function contracted_axes(axes, ranks::Vararg{Int,2})
     inner = axes isa Integer ? (ranks[1]-axes+1:ranks[1], 1:axes) : axes
-    lists = map(own -> vec(collect(Int, own)), Tuple(inner))
-    fits(own, rank) = allunique(own) && own ⊆ 1:rank
+    lists = map(listed -> vec(collect(Int, listed)), Tuple(inner))
+    fits(listed, rank) = allunique(listed) && listed ⊆ 1:rank
     length(lists) == 2 && length(lists[1]) == length(lists[2]) && all(map(fits, lists, ranks)) ||
         refuse("axes must name as many distinct axes of A as of B, not $(repr(axes))")
     return lists
@@ -120,16 +120,16 @@ end
 "[`batched_tensordot`](@ref), and the function from its cotangent to those of `A` and `B`."
 function batched_tensordot_pullback(A, B, axes; threads=nothing)
     C, tensors = batched_tensordot(A, B, axes; threads), (A, B)
-    function gradient(own::Int, gC)
-        isempty(C) && return zeros_like(tensors[own], entry_type(tensors[own]))
+    function gradient(position::Int, gC)
+        isempty(C) && return zeros_like(tensors[position], entry_type(tensors[position]))
         ranks = map(X -> length(first(first(X))), tensors)
         inner = contracted_axes(axes, ranks...)
-        free, other = map((rank, i) -> setdiff(1:rank, i), ranks, inner), 3 - own
-        shared = (own == 1 ? length(free[1]) : 0) .+ eachindex(free[other])
+        free, other = map((rank, i) -> setdiff(1:rank, i), ranks, inner), 3 - position
+        shared = (position == 1 ? length(free[1]) : 0) .+ eachindex(free[other])
         G = batched_tensordot(gC, map_arrays(conj, tensors[other]), (shared, free[other]); threads)
         # G has the free axes, and then the contracted ones in the other tensor's order.
-        order = [free[own]; inner[own][sortperm(inner[other])]]
-        return map_entries(tensors[own]) do key, X
+        order = [free[position]; inner[position][sortperm(inner[other])]]
+        return map_entries(tensors[position]) do key, X
             found = get(G, key[order], nothing)
             found === nothing ? zero_array(X, working_type(eltype(X))) :
                 like_input(X, permutedims(found, invperm(order)))

@@ -123,7 +123,8 @@ function cut_from_whole(operation::Truncated, blocks, keywords::Dict)
     for_whole = filter(pair -> takes(whole.description, pair.first), keywords)
     factors = factorize(whole, blocks; for_whole...)
     result, ranks = apply_cut(operation.cut, primal, factors, keywords)
-    return result, given -> pull_back_cut(operation, primal, factors, result, ranks, given, keywords)
+    return result,
+        given -> pull_back_cut(operation, primal, factors, result, ranks, given, keywords)
 end
 
 function pull_back_cut(operation::Truncated, primal::Primal, whole_factors::NamedTuple,

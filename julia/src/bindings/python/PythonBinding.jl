@@ -30,7 +30,7 @@ struct Request
     blocks::Int
     other_blocks::Int   # of each further input, and then of each output; if negative, `blocks`
     output_blocks::Int
-    plan::Ptr{CApi.Plan}    # one that was kept, or null
+    plan::Ptr{CApi.PlannedJob}  # one that was kept, or null
     source::OutputSource
     settings::Settings  # a negative dtype stands for that of the first NumPy array that is `SAME`
     stream::Ptr{Cvoid}
@@ -42,8 +42,8 @@ function with_dtype(settings::Settings, description::Description, operands::PyOb
     given = list_item(operands, position)
     first = list_length(given) > 0 ? list_item(given, 1) : C_NULL
     dtype = FLOAT64
-    first != C_NULL && is_ndarray(first) && for own in instances(DType)
-        has_dtype(first, own) && (dtype = own)
+    first != C_NULL && is_ndarray(first) && for candidate in instances(DType)
+        has_dtype(first, candidate) && (dtype = candidate)
     end
     (; platform, ordinal, driver, threads, gives_nan, is_stack, groups) = settings
     return Settings(dtype, platform, ordinal, driver, threads, gives_nan, is_stack, groups)
@@ -83,7 +83,7 @@ function call(request::Request, given::PyObject, options::PyObject, hooks::PyObj
     appended::PyObject, report::Ptr{Report}, allocations::Allocations)
     (; operation, blocks, source), description = request, description_at(request.operation)
     settings = with_dtype(request.settings, description, given)
-    counted(own) = own < 0 ? blocks : own
+    counted(count) = count < 0 ? blocks : count
     inputs = new_operands(allocations, description.inputs, blocks, counted(request.other_blocks))
     results =
         Results(allocations, description, blocks, settings.groups, counted(request.output_blocks))

@@ -13,7 +13,7 @@ using ..Jobs: Allocations, Caller, Description, Job, Operand, PollingLock, Resul
     WARN, WEIGHTS, allocate, bits, bytecount, c_function, entry, exclusively, keep, real_dtype,
     require, shifted, slice, take_front!, views, with_allocations
 using ..GpuRuntime: Queue, run_and_wait, set_zero, upload
-using ..CApi: Plan, Report, MESSAGE_BYTES, description_at, entered, read_options, reporting
+using ..CApi: PlannedJob, Report, MESSAGE_BYTES, description_at, entered, read_options, reporting
 
 include("frames.jl")
 include("descriptors.jl")
@@ -34,7 +34,8 @@ function handle(address::Ptr{CallFrame})
     flushes = get_zero_subnormals()
     set_zero_subnormals(false)
     GC.@preserve room begin
-        status = reporting(() -> with_allocations(own -> run_frame(frame, report, own)), report)
+        status =
+            reporting(() -> with_allocations(memory -> run_frame(frame, report, memory)), report)
         set_zero_subnormals(flushes)
         return status == SUCCESS ? C_NULL : error_for(frame, status, report)
     end
@@ -59,7 +60,8 @@ function Run(frame::CallFrame, allocations::Allocations)
     samples = prod(slice(dims(buffer_at(frame, 1)), 1:batch_axes); init=1)
     starts = map!(allocate(allocations, Ptr{UInt8}, buffers), 1:buffers) do i
         buffer = buffer_at(frame, i)
-        require(byte_count(buffer) == samples * descriptor.sample_bytes[i], "a buffer has another size")
+        require(byte_count(buffer) == samples * descriptor.sample_bytes[i],
+            "a buffer has another size")
         buffer.data
     end
     ordinal = settings.platform == CPU ? 0 : ask_xla(frame, ORDINAL_GET, 0)
@@ -70,7 +72,8 @@ function run_frame(frame::CallFrame, report::Ptr{Report}, allocations::Allocatio
     run = Run(frame, allocations)
     run.samples == 0 && return SUCCESS
     (; descriptor, ordinal), count = run, joined(run.descriptor, run.samples)
-    tables, key = new_tables(descriptor, count, allocations), (descriptor.header.digest..., count, ordinal)
+    tables = new_tables(descriptor, count, allocations)
+    key = (descriptor.header.digest..., count, ordinal)
     fill_tables!(tables, descriptor, run.starts, 0:count-1)
     slot = borrow_plan(key)
     status, plan = slot > 0 ? (SUCCESS, KEPT[slot].plan) :
@@ -92,10 +95,11 @@ end
 
 "The part of buffer number `i` that belongs to these `samples`."
 part_of((; starts, descriptor)::Run, i::Int, samples::UnitRange{Int}) = Span{UInt8}(
-    starts[i] + first(samples) * descriptor.sample_bytes[i], length(samples) * descriptor.sample_bytes[i])
+    starts[i] + first(samples) * descriptor.sample_bytes[i],
+        length(samples) * descriptor.sample_bytes[i])
 
-function run_samples(run::Run, plan::Ptr{Plan}, tables::Span{Operand}, samples::UnitRange{Int},
-    report::Ptr{Report})
+function run_samples(run::Run, plan::Ptr{PlannedJob}, tables::Span{Operand},
+    samples::UnitRange{Int}, report::Ptr{Report})
     (; frame, descriptor, allocations), (; description, header) = run, run.descriptor
     settings, blocks = unsafe_load(plan).settings, tables[1].count
     cuts, on_cpu = description.truncates, settings.platform == CPU
@@ -157,7 +161,8 @@ function summarize(words::Ptr{Int}, count::Int, samples::Int, summary::Ptr{Summa
             starts = allocate(allocations, Ptr{UInt8}, descriptor.header.buffers; zeroed=true)
             tables = new_tables(descriptor, samples, allocations)
             fill_tables!(tables, descriptor, starts, 0:samples-1)
-            status, plan = plan_descriptor(descriptor, tables, samples, 0, summary, report, allocations)
+            status, plan =
+                plan_descriptor(descriptor, tables, samples, 0, summary, report, allocations)
             CApi.free(plan)
             status
         end

@@ -74,13 +74,13 @@ function joined_options(descriptor::Descriptor, samples::Int, allocations::Alloc
     tables = read_options(descriptor.options, length(description.options), allocations)
     samples == 1 && return tables
     for (position, (; kind)) in enumerate(description.options)
-        own = tables[position]
-        count = kind == GROUPS && description.truncates ? blocks : length(own)
+        given = tables[position]
+        count = kind == GROUPS && description.truncates ? blocks : length(given)
         kind == GROUPS || kind in (PER_GROUP, PER_BLOCK, WEIGHTS) && count > 1 || continue
         tables[position] = table = allocate(allocations, Int, samples * count)
         for sample in 0:samples-1, i in 1:count
             table[sample*count+i] =
-                kind == GROUPS ? entry(own, i, 1) + sample * header.settings.groups : own[i]
+                kind == GROUPS ? entry(given, i, 1) + sample * header.settings.groups : given[i]
         end
     end
     return tables
@@ -96,7 +96,7 @@ end
 function plan_descriptor(descriptor::Descriptor, tables::Span{Operand}, samples::Int, ordinal::Int,
     summary::Ptr{Summary}, report::Ptr{Report}, allocations::Allocations)
     settings = keep(allocations, joined_settings(descriptor, samples, ordinal))
-    handle = keep(allocations, Ptr{Plan}(0))
+    handle = keep(allocations, Ptr{PlannedJob}(0))
     status = CApi.plan(descriptor.header.operation, settings,
         joined_options(descriptor, samples, allocations).data, tables.data, summary, handle, report)
     return status, unsafe_load(handle)

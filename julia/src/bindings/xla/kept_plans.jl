@@ -9,7 +9,7 @@ const Key = NTuple{4,Int}
 
 struct Kept
     key::Key
-    plan::Ptr{Plan}
+    plan::Ptr{PlannedJob}
     bytes::Int
     users::Int
     last_use::UInt64
@@ -33,7 +33,7 @@ end
 give_back(slot::Int) = exclusively(() -> (add_user!(slot, -1); nothing), KEPT_LOCK)
 
 "Keep a new plan, and return its slot as `borrow_plan` does, or 0 if there is no room."
-keep_plan(key::Key, plan::Ptr{Plan}, bytes::Int) = exclusively(KEPT_LOCK) do
+keep_plan(key::Key, plan::Ptr{PlannedJob}, bytes::Int) = exclusively(KEPT_LOCK) do
     while bytes <= MOST_BYTES
         free = findfirst(kept -> kept.plan == C_NULL, KEPT)
         if free !== nothing && sum(kept -> kept.bytes, KEPT) + bytes <= MOST_BYTES

@@ -38,20 +38,20 @@ DEVICE Long quotient(Long index, Long side) {
 KERNEL move_pieces(const MovePiece* pieces, const MoveAxis* all_axes, Long count, View source,
                    View target, Long conjugates, Long adds, Long may_overlap) {
     for (Long number = blockIdx.x; number < count; number += gridDim.x) {
-        const MovePiece& own = pieces[number];
-        const MoveAxis* axes = all_axes + own.first;
-        const bool is_shared = !may_overlap || spreads_out(axes, own.count);
-        const Long end = is_shared || threadIdx.x == 0 ? own.end : 0;
-        for (Long entry = own.begin + threadIdx.x; entry < end;
+        const MovePiece& piece = pieces[number];
+        const MoveAxis* axes = all_axes + piece.first;
+        const bool is_shared = !may_overlap || spreads_out(axes, piece.count);
+        const Long end = is_shared || threadIdx.x == 0 ? piece.end : 0;
+        for (Long entry = piece.begin + threadIdx.x; entry < end;
              entry += is_shared ? blockDim.x : 1) {
-            Long from = own.source, to = own.target, index = entry;
-            for (int a = 0; a < own.count; ++a) {
+            Long from = piece.source, to = piece.target, index = entry;
+            for (int a = 0; a < piece.count; ++a) {
                 const Long rest = quotient(index, axes[a].side),
                            place = index - rest * axes[a].side;
                 from += place * axes[a].source, to += place * axes[a].target, index = rest;
             }
             const Scalar x = source(from, 0);
-            const Scalar y = own.factor.times(conjugates ? conjugate(x) : x);
+            const Scalar y = piece.factor.times(conjugates ? conjugate(x) : x);
             target.set(to, 0, adds ? y + target(to, 0) : y);
         }
         if (may_overlap) __syncthreads();

@@ -7,7 +7,7 @@ const MOVES_KERNEL = Kernel("moves")
 const COSTS = (20.0, 0.08)
 
 function plan_on_cpu(::Copying, job::Job)
-    plan, element = Moves(job), element_bytes(job.settings.dtype)
+    plan, element = PlannedMoves(job), element_bytes(job.settings.dtype)
     count = length(plan.moves)
     order = map!(identity, allocate(job.allocations, Int, count), 1:count)
     schedule = schedule_runs(MOVES_KERNEL, job, order, MOST_AXES * sizeof(Axis)) do i
@@ -21,7 +21,7 @@ end
 
 outermost(axes::Span{Axis}) = something(findlast(axis -> axis.side > 1, axes), 1)
 
-planned_moves(planned::Ptr) = unsafe_load(Ptr{Tuple{Moves,Schedule}}(planned))
+planned_moves(planned::Ptr) = unsafe_load(Ptr{Tuple{PlannedMoves,Schedule}}(planned))
 
 function summarize_on_cpu(::Copying, job::Job, planned::Ptr)
     plan, schedule = planned_moves(planned)
@@ -30,7 +30,7 @@ function summarize_on_cpu(::Copying, job::Job, planned::Ptr)
 end
 
 struct Moving
-    plan::Moves
+    plan::PlannedMoves
     source::View
     target::View
     scales::Span{Float64}

@@ -13,17 +13,19 @@ struct MovePiece
 end
 
 "A thread block takes a piece of a move, so that large moves spread over the device."
-piece_entries(plan::Moves) = max(2048, unsafe_trunc(Int, plan.entries / 2^16))
+piece_entries(plan::PlannedMoves) = max(2048, unsafe_trunc(Int, plan.entries / 2^16))
 
-piece_count(plan::Moves) = sum(move -> cld(move.entries, piece_entries(plan)), plan.moves; init=0)
+piece_count(plan::PlannedMoves) =
+    sum(move -> cld(move.entries, piece_entries(plan)), plan.moves; init=0)
 
-@inline table_layout(arena::Arena, plan::Moves) =
+@inline table_layout(arena::Arena, plan::PlannedMoves) =
     (pieces=carve(arena, MovePiece, piece_count(plan)), axes=carve(arena, Axis, length(plan.axes)))
 
-plan_on_gpu(::Copying, job::Job) = keep(job.allocations, Moves(job))
+plan_on_gpu(::Copying, job::Job) = keep(job.allocations, PlannedMoves(job))
 
 function run_on_gpu(::Copying, caller::Caller, job::Job, planned::Ptr)
-    queue, plan, scales = Queue(caller, job), unsafe_load(Ptr{Moves}(planned)), numbers(job, :scale)
+    queue, scales = Queue(caller, job), numbers(job, :scale)
+    plan = unsafe_load(Ptr{PlannedMoves}(planned))
     target, clears = provide_target!(caller, job, plan)
     table, (; pieces, axes) = new_table(arena -> table_layout(arena, plan), job.allocations)
     unsafe_copyto!(axes.data, plan.axes.data, length(axes))
@@ -51,6 +53,6 @@ function clear_vector(queue::Queue, target::View)
 end
 
 function summarize_on_gpu(::Copying, job::Job, planned::Ptr)
-    plan = unsafe_load(Ptr{Moves}(planned))
+    plan = unsafe_load(Ptr{PlannedMoves}(planned))
     return summarized(job, plan, 2layout_bytes(arena -> table_layout(arena, plan)))
 end

@@ -10,7 +10,7 @@ struct Move
     row::Int
 end
 
-struct Moves
+struct PlannedMoves
     moves::Span{Move}
     axes::Span{Axis}
     reach::Span{Int}    # in the source, and in the target
@@ -18,7 +18,8 @@ struct Moves
     entries::Float64
 end
 
-@inline axes_of(plan::Moves, move::Move) = slice(plan.axes, move.first:move.first+move.count-1)
+@inline axes_of(plan::PlannedMoves, move::Move) =
+    slice(plan.axes, move.first:move.first+move.count-1)
 
 refuse(row::Int, message::String) = fail(BAD_ROW; index=row, message)
 
@@ -35,7 +36,7 @@ function reach(offset::Int, sides::Span{Int}, strides::Span{Int})
     return low >= 0 && high < MOST_ENTRIES ? unsafe_trunc(Int, high) + 1 : -1
 end
 
-function Moves(job::Job)
+function PlannedMoves(job::Job)
     table, given, size = option(job, :moves), option(job, :rank), option(job, :size)
     require(length(given) == 1 && 0 <= given[1] <= MOST_AXES && job.inputs[1].count == 1 &&
         length(table) % (2 + 3given[1]) == 0 && all(>=(0), size), "the table is cut short")
@@ -46,25 +47,25 @@ function Moves(job::Job)
     axes, reaches = allocate(job.allocations, Axis, rows * width), allocate(job.allocations, Int, 2)
     fill!(reaches, 0)
     for row in 1:rows
-        own = slice(table, (row-1)*(2+3rank)+1:row*(2+3rank))
-        sides, from, to = ntuple(i -> slice(own, 3+(i-1)*rank:2+i*rank), Val(3))
+        record = slice(table, (row-1)*(2+3rank)+1:row*(2+3rank))
+        sides, from, to = ntuple(i -> slice(record, 3+(i-1)*rank:2+i*rank), Val(3))
         any(<(0), sides) && refuse(row, "has a negative side")
         0 in sides && continue
         entries = prod(Float64, sides; init=1.0)
         entries < MOST_ENTRIES || refuse(row, "has more entries than any array")
-        ends = (reach(own[1], sides, from), reach(own[2], sides, to))
+        ends = (reach(record[1], sides, from), reach(record[2], sides, to))
         0 < ends[1] <= limits[1] || refuse(row, "reads outside the source; check its row")
         0 < ends[2] <= limits[2] || refuse(row, "writes outside the target; check its row and size")
         reaches[1], reaches[2] = max(reaches[1], ends[1]), max(reaches[2], ends[2])
         isempty(size) && continue
         room = map!(i -> i <= rank ? Axis(sides[i], from[i], to[i]) : Axis(1, 1, 1),
             slice(axes, used+1:used+width), 1:width)
-        moves[count+=1] = Move(own[1], own[2], used + 1, simplify!(room),
+        moves[count+=1] = Move(record[1], record[2], used + 1, simplify!(room),
             unsafe_trunc(Int, entries), row)
         used, total = used + moves[count].count, total + entries
     end
-    plan = Moves(slice(moves, 1:count), slice(axes, 1:used), reaches, false, total)
-    return Moves(plan.moves, plan.axes, reaches, is_disjoint(plan), total)
+    plan = PlannedMoves(slice(moves, 1:count), slice(axes, 1:used), reaches, false, total)
+    return PlannedMoves(plan.moves, plan.axes, reaches, is_disjoint(plan), total)
 end
 
 "As many as NumPy allows."
@@ -73,7 +74,7 @@ const MOST_AXES = 64
 "Marking takes a byte per entry of the target, so a target that is emptier than this is not marked."
 const SPARSEST = 1 / 1024
 
-function is_disjoint(plan::Moves)
+function is_disjoint(plan::PlannedMoves)
     SPARSEST * plan.reach[2] <= plan.entries <= plan.reach[2] || return false
     return with_allocations() do allocations
         marks = allocate(allocations, UInt8, plan.reach[2] + 1; zeroed=true)
@@ -82,7 +83,7 @@ function is_disjoint(plan::Moves)
 end
 
 "Have the target made, check it, and return it with whether it has to be cleared first."
-function provide_target!(caller::Caller, job::Job, plan::Moves)
+function provide_target!(caller::Caller, job::Job, plan::PlannedMoves)
     size = option(job, :size)
     require(length(size) == job.results.outputs[1].count == 1, "the target's size is missing")
     provide_outputs!(caller, job, size)
@@ -92,9 +93,9 @@ function provide_target!(caller::Caller, job::Job, plan::Moves)
     return target, chosen(job, :accumulate) == 0 && !is_covered
 end
 
-adds(job::Job, plan::Moves) = chosen(job, :accumulate) == 1 || !plan.is_disjoint
+adds(job::Job, plan::PlannedMoves) = chosen(job, :accumulate) == 1 || !plan.is_disjoint
 
-function summarized(job::Job, plan::Moves, bytes::Int)
+function summarized(job::Job, plan::PlannedMoves, bytes::Int)
     largest = maximum(move -> move.entries, plan.moves; init=0)
     rows = fill!(allocate(job.allocations, PlanRow, 1),
         PlanRow(as_name("moves"), length(plan.moves), largest, 1))

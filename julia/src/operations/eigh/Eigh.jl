@@ -3,9 +3,9 @@ module Eigh
 
 using ...Jobs: Arena, Description, Option, Platform, Span, CPU, CUDA, DEVICE, GROUPS, ROCM, as_name,
     real_dtype
-using ...Kernels: Bidiagonal, Course, Guard, Lanes, factor_shifted!, find_values!, lanes_eigh!,
-    lanes_scratch, lapack_eigh!, largest_part, over_gap, side, singular_value, syevd_scratch,
-    take_over!, tridiagonal_values!, tridiagonalize!, unit_for, unscale_of
+using ...Kernels: Bidiagonal, Guard, Lanes, PartialReduction, factor_shifted!, find_values!,
+    lanes_eigh!, lanes_scratch, lapack_eigh!, largest_part, over_gap, side, singular_value,
+    syevd_scratch, take_over!, tridiagonal_values!, tridiagonalize!, unit_for, unscale_of
 using ...CpuRuntime: Group, Kernel
 using ...GpuRuntime: Geometry, Queue, Wide, ROCSOLVER_SWEEPS, STRIDED, TEAM, by_kind,
     call_rocsolver, generic_cusolver, launch, set_zero, type_code, typed_cusolver, with_real_zero
@@ -16,8 +16,8 @@ using ..Factorizations: Batch, BlockedCall, CostModel, DriverCall, Factorization
     load_panel!, panel_vectors!, pick_models, rotate_panels, store_value!, through_gauge,
     unpack_tiles
 import ..Factorizations: block_flops, can_fold, cost_models, factor_tiles!, gpu_cost_shares,
-    gpu_methods, launch_blocked, launch_own, pull_back, retry_kernels, run_driver, single_kernel,
-    solver_scratch, values_first!, vectors_later!
+    gpu_methods, launch_blocked, launch_our_kernel, pull_back, retry_kernels, run_driver,
+    single_kernel, solver_scratch, values_first!, vectors_later!
 using ..Truncations: Cut, Truncated, PADDED, RULE_OPTIONS
 
 struct EighFamily{T<:Tuning} <: Family

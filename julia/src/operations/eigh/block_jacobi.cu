@@ -43,7 +43,7 @@ KERNEL measure_block_eigh(Batch batch, char* memory) {
     }
     product = over_team<Sum>(product);
     const Real squares = column_squares(Z, j, j < work.n);
-    if (j < work.n && lane() == 0) work.notes().of[j].value = product / squares;
+    if (j < work.n && lane() == 0) work.notes().columns[j].value = product / squares;
 }
 
 KERNEL store_block_eigh(Batch batch, char* memory, Long launches) {

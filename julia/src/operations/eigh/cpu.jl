@@ -31,12 +31,12 @@ end
 
 function values_first!(family::EighFamily, ::Type{T}, batch::Batch, group::Group, kept,
     scratch) where {T}
-    (; course, Q, B, places) = reduction = kept_reduction(family, T, batch, group, kept)
+    (; partial, Q, B, places) = reduction = kept_reduction(family, T, batch, group, kept)
     load_panel!(reduction, batch, group, scratch) || return
-    tridiagonalize!(Q.vectors, Q.τ, course, group.crew, scratch)
+    tridiagonalize!(Q.vectors, Q.τ, partial, group.crew, scratch)
     block = group.members[1]
-    find_eigenvalues!(B, course, scratch) || return give_up!(batch, block)
-    store_eigenvalues!(batch, block, B, places, unscale_of(real(T), course))
+    find_eigenvalues!(B, partial, scratch) || return give_up!(batch, block)
+    store_eigenvalues!(batch, block, B, places, unscale_of(real(T), partial))
 end
 
 "Eigenvalues up to this share of the shift have lost half of their digits to it."
@@ -46,8 +46,8 @@ eigenvalue(B::Bidiagonal, j::Int) =
     isinf(B.shift[1]) ? B.values[j] : singular_value(B, j)^2 - B.shift[1]
 
 "Return whether that worked."
-function find_eigenvalues!(B::Bidiagonal, course::Course, scratch::Ptr{UInt8})
-    take_over!(B, course)
+function find_eigenvalues!(B::Bidiagonal, partial::PartialReduction, scratch::Ptr{UInt8})
+    take_over!(B, partial)
     shift = B.shift[1] = factor_shifted!(B, scratch)
     if isfinite(shift)
         find_values!(B, scratch) || return false
@@ -55,14 +55,15 @@ function find_eigenvalues!(B::Bidiagonal, course::Course, scratch::Ptr{UInt8})
         is_drowned(j) =
             B.values[j] == B.values[j-1] && abs(eigenvalue(B, j)) < DROWNED_SHARE * shift
         any(is_drowned, 2:side(B)) || return true
-        take_over!(B, course)
+        take_over!(B, partial)
         B.shift[1] = Inf
     end
     return tridiagonal_values!(B, scratch)
 end
 
-vectors_later!(own::EighFamily, ::Type{T}, batch::Batch, group::Group, kept, scratch) where {T} =
-    panel_vectors!(kept_reduction(own, T, batch, group, kept), batch, group, own.tuning, scratch)
+vectors_later!(family::EighFamily, ::Type{T}, batch::Batch, group::Group, kept, scratch) where {T} =
+    panel_vectors!(kept_reduction(family, T, batch, group, kept), batch, group, family.tuning,
+        scratch)
 
 """
 Store the values, and order B's vectors as the outputs will be. The zeros that the reduction has not

@@ -19,10 +19,10 @@ const ROCM_METHODS = [OWN_JACOBI,
 gpu_methods(::EighFamily, platform::Platform) = platform == CUDA ? CUDA_METHODS : ROCM_METHODS
 
 # Estimates, by operation counts.
-gpu_cost_shares(::EighFamily) = (own=1.0, vendor=0.4)
+gpu_cost_shares(::EighFamily) = (kernel=1.0, vendor=0.4)
 
 # About two 2×2 pieces per thread.
-launch_own(family::EighFamily, queue::Queue, batch, count::Int, cols::Int, shared::Int) =
+launch_our_kernel(family::EighFamily, queue::Queue, batch, count::Int, cols::Int, shared::Int) =
     launch(queue, JACOBI_PROGRAM, "jacobi_eigh", Geometry(count, 1, cld(cols^2, 8TEAM), shared),
         batch, family.tuning.jacobi_sweeps)
 

@@ -25,11 +25,11 @@ KERNEL jacobi_eigh(Batch batch, Long sweeps) {
     const auto is_coupled = [&](Real xx, Real yy, Real coupling) {
         return coupling > fmax(negligible, abs2(EPSILON / 2) * fabs(xx * yy));
     };
-    Rotation* turns = reinterpret_cast<Rotation*>(notes.of);
+    Rotation* turns = reinterpret_cast<Rotation*>(notes.columns);
     for (int sweep = 0; sweep_two_sided(H, V, turns, is_coupled); ++sweep) {
         if (sweep == sweeps) return report(batch, NOT_CONVERGED);
     }
-    by_threads(0, n, [&](int j) { notes.of[j].value = real_part(H(j, j)); });
+    by_threads(0, n, [&](int j) { notes.columns[j].value = real_part(H(j, j)); });
     restore_unit_norms(V.leading(V.rows));
     store_eigenpairs(batch, {V.data, n, n, 1, side + 1, nullptr}, notes, found.exponent - HEADROOM);
 }

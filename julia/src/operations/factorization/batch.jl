@@ -47,8 +47,10 @@ const FACTOR_ROLES = (LEFT_VECTORS, VALUES, RIGHT_VECTORS)
 
 factor_dtype(dtype::DType, factor::Role) = factor == VALUES ? real_dtype(dtype) : dtype
 
-has_factor(form::Form, factor::Role) =
-    factor == VALUES ? form.has_values : form.has_vectors && !(factor == RIGHT_VECTORS && form.is_hermitian)
+function has_factor(form::Form, factor::Role)
+    factor == VALUES && return form.has_values
+    return form.has_vectors && !(factor == RIGHT_VECTORS && form.is_hermitian)
+end
 
 "One view per block for each factor. A factor that the form lacks has none."
 struct Factors

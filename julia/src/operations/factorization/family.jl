@@ -48,8 +48,8 @@ function vectors_later! end
 "`gpu_methods(family, platform)`: each `GpuMethod` in the order of trial, and `ON_HOST` last."
 function gpu_methods end
 
-"`launch_own(family, queue, batch::DeviceBatch, count, cols, shared_bytes)`, for our own kernel."
-function launch_own end
+"`launch_our_kernel(family, queue, batch::DeviceBatch, count, cols, shared_bytes)`."
+function launch_our_kernel end
 
 """
 `launch_blocked(family, call::BlockedCall)`, for the kernels around `rotate_panels`. A family with
@@ -58,7 +58,7 @@ no `BLOCKED` method never gets here, but the call has to resolve when the core i
 launch_blocked(::Family, _) = nothing
 
 "The time of a block on our kernel and on the vendor's driver, as shares of an SVD's."
-gpu_cost_shares(::Family) = (own=1.0, vendor=1.0)
+gpu_cost_shares(::Family) = (kernel=1.0, vendor=1.0)
 
 "`run_driver(family, method, call::DriverCall)`: factor the tiles, unpack them, and reply."
 function run_driver end

@@ -6,13 +6,14 @@ const NOISE_ULPS = 50
 
 function refuse_unhermitian!(batch::Batch, job::Job)
     asymmetries, groups = batch.asymmetries, option(job, :groups)
-    any(own -> own.defect > 0, asymmetries) || return
+    any(asymmetry -> asymmetry.defect > 0, asymmetries) || return
     rounding = allocate(job.allocations, Float64, job.settings.groups; zeroed=true)
-    for (block, own) in enumerate(asymmetries)
-        rounding[entry(groups, block, 1)] = max(rounding[entry(groups, block, 1)], own.rounding)
+    for (block, asymmetry) in enumerate(asymmetries)
+        group = entry(groups, block, 1)
+        rounding[group] = max(rounding[group], asymmetry.rounding)
     end
-    for (block, own) in enumerate(asymmetries)
-        own.defect > NOISE_ULPS * rounding[entry(groups, block, 1)] &&
+    for (block, asymmetry) in enumerate(asymmetries)
+        asymmetry.defect > NOISE_ULPS * rounding[entry(groups, block, 1)] &&
             (batch.status[block] = NOT_HERMITIAN)
     end
 end

@@ -17,7 +17,9 @@ column_sizes(X) = vec(maximum(largest_part, X; dims=1, init=zero(real(eltype(X))
 "Add to `gU` what reaches the vectors `U` through gauge fixing, and return it."
 function through_gauge(U::Matrix{T}, gU::Matrix{T}) where {T}
     tile(X) = Tile{T}(pointer(X), size(X)..., sizeof(T), size(X, 1) * sizeof(T))
-    GC.@preserve U gU foreach(j -> add_torque!(tile(gU), tile(U), j, zero(real(T))), axes(U, 2))
+    GC.@preserve U gU for j in axes(U, 2)
+        add_phase_cotangent!(tile(gU), tile(U), j, zero(real(T)))
+    end
     return gU
 end
 

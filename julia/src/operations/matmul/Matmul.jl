@@ -13,7 +13,7 @@ using ...CpuRuntime: Group, Kernel, Schedule, new_scratch, part_of, schedule_run
 import ...CpuRuntime: run_group!
 using ...GpuRuntime: Geometry, Placed, Program, Queue, BLAS_WORKSPACE_BYTES, MOST_THREAD_BLOCKS,
     REDUCTION_BYTES, TEAM, fits_gemm, gemm, gemm_arguments, launch, new_table, origin_of, part_at,
-    require_on_device, with_blas, with_table
+    require_on_device, with_blas_handle, with_table
 
 struct Products <: Operation
     description::Description
@@ -32,14 +32,14 @@ const MATMUL = Products(Description(:matmul, "A[a,b], B[c,d] -> C[p,q]";
 const OPERATIONS = (MATMUL,)
 
 "The blocks of a job's factors, as they are multiplied."
-struct Inputs
+struct ProductInputs
     A::Span{View}
     B::Span{View}
     forms::NTuple{2,Int}
     scales::Span{Float64}
 end
 
-Inputs(job::Job) = Inputs(views(job.inputs[1]), views(job.inputs[2]),
+ProductInputs(job::Job) = ProductInputs(views(job.inputs[1]), views(job.inputs[2]),
     (chosen(job, :transa), chosen(job, :transb)), numbers(job, :scale))
 
 struct Term
@@ -48,7 +48,7 @@ struct Term
     row::Int
 end
 
-@inline factors((; A, B, forms)::Inputs, (; i, j)::Term) =
+@inline factors((; A, B, forms)::ProductInputs, (; i, j)::Term) =
     (isodd(forms[1]) ? transpose(A[i]) : A[i], isodd(forms[2]) ? transpose(B[j]) : B[j])
 
 "The products by output, and within each in the table's order, which fixes the bits."
@@ -64,7 +64,7 @@ terms_of(sums::Sums, output::Int) = slice(sums.terms, sums.ends[output]+1:sums.e
 refuse(row::Int, message::String) = fail(BAD_ROW; index=row, message)
 
 function Sums(job::Job)
-    inputs, pairs, given = Inputs(job), option(job, :pairs), option(job, :outputs)
+    inputs, pairs, given = ProductInputs(job), option(job, :pairs), option(job, :outputs)
     rows = chosen(job, :has_pairs) == 1 ? length(pairs) ÷ 3 : length(inputs.A)
     require(length(pairs) % 3 == 0 && all(>=(0), given), "the table is cut short")
     check_scales(job, rows)
@@ -94,7 +94,7 @@ end
 
 const GAP = "skips a block of the result; number them without gaps in pairs, or pass out"
 
-function find_shapes!(sums::Sums, inputs::Inputs)
+function find_shapes!(sums::Sums, inputs::ProductInputs)
     entries = 0.0
     for output in 1:output_count(sums)
         shape = (0, 0)
@@ -128,7 +128,7 @@ end
 volume((A, B)::NTuple{2,View}) = Float64(A.rows) * A.cols * B.cols
 
 function summarized(job::Job, sums::Sums, rows::Span{PlanRow}, bytes::Int)
-    inputs = Inputs(job)
+    inputs = ProductInputs(job)
     flops = sum(term -> volume(factors(inputs, term)), sums.terms; init=0.0)
     tables = bytecount(sums.terms) + 16 * sizeof(Int) * output_count(sums)
     flops *= is_complex(job.settings.dtype) ? 8 : 2

@@ -16,7 +16,7 @@ const COSTS = (25.0, 0.3, 0.05)
 The outputs in the order of work. If one side's factors outweigh all else, it is the order in which
 those lie in memory, so that each is read from there only once.
 """
-function output_order(job::Job, sums::Sums, inputs::Inputs)
+function output_order(job::Job, sums::Sums, inputs::ProductInputs)
     order, spare = ntuple(_ -> allocate(job.allocations, Int, output_count(sums)), Val(2))
     map!(identity, order, 1:output_count(sums))
     entries(X::View) = Float64(X.rows) * X.cols
@@ -31,7 +31,7 @@ function output_order(job::Job, sums::Sums, inputs::Inputs)
 end
 
 function plan_on_cpu(::Products, job::Job)
-    sums, inputs, weight = Sums(job), Inputs(job), is_complex(job.settings.dtype) ? 4 : 1
+    sums, inputs, weight = Sums(job), ProductInputs(job), is_complex(job.settings.dtype) ? 4 : 1
     order = output_order(job, sums, inputs)
     schedule = schedule_runs(PRODUCTS_KERNEL, job, order, PRODUCT_SCRATCH_BYTES) do k
         m, n = sums.shapes[2k-1], sums.shapes[2k]
@@ -54,7 +54,7 @@ function summarize_on_cpu(::Products, job::Job, planned::Ptr)
 end
 
 struct Multiplying
-    inputs::Inputs
+    inputs::ProductInputs
     outputs::Span{View}
     sums::Sums
     accumulates::Bool
@@ -63,8 +63,8 @@ end
 function run_on_cpu(::Products, caller::Caller, job::Job, planned::Ptr)
     sums, schedule = planned_sums(planned)
     outputs = provide_sums!(caller, job, sums)
-    sweep!(Multiplying(Inputs(job), outputs, sums, chosen(job, :accumulate) == 1), caller, schedule,
-        job.settings.dtype, new_scratch(schedule, job.allocations))
+    sweep!(Multiplying(ProductInputs(job), outputs, sums, chosen(job, :accumulate) == 1), caller,
+        schedule, job.settings.dtype, new_scratch(schedule, job.allocations))
 end
 
 function run_group!(task::Multiplying, ::Type{T}, group::Group, _, scratch) where {T}

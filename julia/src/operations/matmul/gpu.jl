@@ -29,15 +29,15 @@ const GEMM_VOLUME, GEMM_DEPTH = 2.0^22, 2048
 plan_on_gpu(::Products, job::Job) = keep(job.allocations, Sums(job))
 
 "Whether the terms of a sum are large, on average."
-function is_large(terms::Span{Term}, inputs::Inputs)
-    share(own) = max(volume(own) / GEMM_VOLUME, own[1].cols / GEMM_DEPTH)
+function is_large(terms::Span{Term}, inputs::ProductInputs)
+    share(pair) = max(volume(pair) / GEMM_VOLUME, pair[1].cols / GEMM_DEPTH)
     return !isempty(terms) && sum(term -> share(factors(inputs, term)), terms) >= length(terms)
 end
 
-conjugations(inputs::Inputs) = map(>=(2), inputs.forms)
+conjugations(inputs::ProductInputs) = map(>=(2), inputs.forms)
 
 "A factor of zero hides NaN in its term, which BLAS need not do."
-takes_gemm(job::Job, inputs::Inputs, terms::Span{Term}, C::View) =
+takes_gemm(job::Job, inputs::ProductInputs, terms::Span{Term}, C::View) =
     !isempty(C) && is_large(terms, inputs) && all(terms) do term
         !iszero(scale_of(ComplexF32, inputs.scales, term.row)) && fits_gemm(
             gemm_arguments(factors(inputs, term)..., C, conjugations(inputs), job.settings.dtype))
@@ -50,7 +50,7 @@ tile_count(rows::Int, cols::Int) = cld(rows, TILE) * cld(cols, TILE)
     terms=carve(arena, ProductTerm, length(sums.terms)))
 
 function run_on_gpu(::Products, caller::Caller, job::Job, planned::Ptr)
-    queue, sums, inputs = Queue(caller, job), unsafe_load(Ptr{Sums}(planned)), Inputs(job)
+    queue, sums, inputs = Queue(caller, job), unsafe_load(Ptr{Sums}(planned)), ProductInputs(job)
     outputs = provide_sums!(caller, job, sums)
     by_gemm = map!(k -> takes_gemm(job, inputs, terms_of(sums, k), outputs[k]),
         allocate(job.allocations, Bool, length(outputs)), eachindex(outputs))
@@ -59,8 +59,8 @@ function run_on_gpu(::Products, caller::Caller, job::Job, planned::Ptr)
 end
 
 function multiply_large(queue::Queue, job::Job, sums::Sums, outputs::Span{View}, by_gemm)
-    inputs, accumulates = Inputs(job), chosen(job, :accumulate) == 1
-    with_blas(queue, require_on_device(queue, BLAS_WORKSPACE_BYTES)) do handle
+    inputs, accumulates = ProductInputs(job), chosen(job, :accumulate) == 1
+    with_blas_handle(queue, require_on_device(queue, BLAS_WORKSPACE_BYTES)) do handle
         for (k, C) in enumerate(outputs), (position, term) in enumerate(terms_of(sums, k))
             by_gemm[k] && gemm(queue, handle,
                 gemm_arguments(factors(inputs, term)..., C, conjugations(inputs), queue.dtype),
@@ -73,7 +73,7 @@ end
 function multiply_small(queue::Queue, job::Job, sums::Sums, outputs::Span{View}, by_gemm)
     count = sum(k -> by_gemm[k] ? 0 : tile_count(size(outputs[k])...), eachindex(outputs); init=0)
     count == 0 && return
-    inputs, filled = Inputs(job), 0
+    inputs, filled = ProductInputs(job), 0
     origins = map(origin_of, (inputs.A, inputs.B, outputs, outputs))
     table, parts = new_table(arena -> table_layout(arena, sums, count), job.allocations)
     for (k, C) in enumerate(outputs)
@@ -98,7 +98,7 @@ end
 
 "Whether gemm can take a large product also depends on its strides, which a plan does not know."
 function summarize_on_gpu(::Products, job::Job, planned::Ptr)
-    sums, inputs = unsafe_load(Ptr{Sums}(planned)), Inputs(job)
+    sums, inputs = unsafe_load(Ptr{Sums}(planned)), ProductInputs(job)
     tiles, rows = 0, allocate(job.allocations, PlanRow, 2)
     rows[1], rows[2] = PlanRow(as_name("multiply"), 0, 0, 0), PlanRow(as_name("gemm"), 0, 0, 0)
     for k in 1:output_count(sums)

@@ -45,8 +45,8 @@ KERNEL multiply(const ProductTile* tiles, Long count, const ProductSum* sums,
                 Long accumulates) {
     for (Long number = blockIdx.x; number < count; number += gridDim.x) {
         const ProductTile tile = tiles[number];
-        const ProductSum& own = sums[tile.sum];
-        const View C = own.C.in(origins);
+        const ProductSum& product_sum = sums[tile.sum];
+        const View C = product_sum.C.in(origins);
         const auto is_inside = [&](int i, int j) {
             return tile.top + i < C.rows && tile.left + j < C.cols;
         };
@@ -55,8 +55,8 @@ KERNEL multiply(const ProductTile* tiles, Long count, const ProductSum* sums,
             totals[e] =
                 accumulates && is_inside(i, j) ? C(tile.top + i, tile.left + j) : from_real(0);
         });
-        for (const ProductTerm* term = terms + own.first; term < terms + own.first + own.count;
-             ++term) {
+        for (const ProductTerm* term = terms + product_sum.first;
+             term < terms + product_sum.first + product_sum.count; ++term) {
             if (term->factor.is_zero()) continue;
             own_tile_entries([&](int e, int, int) { parts[e] = from_real(0); });
             for (Long done = 0, depth = term->A.relative.cols; done < depth; done += PRODUCT_TILE) {

@@ -37,7 +37,7 @@ function summarize_on_cpu(polar::PolarDecomposition, job::Job, planned::Ptr)
         values_bytes(job), product_flops(polar, job))
 end
 
-struct Multiplying
+struct FormingFactors
     outputs::Span{Operand}
     values::Span{View}
     status::Span{Status}
@@ -61,12 +61,12 @@ function run_on_cpu(polar::PolarDecomposition, caller::Caller, job::Job, planned
         factor_on_cpu!(family, caller, batch, factoring)
     end
     will_raise(job) && return
-    task = Multiplying(job.results.outputs, parts.values, job.results.status, polar.is_left)
+    task = FormingFactors(job.results.outputs, parts.values, job.results.status, polar.is_left)
     sweep!(task, caller, products, dtype, new_scratch(products, job.allocations))
     fill_failed_on_cpu!(job)
 end
 
-function run_group!(task::Multiplying, ::Type{T}, group::Group, _, scratch) where {T}
+function run_group!(task::FormingFactors, ::Type{T}, group::Group, _, scratch) where {T}
     block, (m, n) = group.members[1], (group.rows, group.cols)
     task.status[block] == SUCCESS || return
     W, P = as_left(task, views(task.outputs[1])[block], views(task.outputs[2])[block])

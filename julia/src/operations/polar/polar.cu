@@ -5,9 +5,9 @@ struct PolarItem {
 };
 
 KERNEL polar_factors(const PolarItem* items, Origins origins) {
-    const PolarItem& own = items[blockIdx.x];
-    const View U = own.U.in(origins), Vh = own.Vh.in(origins), values = own.values.in(origins);
-    const View W = own.W.in(origins), P = own.P.in(origins);
+    const PolarItem& item = items[blockIdx.x];
+    const View U = item.U.in(origins), Vh = item.Vh.in(origins), values = item.values.in(origins);
+    const View W = item.W.in(origins), P = item.P.in(origins);
     by_shared_entries(W, [&](int i, int j) {
         Scalar sum = from_real(0);
         for (int c = 0; c < U.cols; ++c) sum = multiply_add(U(i, c), Vh(c, j), sum);

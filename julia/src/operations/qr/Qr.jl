@@ -19,8 +19,8 @@ using ..Factorizations: Batch, CostModel, DriverCall, Factorization, Family, For
     is_thin, kept_reduction, launch_on_tiles, load_panel!, oriented_input, oriented_outputs, pack!,
     panel_bytes, pick_models, register_type, stand_in, store_columns!, survey
 import ..Factorizations: block_flops, cost_models, factor_tiles!, gpu_cost_shares, gpu_methods,
-    launch_own, most_lane_rows, pull_back, retry_kernels, run_driver, single_kernel, solver_scratch,
-    two_step_bytes, values_first!, vectors_later!
+    launch_our_kernel, most_lane_rows, pull_back, retry_kernels, run_driver, single_kernel,
+    solver_scratch, two_step_bytes, values_first!, vectors_later!
 
 struct QrFamily{T<:Tuning} <: Family
     tuning::T

@@ -57,7 +57,7 @@ end
 function values_first!(family::QrFamily, ::Type{T}, batch::Batch, group::Group, kept,
     scratch) where {T}
     batch, group, kept = on_panel(batch, group, kept)
-    (; course, Q, B) = reduction = kept_reduction(family, T, batch, group, kept)
+    (; partial, Q, B) = reduction = kept_reduction(family, T, batch, group, kept)
     block, unscale = group.members[1], Scale(one(real(T)), one(real(T)))
     whole = transpose(Tile(T, oriented_outputs(batch, block)[2]))
     R = leading(whole, min(size(Q.vectors)...), whole.cols)
@@ -67,7 +67,7 @@ function values_first!(family::QrFamily, ::Type{T}, batch::Batch, group::Group, 
     if !is_moderate(R)
         load_panel!(reduction, batch, group, scratch) || return
         triangularize!(Q, R, group.crew)
-        unscale = unscale_of(real(T), course)
+        unscale = unscale_of(real(T), partial)
     end
     finish_triangle!(R, B.d, unscale) || (batch.status[block] = OVERFLOW)
     set_zero!(transpose(trailing(whole, R.rows + 1, 1)))

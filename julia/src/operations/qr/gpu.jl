@@ -4,9 +4,9 @@ const METHODS = [GpuMethod(; name="householder", maker=OWN), GpuMethod(; name="g
 gpu_methods(::QrFamily, _) = METHODS
 
 # Estimates, by operation counts.
-gpu_cost_shares(::QrFamily) = (own=0.15, vendor=0.15)
+gpu_cost_shares(::QrFamily) = (kernel=0.15, vendor=0.15)
 
-launch_own(::QrFamily, queue::Queue, batch, count::Int, cols::Int, shared::Int) =
+launch_our_kernel(::QrFamily, queue::Queue, batch, count::Int, cols::Int, shared::Int) =
     launch(queue, QR_PROGRAM, "householder_qr", Geometry(count, 1, cols, shared), batch)
 
 # geqrf leaves reflectors, which orgqr multiplies out. No vendor batches that.

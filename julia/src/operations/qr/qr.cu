@@ -14,7 +14,7 @@ template <class Entry> DEVICE Status store_triangle(const View& Y, Scale unscale
 // The QR of a ragged batch in one launch, in shared memory.
 KERNEL householder_qr(Batch batch) {
     const int m = batch.A().rows, n = batch.A().cols, width = max(n, int(batch.X().cols));
-    Note* notes = shared_notes(width).of;
+    Note* notes = shared_notes(width).columns;
     const Matrix A = {shared_entries(width), m, n, 1, shared_height(m), nullptr};
 
     const Survey found = survey(batch.A());

@@ -33,9 +33,9 @@ function multiply_rest!(::Type{V}, batch::Batch, group::Group, scratch::Ptr{UInt
     (Q, Rᵀ), A = oriented_outputs(batch, block), oriented_input(batch, block)
     parts, form = part_count(m * n), ProductForm(one(T), true, false, false)
     in_parts(group.crew, parts) do part
-        own = m .+ part_range(n - m, part, parts)
-        for start in first(own):WIDE_COLUMNS:last(own)
-            columns = start:min(start + WIDE_COLUMNS - 1, last(own))
+        part_columns = m .+ part_range(n - m, part, parts)
+        for start in first(part_columns):WIDE_COLUMNS:last(part_columns)
+            columns = start:min(start + WIDE_COLUMNS - 1, last(part_columns))
             R, rest = window(transpose(Rᵀ), 1:m, columns), window(A, 1:m, columns)
             if m == 1   # a product would spend its time on setting up
                 phase = unsafe_load(Ptr{typeof(form.factor)}(Q.data))

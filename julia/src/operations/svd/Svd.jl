@@ -21,8 +21,8 @@ using ..Factorizations: Batch, BlockedCall, CostModel, DriverCall, Factorization
     right_reflectors, rotate_panels, store_columns!, store_value!, through_gauge, unpack_tiles,
     value_counts
 import ..Factorizations: block_flops, cost_models, factor_tiles!, gpu_methods, launch_blocked,
-    launch_own, pull_back, retry_kernels, run_driver, single_kernel, solver_scratch, values_first!,
-    vectors_later!
+    launch_our_kernel, pull_back, retry_kernels, run_driver, single_kernel, solver_scratch,
+    values_first!, vectors_later!
 using ..Truncations: Cut, Truncated, PADDED, RULE_OPTIONS, SCALING_OPTIONS
 
 struct SvdFamily{T<:Tuning} <: Family

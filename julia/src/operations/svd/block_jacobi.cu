@@ -10,8 +10,8 @@ KERNEL begin_block_svd(Batch batch, char* memory) {
     if (!found.is_finite) return;
     load_scaled(work.A(), batch.A(), power_of_two(HEADROOM - found.exponent));
     Real negligible = 0;
-    const int rank = pivoted_qr<LOADS_IN_FLIGHT>(work.A(), work.notes().of, negligible);
-    transpose_triangle(work.Z(), work.A(), work.notes().of, rank);
+    const int rank = pivoted_qr<LOADS_IN_FLIGHT>(work.A(), work.notes().columns, negligible);
+    transpose_triangle(work.Z(), work.A(), work.notes().columns, rank);
     const int rotations = batch.X().cols > 0 ? rank : 0;
     by_entries(rotations, rotations, true,
                [&](int i, int j) { work.J()(i, j) = from_real(i == j); });
@@ -34,7 +34,7 @@ KERNEL order_block_svd(Batch batch, char* memory, Long launches) {
     const Matrix Y = work.Z().ordered(work.notes().order), copy = work.spare().leading(known);
     by_entries(work.n, known, true, [&](int i, int j) { copy(i, j) = Y(i, j); });
     __syncthreads();
-    triangularize<LOADS_IN_FLIGHT>(copy, work.notes(1).of);
+    triangularize<LOADS_IN_FLIGHT>(copy, work.notes(1).columns);
 }
 
 // A team forms a left vector, and the right one if its value is zero.
@@ -54,18 +54,18 @@ KERNEL expand_block_svd(Batch batch, char* memory) {
         x[i] = is_rotated && i < rank ? conjugate(J(i, source)) * rsqrt(squares)
                                       : from_real(i == source);
     }
-    apply_basis(work.A(), work.notes().of, rank, x, is_active);
+    apply_basis(work.A(), work.notes().columns, rank, x, is_active);
 
     const int known = work.progress().known;
     if (known == work.n || first + team_count() <= known) return;
     const bool completes = is_active && known <= j && j < work.n;
     Scalar* y = &work.Z()(0, completes ? source : 0);
     BY_LANES(i, 0, completes ? work.n : 0) y[i] = from_real(i == j);
-    apply_basis(work.spare(), work.notes(1).of, known, y, completes);
+    apply_basis(work.spare(), work.notes(1).columns, known, y, completes);
 }
 
 KERNEL store_block_svd(Batch batch, char* memory) {
     if (has_failed(batch)) return;
     const Workspace work(batch, memory);
-    store_vectors(batch, work.X(), work.Z().ordered(work.notes().order), work.notes().of);
+    store_vectors(batch, work.X(), work.Z().ordered(work.notes().order), work.notes().columns);
 }

@@ -39,21 +39,21 @@ function factor_tiles!((; tuning)::SvdFamily, tiles, kernel::Kernel, batch::Batc
 end
 
 function reduce_panel!(reduction::PanelReduction, form::Form, crew::Crew, scratch::Ptr{UInt8})
-    (; course, Q), (P, rest) = reduction, right_reflectors(Arena(scratch), reduction, form)
+    (; partial, Q), (P, rest) = reduction, right_reflectors(Arena(scratch), reduction, form)
     parks = form.has_vectors && is_parked(reduction, form)
-    parks && park!(Q.vectors, P.vectors, course.stage[1].steps; back=true)
-    bidiagonalize!(Q.vectors, P.vectors, Q.τ, P.τ, course, crew, rest)
-    parks && park!(Q.vectors, P.vectors, course.stage[1].steps)
+    parks && park!(Q.vectors, P.vectors, partial.stage[1].steps; back=true)
+    bidiagonalize!(Q.vectors, P.vectors, Q.τ, P.τ, partial, crew, rest)
+    parks && park!(Q.vectors, P.vectors, partial.stage[1].steps)
     return nothing
 end
 
 function values_first!(family::SvdFamily, ::Type{T}, batch::Batch, group::Group, kept,
     scratch) where {T}
-    (; course, B) = reduction = kept_reduction(family, T, batch, group, kept)
+    (; partial, B) = reduction = kept_reduction(family, T, batch, group, kept)
     load_panel!(reduction, batch, group, scratch) || return
     reduce_panel!(reduction, batch.options.form, group.crew, scratch)
-    take_over!(B, course)
-    block, unscale = group.members[1], unscale_of(real(T), course)
+    take_over!(B, partial)
+    block, unscale = group.members[1], unscale_of(real(T), partial)
     find_values!(B, scratch) || return give_up!(batch, block)
     for j in eachindex(B.values)
         store_value!(batch, block, j, singular_value(B, j), unscale)

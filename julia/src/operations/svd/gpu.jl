@@ -26,7 +26,7 @@ const ROCM_METHODS = [OWN_JACOBI,
 gpu_methods(::SvdFamily, platform::Platform) = platform == CUDA ? CUDA_METHODS : ROCM_METHODS
 
 # One team per pair of columns.
-launch_own(family::SvdFamily, queue::Queue, batch, count::Int, cols::Int, shared::Int) =
+launch_our_kernel(family::SvdFamily, queue::Queue, batch, count::Int, cols::Int, shared::Int) =
     launch(queue, JACOBI_PROGRAM, "jacobi_svd", Geometry(count, 1, cld(cols, 2), shared), batch,
         family.tuning.jacobi_sweeps)
 

@@ -53,9 +53,9 @@ KERNEL jacobi_svd(Batch batch, Long sweeps) {
     if (!found.is_finite) return report(batch, NONFINITE_INPUT);
     load_scaled(A, batch.A(), power_of_two(HEADROOM - found.exponent));
     Real negligible = 0;
-    const int rank = pivoted_qr(A, notes.of, negligible);
-    transpose_triangle(Z, A, notes.of, rank);
-    if (Q.cols > 0) form_basis(Q, notes.of, rank);
+    const int rank = pivoted_qr(A, notes.columns, negligible);
+    transpose_triangle(Z, A, notes.columns, rank);
+    if (Q.cols > 0) form_basis(Q, notes.columns, rank);
 
     if (!orthogonalize_columns(Z.leading(rank), Q, negligible, sweeps)) {
         return report(batch, NOT_CONVERGED);
@@ -65,6 +65,6 @@ KERNEL jacobi_svd(Batch batch, Long sweeps) {
 
     restore_unit_norms(Q);
     const Matrix Y = Z.ordered(notes.order);
-    if (known < n) orthonormalize(Y, known, notes.of);
-    store_vectors(batch, Q.ordered(notes.order), Y, notes.of);
+    if (known < n) orthonormalize(Y, known, notes.columns);
+    store_vectors(batch, Q.ordered(notes.order), Y, notes.columns);
 }

@@ -75,10 +75,10 @@ DEVICE void normalize_columns(const Matrix& Z, Note* notes, Real negligible) {
 // Orders `width` columns, stores the values of Z, and returns how many are not zero.
 DEVICE int take_values(const Batch& batch, const Matrix& Z, const Notes& notes, int width,
                        Real negligible, int exponent) {
-    normalize_columns(Z, notes.of, negligible);
+    normalize_columns(Z, notes.columns, negligible);
     sort_columns(notes, Z.cols, width, [](Real a, Real b) { return a > b; });
     report(batch, store_values(batch, notes, power_of_two(exponent)));
     int known = Z.cols;
-    while (known > 0 && notes.of[notes.order[known - 1]].value == 0) --known;
+    while (known > 0 && notes.columns[notes.order[known - 1]].value == 0) --known;
     return known;
 }

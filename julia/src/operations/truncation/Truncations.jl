@@ -9,7 +9,8 @@ using ...Jobs: Allocations, Arena, Caller, Description, Job, Operation, Option, 
     real_dtype, require, shifted, slice, stable_sort!, views, will_raise, with_allocations,
     with_eltype
 import ...Jobs: plan_on_cpu, run_on_cpu, run_on_gpu, summarize_on_cpu, summarize_on_gpu
-using ...Kernels: Course, Goal, @plain, fill_view!, hidden_norm, is_paused, resolves, set_out!
+using ...Kernels: Goal, PartialReduction, @plain, fill_view!, hidden_norm, is_paused, resolves,
+    set_out!
 using ...CpuRuntime: Group, Schedule, new_scratch, sweep!
 import ...CpuRuntime: run_group!
 using ...GpuRuntime: DevicePointer, Geometry, Placed, Program, Queue, Transfer, TEAM, by_items,
@@ -17,7 +18,7 @@ using ...GpuRuntime: DevicePointer, Geometry, Placed, Program, Queue, Transfer, 
     wait_for, with_table
 using ..Factorizations: Batch, Factorization, Factors, Family, Options, Pipeline, Tuning,
     FACTOR_ROLES, PANEL_KERNEL, STAGED_BYTES_PER_BLOCK, bytes_of_steps, factor_dtype, factor_group!,
-    factor_on_gpu!, fill_failed_on_cpu!, first_step!, give_up!, kept_course, origin_number,
+    factor_on_gpu!, fill_failed_on_cpu!, first_step!, give_up!, kept_partial, origin_number,
     plan_batch, refuse_unhermitian!, retry_if_unconverged!, second_step!, stage_outputs!,
     staged_batch, staging_bytes, summarize_batch, wants_vectors, with_outputs
 
@@ -62,8 +63,8 @@ end
 
 "Only a `width` that was given can be too small for the ranks."
 require_room(outputs::Factors, job::Job) =
-    require(all(block -> job.results.ranks[block] <= outputs.values[block].rows, 1:block_count(job)),
-        "a block keeps more values than its width")
+    has_room(block) = job.results.ranks[block] <= outputs.values[block].rows
+    require(all(has_room, 1:block_count(job)), "a block keeps more values than its width")
 
 "The `summary` of the whole factorization, with the decision and so many `bytes` more."
 function with_decision(summary::Summary, job::Job, bytes::Int)
@@ -80,7 +81,8 @@ by_columns(view::View, factor::Role) = factor == RIGHT_VECTORS ? transpose(view)
 
 "The part of a factor that belongs to the first `rank` values."
 leading_part((; data, rows, cols, row_stride, col_stride)::View, factor::Role, rank::Int) =
-    View(data, factor == LEFT_VECTORS ? rows : rank, factor == LEFT_VECTORS ? rank : cols, row_stride, col_stride)
+    View(data, factor == LEFT_VECTORS ? rows : rank, factor == LEFT_VECTORS ? rank : cols,
+        row_stride, col_stride)
 
 include("delivery.jl")
 include("twins.jl")

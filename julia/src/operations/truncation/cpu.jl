@@ -29,26 +29,27 @@ function summarize_on_cpu(truncated::Truncated, job::Job, planned::Ptr)
 end
 
 function run_on_cpu(truncated::Truncated, caller::Caller, job::Job, planned::Ptr)
-    family, (; schedule, first_steps) = truncated.whole.family, unsafe_load(Ptr{TruncationPlan}(planned))
+    family = truncated.whole.family
+    (; schedule, first_steps) = unsafe_load(Ptr{TruncationPlan}(planned))
     staged, rule = staged_batch(cut_options(truncated, job), job), Rule(job)
     deferred, scratch = deferred_blocks(staged, schedule), new_scratch(schedule, job.allocations)
     stage_outputs!(staged, allocate(job.allocations, UInt8, staging_bytes(staged, deferred)).data,
         deferred)
-    courses = Courses(schedule.groups, allocate_reductions(family, staged, schedule), staged.status,
-        find_twins(staged, schedule.groups))
-    first, spectra = FindingValues(family, staged, courses, false), staged.outputs.values
-    set_first_goals!(courses, first_steps)
+    partials = PartialReductions(schedule.groups, allocate_reductions(family, staged, schedule),
+        staged.status, find_twins(staged, schedule.groups))
+    first, spectra = FindingValues(family, staged, partials, false), staged.outputs.values
+    set_first_goals!(partials, first_steps)
     sweep!(first, caller, schedule, job.settings.dtype, scratch)
     refuse_unhermitian!(staged, job)
     while !(isempty(first_steps) || will_raise(job)) &&
-        with_allocations(own -> raise_goals!(courses, job, rule, spectra, own))
-        again = FindingValues(family, staged, courses, true)
+        with_allocations(memory -> raise_goals!(partials, job, rule, spectra, memory))
+        again = FindingValues(family, staged, partials, true)
         sweep!(again, caller, schedule, job.settings.dtype, scratch)
     end
-    divisors = decide!(job, rule, spectra, hidden_norms(courses, job, rule, job.allocations))
+    divisors = decide!(job, rule, spectra, hidden_norms(partials, job, rule, job.allocations))
     will_raise(job) && return
     second = Delivering(first, Delivery(caller, job, rule, divisors),
-        vector_sources(courses.twins, schedule.groups, job))
+        vector_sources(partials.twins, schedule.groups, job))
     sweep!(second, caller, schedule, job.settings.dtype, scratch)
     with_eltype(T -> deliver_twins!(T, second), job.settings.dtype)
     # A block may fail only now, when its outputs have their width.
@@ -84,13 +85,13 @@ end
 struct FindingValues{F}
     family::F
     staged::Batch
-    courses::Courses
+    partials::PartialReductions
     resumes::Bool
 end
 
 function run_group!(task::FindingValues, ::Type{T}, group::Group, index::Int, scratch) where {T}
-    (; family, staged), (; reductions) = task, task.courses
-    task.resumes && !has_to_go_on(task.courses, index) && return
+    (; family, staged), (; reductions) = task, task.partials
+    task.resumes && !has_to_go_on(task.partials, index) && return
     group.kernel.has_two_steps || return factor_group!(family, T, staged, group, scratch)
     first_step!(family, T, staged, group, reductions[index], scratch)
     staged.status[group.members[1]] == SUCCESS || (reductions[index] = C_NULL)
@@ -109,7 +110,7 @@ found_in_place((; found, delivery)::Delivering) =
 
 function run_group!(task::Delivering, ::Type{T}, group::Group, index::Int, scratch) where {T}
     (; family, staged), members = task.found, group.members
-    source, reductions = staged.outputs, task.found.courses.reductions
+    source, reductions = staged.outputs, task.found.partials.reductions
     if group.kernel.has_two_steps
         source, twin = found_in_place(task), entry(task.sources, members[1], 0)
         direct = with_outputs(staged, source)

@@ -100,15 +100,15 @@ function keep_leading(queue::Queue, job::Job, rule::Rule, whole::Factors, output
     ranks::DevicePointer, divisors::DevicePointer)
     items = allocate(job.allocations, KeptItem, block_count(job))
     isempty(items) && return
-    origins = (origin_of(whole.values), map(own -> origin_of(outputs[own]), FACTOR_ROLES)...)
+    origins = (origin_of(whole.values), map(role -> origin_of(outputs[role]), FACTOR_ROLES)...)
     for block in eachindex(items)
-        placed(factors, own, origin) =
-            Placed(by_columns(entry(factors[own], block, NO_VIEW), own), origins, origin)
-        items[block] = KeptItem(map(own -> placed(whole, own, 1), FACTOR_ROLES),
-            map(own -> placed(outputs, own, origin_number(own)), FACTOR_ROLES),
+        placed(factors, role, origin) =
+            Placed(by_columns(entry(factors[role], block, NO_VIEW), role), origins, origin)
+        items[block] = KeptItem(map(role -> placed(whole, role, 1), FACTOR_ROLES),
+            map(role -> placed(outputs, role, origin_number(role)), FACTOR_ROLES),
             group_of(rule, block) - 1)
     end
-    entries = maximum(item -> maximum(own -> prod(size(own.relative)), item.kept), items)
+    entries = maximum(item -> maximum(factor -> prod(size(factor.relative)), item.kept), items)
     with_table(queue, items) do table
         launch(queue, TRUNCATION_PROGRAM, "keep_leading", by_items(length(items), 3, entries),
             table, origins, ranks, divisors, rule.powers...)

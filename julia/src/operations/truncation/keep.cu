@@ -21,11 +21,11 @@ DEVICE Real share(Real value, double power) {
 
 KERNEL keep_leading(const KeptItem* items, Origins origins, const int* ranks, const Norm* divisors,
                     double left_power, double right_power) {
-    const KeptItem& own = items[blockIdx.x];
-    const View source = own.whole[blockIdx.y].in(origins),
-               target = own.kept[blockIdx.y].in(origins);
-    const View values = own.whole[1].in(origins);
-    const double scale = divisors[own.group].scale, root = sqrt(divisors[own.group].sum);
+    const KeptItem& item = items[blockIdx.x];
+    const View source = item.whole[blockIdx.y].in(origins),
+               target = item.kept[blockIdx.y].in(origins);
+    const View values = item.whole[1].in(origins);
+    const double scale = divisors[item.group].scale, root = sqrt(divisors[item.group].sum);
     const double power = blockIdx.y == 0 ? left_power : right_power;
     const int rank = ranks[blockIdx.x];
     const auto value = [&](int j) { return Real(*values.address(j) / scale / root); };

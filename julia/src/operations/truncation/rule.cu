@@ -27,17 +27,17 @@ struct RankedValue {
 DEVICE RankedValue* sort_values(RankedValue* values, RankedValue* spare, int count) {
     for (int run = 1; run < count; run *= 2) {
         by_threads(0, count, [&](int i) {
-            const RankedValue own = values[i];
+            const RankedValue moving = values[i];
             const bool is_left = (i & run) == 0;
             const int start = i & -run, other = min(start ^ run, count);
             int low = other, high = min(other + run, count);
             while (low < high) {
                 const int middle = low + (high - low) / 2;
                 const bool is_before =
-                    is_left ? values[middle].precedes(own) : !own.precedes(values[middle]);
+                    is_left ? values[middle].precedes(moving) : !moving.precedes(values[middle]);
                 low = is_before ? middle + 1 : low, high = is_before ? high : middle;
             }
-            spare[(start & ~run) + i - start + low - other] = own;
+            spare[(start & ~run) + i - start + low - other] = moving;
         });
         __syncthreads();
         RankedValue* sorted = spare;
@@ -118,9 +118,9 @@ DEVICE int cut_group(const Spectrum& all, const CutGroup& limits, bool grows) {
         const Norm total = all.norm(0, all.count);
         bound = fmax(bound, total.sum == 0 ? 0 : total.magnitude(limits.maxrelerror));
     }
-    int kept = all.fewest([&](int own) {
-        return all.values[own].value <= threshold ||
-               (bound >= 0 && all.norm(own, all.count).magnitude() <= bound);
+    int kept = all.fewest([&](int count) {
+        return all.values[count].value <= threshold ||
+               (bound >= 0 && all.norm(count, all.count).magnitude() <= bound);
     });
     const int least = all.fewest_reaching(limits.minrank);
     kept = max(kept, least);
@@ -139,13 +139,14 @@ KERNEL decide_ranks(const CutGroup* groups, const CutMember* members, const Real
     bool has_failure = false;
     double candidates = 0;
     by_teams(group.first_member, group.end_member, [&](int member, bool is_active) {
-        const CutMember& own = members[member];
-        if (is_active && lane() == 0) ranks[own.block] = 0;
-        BY_LANES(j, 0, is_active ? own.count : 0) {
-            const double value = fabs(spectra[own.offset + j]);
-            const bool is_candidate = isfinite(value) && j + 1 <= own.most_kept;
-            values[own.first_value + j] = {isfinite(value) ? value : 0, own.weight, int(own.block),
-                                           is_candidate ? j + 1 : 0};
+        const CutMember& cut_member = members[member];
+        if (is_active && lane() == 0) ranks[cut_member.block] = 0;
+        BY_LANES(j, 0, is_active ? cut_member.count : 0) {
+            const double value = fabs(spectra[cut_member.offset + j]);
+            const bool is_candidate = isfinite(value) && j + 1 <= cut_member.most_kept;
+            values[cut_member.first_value + j] = {
+                isfinite(value) ? value : 0, cut_member.weight, int(cut_member.block),
+                is_candidate ? j + 1 : 0};
             has_failure |= !isfinite(value), candidates += is_candidate;
         }
     });

@@ -89,8 +89,8 @@ const UNIT_NORM = Norm(1.0, 1.0, 0.0)
 function add_value(norm::Norm, value::Float64, weight::Float64)
     (; scale, sum, lost) = norm
     if value > 2scale
-        grown = ldexp(1.0, exponent(value))
-        sum, lost, scale = sum * (scale / grown)^2, lost * (scale / grown)^2, grown
+        new_scale = ldexp(1.0, exponent(value))
+        sum, lost, scale = sum * (scale / new_scale)^2, lost * (scale / new_scale)^2, new_scale
     end
     term = weight * (value / scale)^2 - lost
     return Norm(scale, sum + term, ((sum + term) - sum) - term)
@@ -224,15 +224,29 @@ function find_cut!(ranks::Span{Int}, values::Span{RankedValue}, hidden::Norm, ru
     chosen = min(max(min(above, within), least), most_fitting(maxrank, candidates, rule))
     kept = protect_multiplet(chosen, least, candidates, limits.multiplet_tol, rule.grows)
 
-    value(position) = position == 0 ? Inf : entry_or_zero(candidates, position)
-    is_full = isempty(rule.weights) && chosen + 1 > maxrank || max(within, least) <= chosen
-    next = is_full ? Inf : max(above, least) <= chosen ? threshold : value(chosen + 1)
+    # A value that is not known yet can change the cut in two ways. First, it can join those that
+    # are chosen, unless the limits would take no further one.
+    maxrank_is_reached = isempty(rule.weights) && chosen + 1 > maxrank
+    minrank_is_met = least <= chosen
+    joins_from = if maxrank_is_reached || (minrank_is_met && within <= chosen)
+        Inf
+    elseif minrank_is_met && above <= chosen
+        threshold
+    else
+        value_at(candidates, chosen + 1)    # which was too heavy, but a lighter one may fit
+    end
+    # Second, it can displace the last of them, or belong to that one's multiplet.
     tolerance = clamp(limits.multiplet_tol, 0, 1)
-    last = tolerance == 1 ? 0.0 : value(max(chosen, kept)) * (1 - tolerance)
-    return CutPoint(candidates, discarded, kept, max(min(last, next), 0.0))
+    last_value = value_at(candidates, max(chosen, kept))
+    displaces_from = tolerance == 1 ? 0.0 : last_value * (1 - tolerance)
+    return CutPoint(candidates, discarded, kept, max(min(joins_from, displaces_from), 0.0))
 end
 
-entry_or_zero(values::Span{RankedValue}, i::Int) = i <= length(values) ? values[i].value : 0.0
+"The value at a `position` of a descending list, which is Inf before its start and 0 after its end."
+function value_at(values::Span{RankedValue}, position::Int)
+    position == 0 && return Inf
+    return position <= length(values) ? values[position].value : 0.0
+end
 
 "Set the ranks of one group's blocks. Return its error and the norm of what it keeps."
 function apply_cut!(ranks::Span{Int}, (; candidates, discarded, kept)::CutPoint, rule::Rule)

@@ -116,7 +116,7 @@ sweep_bytes(schedule::Schedule) = 2ALIGNMENT + schedule.workers * schedule.scrat
 "A row for each group, and what the schedule of so many `blocks` and one sweep over it allocate."
 function Summary(schedule::Schedule, blocks::Int, flops::Float64, allocations::Allocations)
     rows = allocate(allocations, PlanRow, length(schedule.groups))
-    map!(own -> PlanRow(own.kernel.name, length(own.members), own.rows, own.cols), rows,
+    map!(group -> PlanRow(group.kernel.name, length(group.members), group.rows, group.cols), rows,
         schedule.groups)
     bytes = sweep_bytes(schedule) + blocks * (sizeof(Int) + 2sizeof(Group))
     return Summary(bytes, flops, rows, Span{Int}())

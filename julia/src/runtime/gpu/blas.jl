@@ -34,7 +34,7 @@ check_blas(gpu::Gpu, status::Cint) =
     check_status(status, vendor(gpu).blas, vendor(gpu).blas_out_of_memory, "failed")
 
 "Lend `f` a handle on the queue's stream, with the GPU current."
-@inline function with_blas(f::F, queue::Queue, workspace::DevicePointer) where {F}
+@inline function with_blas_handle(f::F, queue::Queue, workspace::DevicePointer) where {F}
     (; gpu), names = queue, vendor(queue.gpu)
     handle = take_blas(queue)
     on_gpu(gpu) do

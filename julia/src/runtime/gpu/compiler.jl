@@ -43,7 +43,8 @@ function older_architecture(library::Ptr{Cvoid}, capability::Int)
     known = zeros(Cint, count[])
     isempty(known) ||
         GC.@preserve known call_named(library, "nvrtcGetSupportedArchs", pointer(known))
-    return capability in known ? 0 : maximum(own -> own < capability ? Int(own) : 0, known; init=0)
+    capability in known && return 0
+    return maximum(arch -> arch < capability ? Int(arch) : 0, known; init=0)
 end
 
 """

@@ -155,7 +155,7 @@ end
 end
 
 "Memory of our own, or null: `pinned` on the host, or else on the current GPU."
-function allocate_own(gpu::Gpu, bytes::Int; pinned::Bool)
+function allocate_directly(gpu::Gpu, bytes::Int; pinned::Bool)
     address, names = Ref{Ptr{UInt8}}(C_NULL), vendor(gpu)
     status = pinned ? call_named(gpu.runtime, names.allocate_pinned, address, Wide(bytes), 0) :
         call_named(gpu.runtime, names.allocate, address, Wide(bytes))

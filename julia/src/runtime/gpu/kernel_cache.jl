@@ -6,8 +6,8 @@ environment(name::String) = ccall(:getenv, Ptr{UInt8}, (Cstring,), name)
 
 "The folder. It is empty if there is to be no cache."
 function cache_folder()
-    own = environment("BATCHED_LINALG_KERNEL_CACHE")
-    own == C_NULL || return unsafe_string(own)
+    configured = environment("BATCHED_LINALG_KERNEL_CACHE")
+    configured == C_NULL || return unsafe_string(configured)
     for (name, suffix) in (("XDG_CACHE_HOME", ""), ("HOME", "/.cache"))
         root = environment(name)
         root == C_NULL || unsafe_load(root) == 0 ||
@@ -69,12 +69,12 @@ function write_cached(path::String, key::String, code::Vector{UInt8})
     body = key * String(copy(code))
     text = body * checksum(body)
     # Ranks on several nodes may share the folder, and their process numbers.
-    own = path * "." * string(getpid()) * "." * string(time_ns())
-    is_written = with_file(own, "wbxe") do file
+    temporary = path * "." * string(getpid()) * "." * string(time_ns())
+    is_written = with_file(temporary, "wbxe") do file
         count = ccall(:fwrite, Int, (Ptr{UInt8}, Int, Int, Ptr{Cvoid}), text, 1, sizeof(text), file)
         count == sizeof(text)
     end
-    is_written && ccall(:rename, Cint, (Cstring, Cstring), own, path) == 0 ||
-        ccall(:unlink, Cint, (Cstring,), own)
+    is_written && ccall(:rename, Cint, (Cstring, Cstring), temporary, path) == 0 ||
+        ccall(:unlink, Cint, (Cstring,), temporary)
     return
 end

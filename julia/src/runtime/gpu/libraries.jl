@@ -23,7 +23,7 @@ that goes with that runtime comes first.
 function find_library(name::LibraryName, neighbour::LibraryName=name)
     loaded, versions, folders = Libdl.dllist(), copy(name.versions), String[]
     for path in loaded
-        release = findfirst(own -> startswith(basename(path), own), CUDA_RELEASES)
+        release = findfirst(prefix -> startswith(basename(path), prefix), CUDA_RELEASES)
         is_runtime = release !== nothing && !isempty(name.by_cuda)
         is_runtime && pushfirst!(versions, name.by_cuda[release::Int])
         is_runtime || is_copy_of(neighbour, path) || continue

@@ -5,26 +5,26 @@ const LEAST_PINNED_BYTES, MOST_PINNED_BYTES = 1 << 20, 256 << 20
 
 "Lend `f` a `Staging` of so many `bytes`. The work that uses it must have ended when `f` returns."
 @inline function with_staging(f::F, gpu::Gpu, bytes::Int, allocations::Allocations) where {F}
-    own = bytes == 0 ? Staging(C_NULL, 0, C_NULL) : take_staging(gpu, bytes)
+    staging = bytes == 0 ? Staging(C_NULL, 0, C_NULL) : take_staging(gpu, bytes)
     try
-        f(own.bytes >= bytes ? own :
-            Staging(allocate(allocations, UInt8, bytes).data, bytes, own.filled))
+        f(staging.bytes >= bytes ? staging :
+            Staging(allocate(allocations, UInt8, bytes).data, bytes, staging.filled))
     finally
-        bytes == 0 || exclusively(() -> push!(gpu.idle_staging, own), gpu.lock)
+        bytes == 0 || exclusively(() -> push!(gpu.idle_staging, staging), gpu.lock)
     end
     return nothing
 end
 
 "It is too small if so much may not or cannot be pinned."
 @noinline take_staging(gpu::Gpu, bytes::Int) = on_gpu(gpu) do
-    own = exclusively(gpu.lock) do
+    staging = exclusively(gpu.lock) do
         isempty(gpu.idle_staging) ? Staging(C_NULL, 0, create_event(gpu)) : pop!(gpu.idle_staging)
     end
-    own.bytes < bytes <= MOST_PINNED_BYTES || return own
-    own.bytes > 0 && call_named(gpu.runtime, vendor(gpu).free_pinned, own.data)
+    staging.bytes < bytes <= MOST_PINNED_BYTES || return staging
+    staging.bytes > 0 && call_named(gpu.runtime, vendor(gpu).free_pinned, staging.data)
     room = nextpow(2, max(bytes, LEAST_PINNED_BYTES))
-    data = allocate_own(gpu, room; pinned=true)
-    return Staging(data, data == C_NULL ? 0 : room, own.filled)
+    data = allocate_directly(gpu, room; pinned=true)
+    return Staging(data, data == C_NULL ? 0 : room, staging.filled)
 end
 
 "Queue a download into a part of `staging`. Unlike the stream, it can be waited for on its own."

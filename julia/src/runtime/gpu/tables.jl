@@ -90,10 +90,10 @@ function take_table!(queue::Queue, table::Span{Int}, digest::Int)
     (; gpu), ring = queue, queue.gpu.tables
     bytes, stream = bytecount(table), stream_identity(queue.caller.stream)
     for number in ring.newest:-1:ring.oldest
-        own = ring.slots[slot_of(number)]
-        (own.digest, own.bytes, own.stream) == (digest, bytes, stream) || continue
+        resident = ring.slots[slot_of(number)]
+        (resident.digest, resident.bytes, resident.stream) == (digest, bytes, stream) || continue
         difference = ccall(:memcmp, Cint, (Ptr{UInt8}, Ptr{Int}, Csize_t),
-            ring.mirror + own.start % RING_BYTES, table, bytes)
+            ring.mirror + resident.start % RING_BYTES, table, bytes)
         difference == 0 && return add_user!(ring, number, 1)
     end
     start = ring.free_from % RING_BYTES + bytes <= RING_BYTES ? ring.free_from :
@@ -111,8 +111,8 @@ end
 
 function open_ring!(gpu::Gpu)
     ring = gpu.tables
-    ring.mirror == C_NULL && (ring.mirror = allocate_own(gpu, RING_BYTES; pinned=true))
-    ring.device == C_NULL && (ring.device = allocate_own(gpu, RING_BYTES; pinned=false))
+    ring.mirror == C_NULL && (ring.mirror = allocate_directly(gpu, RING_BYTES; pinned=true))
+    ring.device == C_NULL && (ring.device = allocate_directly(gpu, RING_BYTES; pinned=false))
     return ring.mirror != C_NULL && ring.device != C_NULL
 end
 
@@ -120,10 +120,10 @@ end
 function make_room!(gpu::Gpu, stop::Int)
     ring = gpu.tables
     while ring.oldest <= ring.newest
-        own = ring.slots[slot_of(ring.oldest)]
-        stop - own.start <= RING_BYTES && ring.newest - ring.oldest + 1 < RING_SLOTS && break
-        own.users > 0 && return false
-        call_runtime(gpu, vendor(gpu).wait_for_event, own.last_use)
+        resident = ring.slots[slot_of(ring.oldest)]
+        stop - resident.start <= RING_BYTES && ring.newest - ring.oldest + 1 < RING_SLOTS && break
+        resident.users > 0 && return false
+        call_runtime(gpu, vendor(gpu).wait_for_event, resident.last_use)
         ring.oldest += 1
     end
     return true

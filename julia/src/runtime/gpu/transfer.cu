@@ -8,11 +8,11 @@ struct Transfer {
 };
 
 KERNEL transfer(const Transfer* transfers, Origins origins) {
-    const Transfer& own = transfers[blockIdx.x];
-    const View source = own.source.in(origins), target = own.target.in(origins);
+    const Transfer& item = transfers[blockIdx.x];
+    const View source = item.source.in(origins), target = item.target.in(origins);
     target.each([&](int i, int j) {
         const bool is_inside = i < source.rows && j < source.cols;
-        if (own.is_real) {
+        if (item.is_real) {
             *target.address(i, j) = is_inside ? *source.address(i, j) : not_a_number();
         } else {
             target.set(i, j, is_inside ? source(i, j) : from_real(1) * not_a_number());

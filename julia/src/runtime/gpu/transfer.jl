@@ -14,7 +14,7 @@ by_items(items::Int, slices::Int, entries::Int) =
 
 function transfer(queue::Queue, transfers::Span{Transfer}, origins::Origins)
     isempty(transfers) && return
-    entries = maximum(own -> prod(size(own.target.relative)), transfers)
+    entries = maximum(item -> prod(size(item.target.relative)), transfers)
     with_table(queue, transfers) do table
         launch(queue, TRANSFERS, "transfer", by_items(length(transfers), 1, entries), table,
             origins)

@@ -119,9 +119,9 @@ function fix_long_gauge!(X::View, W::Tile{T}, folding::Folding, group::Group, sc
         scale_column!(W, j, phases[j])
     end
     in_parts(group.crew, parts) do part
-        own = part_range(X.rows, part, parts)
-        for start in first(own):TURNED_ROWS:last(own), j in 1:X.cols
-            few = trailing(leading(U, min(start + TURNED_ROWS - 1, last(own)), j), start, j)
+        part_rows = part_range(X.rows, part, parts)
+        for start in first(part_rows):TURNED_ROWS:last(part_rows), j in 1:X.cols
+            few = trailing(leading(U, min(start + TURNED_ROWS - 1, last(part_rows)), j), start, j)
             phases[j] == 1 || scale_column!(few, 1, conj(phases[j]))
         end
     end

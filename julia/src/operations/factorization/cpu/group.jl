@@ -51,7 +51,7 @@ end
 function group_bytes(family::Family, (; form, dtype, is_cut)::Options, kernel::Kernel, m, n)
     kernel == EMPTY_KERNEL && return 0
     return with_eltype(dtype) do T
-        own = if kernel == LANES_KERNEL
+        first_attempt = if kernel == LANES_KERNEL
             solver_bytes(family, lanes_type(T, family.tuning), kernel, form, m, n)
         elseif kernel.has_two_steps
             # A truncation has other room for what the first step keeps.
@@ -61,7 +61,7 @@ function group_bytes(family::Family, (; form, dtype, is_cut)::Options, kernel::K
             solver_bytes(family, T, kernel, form, m, n)
         end
         first, last = retry_kernels(family, kernel)
-        max(own, solver_bytes(family, T, first, form, m, n),
+        max(first_attempt, solver_bytes(family, T, first, form, m, n),
             solver_bytes(family, T, last, form, m, n))
     end
 end
@@ -140,4 +140,5 @@ struct MemberShapes
     members::Span{Int}
 end
 
-@inline (of::MemberShapes)(l::Int) = size(oriented_input(of.batch, of.members[min(l, end)]))
+@inline (shapes::MemberShapes)(l::Int) =
+    size(oriented_input(shapes.batch, shapes.members[min(l, end)]))

@@ -47,7 +47,8 @@ end
 "Load blocks of A's shape and of equal strides, a few entries at a time. Return whether they are."
 function load_all_lanes!(A::Tile{V}, batch::Batch, members::Span{Int}) where {V}
     lane_count(V) > 1 || return false
-    steps(block) = (own = oriented_input(batch, block); (own.row_stride, own.col_stride))
+    strides_of(input::View) = (input.row_stride, input.col_stride)
+    steps(block) = strides_of(oriented_input(batch, block))
     by_rows = steps(members[1])[1] != sizeof(scalar_type(V))
     target, (along, across) = by_rows ? (transpose(A), reverse(steps(members[1]))) :
         (A, steps(members[1]))

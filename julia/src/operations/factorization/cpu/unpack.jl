@@ -69,12 +69,14 @@ function store_strip!(target::View, X::Tile{V}, skipped::Int, places::Span{Int})
     T, N = scalar_type(V), lane_count(V)
     place(k) = isempty(places) ? k : places[k]
     for c in 1:X.cols
-        own = skipped+(c-1)*N+1:min(skipped + c * N, target.cols)
-        if 1 < N == length(own) && all(k -> place(k) - k == place(own[1]) - own[1], own)
-            store_lanes!(window(target, 1:target.rows, place(own[1]):place(own[N])), column(X, c))
+        numbers = skipped+(c-1)*N+1:min(skipped + c * N, target.cols)
+        if 1 < N == length(numbers) &&
+            all(k -> place(k) - k == place(numbers[1]) - numbers[1], numbers)
+            store_lanes!(window(target, 1:target.rows, place(numbers[1]):place(numbers[N])),
+                column(X, c))
             continue
         end
-        for (l, k) in enumerate(own)
+        for (l, k) in enumerate(numbers)
             j = place(k)
             @plain for i in 1:target.rows
                 unsafe_store!(address(T, target, i, j), load_lane(pointer(X, i, c), l))

@@ -4,7 +4,7 @@
 # status.
 
 struct PanelReduction{T,V}
-    course::Course          # comes first, for `kept_course`
+    partial::PartialReduction          # comes first, for `kept_partial`
     Q::Reflectors{T,V}
     P::Reflectors{T,V}      # without vectors, if those are parked between the steps
     B::Bidiagonal           # of a QR, only the signs of its diagonal
@@ -15,9 +15,10 @@ end
 @inline function carve_reduction(arena::Arena, ::Type{V}, form::Form, m::Int, n::Int,
     tuning::Tuning) where {V}
     k = min(m, n)
-    own = has_two_bases(form) && sizeof(scalar_type(V)) * k * k <= tuning.parking_bytes ? k : 0
-    return PanelReduction(carve_course(arena, k), carve_reflectors(arena, V, m, n),
-        carve_reflectors(arena, V, n, own, k), carve_bidiagonal(arena, k),
+    stored_columns =
+        has_two_bases(form) && sizeof(scalar_type(V)) * k * k <= tuning.parking_bytes ? k : 0
+    return PanelReduction(carve_partial(arena, k), carve_reflectors(arena, V, m, n),
+        carve_reflectors(arena, V, n, stored_columns, k), carve_bidiagonal(arena, k),
         carve(arena, Int, form.is_hermitian ? k : 0), carve_pivots(arena, k, 1))
 end
 
@@ -33,11 +34,13 @@ is_parked(reduction::PanelReduction, form::Form) =
 @inline function right_reflectors(arena::Arena, reduction::PanelReduction{T,V},
     form::Form) where {T,V}
     (; vectors, τ, overlaps) = reduction.P
-    own = is_parked(reduction, form) ? carve_panel(arena, V, vectors.rows, vectors.rows) : vectors
-    return Reflectors(own, τ, overlaps), remainder(arena)
+    unparked =
+        is_parked(reduction, form) ? carve_panel(arena, V, vectors.rows, vectors.rows) : vectors
+    return Reflectors(unparked, τ, overlaps), remainder(arena)
 end
 
-kept_course(group::Group, kept::Ptr{UInt8}) = carve_course(Arena(kept), min(group.rows, group.cols))
+kept_partial(group::Group, kept::Ptr{UInt8}) =
+    carve_partial(Arena(kept), min(group.rows, group.cols))
 
 "The bytes of `kept`, and those of the scratch that either step needs."
 two_step_bytes(family::Family, ::Type{T}, ::Kernel, form::Form, m::Int, n::Int) where {T} =
@@ -46,10 +49,11 @@ two_step_bytes(family::Family, ::Type{T}, ::Kernel, form::Form, m::Int, n::Int) 
 function panel_bytes(::Type{V}, form::Form, m::Int, n::Int, tuning::Tuning) where {V}
     arena = Arena(C_NULL)
     reduction = carve_reduction(arena, V, form, m, n, tuning)
-    parked = layout_bytes(own -> right_reflectors(own, reduction, form))
+    parked = layout_bytes(sizing -> right_reflectors(sizing, reduction, form))
     strips = strip_parts(form, m, n) * strip_bytes(V, form, m, n)
-    return Int(remainder(arena)), max(parked + layout_bytes(own -> reduction_scratch(own, V, m, n)),
-        layout_bytes(own -> carve_sizes(own, float_type(V), m, n)),
+    reducing = parked + layout_bytes(sizing -> reduction_scratch(sizing, V, m, n))
+    return Int(remainder(arena)), max(reducing,
+        layout_bytes(sizing -> carve_sizes(sizing, float_type(V), m, n)),
         solving_bytes(scalar_type(V), form, min(m, n), parked + strips, tuning))
 end
 
@@ -71,21 +75,21 @@ stops_at_noise(form::Form, A::Panel, sizes::LineSizes) =
 function panel_first!(family::Family, ::Type{T}, batch::Batch, group::Group, kept,
     scratch) where {T}
     values_first!(family, T, batch, group, kept, scratch)
-    form, course = batch.options.form, kept_course(group, kept)
+    form, partial = batch.options.form, kept_partial(group, kept)
     # The zeros of a reduction that has paused stand for values that it has not reached.
-    form.has_values && form.has_vectors && !is_paused(course) &&
-        spread_zeros!(T, batch, group.members[1], course.terms[1].noise > 0)
+    form.has_values && form.has_vectors && !is_paused(partial) &&
+        spread_zeros!(T, batch, group.members[1], partial.terms[1].noise > 0)
     return nothing
 end
 
 """
 Pack the block, and pivot it if it has values, unless its reduction is to be resumed. Return whether
-it can be reduced. A truncation has set out the course itself.
+it can be reduced. A truncation has set the goal itself.
 """
 function load_panel!(reduction::PanelReduction{T}, batch::Batch, group::Group, scratch) where {T}
-    (; course, Q, P, pivots), A, form = reduction, reduction.Q.vectors, batch.options.form
-    batch.options.is_cut || set_out!(course, TO_THE_END)
-    is_paused(course) && return true
+    (; partial, Q, P, pivots), A, form = reduction, reduction.Q.vectors, batch.options.form
+    batch.options.is_cut || set_out!(partial, TO_THE_END)
+    is_paused(partial) && return true
     fill!(Q.τ, zero(T))
     fill!(P.τ, zero(T))
     pivots.lanes[1] = 0
@@ -93,7 +97,7 @@ function load_panel!(reduction::PanelReduction{T}, batch::Batch, group::Group, s
     unscale, norm = pack!(A, sizes, batch, group)
     batch.status[group.members[1]] == SUCCESS || return false
     drops_noise = form.has_values && stops_at_noise(form, A, sizes)
-    begin_course!(course, unscale, norm, drops_noise * eps(real(T)) * norm, A.rows * A.cols,
+    begin_reduction!(partial, unscale, norm, drops_noise * eps(real(T)) * norm, A.rows * A.cols,
         form.is_hermitian)
     form.has_values && pivot!(_ -> size(A), A, sizes, pivots, form.is_hermitian)
     return true
@@ -124,10 +128,10 @@ function stand_in((; tables, member)::StandIn, batch::Batch, block::Int, input::
     Y::View)
     (; form, dtype, driver) = batch.options
     tables[1], tables[2], tables[3], member[1] = input, X, transpose(Y), 1
-    own(table) = slice(table, isempty(table) ? (1:0) : block:block)
-    outputs = Factors(slice(tables, 2:2), own(batch.outputs.values), slice(tables, 3:3))
+    for_block(table) = slice(table, isempty(table) ? (1:0) : block:block)
+    outputs = Factors(slice(tables, 2:2), for_block(batch.outputs.values), slice(tables, 3:3))
     options = Options(Form(; form.has_values, form.has_vectors, form.resolves_all), dtype, driver,
         1, false, BOTH_TRIANGLES, false)
-    return Batch(options, slice(tables, 1:1), outputs, own(batch.status), Span{Asymmetry}(),
+    return Batch(options, slice(tables, 1:1), outputs, for_block(batch.status), Span{Asymmetry}(),
         batch.allocations), Group(PANEL_KERNEL, member, size(input)..., 0)
 end

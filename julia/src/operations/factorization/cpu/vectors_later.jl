@@ -57,12 +57,12 @@ const NEGLIGIBLE_SHARE = 1.0f0 / 32
 "The second step on a panel, for a family with values."
 function panel_vectors!(reduction::PanelReduction{T,V}, batch::Batch, group::Group, tuning::Tuning,
     scratch) where {T,V}
-    (; course, Q, B, places, pivots), form = reduction, batch.options.form
-    negligible = (course.terms[1].noise > 0) * NEGLIGIBLE_SHARE * eps(real(T))
+    (; partial, Q, B, places, pivots), form = reduction, batch.options.form
+    negligible = (partial.terms[1].noise > 0) * NEGLIGIBLE_SHARE * eps(real(T))
     inner = inner_vectors!(real(T), batch, group, B, tuning, scratch)
     P, room = right_reflectors(Arena(scratch + inner_bytes(T, form, group.cols, tuning)), reduction,
         form)
-    is_parked(reduction, form) && park!(Q.vectors, P.vectors, course.stage[1].steps; back=true)
+    is_parked(reduction, form) && park!(Q.vectors, P.vectors, partial.stage[1].steps; back=true)
     measure_overlaps!(Q, side(B))
     has_two_bases(form) && measure_overlaps!(P, side(B))
     by_panel_strips(V, batch, group, inner, places, room) do U, W, _

@@ -27,13 +27,13 @@ function spread_zeros!(::Type{T}, batch::Batch, block::Int, is_noisy::Bool) wher
     # One eigenvalue of zero is apart from all others. A singular value is a divisor itself.
     zeros, harmless = count(vanishes, 1:n), Int(form.is_hermitian)
     zeros > harmless || return
-    spread = zeros - max(proven_zeros(T, batch, block), harmless)
+    remaining = zeros - max(proven_zeros(T, batch, block), harmless)
     least = minimum(j -> vanishes(j) ? largest : abs(values[j, 1]), 1:n)
-    top, steps = min(SPREAD_SHARE * eps(R) * largest, least), max(spread, 0) + 1
+    top, steps = min(SPREAD_SHARE * eps(R) * largest, least), max(remaining, 0) + 1
     for position in 1:n
         j = form.by_magnitude ? position : n + 1 - position
         vanishes(j) || continue
-        values[j, 1], spread = top * (R(max(spread, 0)) / steps), spread - 1
+        values[j, 1], remaining = top * (R(max(remaining, 0)) / steps), remaining - 1
     end
 end
 

@@ -51,12 +51,12 @@ launch_per_block(call::BlockedCall, program::Program, name::String, more::Vararg
 "Launch a kernel with a team per column of each left factor."
 function launch_per_column(call::BlockedCall, program::Program, name::String)
     columns = max(call.cols, basis_size(call.form, call.rows, call.cols))
-    launch(call.queue, program, name, spread_columns(call.count, columns), call.batch,
+    launch(call.queue, program, name, by_column_teams(call.count, columns), call.batch,
         call.workspace)
 end
 
 "Few teams per thread block spread a large matrix over the device."
-spread_columns(count::Int, columns::Int; teams=8) =
+by_column_teams(count::Int, columns::Int; teams=8) =
     Geometry(count, cld(columns, teams), teams, REDUCTION_BYTES)
 
 "Queue all sweeps, and return the number of their launches."

@@ -68,7 +68,7 @@ function launch_vendors(family::Family, method::GpuMethod, call::DriverCall)
     launch_on_tiles(call, TILE_KERNELS, "pack")
     on_gpu(() -> run_driver(family, method, call), queue.gpu).succeeded || return false
     columns = form.has_vectors ? max(tiles.cols, basis_size(form, tiles.rows, tiles.cols)) : 1
-    launch(queue, TILE_KERNELS, "verify", spread_columns(call.count, columns), batch, tiles,
+    launch(queue, TILE_KERNELS, "verify", by_column_teams(call.count, columns), batch, tiles,
         tolerance(method, queue.dtype))
     return true
 end

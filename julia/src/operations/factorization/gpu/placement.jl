@@ -6,7 +6,7 @@
 struct ShapeRun
     members::Span{Int}
     maker::Maker
-    own::Load
+    kernel::Load
     host::Load
     bus::Float64
     vendor::Float64
@@ -18,9 +18,9 @@ function ShapeRun((; family, queue, methods)::Pipeline, batch::Batch, members::S
     shares, share = gpu_cost_shares(family), arithmetic_share(options, queue.gpu)
     maker = methods[first_method].maker == OWN ? OWN :
         blocked > 0 && takes(methods[blocked], queue.gpu, options, m, n) ? BLOCKED : VENDOR
-    own = maker == OWN ? shared_load(shares.own * share, m, n, count) :
+    kernel = maker == OWN ? shared_load(shares.kernel * share, m, n, count) :
         maker == BLOCKED ? blocked_load(options.form, share, m, n, count) : Load(Inf, Inf)
-    return ShapeRun(members, maker, own, host_load(family, options, m, n, count),
+    return ShapeRun(members, maker, kernel, host_load(family, options, m, n, count),
         bus_nanoseconds(options, m, n, count),
         vendor_nanoseconds(shares.vendor * share, m, n, count))
 end
@@ -55,14 +55,14 @@ function own_durations(runs::Span{ShapeRun}, gpu::Gpu, allocations::Allocations)
     durations, shared, blocked = allocate(allocations, Float64, length(runs) + 1), NO_LOAD, NO_LOAD
     durations[end] = 0
     for i in length(runs):-1:1
-        runs[i].maker == OWN ? (shared += runs[i].own) : (blocked += runs[i].own)
+        runs[i].maker == OWN ? (shared += runs[i].kernel) : (blocked += runs[i].kernel)
         durations[i] = duration(shared, gpu.processors) + duration(blocked, gpu.processors)
     end
     return durations
 end
 
 "The last runs of the vendor and of the host. The vendors' drivers hold up the host, too."
-function best_cuts(runs::Span{ShapeRun}, own::Span{Float64}, cores::Int)
+function best_cuts(runs::Span{ShapeRun}, kernel_durations::Span{Float64}, cores::Int)
     large, vendor = count(run -> run.maker != OWN, runs), 0.0
     plain = with_blocked = (Inf, large, large)
     for vendors_last in 0:large
@@ -73,8 +73,8 @@ function best_cuts(runs::Span{ShapeRun}, own::Span{Float64}, cores::Int)
                 host += runs[hosts_last].host
                 trip = max(trip, TRIP_NANOSECONDS) + runs[hosts_last].bus
             end
-            cuts = (vendor + trip + max(duration(host, max(cores, 1)), own[hosts_last+1]),
-                vendors_last, hosts_last)
+            cuts = (vendor + trip + max(duration(host, max(cores, 1)),
+                kernel_durations[hosts_last+1]), vendors_last, hosts_last)
             hosts_last >= large ? (plain = min(plain, cuts)) :
                 (with_blocked = min(with_blocked, cuts))
         end

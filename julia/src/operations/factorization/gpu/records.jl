@@ -39,7 +39,8 @@ end
 function Item(batch::Batch, block::Int, origins::Origins, group::Int, workspace::Int)
     (X, Y), turned = oriented_outputs(batch, block), is_transposed(batch, block)
     placed(view, factor) = Placed(view, origins, origin_number(factor))
-    return Item(Placed(oriented_input(batch, block), origins, 1), placed(X, turned ? RIGHT_VECTORS : LEFT_VECTORS),
+    return Item(Placed(oriented_input(batch, block), origins, 1),
+        placed(X, turned ? RIGHT_VECTORS : LEFT_VECTORS),
         placed(Y, turned ? LEFT_VECTORS : RIGHT_VECTORS),
         placed(entry(batch.outputs.values, block, NO_VIEW), VALUES), turned, group, workspace)
 end

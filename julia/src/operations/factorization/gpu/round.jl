@@ -69,13 +69,13 @@ end
 function launch_our_groups((; family, queue, methods)::Pipeline, options::Options,
     (; round, items, all, workspace)::RunningRound)
     for (; method, members, rows, cols) in round.groups
-        own = skipping(all, first(members) - 1)
+        from_group = skipping(all, first(members) - 1)
         if methods[method].maker == OWN
             shared = maximum(i -> shared_bytes(options, size(items[i].A.relative)...), members)
-            launch_own(family, queue, own, length(members), cols, shared)
+            launch_our_kernel(family, queue, from_group, length(members), cols, shared)
         elseif methods[method].maker == BLOCKED
-            launch_blocked(family,
-                BlockedCall(queue, options.form, own, workspace, length(members), rows, cols))
+            launch_blocked(family, BlockedCall(queue, options.form, from_group, workspace,
+                length(members), rows, cols))
         end
     end
 end
@@ -119,10 +119,10 @@ function run_and_judge!(pipeline::Pipeline, handles::SolverHandles, batch::Batch
         run_and_wait(queue) do
             run_ours_and_host!(pipeline, batch, running, staging)
             for (index, group) in enumerate(round.groups)
-                method, own = methods[group.method], skipping(all, first(group.members) - 1)
+                method, from_group = methods[group.method], skipping(all, first(group.members) - 1)
                 method.maker == VENDOR || continue
-                call = DriverCall(queue, handles, batch.options, method, group, own, workspace,
-                    host_work)
+                call = DriverCall(queue, handles, batch.options, method, group, from_group,
+                    workspace, host_work)
                 is_refused[index] = !(group.work.succeeded && launch_vendors(family, method, call))
                 ask(queue.caller, CHECK_INTERRUPT)
             end
@@ -135,8 +135,9 @@ function run_and_judge!(pipeline::Pipeline, handles::SolverHandles, batch::Batch
         batch.status[order[i]] = is_refused[index] ? NOT_CONVERGED : status[i]
     end
     # Asymmetries matter only if one is positive, or if a block that is still to come may have one.
-    isempty(batch.asymmetries) || isempty(order) ||
-        (first_fault(batch.status) == SUCCESS && !any(own -> own.defect > 0, batch.asymmetries)) ||
+    (isempty(batch.asymmetries) || isempty(order)) && return
+    has_defect = any(asymmetry -> asymmetry.defect > 0, batch.asymmetries)
+    (has_defect || first_fault(batch.status) != SUCCESS) &&
         fetch_asymmetries!(queue, batch, order, all.asymmetries, allocations)
     return
 end

@@ -12,9 +12,9 @@ function summarize_on_gpu((; family, form)::Factorization, job::Job, _)
             on_gpu(() -> plan_round(pipeline, handles, batch, chosen, GROUP_BYTES, allocations),
                 pipeline.queue.gpu)
         end
-        own, earlier = summarize_round(pipeline, batch, round), shown[1]
-        (; flops, rows) = isempty(earlier.rows) ? own : earlier
-        bytes = max(own.workspace_bytes, earlier.workspace_bytes)
+        latest, earlier = summarize_round(pipeline, batch, round), shown[1]
+        (; flops, rows) = isempty(earlier.rows) ? latest : earlier
+        bytes = max(latest.workspace_bytes, earlier.workspace_bytes)
         shown[1] = Summary(bytes, flops, rows, Table(), placement)
         isempty(earlier.rows) || return true
         for (row, group) in enumerate(round.groups), block in slice(round.order, group.members)
@@ -40,9 +40,9 @@ function summarize_round((; family, methods)::Pipeline, batch::Batch, round::Rou
         end
         method.maker == THE_HOST || continue
         copy = host_batch(batch, members, Ptr{UInt8}(0), batch.allocations)
-        own = summarize_batch(family, copy, plan_batch(family, copy)).workspace_bytes
+        workspace = summarize_batch(family, copy, plan_batch(family, copy)).workspace_bytes
         tables = 2length(members) * STAGED_BYTES_PER_BLOCK
-        on_host = max(on_host, host_method_bytes(batch, members) + own + tables)
+        on_host = max(on_host, host_method_bytes(batch, members) + workspace + tables)
     end
     return Summary(round.device_bytes + round.host_work_bytes + on_host, flops, rows, Table())
 end

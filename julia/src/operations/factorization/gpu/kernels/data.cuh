@@ -60,7 +60,7 @@ constexpr int NOTE_BYTES = 80;
 static_assert(sizeof(Note) + sizeof(int) <= NOTE_BYTES, "a note has outgrown its room");
 
 struct Notes {
-    Note* of;
+    Note* columns;
     int* order;
 };
 

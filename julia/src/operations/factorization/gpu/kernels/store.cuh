@@ -6,8 +6,8 @@ DEVICE void sort_columns(const Notes& notes, int count, int total, Precedes prec
     by_threads(0, total, [&](int j) {
         int place = j < count ? 0 : j;
         for (int i = 0; i < count && j < count; ++i) {
-            const Real other = notes.of[i].value, own = notes.of[j].value;
-            place += other == own ? i < j : precedes(other, own);
+            const Real other = notes.columns[i].value, value = notes.columns[j].value;
+            place += other == value ? i < j : precedes(other, value);
         }
         notes.order[place] = j;
     });
@@ -62,7 +62,7 @@ DEVICE Status store_values(const Batch& batch, const Notes& notes, Scale unscale
     const View values = batch.values();
     bool overflows = false, vanishes = false;
     by_threads(0, values.rows, [&](int j) {
-        const Real value = unscale(notes.of[notes.order[j]].value);
+        const Real value = unscale(notes.columns[notes.order[j]].value);
         overflows |= !isfinite(value), vanishes |= value == 0;
         *values.address(j) = value;
     });
@@ -115,5 +115,6 @@ DEVICE void store_eigenpairs(const Batch& batch, const Matrix& V, const Notes& n
     sort_columns(notes, n, n, [&](Real a, Real b) { return precedes_in(batch, a, b); });
     const Status stored = store_values(batch, notes, power_of_two(exponent));
     if (stored != SUCCESS) report(batch, stored);
-    if (batch.X().cols > 0) store_vectors(batch, V.ordered(notes.order), V.leading(0), notes.of);
+    if (batch.X().cols > 0)
+        store_vectors(batch, V.ordered(notes.order), V.leading(0), notes.columns);
 }

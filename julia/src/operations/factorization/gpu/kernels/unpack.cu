@@ -15,7 +15,7 @@ KERNEL unpack(Batch batch, Tiles tiles, Long returns_V, Long always_repairs) {
     bool is_broken = tiles.info[blockIdx.x] != 0;
     by_threads(0, N, [&](int j) {
         is_broken |= !isfinite(tiles.own_values()[j]);
-        notes.of[j].value = tiles.own_values()[j];
+        notes.columns[j].value = tiles.own_values()[j];
     });
     if (__syncthreads_or(is_broken)) return report(batch, NOT_CONVERGED);
     // The values that pad a Hermitian block lie above this, and go last in any order.
@@ -37,9 +37,9 @@ KERNEL unpack(Batch batch, Tiles tiles, Long returns_V, Long always_repairs) {
         if (returns_V) by_entries(n, n, true, [&](int i, int j) { Y(i, j) = conjugate(Y(i, j)); });
         __syncthreads();
         if (always_repairs || m < tiles.rows || n < N) {
-            orthonormalize(X, n, notes.of);
-            orthonormalize(Y, n, notes.of);
+            orthonormalize(X, n, notes.columns);
+            orthonormalize(Y, n, notes.columns);
         }
     }
-    store_vectors(batch, X, Y, notes.of);
+    store_vectors(batch, X, Y, notes.columns);
 }
