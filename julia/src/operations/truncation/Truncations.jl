@@ -62,9 +62,10 @@ function provide_kept!(caller::Caller, job::Job, rule::Rule)
 end
 
 "Only a `width` that was given can be too small for the ranks."
-require_room(outputs::Factors, job::Job) =
+function require_room(outputs::Factors, job::Job)
     has_room(block) = job.results.ranks[block] <= outputs.values[block].rows
     require(all(has_room, 1:block_count(job)), "a block keeps more values than its width")
+end
 
 "The `summary` of the whole factorization, with the decision and so many `bytes` more."
 function with_decision(summary::Summary, job::Job, bytes::Int)
