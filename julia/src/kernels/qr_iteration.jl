@@ -184,7 +184,7 @@ function diagonalize_bidiagonal!(d::Span{V}, e::Span{V}, U::Tile{V}, W::Tile{V},
         shifted = below(sqrt(epsilon(V)) * abs(top), shift)
         # The first column of BᵀB - shift², over its first diagonal entry.
         f = select(shifted, (top - shift) * ((top + shift) / top), top)
-        bidiagonal_sweep!(d, e, U, W, windows, f, beside, select(shifted, one(V), zero(V)))
+        bidiagonal_sweep!(d, e, U, W, windows, f, coupling, select(shifted, one(V), zero(V)))
     end
     for j in eachindex(d)
         scale_column!(W, j, with_sign_of(one(V), d[j]))
