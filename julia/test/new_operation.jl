@@ -62,6 +62,6 @@ end
     expected = [2, 3] .* map((X, v) -> X .* reshape(v, 1, 1, :), A, x)
     @test weigh([A, 2A], x, zero.(A)) == [expected, 2expected]
     @test_throws "out for block 2 overlaps an input" weigh([A], x, [zero(A[1]), A[2]])
-    @test_throws "bad request" weigh([A], reverse(x), zero.(A))
+    @test_throws "block 1 do not fit" weigh([A], reverse(x), zero.(A))
     @test_throws "does not fit" weigh([A], x, reverse(zero.(A)))
 end

@@ -100,7 +100,7 @@ function check_job(job::Job)
         require(input.count >= 0 && (input.count == blocks || description.is_tabled) &&
             input.ndim == max(length(slot.sides), 2), "an input does not fit the job")
         index = first_misfit(input, slot, inputs, Table())
-        index == 0 || fail(length(inputs) == 1 ? NOT_SQUARE : BAD_REQUEST; index)
+        index == 0 || fail(slot === description.inputs[1] ? NOT_SQUARE : SIDES_DIFFER; index)
     end
     # Zero strides make huge shapes cheap to ask for, and their sizes would overflow.
     longest = maximum(side_bound, inputs)

@@ -1,7 +1,7 @@
 # How a block or a call ends, and what the user is told of it in either language.
 
 @enum Status::Int32 begin
-    # Per block. These are entries of a job's status table. The GPU kernels have the same numbers.
+    # Per block. These are entries of a job's status table. The GPU kernels use the same numbers.
     SUCCESS
     NONFINITE_INPUT
     OVERFLOW
@@ -9,6 +9,7 @@
     NOT_CONVERGED
     # Per call.
     NOT_SQUARE
+    SIDES_DIFFER        # between the inputs of one block
     OUT_OF_MEMORY
     OUTPUT_OVERLAPS_INPUT
     OUTPUTS_OVERLAP
@@ -23,6 +24,9 @@
     INTERNAL_ERROR
 end
 
+"Whether `status` is an entry of the status table, and not the end of the whole call."
+is_per_block(status::Status) = status < NOT_SQUARE
+
 "The kind of error for each status, and its text. A binding fills in `{block}` and `{detail}`."
 const MESSAGES = [
     NONFINITE_INPUT => (:NonFiniteError,
@@ -34,6 +38,8 @@ const MESSAGES = [
     NOT_CONVERGED => (:ConvergenceError,
         "{block} did not converge, nor with the fallbacks; try another driver or a wider type"),
     NOT_SQUARE => (:ShapeError, "{block} is not square; this function needs square blocks"),
+    SIDES_DIFFER => (:ShapeError,
+        "the inputs for {block} do not fit together; pass them with matching sides"),
     OUT_OF_MEMORY => (:MemoryError,
         "cannot allocate {detail}workspace; free memory or pass fewer blocks"),
     OUTPUT_OVERLAPS_INPUT => (:ValueError,

@@ -8,8 +8,8 @@ module PythonBinding
 import ..CApi, ..XlaBinding
 using ..Jobs: Allocations, Caller, DType, Description, Operand, Results, Service, Settings, Slot,
     Span, Summary, Table, ALLOCATE, BAD_REQUEST, CALLER_RAISED, CHECK_INTERRUPT, FINISH_OUTPUTS,
-    FLOAT64, FREE, LOAD_SOLVER, NEEDS_CONVERSION, NOT_CONVERGED, PROVIDE_ERRORS, PROVIDE_OUTPUTS,
-    SAME, SUCCESS, WARN, aligned, allocate, bits, bytecount, c_function, element_bytes, fail, keep,
+    FLOAT64, FREE, LOAD_SOLVER, NEEDS_CONVERSION, PROVIDE_ERRORS, PROVIDE_OUTPUTS, SAME, SUCCESS,
+    WARN, aligned, allocate, bits, bytecount, c_function, element_bytes, fail, is_per_block, keep,
     new_operands, require, set_record!, set_shapes!, set_start!, sides, slot_dtype, start_of, steps,
     width_count, with_allocations, words
 using ..CpuRuntime: FORK_BARRIER, WORKERS
@@ -69,7 +69,7 @@ function call(::PyObject, arguments::Ptr{NTuple{5,PyObject}}, count::Int)
                     allocations)
             end
         end
-        if status > NOT_CONVERGED && status != NEEDS_CONVERSION && status != CALLER_RAISED
+        if !is_per_block(status) && status != NEEDS_CONVERSION && status != CALLER_RAISED
             item = new_bytes(Span{Report}(report, 1))
             item == C_NULL || ccall(:PyList_Append, Cint, (PyObject, PyObject), results, item)
             release(item)
@@ -120,7 +120,7 @@ function call(request::Request, given::PyObject, options::PyObject, hooks::PyObj
             append(summary, rows, widths, placement, Span(handle, 1))
         elseif status == SUCCESS
             description.truncates && append(results.ranks, results.errors)
-        elseif status <= NOT_CONVERGED
+        elseif is_per_block(status)
             append(results.status)
         end
     finally

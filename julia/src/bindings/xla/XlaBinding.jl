@@ -9,8 +9,8 @@ module XlaBinding
 import ..CApi
 using ..Jobs: Allocations, Caller, Description, Job, Operand, PollingLock, Results, Service,
     Settings, Span, Status, Summary, Table, View, ALLOCATE, CPU, FLOAT32, GROUPS, INTERNAL_ERROR,
-    MESSAGES, NOBODY, NOT_CONVERGED, NO_RESULTS, PER_BLOCK, PER_GROUP, PROVIDE_ERRORS, SUCCESS,
-    WARN, WEIGHTS, allocate, bits, bytecount, c_function, entry, exclusively, keep, real_dtype,
+    MESSAGES, NOBODY, NO_RESULTS, PER_BLOCK, PER_GROUP, PROVIDE_ERRORS, SUCCESS, WARN, WEIGHTS,
+    allocate, bits, bytecount, c_function, entry, exclusively, is_per_block, keep, real_dtype,
     require, shifted, slice, take_front!, views, with_allocations
 using ..GpuRuntime: Queue, run_and_wait, set_zero, upload
 using ..CApi: PlannedJob, Report, MESSAGE_BYTES, description_at, entered, read_options, reporting
@@ -120,7 +120,7 @@ function run_samples(run::Run, plan::Ptr{PlannedJob}, tables::Span{Operand},
         end
         status = CApi.execute(plan, tables.data, keep(allocations, results),
             keep(allocations, caller), report, on_cpu ? workspace : Span{UInt8}())
-        if SUCCESS < status <= NOT_CONVERGED
+        if status != SUCCESS && is_per_block(status)
             per_sample = length(descriptor.pieces[1])
             block = first(samples) * per_sample + findfirst(!=(SUCCESS), results.status)::Int - 1
             names = attribute(Span{UInt8}, frame, NAMES_POSITION, STRING_ATTRIBUTE)

@@ -39,7 +39,7 @@ end
 "The error for a `status`. That of a block has its label in the place of the report's detail."
 function error_for(frame::CallFrame, status::Status, report::Ptr{Report})
     text, detail = Ref{NTuple{2MESSAGE_BYTES,UInt8}}(), Ptr{UInt8}(report + fieldoffset(Report, 3))
-    format, label = FORMATS[Int(status)+1], status <= NOT_CONVERGED ? detail : pointer("a block")
+    format, label = FORMATS[Int(status)+1], is_per_block(status) ? detail : pointer("a block")
     GC.@preserve text begin
         message = Ptr{UInt8}(pointer_from_objref(text))
         @ccall snprintf(message::Ptr{UInt8}, sizeof(text)::Csize_t, format::Cstring;

@@ -16,5 +16,6 @@ include("blas_products.jl")
 include("schedule.jl")
 include("pool.jl")
 include("sweep.jl")
+include("blockwise.jl")
 
 end
