@@ -43,8 +43,8 @@ end
 
 "Plan once, and run for each of the `lists` of blocks."
 function weigh(lists, x, out)
-    own, keywords = WEIGH.description, (; factors=[2, 3])
-    return with_job(own, Listed(), 2, Float64, HOST_DEVICE, keywords) do job
+    description, keywords = WEIGH.description, (; factors=[2, 3])
+    return with_job(description, Listed(), 2, Float64, HOST_DEVICE, keywords) do job
         describe!(job.inputs[1], lists[1], 3)
         describe!(job.inputs[2], x, 1)
         describe!(job.results.outputs[1], out, 3)
@@ -62,6 +62,6 @@ end
     expected = [2, 3] .* map((X, v) -> X .* reshape(v, 1, 1, :), A, x)
     @test weigh([A, 2A], x, zero.(A)) == [expected, 2expected]
     @test_throws "out for block 2 overlaps an input" weigh([A], x, [zero(A[1]), A[2]])
-    @test_throws "bad request" weigh([A], reverse(x), zero.(A))
+    @test_throws "block 1 do not fit" weigh([A], reverse(x), zero.(A))
     @test_throws "does not fit" weigh([A], x, reverse(zero.(A)))
 end

@@ -2,7 +2,7 @@
 
 """
 What the core can do. An operation has a field `description`, and methods for `plan_on_cpu`,
-`run_on_cpu` and `summarize_on_cpu`, and unless it stays on the host for those that end in `gpu`.
+`run_on_cpu` and `summarize_on_cpu`, and if it has code for a GPU for those that end in `gpu`.
 """
 abstract type Operation end
 
@@ -25,7 +25,7 @@ const Table = Span{Int}
 struct Results
     outputs::Span{Operand}
     status::Span{Status}    # per block
-    ranks::Span{Int}        # per block, and like `errors` only if the operation `decides_ranks`
+    ranks::Span{Int}        # per block, and like `errors` only if the operation `truncates`
     errors::Span{Float64}   # per group
 end
 
@@ -49,7 +49,7 @@ end
 
 function Results(allocations::Allocations, description::Description, blocks::Int, groups::Int,
     outputs::Int=blocks)
-    cuts = decides_ranks(description)
+    cuts = description.truncates
     return Results(new_operands(allocations, description.outputs, outputs),
         allocate(allocations, Status, blocks), cuts ? allocate(allocations, Int, blocks) : Table(),
         cuts ? allocate(allocations, Float64, groups) : Span{Float64}())
@@ -71,11 +71,15 @@ block_count(job::Job) = job.inputs[1].count
 
 "The table of an option, which is empty too if the operation has no such option."
 function option(job::Job, name::Symbol)
-    position = findfirst(own -> own.name === name, job.description.options)
+    position = findfirst(known -> known.name === name, job.description.options)
     return position === nothing ? Table() : job.options[position]
 end
 
-numbers(job::Job, name::Symbol) = (own = option(job, name); Span{Float64}(own.data, own.length))
+function numbers(job::Job, name::Symbol)
+    table = option(job, name)
+    return Span{Float64}(table.data, table.length)
+end
+
 chosen(job::Job, name::Symbol) = entry(option(job, name), 1, 0)
 
 "Entry `i` of a table with one entry for each, one for all, or none."
@@ -89,14 +93,14 @@ function check_job(job::Job)
         0 <= groups <= max(blocks, 1) && (groups > 0 || blocks == 0), "a setting is out of range")
     driver in eachindex(description.drivers) && platform in description.drivers[driver].second ||
         fail(UNKNOWN_DRIVER)
-    for (own, table) in zip(description.options, job.options)
-        require(isempty(table) || fits(own, table, blocks, groups), "an option does not fit")
+    for (known, table) in zip(description.options, job.options)
+        require(isempty(table) || fits(known, table, blocks, groups), "an option does not fit")
     end
     for (slot, input) in zip(description.inputs, inputs)
         require(input.count >= 0 && (input.count == blocks || description.is_tabled) &&
             input.ndim == max(length(slot.sides), 2), "an input does not fit the job")
         index = first_misfit(input, slot, inputs, Table())
-        index == 0 || fail(length(inputs) == 1 ? NOT_SQUARE : BAD_REQUEST; index)
+        index == 0 || fail(slot === description.inputs[1] ? NOT_SQUARE : SIDES_DIFFER; index)
     end
     # Zero strides make huge shapes cheap to ask for, and their sizes would overflow.
     longest = maximum(side_bound, inputs)
@@ -178,11 +182,11 @@ function summarize_on_cpu end
     summarize_on_gpu(operation, job, planned::Ptr) -> Summary
 
 The same for a GPU. A factorization plans nothing ahead, since its way depends on the drivers that
-have failed so far.
+have failed so far. An operation without these methods goes to the host, by runtime/gpu/on_host.jl.
 """
 plan_on_gpu(::Operation, ::Job) = C_NULL
-run_on_gpu(::Operation, _, ::Job, _) = fail(BAD_REQUEST; message="this operation stays on the host")
-summarize_on_gpu(operation::Operation, job::Job, _) = run_on_gpu(operation, nothing, job, C_NULL)
+function run_on_gpu end
+function summarize_on_gpu end
 
 @noinline function plan_job(operation::Operation, job::Job)
     check_job(job)

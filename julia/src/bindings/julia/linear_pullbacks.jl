@@ -38,20 +38,14 @@ end
 
 "The gradient by `X`, from one for each of its blocks. Blocks of a `Packed` may share entries."
 as_gradient(X::AbstractArray{<:Number}, G) = like_input(X, G)
-as_gradient(X::Packed, G) = with_data(X, like_input(X.data,
-    batched_copy((own = filled(G, X)).data, block_moves(own, X); size=length(X.data))))
+
+function as_gradient(X::Packed, G)
+    packed = filled(G, X)
+    summed = batched_copy(packed.data, block_moves(packed, X); size=length(X.data))
+    return with_data(X, like_input(X.data, summed))
+end
 
 function as_gradient(X, G)
     container, items = unwrap_as_vectors(X, 2)
     return wrap(container, map(like_input, items, per_block(container, length(items), G, "G")))
-end
-
-"The pullback for `Packed` blocks and their `outputs`, from that for lists."
-function through_packing(@nospecialize(pull), blocks::Packed, outputs::NamedTuple)
-    listed(g, own) = own isa Packed && g !== nothing ? collect(filled(g, own)) : g
-    plain(g::NamedTuple) =
-        NamedTuple{keys(g)}(map(name -> listed(g[name], get(outputs, name, nothing)), keys(g)))
-    plain(g::Tuple) = length(g) == length(outputs) ? map(listed, g, Tuple(outputs)) : g
-    plain(g) = g
-    return g -> as_gradient(blocks, pull(plain(g)))
 end

@@ -12,10 +12,10 @@ export batched_matmul, batched_matmul!, batched_matmul_pullback
 `A[i] * B[j]`. `transa` and `transb` are `:N`, `:T` or `:C`, as in BLAS. `scale` is one number, or
 one per product. A block of `out` that gets no product becomes zero, unless `accumulate` adds to it.
 """
-function batched_matmul(A, B; transa=:N, transb=:N, keywords...)
-    public(name, form) = (:N, :T, :C)[choice(name, form, (:N, :T, :C))+1]
-    return multiplied(A, B, public(:transa, transa), public(:transb, transb); keywords...)
-end
+batched_matmul(A, B; transa=:N, transb=:N, keywords...) =
+    multiplied(A, B, public_form(:transa, transa), public_form(:transb, transb); keywords...)
+
+public_form(name::Symbol, form) = (:N, :T, :C)[choice(name, form, (:N, :T, :C))+1]
 
 "`batched_matmul!(A, B, out; keywords...)` is [`batched_matmul`](@ref) into `out`."
 batched_matmul!(A, B, out; keywords...) = batched_matmul(A, B; out, keywords...)
@@ -23,19 +23,15 @@ batched_matmul!(A, B, out; keywords...) = batched_matmul(A, B; out, keywords...)
 "The container of the result, and for each factor its container and its items."
 function factor_items(A, B, has_pairs::Bool)
     (container, a), (other, b) = unwrap(A, 2), unwrap(B, 2)
-    any(Kind -> container isa Kind && other isa Kind, (Union{Listed,Flat}, Keyed, Stacked)) ||
-        refuse("A and B must be containers of one kind")
+    are_alike(container, other) || refuse("A and B must be containers of one kind")
     has_pairs && container isa Union{Keyed,Stacked} && refuse("pairs needs vectors or Packed")
     container isa Keyed && other isa Keyed &&
         return common_items(container, by_key(A, container, a), by_key(B, other, b))
     counts = (item_blocks(container, a), item_blocks(other, b))
     has_pairs || (container isa Stacked ? container.axes == other.axes : ==(counts...)) ||
         refuse("A has $(counts[1]) blocks and B $(counts[2]); pass as many, in the same axes")
-    return other isa Listed ? other : container, (container, a), (other, b)
+    return joint_kind(container, other), (container, a), (other, b)
 end
-
-by_key(X, container::Keyed, items) =
-    X isa Union{Dict,SectorDict} ? X : wrap(container, collect(items))
 
 "Those of the `listed` keys of `A` that `B` has too. They take no room on the heap."
 struct CommonKeys{L,A,B}
@@ -62,23 +58,24 @@ end
 
 "The options that `pairs` and `scale` stand for, where the first factor has `count` blocks."
 function product_options(pairs, scale, count::Int)
-    pairs === nothing && return (; scale=checked_factors(scale, count))
+    pairs === nothing && return (; scale=checked_scales(scale, count))
     pairs isa AbstractMatrix{<:Integer} && size(pairs, 2) == 3 ||
         refuse("pairs must be a matrix of integers, with a row (i, j, k) per product")
-    return (; scale=checked_factors(scale, size(pairs, 1)), has_pairs=true,
+    return (; scale=checked_scales(scale, size(pairs, 1)), has_pairs=true,
         pairs=Mapped{Int}(i -> i - 1, transpose(pairs)))
 end
 
 result_sizes(widths) = Dims{2}[(widths[2k-1], widths[2k]) for k in 1:length(widths)÷2]
 
 function plan(::typeof(batched_matmul), shapes, T::Type; device=:cpu, pairs=nothing, scale=nothing,
-    keywords...)
-    sizes = [unwrap_shapes(own isa Packed ? own.shapes : own)[2] for own in shapes]
+    transa=:N, transb=:N, accumulate=false, threads=nothing)
+    sizes = [unwrap_shapes(given isa Packed ? given.shapes : given)[2] for given in shapes]
     length(sizes) == 2 && (pairs !== nothing || allequal(length.(sizes))) ||
         refuse("shapes must have the sizes of A's blocks, and as many of B's unless pairs is given")
     options = product_options(pairs, scale, length(sizes[1]))
+    forms = (transa=public_form(:transa, transa), transb=public_form(:transb, transb))
     return plan_tabled(result_sizes, MATMUL, "product", sizes, scaled_type(T, options.scale),
-        device, (; options..., keywords...))
+        device, (; options..., forms..., accumulate, threads))
 end
 
 function multiplied(A, B, transa::Symbol, transb::Symbol; pairs=nothing, scale=nothing, out=nothing,
@@ -93,8 +90,8 @@ end
 function run_products(::Type{T}, container, factors::NTuple{2,Tuple}, out, options) where {T}
     devices = map(splat(common_device), factors)
     any(isempty ∘ last, factors) || ==(devices...) || refuse("A and B are on different devices")
-    inputs = map(factors, devices) do (own, items), device
-        item_blocks(own, items), all_readable(T, items, device)
+    inputs = map(factors, devices) do (kind, items), device
+        item_blocks(kind, items), all_readable(T, items, device)
     end
     (count, a), (_, b) = inputs
     accumulates = choice(:accumulate, options.accumulate, (false, true)) == 1
@@ -157,11 +154,11 @@ function batched_matmul_pullback(A, B; pairs=nothing, transa=:N, transb=:N, scal
     has_keyed_scales = C isa AbstractDict && !(scale isa Union{Nothing,Number})
     product_keys(X, Y) = factor_items(X, Y, false)[1].keys
     scale_by_key = has_keyed_scales ? Dict(zip(product_keys(A, B), scale)) : nothing
-    function gradient(own::Int, gC)
-        X, Y, form = (A, B)[own], (A, B)[3-own], forms[own]
+    function gradient(position::Int, gC)
+        X, Y, form = (A, B)[position], (A, B)[3-position], forms[position]
         # The gradient by op(A) is conj(scale) gC op(B)', and op of that is the one by A.
-        terms = [(gC, 0, 3), (Y, forms[3-own] ⊻ 3, 3 - own)]
-        (own == 2) == isodd(form) || reverse!(terms)
+        terms = [(gC, 0, 3), (Y, forms[3-position] ⊻ 3, 3 - position)]
+        (position == 2) == isodd(form) || reverse!(terms)
         (left, first_form, i), (right, second_form, j) = terms
         T = promote_type(entry_type(gC), entry_type(Y))
         scale === nothing || eltype(scale) <: Real || (T = complex(T))
@@ -169,7 +166,7 @@ function batched_matmul_pullback(A, B; pairs=nothing, transa=:N, transb=:N, scal
         scales = has_keyed_scales ?
             [scale_by_key[key] for key in product_keys(left, right)] : scale
         G = multiplied(left, right, FORMS[(first_form⊻form)+1], FORMS[(second_form⊻form)+1];
-            threads, pairs=pairs === nothing ? nothing : pairs[:, [i, j, own]],
+            threads, pairs=pairs === nothing ? nothing : pairs[:, [i, j, position]],
             out=zeros_like(X, T), scale=scale === nothing || form >= 2 ? scales : conj(scales))
         return as_gradient(X, G)
     end

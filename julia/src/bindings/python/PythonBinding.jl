@@ -6,10 +6,10 @@ python/batched_linalg/_call/protocol.py is the other side.
 module PythonBinding
 
 import ..CApi, ..XlaBinding
-using ..Jobs: Allocations, Caller, DType, Operand, Results, Service, Settings, Slot, Span, Summary,
-    Table, ALLOCATE, BAD_REQUEST, CALLER_RAISED, CHECK_INTERRUPT, FINISH_OUTPUTS, FLOAT64, FREE,
-    LOAD_SOLVER, NEEDS_CONVERSION, NOT_CONVERGED, PROVIDE_ERRORS, PROVIDE_OUTPUTS, SUCCESS, WARN,
-    aligned, allocate, bits, bytecount, c_function, decides_ranks, element_bytes, fail, keep,
+using ..Jobs: Allocations, Caller, DType, Description, Operand, Results, Service, Settings, Slot,
+    Span, Summary, Table, ALLOCATE, BAD_REQUEST, CALLER_RAISED, CHECK_INTERRUPT, FINISH_OUTPUTS,
+    FLOAT64, FREE, LOAD_SOLVER, NEEDS_CONVERSION, PROVIDE_ERRORS, PROVIDE_OUTPUTS, SAME, SUCCESS,
+    WARN, aligned, allocate, bits, bytecount, c_function, element_bytes, fail, is_per_block, keep,
     new_operands, require, set_record!, set_shapes!, set_start!, sides, slot_dtype, start_of, steps,
     width_count, with_allocations, words
 using ..CpuRuntime: FORK_BARRIER, WORKERS
@@ -30,18 +30,20 @@ struct Request
     blocks::Int
     other_blocks::Int   # of each further input, and then of each output; if negative, `blocks`
     output_blocks::Int
-    plan::Ptr{CApi.Plan}    # one that was kept, or null
+    plan::Ptr{CApi.PlannedJob}  # one that was kept, or null
     source::OutputSource
-    settings::Settings  # a negative dtype stands for that of the first NumPy array
+    settings::Settings  # a negative dtype stands for that of the first NumPy array that is `SAME`
     stream::Ptr{Cvoid}
 end
 
-function with_dtype(settings::Settings, given::PyObject)
+function with_dtype(settings::Settings, description::Description, operands::PyObject)
     Int(settings.dtype) >= 0 && return settings
+    position = something(findfirst(slot -> slot.element == SAME, description.inputs), 1)
+    given = list_item(operands, position)
     first = list_length(given) > 0 ? list_item(given, 1) : C_NULL
     dtype = FLOAT64
-    first != C_NULL && is_ndarray(first) && for own in instances(DType)
-        has_dtype(first, own) && (dtype = own)
+    first != C_NULL && is_ndarray(first) && for candidate in instances(DType)
+        has_dtype(first, candidate) && (dtype = candidate)
     end
     (; platform, ordinal, driver, threads, gives_nan, is_stack, groups) = settings
     return Settings(dtype, platform, ordinal, driver, threads, gives_nan, is_stack, groups)
@@ -67,7 +69,7 @@ function call(::PyObject, arguments::Ptr{NTuple{5,PyObject}}, count::Int)
                     allocations)
             end
         end
-        if status > NOT_CONVERGED && status != NEEDS_CONVERSION && status != CALLER_RAISED
+        if !is_per_block(status) && status != NEEDS_CONVERSION && status != CALLER_RAISED
             item = new_bytes(Span{Report}(report, 1))
             item == C_NULL || ccall(:PyList_Append, Cint, (PyObject, PyObject), results, item)
             release(item)
@@ -80,8 +82,8 @@ end
 function call(request::Request, given::PyObject, options::PyObject, hooks::PyObject,
     appended::PyObject, report::Ptr{Report}, allocations::Allocations)
     (; operation, blocks, source), description = request, description_at(request.operation)
-    settings = with_dtype(request.settings, list_item(given, 1))
-    counted(own) = own < 0 ? blocks : own
+    settings = with_dtype(request.settings, description, given)
+    counted(count) = count < 0 ? blocks : count
     inputs = new_operands(allocations, description.inputs, blocks, counted(request.other_blocks))
     results =
         Results(allocations, description, blocks, settings.groups, counted(request.output_blocks))
@@ -117,8 +119,10 @@ function call(request::Request, given::PyObject, options::PyObject, hooks::PyObj
             (; rows, widths, placement) = summary[1]
             append(summary, rows, widths, placement, Span(handle, 1))
         elseif status == SUCCESS
-            decides_ranks(description) && append(results.ranks, results.errors)
-        elseif status <= NOT_CONVERGED
+            # An operation need not have asked for this while it worked.
+            state[2] == 0 || serve_with_gil(context[1], FINISH_OUTPUTS, 0)
+            description.truncates && append(results.ranks, results.errors)
+        elseif is_per_block(status)
             append(results.status)
         end
     finally

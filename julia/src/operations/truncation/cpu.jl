@@ -7,7 +7,7 @@
 
 cut_options(truncated::Truncated, job::Job) = Options(truncated.whole.form, job; is_cut=true)
 
-struct CutPlan
+struct TruncationPlan
     schedule::Schedule
     first_steps::Span{Int}
 end
@@ -16,11 +16,11 @@ function plan_on_cpu(truncated::Truncated, job::Job)
     family, batch = truncated.whole.family, Batch(cut_options(truncated, job), job)
     steps = first_steps(job, family.tuning)
     schedule = plan_batch(family, batch, early_pauses(job, steps))
-    return keep(job.allocations, CutPlan(schedule, steps))
+    return keep(job.allocations, TruncationPlan(schedule, steps))
 end
 
 function summarize_on_cpu(truncated::Truncated, job::Job, planned::Ptr)
-    family, schedule = truncated.whole.family, unsafe_load(Ptr{CutPlan}(planned)).schedule
+    family, schedule = truncated.whole.family, unsafe_load(Ptr{TruncationPlan}(planned)).schedule
     staged = staged_batch(cut_options(truncated, job), job)
     pausing_bytes = (4sizeof(Int) + 1 + 2sizeof(Norm) + TWIN_BYTES_PER_BLOCK) * block_count(job)
     return with_decision(summarize_batch(family, staged, schedule), job,
@@ -29,27 +29,27 @@ function summarize_on_cpu(truncated::Truncated, job::Job, planned::Ptr)
 end
 
 function run_on_cpu(truncated::Truncated, caller::Caller, job::Job, planned::Ptr)
-    family, (; schedule, first_steps) = truncated.whole.family, unsafe_load(Ptr{CutPlan}(planned))
+    family = truncated.whole.family
+    (; schedule, first_steps) = unsafe_load(Ptr{TruncationPlan}(planned))
     staged, rule = staged_batch(cut_options(truncated, job), job), Rule(job)
     deferred, scratch = deferred_blocks(staged, schedule), new_scratch(schedule, job.allocations)
     stage_outputs!(staged, allocate(job.allocations, UInt8, staging_bytes(staged, deferred)).data,
         deferred)
-    courses = Courses(schedule.groups, allocate_reductions(family, staged, schedule), staged.status,
-        find_twins(staged, schedule.groups))
-    first, spectra = FindingValues(family, staged, courses, false), staged.outputs.values
-    set_first_goals!(courses, first_steps)
+    partials = PartialReductions(schedule.groups, allocate_reductions(family, staged, schedule),
+        staged.status, find_twins(staged, schedule.groups))
+    first, spectra = FindingValues(family, staged, partials, false), staged.outputs.values
+    set_first_goals!(partials, first_steps)
     sweep!(first, caller, schedule, job.settings.dtype, scratch)
     refuse_unhermitian!(staged, job)
     while !(isempty(first_steps) || will_raise(job)) &&
-        with_allocations(own -> raise_goals!(courses, job, rule, spectra, own))
-        again = FindingValues(family, staged, courses, true)
+        with_allocations(memory -> raise_goals!(partials, job, rule, spectra, memory))
+        again = FindingValues(family, staged, partials, true)
         sweep!(again, caller, schedule, job.settings.dtype, scratch)
     end
-    divisors = decide!(job, rule, spectra, hidden_norms(courses, job, rule, job.allocations))
+    divisors = decide!(job, rule, spectra, hidden_norms(partials, job, rule, job.allocations))
     will_raise(job) && return
-    outputs = provide_kept!(caller, job, rule)
-    second = Delivering(first, rule.pads ? without_padding(outputs, job) : outputs, rule, divisors,
-        vector_sources(courses.twins, schedule.groups, job))
+    second = Delivering(first, Delivery(caller, job, rule, divisors),
+        vector_sources(partials.twins, schedule.groups, job))
     sweep!(second, caller, schedule, job.settings.dtype, scratch)
     with_eltype(T -> deliver_twins!(T, second), job.settings.dtype)
     # A block may fail only now, when its outputs have their width.
@@ -82,28 +82,16 @@ function allocate_reductions(family::Family, batch::Batch, (; groups)::Schedule)
     return reductions
 end
 
-"Zero the padded `outputs`, and return their parts that take what is kept."
-function without_padding(outputs::Factors, job::Job)
-    return Factors(map(instances(Factor)) do factor
-        parts = keep(job.allocations, outputs[factor])
-        for (block, view) in enumerate(parts)
-            with_eltype(T -> fill_view!(T, view, 0.0), factor_dtype(job.settings.dtype, factor))
-            parts[block] = leading_part(view, factor, job.results.ranks[block])
-        end
-        parts
-    end...)
-end
-
 struct FindingValues{F}
     family::F
     staged::Batch
-    courses::Courses
+    partials::PartialReductions
     resumes::Bool
 end
 
 function run_group!(task::FindingValues, ::Type{T}, group::Group, index::Int, scratch) where {T}
-    (; family, staged), (; reductions) = task, task.courses
-    task.resumes && !has_to_go_on(task.courses, index) && return
+    (; family, staged), (; reductions) = task, task.partials
+    task.resumes && !has_to_go_on(task.partials, index) && return
     group.kernel.has_two_steps || return factor_group!(family, T, staged, group, scratch)
     first_step!(family, T, staged, group, reductions[index], scratch)
     staged.status[group.members[1]] == SUCCESS || (reductions[index] = C_NULL)
@@ -112,19 +100,17 @@ end
 
 struct Delivering{F}
     found::FindingValues{F}
-    outputs::Factors
-    rule::Rule
-    divisors::Span{Norm}
+    delivery::Delivery
     sources::Span{Int}      # see `vector_sources`
 end
 
 "A kernel of two steps finds the kept vectors in the outputs."
-found_in_place((; found, outputs)::Delivering) =
-    Factors(outputs.left, found.staged.outputs.values, outputs.right)
+found_in_place((; found, delivery)::Delivering) =
+    Factors(delivery.outputs.left, found.staged.outputs.values, delivery.outputs.right)
 
 function run_group!(task::Delivering, ::Type{T}, group::Group, index::Int, scratch) where {T}
     (; family, staged), members = task.found, group.members
-    source, reductions = staged.outputs, task.found.courses.reductions
+    source, reductions = staged.outputs, task.found.partials.reductions
     if group.kernel.has_two_steps
         source, twin = found_in_place(task), entry(task.sources, members[1], 0)
         direct = with_outputs(staged, source)
@@ -137,7 +123,7 @@ function run_group!(task::Delivering, ::Type{T}, group::Group, index::Int, scrat
         twin == 0 || return
     end
     for block in members
-        copy_kept!(T, task, block, source, block)
+        copy_kept!(T, task.delivery, block, source, block)
     end
 end
 
@@ -147,31 +133,9 @@ function deliver_twins!(::Type{T}, task::Delivering) where {T}
     for (block, source) in enumerate(task.sources)
         source in (0, block) && continue
         status[block] == SUCCESS && (status[block] = status[source])
-        copy_kept!(T, task, block, found_in_place(task), source)
+        copy_kept!(T, task.delivery, block, found_in_place(task), source)
     end
     for (block, source) in enumerate(task.sources)
-        source == block && copy_kept!(T, task, block, found_in_place(task), source)
-    end
-end
-
-"Fill the outputs of a `block` from the factors of number `from` in `source`."
-function copy_kept!(::Type{T}, task::Delivering, block::Int, source::Factors, from::Int) where {T}
-    task.found.staged.status[block] == SUCCESS || return
-    (; outputs, rule), R = task, real(T)
-    values, divisor = outputs.values[block], task.divisors[group_of(rule, block)]
-    for j in 1:values.rows
-        value = R(normalized(unsafe_load(address(R, source.values[from], j)), divisor))
-        unsafe_store!(address(R, values, j), value)
-        for factor in (LEFT, RIGHT)
-            isempty(source[factor]) || copy_column!(T, by_columns(outputs[factor][block], factor),
-                by_columns(source[factor][from], factor), j, share(value, power_of(rule, factor)))
-        end
-    end
-end
-
-@inline function copy_column!(::Type{T}, target::View, source::View, j::Int, factor) where {T}
-    target === source && factor == 1 && return
-    @plain for i in 1:target.rows
-        unsafe_store!(address(T, target, i, j), factor * unsafe_load(address(T, source, i, j)))
+        source == block && copy_kept!(T, task.delivery, block, found_in_place(task), source)
     end
 end
