@@ -82,7 +82,8 @@ def figures() -> dict[str, str]:
             cells = [(markdown.duration(x), markdown.ratio(x / y)) for x, y in times]
             rows.append([name, *cells[0], *cells[1]])
     summary = [
-        [library, *map(markdown.mean_ratio, np.transpose(own))] for library, own in gains.items()
+        [library, *map(markdown.mean_ratio, np.transpose(ratios))]
+        for library, ratios in gains.items()
     ]
     return {
         "adapters": markdown.table(

@@ -27,12 +27,15 @@ def _row(client: Client, count: int, side: int) -> list[str]:
     rules = {"batched_svd_compact": {}, "batched_svd_trunc": {"maxrank": count * side // 4}}
     for function, rule in rules.items():
         local = functools.partial(getattr(bl, function), blocks, threads=1, **rule)
-        spread = functools.partial(_on_cluster, function, client, futures, **rule)
-        found, expected = map(np.concatenate, (client.gather(spread()), local().S))
+        on_cluster = functools.partial(_on_cluster, function, client, futures, **rule)
+        found, expected = map(np.concatenate, (client.gather(on_cluster()), local().S))
         np.testing.assert_allclose(found, expected, rtol=0, atol=1e-10)
-        contenders = {"local": timing.Contender(local), "spread": timing.Contender(spread)}
+        contenders = {"local": timing.Contender(local), "on_cluster": timing.Contender(on_cluster)}
         times = timing.race(contenders, timing.QUICK)
-        row += [markdown.duration(times["local"]), markdown.ratio(times["local"] / times["spread"])]
+        row += [
+            markdown.duration(times["local"]),
+            markdown.ratio(times["local"] / times["on_cluster"]),
+        ]
     return row
 
 

@@ -104,11 +104,13 @@ def against_peers(found: list[Library], data: Path | None) -> str:
         print(f"{function} on {name}", file=sys.stderr)
         workload = load(function, name, data)
         rivals = {k: v for each in found for k, v in peers(each, function, workload).items()}
-        own = {library.name: ours(library, function, workload, "auto") for library in found}
-        own |= {driver: ours(first, function, workload, driver) for driver in ("device", "host")}
+        our_calls = {library.name: ours(library, function, workload, "auto") for library in found}
+        our_calls |= {
+            driver: ours(first, function, workload, driver) for driver in ("device", "host")
+        }
         if isinstance(workload.blocks, list):
-            own["Packed"] = ours(first, function, workload, "auto", packed=True)
-        best = timing.race(own | rivals, EFFORT, rivals=rivals)
+            our_calls["Packed"] = ours(first, function, workload, "auto", packed=True)
+        best = timing.race(our_calls | rivals, EFFORT, rivals=rivals)
         winner = min(rivals, key=best.__getitem__)
         keys = (*(library.name for library in found), "Packed", "device", "host", winner)
         times = [markdown.duration(best[key]) if key in best else "" for key in keys]
@@ -157,8 +159,10 @@ def by_driver(library: Library, data: Path | None) -> str:
         workload = load("svd_compact", name, data)
         # These are not made for thousands of small blocks, and would take seconds.
         looped = ("gesvd", "gesvdp", "block_jacobi") if len(workload.blocks) > 256 else ()
-        own = {d: ours(library, "svd_compact", workload, d) for d in drivers if d not in looped}
-        best = timing.race(own, timing.QUICK)
+        our_calls = {
+            d: ours(library, "svd_compact", workload, d) for d in drivers if d not in looped
+        }
+        best = timing.race(our_calls, timing.QUICK)
         rows.append([name, *(markdown.duration(best[d]) if d in best else "" for d in drivers)])
     return markdown.table(["Blocks", *(f"`{driver}`" for driver in drivers)], rows)
 

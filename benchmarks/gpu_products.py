@@ -35,10 +35,10 @@ def copies(library: Library, table: Any, rng: np.random.Generator) -> tuple[Call
     """The same for moves. Only our call also zeroes what no move reaches."""
     moves, on_host, size = workloads.copy_operands(table, rng)
     source, ours, theirs = map(library.upload, (on_host, np.zeros(size), np.zeros(size)))
-    shapes, *strides = (own.tolist() for own in np.split(table[:, 2:], 3, axis=1))
+    shapes, *strides = (columns.tolist() for columns in np.split(table[:, 2:], 3, axis=1))
     views = [
-        [flat.as_strided(shape, own[i], row[i]) for i, flat in enumerate((source, theirs))]
-        for row, shape, *own in zip(table.tolist(), shapes, *strides, strict=True)
+        [flat.as_strided(shape, steps[i], row[i]) for i, flat in enumerate((source, theirs))]
+        for row, shape, *steps in zip(table.tolist(), shapes, *strides, strict=True)
     ]
 
     def loop() -> Any:

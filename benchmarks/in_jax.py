@@ -32,20 +32,25 @@ def own_svd(arrays: Sequence[Any]) -> Any:
 
 def compiled(svd: Callable[[Any], Any], blocks: Any, pulls: bool) -> tuple[Any, float]:
     """A call that waits for its result, and the seconds that it took to compile."""
-    blocks, factors = jax.device_put(blocks), jax.eval_shape(lambda own: tuple(svd(own)), blocks)
-    cotangents = jax.tree.map(lambda own: jax.device_put(np.ones(own.shape, own.dtype)), factors)
+    blocks, factors = (
+        jax.device_put(blocks),
+        jax.eval_shape(lambda given: tuple(svd(given)), blocks),
+    )
+    cotangents = jax.tree.map(
+        lambda factor: jax.device_put(np.ones(factor.shape, factor.dtype)), factors
+    )
 
     def with_gradient(blocks: Any, cotangents: Any) -> Any:
-        factors, pull_back = jax.vjp(lambda own: tuple(svd(own)), blocks)
+        factors, pull_back = jax.vjp(lambda given: tuple(svd(given)), blocks)
         return factors[1], pull_back(cotangents)
 
     arguments, start = (blocks, cotangents) if pulls else (blocks,), time.perf_counter()
-    function = jax.jit(with_gradient if pulls else lambda own: svd(own))
+    function = jax.jit(with_gradient if pulls else lambda given: svd(given))
     jax.block_until_ready(result := function(*arguments))
     seconds = time.perf_counter() - start
     squares = [
-        sum(float(np.square(np.abs(leaf)).sum()) for leaf in jax.tree.leaves(own))
-        for own in (result[0 if pulls else 1], blocks)
+        sum(float(np.square(np.abs(leaf)).sum()) for leaf in jax.tree.leaves(tree))
+        for tree in (result[0 if pulls else 1], blocks)
     ]
     np.testing.assert_allclose(*squares, rtol=1e-12)
     return (lambda: jax.block_until_ready(function(*arguments))), seconds
@@ -56,7 +61,7 @@ def measure(
 ) -> tuple[dict[str, float], float]:
     """The time of each contender, and that of compiling ours on a `Packed`."""
     by_shape, packed = workloads.by_shape(blocks), bl.pack(blocks)
-    forms = {"stacked": [np.stack(own) for own in by_shape.values()]}
+    forms = {"stacked": [np.stack(alike) for alike in by_shape.values()]}
     if len(by_shape) < len(blocks) <= _LONGEST_LOOP:
         forms["loop"] = list(blocks)
     rivals = {
@@ -80,7 +85,9 @@ def report(names: Sequence[str], threads: int, effort: timing.Effort, data: Path
     for name in names:
         blocks = workloads.load(name, data).blocks
         (forth, _), (back, seconds) = (measure(blocks, x, threads, effort) for x in (False, True))
-        ratios = [own["peer"] / own[form] for own in (forth, back) for form in ("packed", "list")]
+        ratios = [
+            times["peer"] / times[form] for times in (forth, back) for form in ("packed", "list")
+        ]
         columns.append([forth["packed"] / forth["plain"], *ratios])
         rows.append([name, *map(markdown.ratio, columns[-1]), markdown.duration(seconds)])
     means = np.exp(np.log(columns).mean(0))

@@ -30,5 +30,5 @@ def ratio(value: float) -> str:
 
 def mean_ratio(values: Sequence[float]) -> str:
     """The geometric mean, with the range if there are several."""
-    spread = f" ({ratio(min(values))} to {ratio(max(values))})" if len(values) > 1 else ""
-    return ratio(statistics.geometric_mean(values)) + spread
+    extent = f" ({ratio(min(values))} to {ratio(max(values))})" if len(values) > 1 else ""
+    return ratio(statistics.geometric_mean(values)) + extent

@@ -93,7 +93,7 @@ def _gesvda(stack: Array) -> Callable[[], tuple[Array, Array, Array]]:
         Vh, U = (np.empty((*axes, *sides), stack.dtype) for sides in ((m, m), (n, n)))
         given = (options, ranks, m, n, A, m, m * n, S, k, Vh, m, m * m, U, n, n * n)
         given += (tolerance, residuals, work, size, count, info)
-        routine(*(_by_reference(own) for own in given))
+        routine(*(_by_reference(argument) for argument in given))
         return U[..., :k], S, Vh[..., :k, :]
 
     call(query := np.zeros(1, stack.dtype), -1)

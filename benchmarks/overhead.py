@@ -9,7 +9,7 @@ from unittest import mock
 
 import batched_linalg as bl
 import numpy as np
-from batched_linalg import _dispatch
+from batched_linalg import _eager
 
 from benchmarks import markdown, timing, workloads
 
@@ -18,7 +18,7 @@ SECONDS_PER_FIGURE = 0.2
 
 def python_share(call: Callable[[], Any], seconds: float = SECONDS_PER_FIGURE) -> float:
     """The time of `call` when the core's entry point only hands back a recorded answer."""
-    core = _dispatch.core()
+    core = _eager.core()
     recorded: list[Any] = []
 
     def record(*arguments: Any) -> int:
@@ -31,9 +31,9 @@ def python_share(call: Callable[[], Any], seconds: float = SECONDS_PER_FIGURE) -
         return 0
 
     recording, replaying = core._replace(call=record), core._replace(call=replay)
-    with mock.patch.object(_dispatch, "core", lambda: recording):
+    with mock.patch.object(_eager, "core", lambda: recording):
         call()
-    with mock.patch.object(_dispatch, "core", lambda: replaying):
+    with mock.patch.object(_eager, "core", lambda: replaying):
         return timing.best_time(call, seconds)
 
 

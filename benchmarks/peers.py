@@ -81,9 +81,9 @@ class Peer:
         if self.runner:
             return self.runner()
         routine = _ROUTINES[self.library][self.operation]
-        own, *others = self.shares
+        first_share, *others = self.shares
         futures = [_pool(len(others)).submit(list, map(routine, share)) for share in others]
-        results = list(map(routine, own))
+        results = list(map(routine, first_share))
         for future in futures:
             results += future.result()
         return results
@@ -160,9 +160,9 @@ def iterative(function: str, workload: Workload, threads: int) -> timing.Contend
         factors = [U[:, ::-1], values[::-1], Vh[::-1]]
     else:
         values, V = call()
-        factors = [own[..., np.argsort(-abs(values))] for own in (values, V)]
+        factors = [factor[..., np.argsort(-abs(values))] for factor in (values, V)]
     error = np.linalg.norm(singular_values(block)[kept:])
-    checks.check(function, workload, (*([own] for own in factors), error))
+    checks.check(function, workload, (*([factor] for factor in factors), error))
     return timing.Contender(call, partial(blas_threads, threads))
 
 

@@ -38,8 +38,8 @@ def copies(table: Any, rng: np.random.Generator) -> tuple[Call, Call]:
     moves, source, size = workloads.copy_operands(table, rng)
     ours, theirs = np.zeros(size), np.zeros(size)
     views = [
-        [as_strided(flat[row[i] :], shape, 8 * own[i]) for i, flat in enumerate((source, theirs))]
-        for row, shape, *own in zip(table, shapes, *strides, strict=True)
+        [as_strided(flat[row[i] :], shape, 8 * steps[i]) for i, flat in enumerate((source, theirs))]
+        for row, shape, *steps in zip(table, shapes, *strides, strict=True)
     ]
 
     def loop() -> Any:
@@ -90,7 +90,7 @@ def packed_svd(threads: int, effort: timing.Effort, data: Path | None) -> list[t
     cotangents = torch.autograd.grad(loss, [U.data, S.data, Vh.data])
 
     def step() -> Any:
-        return torch.autograd.grad([own.data for own in svd(flat)], flat.data, cotangents)
+        return torch.autograd.grad([factor.data for factor in svd(flat)], flat.data, cotangents)
 
     return [
         _race(partial(svd, packed), partial(svd, blocks), effort),

@@ -35,8 +35,8 @@ def fill(page: str, figures: Mapping[str, str]) -> str:
 def headline(rows: Sequence[Row]) -> str:
     """The README's table: the lists in summary, and the small batches."""
     lines = []
-    for function, own in tables.per_function(tables.in_table(rows, "lists")).items():
-        speedups = [row.speedup for row in own]
+    for function, function_rows in tables.per_function(tables.in_table(rows, "lists")).items():
+        speedups = [row.speedup for row in function_rows]
         figure = markdown.mean_ratio(speedups)
         if len(speedups) > 1:
             source = f"{len(speedups)} block lists of real simulations, geometric mean"

@@ -69,10 +69,10 @@ def per_function(rows: Sequence[Row]) -> dict[str, list[Row]]:
 def by_function(rows: Sequence[Row]) -> str:
     """A summary of each function's rows, which names the worst."""
     lines = []
-    for function, own in per_function(rows).items():
-        speedups = [row.speedup for row in own]
-        lost = f"{sum(speedup < 1 for speedup in speedups)} of {len(own)}"
-        worst = min(own, key=lambda row: row.speedup).case.workload
+    for function, function_rows in per_function(rows).items():
+        speedups = [row.speedup for row in function_rows]
+        lost = f"{sum(speedup < 1 for speedup in speedups)} of {len(function_rows)}"
+        worst = min(function_rows, key=lambda row: row.speedup).case.workload
         lines.append([function, markdown.mean_ratio(speedups), lost, worst])
     return markdown.table(["Function", "Geometric mean and range", "Below 1×", "Worst"], lines)
 

@@ -46,7 +46,9 @@ def test_few_values_of_one_block(function, values, dtype, rng):
 def test_groups_of_blocks_of_unequal_weight(scale, rng):
     sizes = [(150, 1), (90, 0.3), (64, 1e-9), (5, 1), (120, 1e-3), (100, 2e-3)]
     spectra = [top * 0.8 ** np.arange(side) for side, top in sizes]
-    blocks = [scale * with_values(rng, own, len(own), "float64", False) for own in spectra]
+    blocks = [
+        scale * with_values(rng, spectrum, len(spectrum), "float64", False) for spectrum in spectra
+    ]
     limits = {"groups": list("aaaabb"), "maxrank": {"a": 20, "b": None}}
     limits["maxrelerror"] = {"a": None, "b": 1e-4}
     result, expected = (

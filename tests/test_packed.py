@@ -63,11 +63,11 @@ def test_out(backend, rng, function, kinds):
     blocks = blocks_for(function, rng, SHAPES)
     planned = factors(function, bl.plan(function, bl.pack(blocks), float).shapes)
     given, out = ({"list": list, "packed": lambda x: x}[kind] for kind in kinds.split())
-    blank = [scattered(backend, rng, list(map(np.zeros, own)), "F") for own in planned]
+    blank = [scattered(backend, rng, list(map(np.zeros, shapes)), "F") for shapes in planned]
     targets = list(map(out, blank))
     result = function(given(scattered(backend, rng, blocks)), out=as_result(function, targets))
     assert list(map(id, factors(function, result))) == list(map(id, targets))
-    check(function, blocks, as_result(function, [fetch(backend, own) for own in blank]))
+    check(function, blocks, as_result(function, [fetch(backend, target) for target in blank]))
 
 
 def test_a_wrong_out_is_refused(rng):
@@ -143,10 +143,10 @@ def test_a_layout_that_leaves_the_data_is_refused(shapes, offsets, message):
 
 def test_pack_copies_and_promotes(backend, rng):
     blocks = [normal(rng, (2, 3), "float32"), normal(rng, (4, 0)), normal(rng, (3, 5)).T]
-    for own in (blocks, [*blocks, normal(rng, (2, 2), "complex64")]):
-        packed = bl.pack(backend.send(own))
-        for ours, block in zip(fetch(backend, packed), own, strict=True):
-            assert ours.dtype == np.result_type(*own)
+    for given in (blocks, [*blocks, normal(rng, (2, 2), "complex64")]):
+        packed = bl.pack(backend.send(given))
+        for ours, block in zip(fetch(backend, packed), given, strict=True):
+            assert ours.dtype == np.result_type(*given)
             np.testing.assert_array_equal(ours, block)
 
 

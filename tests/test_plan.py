@@ -5,7 +5,7 @@ import pickle
 import batched_linalg as bl
 import numpy as np
 import pytest
-from batched_linalg._call.outputs import OutputHooks
+from batched_linalg._call.hooks import DeviceHooks
 from support.family import EIGH, FUNCTIONS, TRUNCATING, blocks_for, factors, kernels, over
 from support.memory import MEGABYTE, peak_growth
 
@@ -45,7 +45,7 @@ def test_a_call_keeps_within_its_workspace(backend, rng, function, monkeypatch):
         outputs = sum(array.nbytes for arrays in factors(function, result) for array in arrays)
         assert used <= planned.workspace_bytes + outputs + 2 * MEGABYTE
         return
-    held, allocate = [], OutputHooks.allocate
+    held, allocate = [], DeviceHooks.allocate
 
     def recording(hooks, size):
         address = allocate(hooks, size)
@@ -53,7 +53,7 @@ def test_a_call_keeps_within_its_workspace(backend, rng, function, monkeypatch):
         return address
 
     function(given, threads=2)  # the drivers' one-time self-checks are not in the plan
-    monkeypatch.setattr(OutputHooks, "allocate", recording)
+    monkeypatch.setattr(DeviceHooks, "allocate", recording)
     function(given, threads=2)
     assert max(held, default=0) <= planned.workspace_bytes
 

@@ -10,7 +10,8 @@ import batched_linalg
 import pytest
 
 PACKAGE = Path(batched_linalg.__file__).parent
-CORE = Path(__file__).parents[1] / "julia" / "src"
+REPOSITORY = Path(__file__).parents[1]
+CORE = REPOSITORY / "julia" / "src"
 
 
 def module_name(path):
@@ -32,14 +33,56 @@ def imports_of(path):
 
 def test_there_is_no_import_circle():
     graph = {name: set(imports_of(path)) for name, path in MODULES.items()}
-    assert "batched_linalg._torch" in graph["batched_linalg._dispatch"]
+    assert "batched_linalg._torch.node" in graph["batched_linalg._eager"]
     graphlib.TopologicalSorter(graph).prepare()
 
 
+def documented_levels():
+    """For each file or folder at the package's top, its row in the table, from the bottom."""
+    page = (REPOSITORY / "docs/architecture.md").read_text()
+    table = page.partition("| Python's layer |")[2].partition("\n\n")[0]
+    rows = [re.findall(r"`(\w+)(?:/|\.py)`", row.split("|")[1]) for row in table.splitlines()[2:]]
+    return {name: level for level, row in enumerate(reversed(rows)) for name in row}
+
+
+def test_imports_go_down_the_documented_layers():
+    levels = documented_levels()
+    assert levels.keys() <= {path.stem for path in PACKAGE.iterdir()}
+    folders = {path.parent.name for path in PACKAGE.glob("*/__init__.py")}
+    assert folders <= levels.keys()
+
+    def layer(module):
+        """The modules with the public functions are one layer."""
+        name = (*module.split("."), "__init__")[1]
+        return name if name in levels else "svd"
+
+    upwards = [
+        (name, imported)
+        for name, path in MODULES.items()
+        for imported in imports_of(path)
+        if layer(name) != layer(imported) and levels[layer(name)] <= levels[layer(imported)]
+    ]
+    assert upwards == []
+
+
+def test_the_top_level_has_only_public_modules():
+    assert {path.name for path in PACKAGE.glob("_*.py")} == {"__init__.py", "__main__.py"}
+
+
 def test_the_formulas_import_no_framework_and_no_call():
-    for path in PACKAGE.glob("_derivatives/*.py"):
-        assert all("._derivatives" in name for name in imports_of(path))
+    paths = list(PACKAGE.glob("_formulas/*.py"))
+    assert paths
+    for path in paths:
+        assert all(name.split(".")[1] in ("_formulas", "_base") for name in imports_of(path))
         assert not re.search(r"(import|from) (torch|jax)", path.read_text())
+
+
+def test_names_say_what_a_thing_is():
+    def names(path):
+        for node in ast.walk(ast.parse(path.read_text())):
+            yield from (getattr(node, field, None) for field in ("id", "arg", "attr"))
+
+    assert [name for name, path in MODULES.items() if {"own", "of"} & set(names(path))] == []
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,7 @@ def test_the_rule_equals_the_reference():
 def test_the_rule_works_on_any_scale(scale):
     def scaled_limit(limit):
         if isinstance(limit, dict):
-            return {label: scaled_limit(own) for label, own in limit.items()}
+            return {label: scaled_limit(entry) for label, entry in limit.items()}
         return None if limit is None else scale * limit
 
     for seed in range(150):

@@ -3,10 +3,21 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, Generic, NamedTuple, Unpack, overload
 
-from ._derivatives import eigh
-from ._derivatives.formula import Derivative
-from ._dispatch import Operation, factorize
-from ._types import Array, EighCut, Factors, Hermitian, HermitianGauge, Key, OnError, Rule, Triangle
+from ._base.signatures import (
+    ArrayT,
+    EighCut,
+    Factors,
+    Hermitian,
+    HermitianGauge,
+    Key,
+    OnError,
+    Rule,
+    Triangle,
+)
+from ._call.bind import Blockwise
+from ._dispatch import dispatch
+from ._formulas import eigh
+from ._formulas.formula import Derivative
 from .packed import Packed
 
 
@@ -25,25 +36,27 @@ class TruncatedEighResult(NamedTuple, Generic[Factors]):
     error: Any
 
 
-EIGH_FULL = Operation("eigh_full", EighResult, Derivative("eigh_full", eigh))
-EIGH_VALS = Operation[Any]("eigh_vals", None, EIGH_FULL.derivative)
-EIGH_TRUNC = Operation("eigh_trunc", TruncatedEighResult, Derivative("eigh_by_magnitude", eigh))
+EIGH_FULL = Blockwise("eigh_full", EighResult, Derivative("eigh_full", eigh))
+EIGH_VALS = Blockwise[Any]("eigh_vals", None, EIGH_FULL.derivative)
+EIGH_TRUNC = Blockwise(
+    "eigh_trunc", TruncatedEighResult, Derivative("eigh_by_magnitude", eigh, "eigh_cut")
+)
 
 
 @overload
-def batched_eigh_full(blocks: Array, **keywords: Unpack[HermitianGauge]) -> EighResult[Array]: ...
+def batched_eigh_full(blocks: ArrayT, **keywords: Unpack[HermitianGauge]) -> EighResult[ArrayT]: ...
 @overload
 def batched_eigh_full(
-    blocks: Mapping[Key, Array], **keywords: Unpack[HermitianGauge]
-) -> EighResult[dict[Key, Array]]: ...
+    blocks: Mapping[Key, ArrayT], **keywords: Unpack[HermitianGauge]
+) -> EighResult[dict[Key, ArrayT]]: ...
 @overload
 def batched_eigh_full(
-    blocks: Packed[Array], **keywords: Unpack[HermitianGauge]
-) -> EighResult[Packed[Array]]: ...
+    blocks: Packed[ArrayT], **keywords: Unpack[HermitianGauge]
+) -> EighResult[Packed[ArrayT]]: ...
 @overload
 def batched_eigh_full(
-    blocks: Iterable[Array], **keywords: Unpack[HermitianGauge]
-) -> EighResult[list[Array]]: ...
+    blocks: Iterable[ArrayT], **keywords: Unpack[HermitianGauge]
+) -> EighResult[list[ArrayT]]: ...
 @overload
 def batched_eigh_full(blocks: object, **keywords: Unpack[HermitianGauge]) -> EighResult[Any]: ...
 def batched_eigh_full(
@@ -63,20 +76,27 @@ def batched_eigh_full(
     its Hermitian part; any other raises `NotHermitianError`. With `UPLO="L"` or `"U"`, only that
     triangle is read, as in NumPy. Containers and other keywords are as in `batched_svd_compact`.
     """
-    own = {"fix_gauge": fix_gauge, "UPLO": UPLO}
-    return factorize(blocks, out, EIGH_FULL, threads, driver, broadening, on_error, own)
+    keywords = {
+        "driver": driver,
+        "threads": threads,
+        "broadening": broadening,
+        "on_error": on_error,
+        "fix_gauge": fix_gauge,
+        "UPLO": UPLO,
+    }
+    return dispatch(EIGH_FULL, (blocks,), keywords, out)
 
 
 @overload
-def batched_eigh_vals(blocks: Array, **keywords: Unpack[Hermitian]) -> Array: ...
+def batched_eigh_vals(blocks: ArrayT, **keywords: Unpack[Hermitian]) -> ArrayT: ...
 @overload
 def batched_eigh_vals(
-    blocks: Mapping[Key, Array], **keywords: Unpack[Hermitian]
-) -> dict[Key, Array]: ...
+    blocks: Mapping[Key, ArrayT], **keywords: Unpack[Hermitian]
+) -> dict[Key, ArrayT]: ...
 @overload
-def batched_eigh_vals(blocks: Packed[Array], **keywords: Unpack[Hermitian]) -> Packed[Array]: ...
+def batched_eigh_vals(blocks: Packed[ArrayT], **keywords: Unpack[Hermitian]) -> Packed[ArrayT]: ...
 @overload
-def batched_eigh_vals(blocks: Iterable[Array], **keywords: Unpack[Hermitian]) -> list[Array]: ...
+def batched_eigh_vals(blocks: Iterable[ArrayT], **keywords: Unpack[Hermitian]) -> list[ArrayT]: ...
 @overload
 def batched_eigh_vals(blocks: object, **keywords: Unpack[Hermitian]) -> Any: ...
 def batched_eigh_vals(
@@ -90,23 +110,30 @@ def batched_eigh_vals(
     UPLO: Triangle = None,
 ) -> Any:
     """The eigenvalues of each Hermitian block, ascending. No vectors are computed."""
-    return factorize(blocks, out, EIGH_VALS, threads, driver, broadening, on_error, {"UPLO": UPLO})
+    keywords = {
+        "driver": driver,
+        "threads": threads,
+        "broadening": broadening,
+        "on_error": on_error,
+        "UPLO": UPLO,
+    }
+    return dispatch(EIGH_VALS, (blocks,), keywords, out)
 
 
 @overload
-def batched_eigh_trunc(blocks: Array, **keywords: Unpack[EighCut]) -> TruncatedEighResult[Any]: ...
+def batched_eigh_trunc(blocks: ArrayT, **keywords: Unpack[EighCut]) -> TruncatedEighResult[Any]: ...
 @overload
 def batched_eigh_trunc(
-    blocks: Mapping[Key, Array], **keywords: Unpack[EighCut]
-) -> TruncatedEighResult[dict[Key, Array]]: ...
+    blocks: Mapping[Key, ArrayT], **keywords: Unpack[EighCut]
+) -> TruncatedEighResult[dict[Key, ArrayT]]: ...
 @overload
 def batched_eigh_trunc(
-    blocks: Packed[Array], **keywords: Unpack[EighCut]
-) -> TruncatedEighResult[Packed[Array]]: ...
+    blocks: Packed[ArrayT], **keywords: Unpack[EighCut]
+) -> TruncatedEighResult[Packed[ArrayT]]: ...
 @overload
 def batched_eigh_trunc(
-    blocks: Iterable[Array], **keywords: Unpack[EighCut]
-) -> TruncatedEighResult[list[Array]]: ...
+    blocks: Iterable[ArrayT], **keywords: Unpack[EighCut]
+) -> TruncatedEighResult[list[ArrayT]]: ...
 @overload
 def batched_eigh_trunc(blocks: object, **keywords: Unpack[EighCut]) -> TruncatedEighResult[Any]: ...
 def batched_eigh_trunc(
@@ -126,5 +153,14 @@ def batched_eigh_trunc(
     `D` comes by descending magnitude, signs kept. `truncation_ranks` lists the keywords of the
     `rule`, and `batched_svd_compact` the others.
     """
-    own = {"fix_gauge": fix_gauge, "UPLO": UPLO, "padded": padded}
-    return factorize(blocks, None, EIGH_TRUNC, threads, driver, broadening, on_error, own | rule)
+    keywords = {
+        "driver": driver,
+        "threads": threads,
+        "broadening": broadening,
+        "on_error": on_error,
+        "fix_gauge": fix_gauge,
+        "UPLO": UPLO,
+        "padded": padded,
+        **rule,
+    }
+    return dispatch(EIGH_TRUNC, (blocks,), keywords)

@@ -7,13 +7,20 @@ always `padded`, and `on_error` is "nan" by default. Keywords are constants of a
 from collections.abc import Mapping
 from typing import Any, Literal, Unpack
 
-from . import eigh, polar, qr, svd
-from ._call.thread_count import thread_count
-from ._jax import calls
-from ._types import EighCut, GaugeKeywords, Hermitian, HermitianGauge, Keywords, Rule, SVDCut
+from . import copies, eigh, polar, products, qr, svd, tensordot, truncation
+from ._base.signatures import (
+    CommonKeywords,
+    EighCut,
+    GaugeKeywords,
+    Hermitian,
+    HermitianGauge,
+    Rule,
+    SVDCut,
+)
+from ._call.bind import Blockwise, Result
+from ._jax.calls import evaluate
 from .copies import Moves
 from .packed import Packed, register_with
-from .truncation import RanksResult
 
 __all__ = [
     "Moves",
@@ -41,80 +48,86 @@ __all__ = [
 register_with("jax.tree_util")
 
 
-def _padded(keywords: Mapping[str, Any]) -> dict[str, Any]:
+def _blockwise(operation: Blockwise[Result], keywords: Mapping[str, Any], *inputs: Any) -> Result:
+    """With the defaults of this module."""
+    defaults = {"on_error": "nan", **({"padded": True} if operation.description.truncates else {})}
     if keywords.get("padded", True) is not True:
         raise ValueError("JAX needs shapes that do not depend on the data; leave padded out")
-    return {**keywords, "padded": True}
+    return evaluate(operation, inputs, {**defaults, **keywords})
 
 
 def batched_svd_compact(blocks: Any, **keywords: Unpack[GaugeKeywords]) -> svd.SVDResult[Any]:
     """`U, S, Vh`, with min(m, n) vectors."""
-    return calls.factorize(svd.SVD_COMPACT, blocks, keywords)
+    return _blockwise(svd.SVD_COMPACT, keywords, blocks)
 
 
 def batched_svd_full(blocks: Any, **keywords: Unpack[GaugeKeywords]) -> svd.SVDResult[Any]:
     """`U, S, Vh`, with square `U` and `Vh`."""
-    return calls.factorize(svd.SVD_FULL, blocks, keywords)
+    return _blockwise(svd.SVD_FULL, keywords, blocks)
 
 
-def batched_svd_vals(blocks: Any, **keywords: Unpack[Keywords]) -> Any:
+def batched_svd_vals(blocks: Any, **keywords: Unpack[CommonKeywords]) -> Any:
     """The singular values, descending."""
-    return calls.factorize(svd.SVD_VALS, blocks, keywords)
+    return _blockwise(svd.SVD_VALS, keywords, blocks)
 
 
 def batched_svd_trunc(blocks: Any, **keywords: Unpack[SVDCut]) -> svd.TruncatedSVDResult[Any]:
     """`U, S, Vh, error`, with zeros in place of what the rule discards."""
-    return calls.factorize(svd.SVD_TRUNC, blocks, _padded(keywords))
+    return _blockwise(svd.SVD_TRUNC, keywords, blocks)
 
 
 def batched_eigh_full(blocks: Any, **keywords: Unpack[HermitianGauge]) -> eigh.EighResult[Any]:
     """`D, V`, with `D` ascending."""
-    return calls.factorize(eigh.EIGH_FULL, blocks, keywords)
+    return _blockwise(eigh.EIGH_FULL, keywords, blocks)
 
 
 def batched_eigh_vals(blocks: Any, **keywords: Unpack[Hermitian]) -> Any:
     """The eigenvalues, ascending."""
-    return calls.factorize(eigh.EIGH_VALS, blocks, keywords)
+    return _blockwise(eigh.EIGH_VALS, keywords, blocks)
 
 
 def batched_eigh_trunc(blocks: Any, **keywords: Unpack[EighCut]) -> eigh.TruncatedEighResult[Any]:
     """`D, V, error`, by descending magnitude, with zeros in place of what the rule discards."""
-    return calls.factorize(eigh.EIGH_TRUNC, blocks, _padded(keywords))
+    return _blockwise(eigh.EIGH_TRUNC, keywords, blocks)
 
 
-def batched_qr_compact(blocks: Any, **keywords: Unpack[Keywords]) -> qr.QRResult[Any]:
+def batched_qr_compact(blocks: Any, **keywords: Unpack[CommonKeywords]) -> qr.QRResult[Any]:
     """`Q, R`, with min(m, n) vectors."""
-    return calls.factorize(qr.QR_COMPACT, blocks, keywords)
+    return _blockwise(qr.QR_COMPACT, keywords, blocks)
 
 
-def batched_qr_full(blocks: Any, **keywords: Unpack[Keywords]) -> qr.QRResult[Any]:
+def batched_qr_full(blocks: Any, **keywords: Unpack[CommonKeywords]) -> qr.QRResult[Any]:
     """`Q, R`, with a square `Q`."""
-    return calls.factorize(qr.QR_FULL, blocks, keywords)
+    return _blockwise(qr.QR_FULL, keywords, blocks)
 
 
-def batched_lq_compact(blocks: Any, **keywords: Unpack[Keywords]) -> qr.LQResult[Any]:
+def batched_lq_compact(blocks: Any, **keywords: Unpack[CommonKeywords]) -> qr.LQResult[Any]:
     """`L, Q`, with min(m, n) vectors."""
-    return calls.factorize(qr.LQ_COMPACT, blocks, keywords)
+    return _blockwise(qr.LQ_COMPACT, keywords, blocks)
 
 
-def batched_lq_full(blocks: Any, **keywords: Unpack[Keywords]) -> qr.LQResult[Any]:
+def batched_lq_full(blocks: Any, **keywords: Unpack[CommonKeywords]) -> qr.LQResult[Any]:
     """`L, Q`, with a square `Q`."""
-    return calls.factorize(qr.LQ_FULL, blocks, keywords)
+    return _blockwise(qr.LQ_FULL, keywords, blocks)
 
 
-def batched_left_polar(blocks: Any, **keywords: Unpack[Keywords]) -> polar.LeftPolarResult[Any]:
+def batched_left_polar(
+    blocks: Any, **keywords: Unpack[CommonKeywords]
+) -> polar.LeftPolarResult[Any]:
     """`W, P`, where each block is `W @ P`."""
-    return calls.factorize(polar.LEFT_POLAR, blocks, keywords)
+    return _blockwise(polar.LEFT_POLAR, keywords, blocks)
 
 
-def batched_right_polar(blocks: Any, **keywords: Unpack[Keywords]) -> polar.RightPolarResult[Any]:
+def batched_right_polar(
+    blocks: Any, **keywords: Unpack[CommonKeywords]
+) -> polar.RightPolarResult[Any]:
     """`P, Wh`, where each block is `P @ Wh`."""
-    return calls.factorize(polar.RIGHT_POLAR, blocks, keywords)
+    return _blockwise(polar.RIGHT_POLAR, keywords, blocks)
 
 
-def truncation_ranks(spectra: Any, **rule: Unpack[Rule]) -> RanksResult[Any]:
+def truncation_ranks(spectra: Any, **rule: Unpack[Rule]) -> truncation.RanksResult[Any]:
     """`ranks, error`. The ranks are an array of integers, or for a mapping a dict of them."""
-    return RanksResult._make(calls.rank(spectra, rule))
+    return evaluate(truncation.TRUNCATION_RANKS, (spectra,), rule)
 
 
 def batched_matmul(
@@ -128,7 +141,14 @@ def batched_matmul(
     threads: int | None = None,
 ) -> Any:
     """`C[i] = A[i] @ B[i]`, or the sums of products that `pairs` names."""
-    return calls.multiply(A, B, pairs, (transa, transb), scale, thread_count(threads))
+    keywords = {
+        "pairs": pairs,
+        "transa": transa,
+        "transb": transb,
+        "scale": scale,
+        "threads": threads,
+    }
+    return evaluate(products.MATMUL, (A, B), keywords)
 
 
 def batched_copy(
@@ -140,16 +160,17 @@ def batched_copy(
     threads: int | None = None,
 ) -> Any:
     """The flat array that is the sum of the `moves` from the flat array `source`."""
-    return calls.copy(source, moves, size, conj, thread_count(threads))
+    keywords = {"moves": moves, "size": size, "conj": conj, "threads": threads}
+    return evaluate(copies.COPY, (source,), keywords)
 
 
 def batched_tensordot(
     A: Mapping[Any, Any], B: Mapping[Any, Any], axes: Any, *, threads: int | None = None
 ) -> dict[tuple[Any, ...], Any]:
     """Contract two tensors that map tuples of labels, one per axis, to arrays."""
-    return calls.contract(A, B, axes, thread_count(threads))
+    return evaluate(tensordot.TENSORDOT, (A, B), {"axes": axes, "threads": threads})
 
 
 def pack(blocks: Any) -> Packed[Any]:
     """A copy of the blocks, back to back in one flat array."""
-    return calls.pack(blocks)
+    return evaluate(copies.PACK, (blocks if isinstance(blocks, Mapping) else list(blocks),), {})

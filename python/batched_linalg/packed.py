@@ -10,8 +10,9 @@ from typing import Any, Generic, Literal, TypeVar, overload
 import numpy as np
 
 from ._arrays import is_array, library_of
-from ._compiler import constant, in_whole_graph
-from ._layout import Identity, Integers, Layout, Recalled, as_integers, recall
+from ._arrays.layout import Identity, Layout, Recalled, as_integers, recall
+from ._base.dynamo import constant, in_whole_graph
+from ._base.types import Integers
 
 __all__ = ["Packed"]
 
@@ -72,7 +73,7 @@ class Packed(Sequence[_Array], Generic[_Array]):
 
     def __iter__(self) -> Iterator[_Array]:
         if in_whole_graph():
-            return iter([_view(self._data, *own) for own in _places(self._layout.identity)])
+            return iter([_view(self._data, *place) for place in _places(self._layout.identity)])
         return iter(library_of(self._data).views(checked(self._data, self._layout), self._layout))
 
     @overload
@@ -131,9 +132,9 @@ def _sliced(identity: Identity, index: slice) -> Identity:
 @constant
 def _places(identity: Identity, index: int | None = None) -> tuple[Any, ...]:
     """The arguments of `_view` for all blocks, or for one."""
-    own = recall(identity)
-    rows = zip(own.offsets.tolist(), own.sizes.tolist(), own.shape_list, strict=True)
-    places = tuple((*row, own.order) for row in rows)
+    layout = recall(identity)
+    rows = zip(layout.offsets.tolist(), layout.sizes.tolist(), layout.shape_list, strict=True)
+    places = tuple((*row, layout.order) for row in rows)
     return places if index is None else (places[index],)
 
 
@@ -152,9 +153,7 @@ def checked(data: Any, layout: Layout) -> Any:
         if not (is_array(data) or hasattr(data, "aval")):  # the latter is a tracer of JAX's
             raise TypeError(f"data is a {type(data).__name__}; pass a 1-D array")
         data = data if hasattr(data, "shape") else library_of(data).adopt(data)
-    for framework in _PYTREE_MODULES:
-        if framework in sys.modules:
-            register_with(framework)
+    register_pytree()
     if len(data.shape) != 1:
         raise ValueError(f"data has shape {tuple(data.shape)}; pass a 1-D array")
     if data.shape[0] < layout.reach:
@@ -171,6 +170,13 @@ def on_layout(layout: Layout, data: Any) -> Packed[Any]:
     packed: Packed[Any] = Packed.__new__(Packed)
     packed._layout, packed._data = layout, data
     return packed
+
+
+def register_pytree() -> None:
+    """With those of torch and JAX that have been imported."""
+    for framework in _PYTREE_MODULES:
+        if framework in sys.modules:
+            register_with(framework)
 
 
 @functools.cache

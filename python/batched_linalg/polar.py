@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, Generic, NamedTuple, Unpack, overload
 
-from ._derivatives import polar, svd
-from ._derivatives.formula import Derivative, Transposed
-from ._dispatch import Operation, factorize
-from ._types import Array, Factors, Key, Keywords, OnError
+from ._base.signatures import ArrayT, CommonKeywords, Factors, Key, OnError
+from ._call.bind import Blockwise
+from ._dispatch import dispatch
+from ._formulas import polar, svd
+from ._formulas.formula import Derivative, Transposed
 from .packed import Packed
 
 
@@ -24,28 +25,32 @@ class RightPolarResult(NamedTuple, Generic[Factors]):
     Wh: Factors
 
 
-LEFT_POLAR = Operation("left_polar", LeftPolarResult, Derivative("svd_compact", svd, polar))
-RIGHT_POLAR = Operation(
-    "right_polar", RightPolarResult, Derivative("svd_compact", svd, Transposed(polar))
+LEFT_POLAR = Blockwise("left_polar", LeftPolarResult, Derivative("svd_compact", svd, derived=polar))
+RIGHT_POLAR = Blockwise(
+    "right_polar", RightPolarResult, Derivative("svd_compact", svd, derived=Transposed(polar))
 )
 
 
 @overload
-def batched_left_polar(blocks: Array, **keywords: Unpack[Keywords]) -> LeftPolarResult[Array]: ...
+def batched_left_polar(
+    blocks: ArrayT, **keywords: Unpack[CommonKeywords]
+) -> LeftPolarResult[ArrayT]: ...
 @overload
 def batched_left_polar(
-    blocks: Mapping[Key, Array], **keywords: Unpack[Keywords]
-) -> LeftPolarResult[dict[Key, Array]]: ...
+    blocks: Mapping[Key, ArrayT], **keywords: Unpack[CommonKeywords]
+) -> LeftPolarResult[dict[Key, ArrayT]]: ...
 @overload
 def batched_left_polar(
-    blocks: Packed[Array], **keywords: Unpack[Keywords]
-) -> LeftPolarResult[Packed[Array]]: ...
+    blocks: Packed[ArrayT], **keywords: Unpack[CommonKeywords]
+) -> LeftPolarResult[Packed[ArrayT]]: ...
 @overload
 def batched_left_polar(
-    blocks: Iterable[Array], **keywords: Unpack[Keywords]
-) -> LeftPolarResult[list[Array]]: ...
+    blocks: Iterable[ArrayT], **keywords: Unpack[CommonKeywords]
+) -> LeftPolarResult[list[ArrayT]]: ...
 @overload
-def batched_left_polar(blocks: object, **keywords: Unpack[Keywords]) -> LeftPolarResult[Any]: ...
+def batched_left_polar(
+    blocks: object, **keywords: Unpack[CommonKeywords]
+) -> LeftPolarResult[Any]: ...
 def batched_left_polar(
     blocks: Any,
     *,
@@ -60,25 +65,35 @@ def batched_left_polar(
     `W` is m×n with min(m, n) singular values of 1, at any rank, and `P` is n×n, Hermitian and
     positive semidefinite. Containers, keywords and drivers are as in `batched_svd_compact`.
     """
-    return factorize(blocks, out, LEFT_POLAR, threads, driver, broadening, on_error, {})
+    keywords = {
+        "driver": driver,
+        "threads": threads,
+        "broadening": broadening,
+        "on_error": on_error,
+    }
+    return dispatch(LEFT_POLAR, (blocks,), keywords, out)
 
 
 @overload
-def batched_right_polar(blocks: Array, **keywords: Unpack[Keywords]) -> RightPolarResult[Array]: ...
+def batched_right_polar(
+    blocks: ArrayT, **keywords: Unpack[CommonKeywords]
+) -> RightPolarResult[ArrayT]: ...
 @overload
 def batched_right_polar(
-    blocks: Mapping[Key, Array], **keywords: Unpack[Keywords]
-) -> RightPolarResult[dict[Key, Array]]: ...
+    blocks: Mapping[Key, ArrayT], **keywords: Unpack[CommonKeywords]
+) -> RightPolarResult[dict[Key, ArrayT]]: ...
 @overload
 def batched_right_polar(
-    blocks: Packed[Array], **keywords: Unpack[Keywords]
-) -> RightPolarResult[Packed[Array]]: ...
+    blocks: Packed[ArrayT], **keywords: Unpack[CommonKeywords]
+) -> RightPolarResult[Packed[ArrayT]]: ...
 @overload
 def batched_right_polar(
-    blocks: Iterable[Array], **keywords: Unpack[Keywords]
-) -> RightPolarResult[list[Array]]: ...
+    blocks: Iterable[ArrayT], **keywords: Unpack[CommonKeywords]
+) -> RightPolarResult[list[ArrayT]]: ...
 @overload
-def batched_right_polar(blocks: object, **keywords: Unpack[Keywords]) -> RightPolarResult[Any]: ...
+def batched_right_polar(
+    blocks: object, **keywords: Unpack[CommonKeywords]
+) -> RightPolarResult[Any]: ...
 def batched_right_polar(
     blocks: Any,
     *,
@@ -89,4 +104,10 @@ def batched_right_polar(
     on_error: OnError = "raise",
 ) -> RightPolarResult[Any]:
     """Factor each m×n block as `P @ Wh`, with an m×m `P`. See `batched_left_polar`."""
-    return factorize(blocks, out, RIGHT_POLAR, threads, driver, broadening, on_error, {})
+    keywords = {
+        "driver": driver,
+        "threads": threads,
+        "broadening": broadening,
+        "on_error": on_error,
+    }
+    return dispatch(RIGHT_POLAR, (blocks,), keywords, out)

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, Generic, NamedTuple, Unpack, overload
 
-from ._derivatives import qr
-from ._derivatives.formula import Derivative, Transposed
-from ._dispatch import Operation, factorize
-from ._types import Array, Factors, Key, Keywords, OnError
+from ._base.signatures import ArrayT, CommonKeywords, Factors, Key, OnError
+from ._call.bind import Blockwise
+from ._dispatch import dispatch
+from ._formulas import qr
+from ._formulas.formula import Derivative, Transposed
 from .packed import Packed
 
 
@@ -24,28 +25,28 @@ class LQResult(NamedTuple, Generic[Factors]):
     Q: Factors
 
 
-QR_COMPACT = Operation("qr_compact", QRResult, Derivative("qr_compact", qr))
-LQ_COMPACT = Operation("lq_compact", LQResult, Derivative("lq_compact", Transposed(qr)))
-QR_FULL = Operation("qr_full", QRResult, Derivative("qr_full", qr))
-LQ_FULL = Operation("lq_full", LQResult, Derivative("lq_full", Transposed(qr)))
+QR_COMPACT = Blockwise("qr_compact", QRResult, Derivative("qr_compact", qr))
+LQ_COMPACT = Blockwise("lq_compact", LQResult, Derivative("lq_compact", Transposed(qr)))
+QR_FULL = Blockwise("qr_full", QRResult, Derivative("qr_full", qr))
+LQ_FULL = Blockwise("lq_full", LQResult, Derivative("lq_full", Transposed(qr)))
 
 
 @overload
-def batched_qr_compact(blocks: Array, **keywords: Unpack[Keywords]) -> QRResult[Array]: ...
+def batched_qr_compact(blocks: ArrayT, **keywords: Unpack[CommonKeywords]) -> QRResult[ArrayT]: ...
 @overload
 def batched_qr_compact(
-    blocks: Mapping[Key, Array], **keywords: Unpack[Keywords]
-) -> QRResult[dict[Key, Array]]: ...
+    blocks: Mapping[Key, ArrayT], **keywords: Unpack[CommonKeywords]
+) -> QRResult[dict[Key, ArrayT]]: ...
 @overload
 def batched_qr_compact(
-    blocks: Packed[Array], **keywords: Unpack[Keywords]
-) -> QRResult[Packed[Array]]: ...
+    blocks: Packed[ArrayT], **keywords: Unpack[CommonKeywords]
+) -> QRResult[Packed[ArrayT]]: ...
 @overload
 def batched_qr_compact(
-    blocks: Iterable[Array], **keywords: Unpack[Keywords]
-) -> QRResult[list[Array]]: ...
+    blocks: Iterable[ArrayT], **keywords: Unpack[CommonKeywords]
+) -> QRResult[list[ArrayT]]: ...
 @overload
-def batched_qr_compact(blocks: object, **keywords: Unpack[Keywords]) -> QRResult[Any]: ...
+def batched_qr_compact(blocks: object, **keywords: Unpack[CommonKeywords]) -> QRResult[Any]: ...
 def batched_qr_compact(
     blocks: Any,
     *,
@@ -60,25 +61,31 @@ def batched_qr_compact(
     With k = min(m, n), `Q` is m×k with orthonormal columns, and `R` is k×n and upper triangular,
     with a real diagonal ≥ 0. Containers and keywords are as in `batched_svd_compact`.
     """
-    return factorize(blocks, out, QR_COMPACT, threads, driver, broadening, on_error, {})
+    keywords = {
+        "driver": driver,
+        "threads": threads,
+        "broadening": broadening,
+        "on_error": on_error,
+    }
+    return dispatch(QR_COMPACT, (blocks,), keywords, out)
 
 
 @overload
-def batched_lq_compact(blocks: Array, **keywords: Unpack[Keywords]) -> LQResult[Array]: ...
+def batched_lq_compact(blocks: ArrayT, **keywords: Unpack[CommonKeywords]) -> LQResult[ArrayT]: ...
 @overload
 def batched_lq_compact(
-    blocks: Mapping[Key, Array], **keywords: Unpack[Keywords]
-) -> LQResult[dict[Key, Array]]: ...
+    blocks: Mapping[Key, ArrayT], **keywords: Unpack[CommonKeywords]
+) -> LQResult[dict[Key, ArrayT]]: ...
 @overload
 def batched_lq_compact(
-    blocks: Packed[Array], **keywords: Unpack[Keywords]
-) -> LQResult[Packed[Array]]: ...
+    blocks: Packed[ArrayT], **keywords: Unpack[CommonKeywords]
+) -> LQResult[Packed[ArrayT]]: ...
 @overload
 def batched_lq_compact(
-    blocks: Iterable[Array], **keywords: Unpack[Keywords]
-) -> LQResult[list[Array]]: ...
+    blocks: Iterable[ArrayT], **keywords: Unpack[CommonKeywords]
+) -> LQResult[list[ArrayT]]: ...
 @overload
-def batched_lq_compact(blocks: object, **keywords: Unpack[Keywords]) -> LQResult[Any]: ...
+def batched_lq_compact(blocks: object, **keywords: Unpack[CommonKeywords]) -> LQResult[Any]: ...
 def batched_lq_compact(
     blocks: Any,
     *,
@@ -93,25 +100,31 @@ def batched_lq_compact(
     With k = min(m, n), `L` is m×k and lower triangular, with a real diagonal ≥ 0, and `Q` is k×n
     with orthonormal rows. Containers and keywords are as in `batched_svd_compact`.
     """
-    return factorize(blocks, out, LQ_COMPACT, threads, driver, broadening, on_error, {})
+    keywords = {
+        "driver": driver,
+        "threads": threads,
+        "broadening": broadening,
+        "on_error": on_error,
+    }
+    return dispatch(LQ_COMPACT, (blocks,), keywords, out)
 
 
 @overload
-def batched_qr_full(blocks: Array, **keywords: Unpack[Keywords]) -> QRResult[Array]: ...
+def batched_qr_full(blocks: ArrayT, **keywords: Unpack[CommonKeywords]) -> QRResult[ArrayT]: ...
 @overload
 def batched_qr_full(
-    blocks: Mapping[Key, Array], **keywords: Unpack[Keywords]
-) -> QRResult[dict[Key, Array]]: ...
+    blocks: Mapping[Key, ArrayT], **keywords: Unpack[CommonKeywords]
+) -> QRResult[dict[Key, ArrayT]]: ...
 @overload
 def batched_qr_full(
-    blocks: Packed[Array], **keywords: Unpack[Keywords]
-) -> QRResult[Packed[Array]]: ...
+    blocks: Packed[ArrayT], **keywords: Unpack[CommonKeywords]
+) -> QRResult[Packed[ArrayT]]: ...
 @overload
 def batched_qr_full(
-    blocks: Iterable[Array], **keywords: Unpack[Keywords]
-) -> QRResult[list[Array]]: ...
+    blocks: Iterable[ArrayT], **keywords: Unpack[CommonKeywords]
+) -> QRResult[list[ArrayT]]: ...
 @overload
-def batched_qr_full(blocks: object, **keywords: Unpack[Keywords]) -> QRResult[Any]: ...
+def batched_qr_full(blocks: object, **keywords: Unpack[CommonKeywords]) -> QRResult[Any]: ...
 def batched_qr_full(
     blocks: Any,
     *,
@@ -122,25 +135,31 @@ def batched_qr_full(
     on_error: OnError = "raise",
 ) -> QRResult[Any]:
     """Like `batched_qr_compact`, but `Q` is m×m and `R` is m×n."""
-    return factorize(blocks, out, QR_FULL, threads, driver, broadening, on_error, {})
+    keywords = {
+        "driver": driver,
+        "threads": threads,
+        "broadening": broadening,
+        "on_error": on_error,
+    }
+    return dispatch(QR_FULL, (blocks,), keywords, out)
 
 
 @overload
-def batched_lq_full(blocks: Array, **keywords: Unpack[Keywords]) -> LQResult[Array]: ...
+def batched_lq_full(blocks: ArrayT, **keywords: Unpack[CommonKeywords]) -> LQResult[ArrayT]: ...
 @overload
 def batched_lq_full(
-    blocks: Mapping[Key, Array], **keywords: Unpack[Keywords]
-) -> LQResult[dict[Key, Array]]: ...
+    blocks: Mapping[Key, ArrayT], **keywords: Unpack[CommonKeywords]
+) -> LQResult[dict[Key, ArrayT]]: ...
 @overload
 def batched_lq_full(
-    blocks: Packed[Array], **keywords: Unpack[Keywords]
-) -> LQResult[Packed[Array]]: ...
+    blocks: Packed[ArrayT], **keywords: Unpack[CommonKeywords]
+) -> LQResult[Packed[ArrayT]]: ...
 @overload
 def batched_lq_full(
-    blocks: Iterable[Array], **keywords: Unpack[Keywords]
-) -> LQResult[list[Array]]: ...
+    blocks: Iterable[ArrayT], **keywords: Unpack[CommonKeywords]
+) -> LQResult[list[ArrayT]]: ...
 @overload
-def batched_lq_full(blocks: object, **keywords: Unpack[Keywords]) -> LQResult[Any]: ...
+def batched_lq_full(blocks: object, **keywords: Unpack[CommonKeywords]) -> LQResult[Any]: ...
 def batched_lq_full(
     blocks: Any,
     *,
@@ -151,4 +170,10 @@ def batched_lq_full(
     on_error: OnError = "raise",
 ) -> LQResult[Any]:
     """Like `batched_lq_compact`, but `L` is m×n and `Q` is n×n."""
-    return factorize(blocks, out, LQ_FULL, threads, driver, broadening, on_error, {})
+    keywords = {
+        "driver": driver,
+        "threads": threads,
+        "broadening": broadening,
+        "on_error": on_error,
+    }
+    return dispatch(LQ_FULL, (blocks,), keywords, out)

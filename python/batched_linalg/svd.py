@@ -3,10 +3,21 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, Generic, NamedTuple, Unpack, overload
 
-from ._derivatives import svd
-from ._derivatives.formula import Derivative
-from ._dispatch import Operation, factorize
-from ._types import Absorb, Array, Factors, GaugeKeywords, Key, Keywords, OnError, Rule, SVDCut
+from ._base.signatures import (
+    Absorb,
+    ArrayT,
+    CommonKeywords,
+    Factors,
+    GaugeKeywords,
+    Key,
+    OnError,
+    Rule,
+    SVDCut,
+)
+from ._call.bind import Blockwise
+from ._dispatch import dispatch
+from ._formulas import svd
+from ._formulas.formula import Derivative
 from .packed import Packed
 
 
@@ -27,26 +38,26 @@ class TruncatedSVDResult(NamedTuple, Generic[Factors]):
     error: Any
 
 
-SVD_COMPACT = Operation("svd_compact", SVDResult, Derivative("svd_compact", svd))
-SVD_FULL = Operation("svd_full", SVDResult, Derivative("svd_full", svd))
-SVD_VALS = Operation[Any]("svd_vals", None, Derivative("svd_resolved", svd))
-SVD_TRUNC = Operation("svd_trunc", TruncatedSVDResult, SVD_COMPACT.derivative)
+SVD_COMPACT = Blockwise("svd_compact", SVDResult, Derivative("svd_compact", svd))
+SVD_FULL = Blockwise("svd_full", SVDResult, Derivative("svd_full", svd))
+SVD_VALS = Blockwise[Any]("svd_vals", None, Derivative("svd_resolved", svd))
+SVD_TRUNC = Blockwise("svd_trunc", TruncatedSVDResult, Derivative("svd_compact", svd, "svd_cut"))
 
 
 @overload
-def batched_svd_compact(blocks: Array, **keywords: Unpack[GaugeKeywords]) -> SVDResult[Array]: ...
+def batched_svd_compact(blocks: ArrayT, **keywords: Unpack[GaugeKeywords]) -> SVDResult[ArrayT]: ...
 @overload
 def batched_svd_compact(
-    blocks: Mapping[Key, Array], **keywords: Unpack[GaugeKeywords]
-) -> SVDResult[dict[Key, Array]]: ...
+    blocks: Mapping[Key, ArrayT], **keywords: Unpack[GaugeKeywords]
+) -> SVDResult[dict[Key, ArrayT]]: ...
 @overload
 def batched_svd_compact(
-    blocks: Packed[Array], **keywords: Unpack[GaugeKeywords]
-) -> SVDResult[Packed[Array]]: ...
+    blocks: Packed[ArrayT], **keywords: Unpack[GaugeKeywords]
+) -> SVDResult[Packed[ArrayT]]: ...
 @overload
 def batched_svd_compact(
-    blocks: Iterable[Array], **keywords: Unpack[GaugeKeywords]
-) -> SVDResult[list[Array]]: ...
+    blocks: Iterable[ArrayT], **keywords: Unpack[GaugeKeywords]
+) -> SVDResult[list[ArrayT]]: ...
 @overload
 def batched_svd_compact(blocks: object, **keywords: Unpack[GaugeKeywords]) -> SVDResult[Any]: ...
 def batched_svd_compact(
@@ -79,24 +90,30 @@ def batched_svd_compact(
         NonFiniteError: A block holds NaN or Inf, or its result overflows.
         ConvergenceError: Neither the driver nor its fallback converged.
     """
-    own = {"fix_gauge": fix_gauge}
-    return factorize(blocks, out, SVD_COMPACT, threads, driver, broadening, on_error, own)
+    keywords = {
+        "driver": driver,
+        "threads": threads,
+        "broadening": broadening,
+        "on_error": on_error,
+        "fix_gauge": fix_gauge,
+    }
+    return dispatch(SVD_COMPACT, (blocks,), keywords, out)
 
 
 @overload
-def batched_svd_full(blocks: Array, **keywords: Unpack[GaugeKeywords]) -> SVDResult[Array]: ...
+def batched_svd_full(blocks: ArrayT, **keywords: Unpack[GaugeKeywords]) -> SVDResult[ArrayT]: ...
 @overload
 def batched_svd_full(
-    blocks: Mapping[Key, Array], **keywords: Unpack[GaugeKeywords]
-) -> SVDResult[dict[Key, Array]]: ...
+    blocks: Mapping[Key, ArrayT], **keywords: Unpack[GaugeKeywords]
+) -> SVDResult[dict[Key, ArrayT]]: ...
 @overload
 def batched_svd_full(
-    blocks: Packed[Array], **keywords: Unpack[GaugeKeywords]
-) -> SVDResult[Packed[Array]]: ...
+    blocks: Packed[ArrayT], **keywords: Unpack[GaugeKeywords]
+) -> SVDResult[Packed[ArrayT]]: ...
 @overload
 def batched_svd_full(
-    blocks: Iterable[Array], **keywords: Unpack[GaugeKeywords]
-) -> SVDResult[list[Array]]: ...
+    blocks: Iterable[ArrayT], **keywords: Unpack[GaugeKeywords]
+) -> SVDResult[list[ArrayT]]: ...
 @overload
 def batched_svd_full(blocks: object, **keywords: Unpack[GaugeKeywords]) -> SVDResult[Any]: ...
 def batched_svd_full(
@@ -110,22 +127,32 @@ def batched_svd_full(
     on_error: OnError = "raise",
 ) -> SVDResult[Any]:
     """Like `batched_svd_compact`, but `U` is m×m and `Vh` is n×n. `S` has min(m, n) values."""
-    own = {"fix_gauge": fix_gauge}
-    return factorize(blocks, out, SVD_FULL, threads, driver, broadening, on_error, own)
+    keywords = {
+        "driver": driver,
+        "threads": threads,
+        "broadening": broadening,
+        "on_error": on_error,
+        "fix_gauge": fix_gauge,
+    }
+    return dispatch(SVD_FULL, (blocks,), keywords, out)
 
 
 @overload
-def batched_svd_vals(blocks: Array, **keywords: Unpack[Keywords]) -> Array: ...
+def batched_svd_vals(blocks: ArrayT, **keywords: Unpack[CommonKeywords]) -> ArrayT: ...
 @overload
 def batched_svd_vals(
-    blocks: Mapping[Key, Array], **keywords: Unpack[Keywords]
-) -> dict[Key, Array]: ...
+    blocks: Mapping[Key, ArrayT], **keywords: Unpack[CommonKeywords]
+) -> dict[Key, ArrayT]: ...
 @overload
-def batched_svd_vals(blocks: Packed[Array], **keywords: Unpack[Keywords]) -> Packed[Array]: ...
+def batched_svd_vals(
+    blocks: Packed[ArrayT], **keywords: Unpack[CommonKeywords]
+) -> Packed[ArrayT]: ...
 @overload
-def batched_svd_vals(blocks: Iterable[Array], **keywords: Unpack[Keywords]) -> list[Array]: ...
+def batched_svd_vals(
+    blocks: Iterable[ArrayT], **keywords: Unpack[CommonKeywords]
+) -> list[ArrayT]: ...
 @overload
-def batched_svd_vals(blocks: object, **keywords: Unpack[Keywords]) -> Any: ...
+def batched_svd_vals(blocks: object, **keywords: Unpack[CommonKeywords]) -> Any: ...
 def batched_svd_vals(
     blocks: Any,
     *,
@@ -136,23 +163,29 @@ def batched_svd_vals(
     on_error: OnError = "raise",
 ) -> Any:
     """The singular values of each block, descending. No vectors are computed."""
-    return factorize(blocks, out, SVD_VALS, threads, driver, broadening, on_error, {})
+    keywords = {
+        "driver": driver,
+        "threads": threads,
+        "broadening": broadening,
+        "on_error": on_error,
+    }
+    return dispatch(SVD_VALS, (blocks,), keywords, out)
 
 
 @overload
-def batched_svd_trunc(blocks: Array, **keywords: Unpack[SVDCut]) -> TruncatedSVDResult[Any]: ...
+def batched_svd_trunc(blocks: ArrayT, **keywords: Unpack[SVDCut]) -> TruncatedSVDResult[Any]: ...
 @overload
 def batched_svd_trunc(
-    blocks: Mapping[Key, Array], **keywords: Unpack[SVDCut]
-) -> TruncatedSVDResult[dict[Key, Array]]: ...
+    blocks: Mapping[Key, ArrayT], **keywords: Unpack[SVDCut]
+) -> TruncatedSVDResult[dict[Key, ArrayT]]: ...
 @overload
 def batched_svd_trunc(
-    blocks: Packed[Array], **keywords: Unpack[SVDCut]
-) -> TruncatedSVDResult[Packed[Array]]: ...
+    blocks: Packed[ArrayT], **keywords: Unpack[SVDCut]
+) -> TruncatedSVDResult[Packed[ArrayT]]: ...
 @overload
 def batched_svd_trunc(
-    blocks: Iterable[Array], **keywords: Unpack[SVDCut]
-) -> TruncatedSVDResult[list[Array]]: ...
+    blocks: Iterable[ArrayT], **keywords: Unpack[SVDCut]
+) -> TruncatedSVDResult[list[ArrayT]]: ...
 @overload
 def batched_svd_trunc(blocks: object, **keywords: Unpack[SVDCut]) -> TruncatedSVDResult[Any]: ...
 def batched_svd_trunc(
@@ -180,5 +213,15 @@ def batched_svd_trunc(
         padded: Give each block the most columns that the rule could keep of it, with zeros for the
             discarded ones. Shapes then do not depend on the data, and a stack stays a stack.
     """
-    own = {"fix_gauge": fix_gauge, "absorb": absorb, "normalize": normalize, "padded": padded}
-    return factorize(blocks, None, SVD_TRUNC, threads, driver, broadening, on_error, own | rule)
+    keywords = {
+        "driver": driver,
+        "threads": threads,
+        "broadening": broadening,
+        "on_error": on_error,
+        "fix_gauge": fix_gauge,
+        "absorb": absorb,
+        "normalize": normalize,
+        "padded": padded,
+        **rule,
+    }
+    return dispatch(SVD_TRUNC, (blocks,), keywords)

@@ -3,7 +3,7 @@
 It registers the operator that stands for our functions there. Nothing else needs it.
 """
 
-from ._torch import operator
+from ._tracing import operator
 from .packed import register_with
 
 __all__ = ["run"]

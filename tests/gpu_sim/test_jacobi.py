@@ -89,4 +89,4 @@ def test_a_block_that_runs_out_of_sweeps_goes_to_the_vendor():
     assert (matrices_by_driver(counters), counters["waits"]) == ({"gesvdjBatched": 1}, 2)
     # Nothing can be tried again without a wait.
     values = gpu.call(svd, blocks, driver="jacobi", on_error="nan").S
-    assert [np.isnan(own).all() for own in values] == [False, True, False]
+    assert [np.isnan(spectrum).all() for spectrum in values] == [False, True, False]

@@ -47,10 +47,10 @@ def test_a_repeated_call_on_packed_blocks_costs_only_launches(gpu, rng, function
     )
 
     expected = function(bl.pack(second), **keywords_for(function, driver="auto"))
-    for own, other in zip(flat(gpu, function, result), factors(function, expected), strict=True):
-        np.testing.assert_array_equal(np.isnan(own), np.isnan(other.data))
+    for found, other in zip(flat(gpu, function, result), factors(function, expected), strict=True):
+        np.testing.assert_array_equal(np.isnan(found), np.isnan(other.data))
         if function is not bl.batched_svd_full:  # whose null spaces have no one basis
-            np.testing.assert_allclose(own, other.data, atol=1e-12)
+            np.testing.assert_allclose(found, other.data, atol=1e-12)
     if function in TRUNCATING:
         assert np.isnan(gpu.fetch(result.error))
 
@@ -67,7 +67,7 @@ def test_block_jacobi_does_not_wait_either(gpu, rng, function):
     assert all_waits(counters) == 0
     for factor in gpu.fetch(result):
         assert np.isnan(factor[0]).all()
-        assert all(np.isfinite(own).all() for own in factor[1:])
+        assert all(np.isfinite(array).all() for array in factor[1:])
 
 
 def test_the_device_judges_hermitian_blocks_as_the_host_does(gpu, rng):
@@ -107,15 +107,18 @@ def test_the_device_decides_as_the_host_does(gpu, rng, function, dtype, scale):
     for _ in range(30):
         sides = rng.integers(0, 7, rng.integers(1, 25))
         values = [scale * rng.choice([0, 2**-20, 0.25, -0.25, 1, -1.125, 2], n) for n in sides]
-        blocks, rule = [np.diag(own).astype(dtype) for own in values], random_rule(rng, len(sides))
+        blocks, rule = (
+            [np.diag(spectrum).astype(dtype) for spectrum in values],
+            random_rule(rng, len(sides)),
+        )
         rule |= {name: scale * rule[name] for name in ("atol", "maxerror") if name in rule}
         if function not in EIGH:
             rule |= {"normalize": rng.random() < 0.5, "absorb": rng.choice([None, "both", "left"])}
-        (*own, error), (*other, expected) = (
+        (*found, error), (*other, expected) = (
             gpu.call(function, blocks, driver="jacobi", padded=True, on_error=on_error, **rule)
             for on_error in ("nan", "raise")
         )
-        for x, y in zip(chain(*own), chain(*other), strict=True):
+        for x, y in zip(chain(*found), chain(*other), strict=True):
             np.testing.assert_allclose(x, y, rtol=1e-6, strict=True, err_msg=str(rule))
         if "groups" in rule:
             error, expected = ([*errors.values()] for errors in (error, expected))
@@ -135,8 +138,8 @@ def test_a_graph_works_on_new_data(gpu, rng, function):
         assert not np.array_equal(flat(gpu, function, result)[0], expected[0])
         memory_of(given.data).upload(bl.pack(new).data)
         replay()
-        for own, other in zip(flat(gpu, function, result), expected, strict=True):
-            np.testing.assert_array_equal(own, other)
+        for found, other in zip(flat(gpu, function, result), expected, strict=True):
+            np.testing.assert_array_equal(found, other)
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,7 @@ def test_faults_on_both_sides_are_reported_together(gpu, rng):
         gpu.call(svd, blocks, threads=1)
     assert raised.value.indices == [0, 5]
     U = gpu.call(svd, blocks, threads=1, on_error="nan").U
-    assert [i for i, own in enumerate(U) if np.isnan(own).any()] == [0, 5]
+    assert [i for i, vectors in enumerate(U) if np.isnan(vectors).any()] == [0, 5]
 
 
 def test_noise_on_the_device_is_judged_by_a_block_on_the_host(gpu, rng):

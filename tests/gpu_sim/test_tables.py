@@ -25,7 +25,7 @@ def reversal(size):
 
 def test_a_table_of_products_is_uploaded_once(gpu, rng):
     sides = rng.integers(1, 20, (30, 3))
-    A, B = ([normal(rng, own[i : i + 2], float) for own in sides] for i in (0, 1))
+    A, B = ([normal(rng, triple[i : i + 2], float) for triple in sides] for i in (0, 1))
     first = send_packed(gpu, A), send_packed(gpu, B)
     _, counters = counted(lambda: bl.batched_matmul(*first))
     assert (counters["copies_to_device"], counters["pageable_bytes"], all_waits(counters)) == (
@@ -121,7 +121,7 @@ def test_no_table_is_overwritten_before_its_work_has_run(gpu, calls, rows):
         scale[-1] = call + 0.5
         results += bl.batched_matmul(A, A, pairs=np.zeros((rows, 3), int), scale=scale)
     assert all_waits(simulator.counters()) > 0
-    assert [own.item() for own in gpu.fetch(results[:3] + results[-3:])] == [
+    assert [result.item() for result in gpu.fetch(results[:3] + results[-3:])] == [
         call + 0.5 for call in [*range(calls)[:3], *range(calls)[-3:]]
     ]
 

@@ -73,13 +73,13 @@ class Xla:
 
     def run(self, *arrays, work, batch_axes):
         """Stands in for the primitive's evaluation."""
-        arrays, recipe = [np.array(x, order="C") for x in arrays], work.recipe
-        axes, words = arrays[0].shape[:batch_axes], recipe.words(self.platform, batch_axes)
-        workspace_bytes, _ = recipe.summarize(words, self.platform, int(np.prod(axes)))
-        results = [np.full((*axes, *shape), 77, dtype) for shape, dtype in recipe.results]
+        arrays, descriptor = [np.array(x, order="C") for x in arrays], work.descriptor
+        axes, words = arrays[0].shape[:batch_axes], descriptor.words(self.platform, batch_axes)
+        workspace_bytes, _ = descriptor.summarize(words, self.platform, int(np.prod(axes)))
+        results = [np.full((*axes, *shape), 77, dtype) for shape, dtype in descriptor.results]
         inputs, input_memory = self.buffers(arrays)
         outputs, memory = self.buffers([*results, np.zeros(workspace_bytes, np.uint8)])
-        names = recipe.names().encode()
+        names = descriptor.names().encode()
         values = (
             self.record(self.hold(names), len(names)),
             self.record(5, len(words), words.ctypes.data),
@@ -92,7 +92,7 @@ class Xla:
         if failed:
             raise RuntimeError(self.errors.pop())
         pairs = zip(memory, results, strict=False)
-        return [own.download(own.ptr, x.shape, x.strides, x.dtype) for own, x in pairs]
+        return [buffer.download(buffer.ptr, x.shape, x.strides, x.dtype) for buffer, x in pairs]
 
 
 @pytest.fixture(params=simulator.VENDORS)
@@ -100,10 +100,10 @@ def xla(request, monkeypatch):
     from batched_linalg._jax.primitives import CORE_CALL
 
     simulator.reset()
-    own = Xla(request.param)
-    monkeypatch.setattr(CORE_CALL, "impl", own.run)
+    stand_in = Xla(request.param)
+    monkeypatch.setattr(CORE_CALL, "impl", stand_in.run)
     with jax.enable_x64(True):
-        yield own
+        yield stand_in
     assert simulator.violations() == []
 
 

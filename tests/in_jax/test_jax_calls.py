@@ -26,8 +26,10 @@ def test_every_container_gives_the_bits_of_the_plain_call(function, dtype, rng):
         packing.scattered(HOST, rng, blocks, "F"),
     ]
     rule = rule_for(function)
-    results = jax.jit(lambda given: [in_jax(function)(own, **rule) for own in given])(containers)
-    plain = [function(own, **rule) for own in containers]
+    results = jax.jit(lambda given: [in_jax(function)(container, **rule) for container in given])(
+        containers
+    )
+    plain = [function(container, **rule) for container in containers]
     real = np.finfo(dtype).dtype.type  # `error` is a Python number there
     assert_close(results, jax.tree.map(lambda x: real(x) if type(x) is float else x, plain), 0)
     if function not in family.TRUNCATING:
@@ -43,7 +45,7 @@ def test_no_entries(function, blocks):
 def test_a_call_is_one_primitive_and_one_custom_call(rng):
     blocks = family.blocks_for(bl.batched_svd_trunc, rng, SHAPES * 20)
     traced = jax.jit(lambda blocks: bj.batched_svd_trunc(blocks, maxrank=9)).trace(blocks)
-    assert [own.primitive.name for own in traced.jaxpr.eqns].count("batched_linalg") == 1
+    assert [equation.primitive.name for equation in traced.jaxpr.eqns].count("batched_linalg") == 1
     text = traced.lower().as_text()
     assert text.count("custom_call") == text.count("custom_call @batched_linalg") == 1
     flops = bl.plan(bl.batched_svd_trunc, SHAPES * 20, float, maxrank=9, padded=True).flops
@@ -54,17 +56,19 @@ def test_the_whole_rule_also_under_vmap(rng):
     samples = [family.blocks_for(bl.batched_svd_trunc, rng, SHAPES) for _ in range(3)]
     rule = {"groups": list("xyxyx"), "maxrank": {"x": 4, "y": 2}, "weights": [1, 1, 2, 1, 1]}
     keywords = {"absorb": "both", "normalize": True, "block_maxrank": [2, 2, 1, 1, 1], **rule}
-    stacked = jax.tree.map(lambda *own: np.stack(own), *samples)
-    looped = [bl.batched_svd_trunc(own, padded=True, **keywords) for own in samples]
-    mapped = jax.vmap(lambda own: bj.batched_svd_trunc(own, **keywords))(stacked)
-    assert_close(mapped, jax.tree.map(lambda *own: np.stack(own), *looped))
+    stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *samples)
+    looped = [bl.batched_svd_trunc(sample, padded=True, **keywords) for sample in samples]
+    mapped = jax.vmap(lambda sample: bj.batched_svd_trunc(sample, **keywords))(stacked)
+    assert_close(mapped, jax.tree.map(lambda *leaves: np.stack(leaves), *looped))
     spectra = bl.batched_svd_vals(samples[0])
     ranks, error = jax.jit(lambda spectra: bj.truncation_ranks(spectra, **rule))(spectra)
     assert (ranks.tolist(), error) == bl.truncation_ranks(spectra, **rule)
 
 
 def test_products_copies_and_contractions(rng):
-    A, B = ([rng.standard_normal(s) for s in own] for own in ([(2, 3), (2, 4)], [(5, 3), (5, 4)]))
+    A, B = (
+        [rng.standard_normal(s) for s in shapes] for shapes in ([(2, 3), (2, 4)], [(5, 3), (5, 4)])
+    )
     stack, flat = rng.standard_normal((2, 3, 4, 4)), rng.standard_normal(6) + 1j
     moves = bl.Moves([(2, 3)], [0], [(3, 1)], [1], [(1, 2)], scale=2.0)
     tensor = {(0, 1): A[0], (1, 0): B[0].T}

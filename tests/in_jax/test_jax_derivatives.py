@@ -29,8 +29,8 @@ def losses(function, wrap=list, **keywords):
         if function in (bl.batched_svd_full, bl.batched_qr_full, bl.batched_lq_full):
             sides = [min(block.shape) for block in blocks]
             result = [
-                [x[:k, :k] if x.ndim > 1 else x for x, k in zip(own, sides, strict=True)]
-                for own in result
+                [x[:k, :k] if x.ndim > 1 else x for x, k in zip(factor, sides, strict=True)]
+                for factor in result
             ]
         return loss_of(result)
 

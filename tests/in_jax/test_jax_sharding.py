@@ -23,7 +23,7 @@ def run_sharded(function, stack, axis_type):
         result = compiled(stack)
     lines = re.findall(r"= (.*) (?:all-\w+|all-to-all|collective-\w+)\(", compiled.as_text())
     shapes = re.findall(r"\[([\d,]+)\]", " ".join(lines))
-    return result, max((np.prod(list(map(int, own.split(",")))) for own in shapes), default=0)
+    return result, max((np.prod(list(map(int, shape.split(",")))) for shape in shapes), default=0)
 
 
 def with_gradient(stack):
@@ -46,7 +46,7 @@ def test_nothing_is_exchanged(how, axis_type, rng):
     result, exchanged = run_sharded(function, stack, axis_type)
     assert_close(result, (bl.batched_svd_compact(stack), 2 * stack))
     assert exchanged == 0
-    assert {own.addressable_shards[0].data.shape[0] for own in jax.tree.leaves(result)} == {2}
+    assert {leaf.addressable_shards[0].data.shape[0] for leaf in jax.tree.leaves(result)} == {2}
 
 
 @over_axis_types

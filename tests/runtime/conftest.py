@@ -14,7 +14,7 @@ PACKAGE = Path(batched_linalg.__file__).parent
 
 
 @pytest.fixture(scope="session")
-def own():
+def environment():
     """A Julia that the package starts itself: the bundled one if this process has that."""
     _runtime.start()
     session = _runtime.current_session()
@@ -29,11 +29,11 @@ def own():
 
 
 @pytest.fixture(scope="session")
-def direct(own):
+def direct(environment):
     """The direct route, with this process's Julia and the core compiled."""
-    if own["BATCHED_LINALG_RUNTIME"] == "bundled":
+    if environment["BATCHED_LINALG_RUNTIME"] == "bundled":
         pytest.skip("concerns a source install, and this is the wheel")
-    return own
+    return environment
 
 
 @pytest.fixture
@@ -60,7 +60,7 @@ def juliacall(request):
     return request.getfixturevalue(request.param)
 
 
-@pytest.fixture(params=["own", "stand_in_juliacall", "real_juliacall"])
+@pytest.fixture(params=["environment", "stand_in_juliacall", "real_juliacall"])
 def route(request):
     return request.getfixturevalue(request.param)
 

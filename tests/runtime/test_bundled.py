@@ -13,10 +13,10 @@ UNFORCED = {"BATCHED_LINALG_RUNTIME": None, "BATCHED_LINALG_JULIA": None}
 
 
 @pytest.fixture
-def wheel(own):
-    if own["BATCHED_LINALG_RUNTIME"] != "bundled":
+def wheel(environment):
+    if environment["BATCHED_LINALG_RUNTIME"] != "bundled":
         pytest.skip("needs the wheel: make test-wheel")
-    return {**own, **UNFORCED}
+    return {**environment, **UNFORCED}
 
 
 def test_a_first_result_needs_no_program_no_file_and_little_memory(wheel, tmp_path):
@@ -48,7 +48,7 @@ def test_the_start_imports_neither_adapters_nor_installers(wheel):
     code = """
     import sys
     work()
-    spared = ["interop.yastn", "_runtime.install", "_runtime.compiler"]
+    spared = ["interop.yastn", "_runtime.install", "_runtime.precompile"]
     assert not any(f"batched_linalg.{name}" in sys.modules for name in spared)
     assert "yastn" in dir(bl.interop) and callable(bl.interop.yastn.backend)
     assert not hasattr(bl.interop, "itensor")

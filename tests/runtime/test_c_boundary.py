@@ -24,7 +24,7 @@ class Boundary:
         self._plan = ctypes.CFUNCTYPE(c_int32, c_int64, *[c_void_p] * 6)(table[1])
         self._execute = ctypes.CFUNCTYPE(c_int32, *[c_void_p] * 5)(table[2])
         self.free = ctypes.CFUNCTYPE(None, c_void_p)(table[3])
-        self.operations = [own["name"] for own in described["operations"]]
+        self.operations = [operation["name"] for operation in described["operations"]]
         self.layouts = {name: dict(fields) for name, fields in described["layouts"]}
         self.statuses = {number: name for name, number in self.layouts["Status"].items()}
 
@@ -109,9 +109,9 @@ def test_a_core_of_another_version_is_a_setup_error(monkeypatch, old, new):
 
 
 def test_results_of_other_names_are_a_setup_error():
-    from batched_linalg._dispatch import OPERATIONS, Operation
+    from batched_linalg._call.bind import OPERATIONS, Blockwise
 
-    stale = Operation.__new__(Operation)
-    stale.name, stale.result = "lq_compact", OPERATIONS["qr_compact"].result
+    stale = Blockwise.__new__(Blockwise)
+    stale.name, stale.result_type = "lq_compact", OPERATIONS["qr_compact"].result_type
     with pytest.raises(bl.SetupError, match="results of lq_compact"):
-        stale.as_result([[], []])
+        stale.bind([[]], {})

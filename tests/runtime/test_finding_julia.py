@@ -220,7 +220,7 @@ def test_juliacall_is_not_imported_with_too_old_a_libstdcxx(stand_in_juliacall, 
     assert "needs GLIBCXX_3.4.100" in result.stderr and "Traceback" not in result.stderr
 
 
-def test_on_windows_the_import_works_and_the_first_call_says_what_to_do(own):
+def test_on_windows_the_import_works_and_the_first_call_says_what_to_do(environment):
     code = """
     import ctypes, os, pathlib, random, shutil, subprocess, sys, threading
     import numpy as np, numpy.testing
@@ -238,4 +238,4 @@ def test_on_windows_the_import_works_and_the_first_call_says_what_to_do(own):
     import batched_linalg as bl
     np.testing.assert_raises_regex(bl.SetupError, "win32.*WSL", bl.batched_svd_vals, [np.eye(1)])
     """
-    run(script(code), own)
+    run(script(code), environment)

@@ -38,7 +38,7 @@ NO_THREAD_LIMITS = dict.fromkeys(["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MK
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize("blas_threads", [None, 2])
-def test_the_process_is_unchanged_and_long_output_is_whole(own, blas_threads):
+def test_the_process_is_unchanged_and_long_output_is_whole(environment, blas_threads):
     code = """
     resource.setrlimit(resource.RLIMIT_NOFILE, (256, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
     before = snapshot()
@@ -47,20 +47,20 @@ def test_the_process_is_unchanged_and_long_output_is_whole(own, blas_threads):
     print("x" * 1_000_000, end="")
     """
     variables = {"LC_ALL": "C.UTF-8", "PYTHONUNBUFFERED": 1, "OPENBLAS_NUM_THREADS": blas_threads}
-    result = run(script(PRELUDE, SNAPSHOT, code), {**own, **variables})
+    result = run(script(PRELUDE, SNAPSHOT, code), {**environment, **variables})
     assert (len(result.stdout), result.stderr) == (1_000_000, "")
 
 
-def test_torch_and_scipy_keep_their_threads_in_either_order(own):
+def test_torch_and_scipy_keep_their_threads_in_either_order(environment):
     pytest.importorskip("torch")
-    variables = {**own, **NO_THREAD_LIMITS}
+    variables = {**environment, **NO_THREAD_LIMITS}
     first = run(script(PRELUDE, THREAD_COUNTS, "work()", THREAD_COUNTS), variables)
     last = run(script(PRELUDE, "work()", THREAD_COUNTS, "work()"), variables)
     without_julia, with_julia = first.stdout.splitlines()
     assert without_julia == with_julia == last.stdout.strip()
 
 
-def test_faulthandler_is_switched_around_the_start_and_still_reports(own):
+def test_faulthandler_is_switched_around_the_start_and_still_reports(environment):
     code = """
     import faulthandler, resource
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -71,26 +71,26 @@ def test_faulthandler_is_switched_around_the_start_and_still_reports(own):
     print("survived", flush=True)
     signal.raise_signal(signal.SIGSEGV)
     """
-    result = run(script(PRELUDE, code), own, status=-11)
+    result = run(script(PRELUDE, code), environment, status=-11)
     assert result.stdout == "survived\n"
     assert "Fatal Python error: Segmentation fault" in result.stderr
 
 
 @pytest.mark.parametrize("first", ["import hashlib", "import ssl", "work()"])
-def test_openssl_is_loaded_before_or_after(own, first):
-    run(script(PRELUDE, first, "work(); import ssl; ssl.create_default_context()"), own)
+def test_openssl_is_loaded_before_or_after(environment, first):
+    run(script(PRELUDE, first, "work(); import ssl; ssl.create_default_context()"), environment)
 
 
-def test_closed_standard_streams(own):
+def test_closed_standard_streams(environment):
     code = """
     os.closerange(0, 3)
     work()
     os._exit(4)
     """
-    run(script(PRELUDE, code), own, status=4)
+    run(script(PRELUDE, code), environment, status=4)
 
 
-def test_importing_starts_nothing_and_calls_neither_compile_nor_allocate_in_julia(own):
+def test_importing_starts_nothing_and_calls_neither_compile_nor_allocate_in_julia(environment):
     code = """
     import ctypes
     assert not hasattr(ctypes.CDLL(None), "jl_is_initialized")
@@ -138,4 +138,4 @@ def test_importing_starts_nothing_and_calls_neither_compile_nor_allocate_in_juli
         session.evaluate("string((x -> 2x)(1))")
         assert compile_time() > 0
     """
-    run(script(PRELUDE, code), own)
+    run(script(PRELUDE, code), environment)

@@ -23,7 +23,7 @@ def test_an_imported_juliacall_is_joined_and_finds_the_package_before_any_call(j
     assert run(script(f"import {imports}", PRELUDE, code, ROUTE), variables).stdout == "juliacall\n"
 
 
-def test_juliacall_after_our_own_start_is_refused_with_the_cure(own):
+def test_juliacall_after_our_own_start_is_refused_with_the_cure(environment):
     code = """
     import importlib.util
     work()
@@ -34,7 +34,9 @@ def test_juliacall_after_our_own_start_is_refused_with_the_cure(own):
         print(error)
     work()
     """
-    assert "Import juliacall before the first call" in run(script(PRELUDE, code), own).stdout
+    assert (
+        "Import juliacall before the first call" in run(script(PRELUDE, code), environment).stdout
+    )
 
 
 def test_only_the_main_thread_imports_juliacall(stand_in_juliacall):
@@ -71,7 +73,7 @@ def test_a_resolved_project_is_ready_only_with_pythoncall_in_it(
     assert result.stdout.splitlines()[-1] == expected
 
 
-def test_without_juliacall_the_advice_is_to_install_it(own):
+def test_without_juliacall_the_advice_is_to_install_it(environment):
     code = """
     import os, runpy, sys, numpy as np
     sys.modules["juliacall"] = sys.modules["juliapkg"] = None
@@ -82,7 +84,7 @@ def test_without_juliacall_the_advice_is_to_install_it(own):
     sys.argv[1:] = ["setup", "--juliacall"]
     runpy.run_module("batched_linalg", run_name="__main__")
     """
-    (message,) = run(script(code), own, status=1).stderr.splitlines()
+    (message,) = run(script(code), environment, status=1).stderr.splitlines()
     assert "Run `pip install juliacall`" in message and "Install Julia" not in message
 
 

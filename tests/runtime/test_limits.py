@@ -28,7 +28,7 @@ def attempt(side, count=1):
 """
 
 
-def test_a_fork_while_another_thread_is_in_threaded_lapack(own):
+def test_a_fork_while_another_thread_is_in_threaded_lapack(environment):
     code = """
         block, stop = np.random.default_rng(0).normal(size=(800, 800)), threading.Event()
 
@@ -53,10 +53,10 @@ def test_a_fork_while_another_thread_is_in_threaded_lapack(own):
         thread.join()
         factor()
     """
-    run(script(PRELUDE, code), own)
+    run(script(PRELUDE, code), environment)
 
 
-def test_never_more_threads_than_usable_cores(own):
+def test_never_more_threads_than_usable_cores(environment):
     code = """
         bl.batched_svd_vals(BLOCKS, threads=1)
         before = len(os.listdir("/proc/self/task"))
@@ -66,11 +66,11 @@ def test_never_more_threads_than_usable_cores(own):
             verify(bl.batched_svd_vals(BLOCKS * 4, **keywords)[: len(BLOCKS)])
         assert len(os.listdir("/proc/self/task")) == before
     """
-    run(script(PRELUDE, code), own | {"OMP_NUM_THREADS": os.cpu_count() + 6})
+    run(script(PRELUDE, code), environment | {"OMP_NUM_THREADS": os.cpu_count() + 6})
 
 
 @pytest.mark.parametrize("limit", ["RLIMIT_AS", "RLIMIT_DATA"])
-def test_the_start_is_refused_until_there_is_room(own, limit):
+def test_the_start_is_refused_until_there_is_room(environment, limit):
     code = f"""
         outcomes = []
         for mebibytes in range(100, 1000, 20):
@@ -80,10 +80,10 @@ def test_the_start_is_refused_until_there_is_room(own, limit):
                 break
         assert outcomes[0] == "SetupError" and outcomes[-1] == "result", outcomes
     """
-    run(script(PRELUDE, MEMORY, code), own)
+    run(script(PRELUDE, MEMORY, code), environment)
 
 
-def test_lapack_and_threads_under_a_limit(own):
+def test_lapack_and_threads_under_a_limit(environment):
     code = """
         attempt(2)
         outcomes = set()
@@ -94,10 +94,10 @@ def test_lapack_and_threads_under_a_limit(own):
         lift()
         assert attempt(730) == "result"
     """
-    run(script(PRELUDE, MEMORY, code), own)
+    run(script(PRELUDE, MEMORY, code), environment)
 
 
-def test_a_new_threads_first_call_under_a_limit(own):
+def test_a_new_threads_first_call_under_a_limit(environment):
     code = """
         def first_call():
             leave(4)
@@ -108,4 +108,4 @@ def test_a_new_threads_first_call_under_a_limit(own):
         attempt(2)
         on_threads(first_call)
     """
-    run(script(PRELUDE, MEMORY, code), own)
+    run(script(PRELUDE, MEMORY, code), environment)

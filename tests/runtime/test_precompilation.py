@@ -11,7 +11,7 @@ import sys
 from contextlib import ExitStack, suppress
 
 import pytest
-from batched_linalg._runtime import compiler, one_time
+from batched_linalg._runtime import one_time, precompile
 from guest import finish, launched, run, script, wait_until
 
 START = script("from batched_linalg._runtime import start; assert start() == 42")
@@ -49,7 +49,7 @@ def test_a_long_step_shows_its_progress(monkeypatch, capsys, tmp_path):
         if output.count(b"\n") > len(seen):
             seen.append(output)
             (tmp_path / str(len(seen))).touch()
-        return compiler._progress(output)
+        return precompile._progress(output)
 
     seen, wait = [], "until [ -e $0/{} ]; do sleep 0.01; done".format
     steps = f"echo; {wait(1)}; echo sources read; {wait(2)}; echo LLVM module; {wait(3)}"

@@ -30,23 +30,23 @@ def test_eight_threads_race_to_the_first_call_and_then_call_at_once(route):
     run(script(PRELUDE, IMPORT_JULIACALL, code), route)
 
 
-def test_julia_starts_on_one_thread_and_the_core_loads_on_another_that_ends(own):
+def test_julia_starts_on_one_thread_and_the_core_loads_on_another_that_ends(environment):
     code = """
     bl._runtime.current_session()
     on_threads(work)
     work()
     """
-    run(script(PRELUDE, code), own)
+    run(script(PRELUDE, code), environment)
 
 
-def test_the_first_call_is_on_a_thread_that_ends(own):
-    run(script(PRELUDE, "on_threads(work); work(); on_threads(work); sys.exit(3)"), own, 3)
+def test_the_first_call_is_on_a_thread_that_ends(environment):
+    run(script(PRELUDE, "on_threads(work); work(); on_threads(work); sys.exit(3)"), environment, 3)
 
 
 def test_late_threads_delegate_and_leave_nothing_in_julia(route):
     code = """
     import ctypes, gc, weakref
-    from batched_linalg._call.outputs import OutputHooks
+    from batched_linalg._call.hooks import OutputHooks
 
     work()
     bl._runtime.threads.ADOPTION_LIMIT = 0
@@ -67,7 +67,7 @@ def test_late_threads_delegate_and_leave_nothing_in_julia(route):
             assert threading.get_ident() == caller
             return outputs(*arguments)
         OutputHooks.outputs = on_caller
-        verify(bl.batched_svd_vals(BLOCKS, out=[np.empty_like(s) for s in EXPECTED]))
+        verify(list(bl.batched_svd_vals(bl.pack(BLOCKS))))
         OutputHooks.outputs = lambda *_: 1 / 0
         np.testing.assert_raises(ZeroDivisionError, bl.batched_svd_vals, np.ones((3, 2, 2)))
         np.testing.assert_raises(bl.NonFiniteError, bl.batched_svd_vals, [np.full((2, 2), np.nan)])
@@ -109,7 +109,7 @@ def test_exit_while_a_daemon_thread_is_in_a_call(route):
     assert run(script(PRELUDE, LONG_CALL, code), route, status=7).stderr == ""
 
 
-def test_no_cpu_is_used_when_idle(own):
+def test_no_cpu_is_used_when_idle(environment):
     code = """
     work()
     bl.batched_svd_vals([np.eye(600)], threads=2)  # on BLAS threads
@@ -118,10 +118,10 @@ def test_no_cpu_is_used_when_idle(own):
     time.sleep(1)
     assert time.process_time() - before < 0.01
     """
-    run(script(PRELUDE, code), own)
+    run(script(PRELUDE, code), environment)
 
 
-def test_subprocess_and_pools_after_a_first_call(own):
+def test_subprocess_and_pools_after_a_first_call(environment):
     code = """
     import multiprocessing, subprocess
     work()
@@ -132,7 +132,7 @@ def test_subprocess_and_pools_after_a_first_call(own):
                 verify(spectra)
     work()
     """
-    run(script(PRELUDE, code), own)
+    run(script(PRELUDE, code), environment)
 
 
 def test_fork_while_another_thread_is_in_a_call(route):

@@ -16,8 +16,8 @@ def reference_ranks(spectra, *, groups=None, **rule):
             if labels[block] == label
         ]
         values.sort(key=lambda entry: (-entry[0], entry[1]))
-        own = {name: x[label] if isinstance(x, dict) else x for name, x in rule.items()}
-        kept, errors[label] = _cut(values, len(spectra), **own)
+        limits = {name: x[label] if isinstance(x, dict) else x for name, x in rule.items()}
+        kept, errors[label] = _cut(values, len(spectra), **limits)
         for _, block in kept:
             ranks[block] += 1
     return ranks, errors[None] if groups is None else errors

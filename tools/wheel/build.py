@@ -10,7 +10,7 @@ from pathlib import Path
 
 import libraries
 from batched_linalg import SetupError
-from batched_linalg._runtime import bundled, compiler, install, sources
+from batched_linalg._runtime import bundled, install, precompile, sources
 
 HERE = Path(__file__).resolve().parent
 REPOSITORY = HERE.parents[1]
@@ -47,7 +47,7 @@ def compile_core(prefix: Path, level: int, target: Path) -> None:
         run(
             *(prefix / "bin/julia", f"--sysimage={prefix}/lib/julia/sys.so", *options.split()),
             *("--output-o", unfinished, HERE / "image/compile.jl"),
-            **compiler.settings("x86-64"),
+            **precompile.settings("x86-64"),
         )
         unfinished.rename(archive)
     run(

@@ -96,5 +96,5 @@ def copy_licences(prefix: Path, folder: Path) -> None:
     shutil.copy(licences("libiconv") / "COPYING.LIB", folder / "gcc/LGPL-2.1")
     shutil.copy(Path(__file__).with_name("NOTICE"), folder)
     listed = (packages[name] for name in (*LICENSED, "libgfortran5", "libgcc"))
-    lines = (f"{own['name']} {own['version']} {own['build']}\n" for own in listed)
+    lines = (f"{package['name']} {package['version']} {package['build']}\n" for package in listed)
     (folder / "packages.txt").write_text("".join(lines))

@@ -32,7 +32,7 @@ def _is_julia_list(candidate: object) -> bool:
     return not getattr(base, "<:")(base.eltype(candidate), base.Number)
 
 
-def library_of(item: Any) -> Library:
+def library_of(item: Any) -> Library[Any]:
     if type(item) is np.ndarray:
         return NUMPY
     if _is_instance(item, "torch", "Tensor"):
@@ -41,20 +41,20 @@ def library_of(item: Any) -> Library:
 
 
 @functools.cache
-def _torch_on(device: Any) -> Library:
+def _torch_on(device: Any) -> Library[Any]:
     from .torch import Torch
 
     return Torch(device)
 
 
 @functools.cache
-def _cupy_on(ordinal: int) -> Library:
+def _cupy_on(ordinal: int) -> Library[Any]:
     from .cupy import CuPy
 
     return CuPy(ordinal)
 
 
-def libraries_on_gpu(ordinal: int) -> Iterator[Library]:
+def libraries_on_gpu(ordinal: int) -> Iterator[Library[Any]]:
     """Those that are imported and find a GPU."""
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
     if torch and torch.cuda.is_available():

@@ -2,36 +2,37 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterable, Sequence
-from operator import add, attrgetter, le, mul, sub
+from collections.abc import Sequence
+from operator import attrgetter, mul
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch._subclasses.fake_tensor import is_fake
 
-from .._layout import Layout
+from .._base.types import NumPyArray, Shape
 from ..errors import DeviceError, SetupError
+from .layout import Layout
 from .library import (
     HOST,
     Device,
     DType,
     Library,
+    Memory,
     Platform,
-    Shape,
     Strided,
     TracedError,
     UnreadableError,
 )
 from .numpy import NUMPY
-from .torch_results import empty_tensors
+from .torch_results import empty_tensors, split_into_blocks
 
 DTYPES = (torch.float32, torch.float64, torch.complex64, torch.complex128)
 _WORKING = {dtype: DType(number) for number, dtype in enumerate(DTYPES)}
 _STORAGE = attrgetter("device", "dtype", "layout", "is_nested")
 _SHAPE = attrgetter("shape")
 _REQUIRES_GRAD = attrgetter("requires_grad")
-_ITEMSIZE, _NBYTES = attrgetter("itemsize"), attrgetter("nbytes")
-_PLAIN_TYPES = {torch.Tensor, torch.nn.Parameter}
+_PLAIN_TYPES = {Tensor, torch.nn.Parameter}
 _PROXY_MODE, _FAKE_MODE = torch._C._TorchDispatchModeKey.PROXY, torch._C._TorchDispatchModeKey.FAKE
 _UNTRACEABLE = "this call of batched_linalg cannot be traced; make it outside the trace"
 
@@ -40,30 +41,24 @@ def working_dtype(dtype: torch.dtype) -> DType:
     if dtype in _WORKING:
         return _WORKING[dtype]
     if dtype.is_floating_point or dtype.is_complex or str(dtype).startswith("torch.q"):
-        raise UnreadableError.of_dtype(dtype)
+        raise UnreadableError.for_dtype(dtype)
     return DType.FLOAT64
 
 
-def _spans(tensors: list[Any]) -> Iterable[int]:
-    """For each tensor that is not empty, the entries of storage from its first to its last."""
-    if all(map(torch.Tensor.is_contiguous, tensors)):
-        return map(torch.Tensor.numel, tensors)
-    shapes, strides = map(_SHAPE, tensors), list(map(torch.Tensor.stride, tensors))
-    products = map(sum, map(map, itertools.repeat(mul), shapes, strides))
-    return map(sub, products, map((-1).__add__, map(sum, strides)))
-
-
-def _fit_their_storages(tensors: list[Any]) -> bool:
+def _fit_their_storages(tensors: list[Tensor]) -> bool:
+    """A storage may have been freed or shrunk under its tensor, as FSDP does."""
     try:
-        storages = list(map(torch.Tensor.untyped_storage, tensors))
-        starts = list(map(torch.UntypedStorage.data_ptr, storages))
+        for tensor in tensors:
+            storage, span = tensor.untyped_storage(), tensor.numel()
+            if span and not tensor.is_contiguous():  # from its first entry to its last
+                strides = tensor.stride()
+                span = 1 + sum(map(mul, tensor.shape, strides)) - sum(strides)
+            room = storage.nbytes() if storage.data_ptr() else 0
+            if span and (tensor.storage_offset() + span) * tensor.itemsize > room:
+                return False
     except RuntimeError:  # a wrapper around other tensors
         return False
-    # By whole columns, so that the loops over the blocks run in C.
-    room = map(mul, map(bool, starts), map(torch.UntypedStorage.nbytes, storages))
-    ends = map(add, map(torch.Tensor.storage_offset, tensors), _spans(tensors))
-    needed = map(mul, map(mul, ends, map(_ITEMSIZE, tensors)), map(bool, map(_NBYTES, tensors)))
-    return all(map(le, needed, room))
+    return True
 
 
 def is_tracing() -> bool:
@@ -75,13 +70,13 @@ def is_tracing() -> bool:
     )
 
 
-class Torch(Library):
+class Torch(Library[Tensor]):
     def __init__(self, device: torch.device) -> None:
         self.place = device
         self.name = f"torch on {device}"
         self.wraps_core_arrays = self.on_cpu = device.type == "cpu"
 
-    def adopt(self, item: Any) -> Any:
+    def adopt(self, item: Tensor) -> Tensor:
         if item.device != self.place or not (self.on_cpu or self.place.type == "cuda"):
             raise UnreadableError(
                 f"is on {item.device}; move all blocks to the CPU or to one CUDA or ROCm device"
@@ -90,14 +85,14 @@ class Torch(Library):
             raise UnreadableError("is sparse or nested; convert it to a dense tensor")
         if type(item).__name__ == "MaskedTensor":
             raise UnreadableError("is masked; fill it first, with .to_tensor(0)")
-        if type(item) is not torch.Tensor and is_fake(item):
+        if type(item) is not Tensor and is_fake(item):
             raise TracedError(_UNTRACEABLE)
         return item
 
-    def working_dtype(self, array: Any) -> DType:
+    def working_dtype(self, array: Tensor) -> DType:
         return working_dtype(array.dtype)
 
-    def readable(self, array: Any, dtype: DType) -> Any:
+    def readable(self, array: Tensor, dtype: DType) -> Tensor:
         if array.dtype != DTYPES[dtype]:
             array = array.to(DTYPES[dtype])
         # These views only set a flag, which the memory does not show.
@@ -107,30 +102,30 @@ class Torch(Library):
 
     def are_plain(self, items: list[Any], ndim: int) -> bool:
         return (
-            set(map(type, items)) == {torch.Tensor}
+            set(map(type, items)) == {Tensor}
             and (self.on_cpu or self.place.type == "cuda")
             and items[0].dtype in _WORKING
             and self._hold_their_values(items, items[0].dtype)
-            and set(map(torch.Tensor.dim, items)) == {ndim}
+            and set(map(Tensor.dim, items)) == {ndim}
         )
 
-    def are_writable(self, arrays: list[Any], dtype: DType) -> bool:
+    def are_writable(self, arrays: list[Tensor], dtype: DType) -> bool:
         return (
-            all(issubclass(kind, torch.Tensor) for kind in set(map(type, arrays)))
+            all(issubclass(kind, Tensor) for kind in set(map(type, arrays)))
             and self._hold_their_values(arrays, DTYPES[dtype])
             and not self.needs_derivatives(arrays)
             and self.own_their_memory(arrays)
         )
 
-    def _hold_their_values(self, tensors: list[Any], dtype: torch.dtype) -> bool:
+    def _hold_their_values(self, tensors: list[Tensor], dtype: torch.dtype) -> bool:
         """Whether strided memory on this device holds each tensor's values as `dtype`."""
         return (
             set(map(_STORAGE, tensors)) <= {(self.place, dtype, torch.strided, False)}
-            and not any(map(torch.Tensor.is_neg, tensors))
-            and not (dtype.is_complex and any(map(torch.Tensor.is_conj, tensors)))
+            and not any(map(Tensor.is_neg, tensors))
+            and not (dtype.is_complex and any(map(Tensor.is_conj, tensors)))
         )
 
-    def own_their_memory(self, arrays: list[Any]) -> bool:
+    def own_their_memory(self, arrays: list[Tensor]) -> bool:
         if set(map(type, arrays)) <= _PLAIN_TYPES:
             return _fit_their_storages(arrays)
         # A subclass may claim a device and an address. Only its storage tells the truth.
@@ -138,7 +133,7 @@ class Torch(Library):
             are_real = all(x.untyped_storage().device.type != "meta" for x in arrays)
             return are_real and _fit_their_storages(arrays)
 
-    def materialized(self, array: Any) -> Any:
+    def materialized(self, array: Tensor) -> Tensor:
         # Autograd stands for some zeros by a flag, without memory.
         if array._is_zerotensor():
             return torch.zeros(array.shape, dtype=array.dtype, device=array.device)
@@ -148,47 +143,50 @@ class Torch(Library):
         if is_tracing():
             raise TracedError(_UNTRACEABLE)
 
-    def layout(self, array: Any) -> tuple[int, int, Shape, Shape]:
+    def memory(self, array: Tensor) -> Memory:
         size = array.element_size()
         strides = tuple(size * stride for stride in array.stride())
-        return array.data_ptr(), size, tuple(array.shape), strides
+        return Memory(array.data_ptr(), size, tuple(array.shape), strides)
 
-    def operand(self, arrays: list[Any], ndim: int) -> Strided:
+    def operand(self, arrays: list[Tensor], ndim: int) -> Strided:
         unit = arrays[0].element_size() if arrays else 0
-        strides = list(map(torch.Tensor.stride, arrays))
+        strides = list(map(Tensor.stride, arrays))
         return Strided(unit, self.addresses(arrays), list(map(_SHAPE, arrays)), strides)
 
-    def views(self, flat: Any, layout: Layout) -> list[Any]:
+    def views(self, flat: Tensor, layout: Layout) -> list[Tensor]:
         shapes, sizes = layout.shape_list, layout.sizes.tolist()
         if layout.is_back_to_back:  # one node, whose backward pass fills one gradient
-            pieces = flat.narrow(0, 0, layout.reach).split_with_sizes(sizes)
+            pieces = list(flat.narrow(0, 0, layout.reach).split_with_sizes(sizes))
         else:
-            pieces = map(flat.narrow, itertools.repeat(0), layout.offsets.tolist(), sizes)
+            pieces = list(map(flat.narrow, itertools.repeat(0), layout.offsets.tolist(), sizes))
         if layout.order == "C":
             return [piece.view(shape) for piece, shape in zip(pieces, shapes, strict=True)]
         axes = tuple(reversed(range(layout.shapes.shape[1])))
         return [x.view(shape[::-1]).permute(axes) for x, shape in zip(pieces, shapes, strict=True)]
 
-    def concatenate(self, arrays: list[Any]) -> Any:
+    def split(self, flat: Tensor, layout: Layout) -> list[Tensor]:
+        return split_into_blocks(flat, layout, self.needs_derivatives([flat]))
+
+    def concatenate(self, arrays: list[Tensor]) -> Tensor:
         return torch.cat([array.reshape(-1) for array in arrays])
 
-    def empty(self, shapes: Sequence[Shape], dtype: DType) -> list[Any]:
+    def empty(self, shapes: Sequence[Shape], dtype: DType) -> list[Tensor]:
         if self.on_cpu:
             return self.from_core(NUMPY.empty(shapes, dtype))
         if len(shapes) == 1:
             return [torch.empty(shapes[0], dtype=DTYPES[dtype], device=self.place)]
         return empty_tensors(torch.empty(0, dtype=DTYPES[dtype], device=self.place), shapes)
 
-    def scalar(self, value: float, dtype: DType) -> Any:
+    def scalar(self, value: float, dtype: DType) -> Tensor:
         return torch.full((), value, dtype=DTYPES[dtype], device=self.place)
 
-    def addresses(self, arrays: list[Any]) -> list[int]:
-        return list(map(torch.Tensor.data_ptr, arrays))
+    def addresses(self, arrays: list[Tensor]) -> list[int]:
+        return list(map(Tensor.data_ptr, arrays))
 
-    def to_numpy(self, array: Any) -> Any:
+    def to_numpy(self, array: Tensor) -> NumPyArray:
         return array.detach().cpu().numpy()
 
-    def from_core(self, arrays: list[Any]) -> list[Any]:
+    def from_core(self, arrays: list[NumPyArray]) -> list[Tensor]:
         return list(map(torch.from_numpy, arrays))
 
     def device(self) -> Device:
@@ -219,7 +217,7 @@ class Torch(Library):
         is_typed = isinstance(error, MemoryError | torch.cuda.OutOfMemoryError)
         return is_typed or "can't allocate memory" in str(error)
 
-    def needs_derivatives(self, arrays: list[Any]) -> bool:
+    def needs_derivatives(self, arrays: list[Tensor]) -> bool:
         if torch._C._are_functorch_transforms_active():
             return True
         if torch.is_grad_enabled() and any(map(_REQUIRES_GRAD, arrays)):
@@ -229,5 +227,5 @@ class Torch(Library):
             forward.unpack_dual(array).tangent is not None for array in arrays
         )
 
-    def mark_written(self, arrays: list[Any]) -> None:
+    def mark_written(self, arrays: list[Tensor]) -> None:
         torch.autograd.graph.increment_version(arrays)

@@ -1,6 +1,5 @@
 """Many new tensors at once. Splitting a small one off is faster than allocating it."""
 
-import functools
 import itertools
 import math
 from collections import defaultdict
@@ -9,8 +8,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from .._layout import Layout
-from .library import Shape
+from .._base.cache import CACHE
+from .._base.types import Shape
+from .layout import Layout
 from .numpy import NUMPY
 
 # This bounds what one tensor keeps alive, and adds to its pickle.
@@ -20,8 +20,7 @@ _SHARED_BYTES = 4096
 _Allocations = list[tuple[Shape, list[int]]]
 
 
-@functools.lru_cache(maxsize=24)
-def _grouped(shapes: tuple[Shape, ...], itemsize: int) -> tuple[_Allocations, list[int]]:
+def _grouped(shapes: Sequence[Shape], itemsize: int) -> tuple[_Allocations, list[int]]:
     """Also where each of the `shapes` stands among the tensors of those allocations."""
     by_tail: defaultdict[Shape, list[int]] = defaultdict(list)
     for position, shape in enumerate(shapes):
@@ -44,7 +43,8 @@ def _grouped(shapes: tuple[Shape, ...], itemsize: int) -> tuple[_Allocations, li
 
 def empty_tensors(like: Tensor, shapes: Sequence[Shape]) -> list[Tensor]:
     """Contiguous tensors that are no views to autograd, so each has its own version counter."""
-    allocations, places = _grouped(tuple(shapes), like.element_size())
+    key = ("allocations", tuple(shapes), like.element_size())
+    allocations, places = CACHE.get(key) or CACHE.put(key, _grouped(*key[1:]), 256 * len(shapes))
     tensors: list[Tensor] = []
     for shape, lengths in allocations:
         whole = like.new_empty(shape)

@@ -1,4 +1,5 @@
-"""The plain call: from containers and keywords to a job of the core, and back.
+"""From containers and keywords to a job of the core, and back.
 
-It knows an operation only by the description that the core gives of it.
+bind.py says what a call is, whoever executes it, and run.py runs a job on arrays in memory. An
+operation is known here only by the description that the core gives of it.
 """

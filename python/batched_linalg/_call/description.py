@@ -1,10 +1,35 @@
 """What the core says of an operation. julia/src/core/description.jl explains the fields."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from enum import Enum, auto
+from typing import Any, NamedTuple, TypeVar
 
-from .._arrays.library import DType, Shape
+from .._arrays.library import DType
+
+# One side of all blocks: a number, or a sequence or array with an entry for each.
+Side = TypeVar("Side")
+
+
+class Element(Enum):
+    """An array's dtype, by way of the one in which the call computes."""
+
+    SAME = auto()
+    REAL = auto()
+    COMPLEX = auto()
+    INTEGER = auto()  # that of ranks, which is no dtype of the core's
+
+    def dtype(self, working: DType) -> DType:
+        if self is Element.SAME:
+            return working
+        return working.real_type if self is Element.REAL else DType(working | DType.COMPLEX64)
+
+
+class Role(Enum):
+    MATRIX = auto()
+    LEFT_VECTORS = auto()  # as columns
+    VALUES = auto()
+    RIGHT_VECTORS = auto()  # as rows
 
 
 class Slot(NamedTuple):
@@ -12,15 +37,17 @@ class Slot(NamedTuple):
 
     name: str
     letters: str
-    is_real: bool
+    element: Element
+    role: Role
 
-    def dtype(self, of_blocks: DType) -> DType:
-        return of_blocks.real_type if self.is_real else of_blocks
+    @property
+    def ndim(self) -> int:
+        return len(self.letters)
 
 
 class Option(NamedTuple):
     kind: str
-    choices: list[Any]
+    choices: list[str | bool | None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,33 +58,47 @@ class Description:
     outputs: list[Slot]
     options: dict[str, Option]
     drivers: dict[str, list[str]]  # the platforms of each
-    decides_ranks: bool
+    truncates: bool
     is_tabled: bool
 
     @classmethod
     def from_json(cls, number: int, given: dict[str, Any]) -> "Description":
         inputs, outputs = (
-            [Slot(slot["name"], slot["letters"], slot["is_real"]) for slot in given[side]]
+            [
+                Slot(slot["name"], slot["letters"], Element[slot["element"]], Role[slot["role"]])
+                for slot in given[side]
+            ]
             for side in ("inputs", "outputs")
         )
         options = {
             # NumPy spells this one in capitals.
-            own["name"].replace("uplo", "UPLO"): Option(own["kind"], own["choices"])
-            for own in given["options"]
+            option["name"].replace("uplo", "UPLO"): Option(option["kind"], option["choices"])
+            for option in given["options"]
         }
-        drivers, kinds = dict(given["drivers"]), ("maxrank" in options, given["is_tabled"])
-        return cls(given["name"], number, inputs, outputs, options, drivers, *kinds)
+        drivers, flags = dict(given["drivers"]), (given["truncates"], given["is_tabled"])
+        return cls(given["name"], number, inputs, outputs, options, drivers, *flags)
 
-    def shapes(
-        self, output: Slot, blocks: Sequence[Shape], widths: Sequence[int] | None = None
-    ) -> list[Shape]:
-        """An output's shape for each block or stack. `widths` stand for the sides k and r."""
-        if not blocks:
-            return []
-        # By whole columns, so that the loops over the blocks run in C.
-        axes, letters = list(zip(*blocks, strict=True)), self.inputs[0].letters
-        batch_axes, own = axes[: -len(letters)], axes[-len(letters) :]
-        if widths is None:
-            widths = [m if m < n else n for m, n in zip(*own[:2], strict=True)]
-        sides = {"k": widths, "r": widths} | dict(zip(letters, own, strict=True))
-        return list(zip(*batch_axes, *map(sides.__getitem__, output.letters), strict=True))
+    @property
+    def values_position(self) -> int:
+        """Which of the outputs holds the singular values or eigenvalues."""
+        return [slot.role for slot in self.outputs].index(Role.VALUES)
+
+    def output_sides(
+        self,
+        inputs: Sequence[Sequence[Side]],
+        shorter: Callable[[Side, Side], Side],
+        widths: Side | None = None,
+    ) -> list[list[Side]]:
+        """The rule for all shapes: from the sides of each input's blocks to those of each output's.
+
+        Equal letters are equal sides. Where no input has them, k is the `shorter` side of the first
+        input, and r the `widths` that a truncation gives, at most k.
+        """
+        sides: dict[str, Side] = {}
+        for slot, given in zip(self.inputs, inputs, strict=True):
+            for letter, side in zip(slot.letters, given, strict=True):
+                sides.setdefault(letter, side)
+        if "k" not in sides:
+            sides["k"] = shorter(inputs[0][0], inputs[0][-1])
+        sides.setdefault("r", sides["k"] if widths is None else widths)
+        return [[sides[letter] for letter in slot.letters] for slot in self.outputs]

@@ -10,22 +10,26 @@ from .containers import Container
 from .description import Description
 from .protocol import REPORT, core
 
-_OWN = (NonFiniteError, NotHermitianError, ConvergenceError, DeviceError, SetupError)
-_KINDS = {kind.__name__: kind for kind in (*_OWN, ValueError, MemoryError)}
+_OURS = (NonFiniteError, NotHermitianError, ConvergenceError, DeviceError, SetupError)
+_KINDS = {kind.__name__: kind for kind in (*_OURS, ValueError, MemoryError)}
 _KINDS["ShapeError"] = ValueError
 
 
-def explain(status: str, block: str, detail: str = "") -> tuple[Any, str]:
+def explain(status: str, block: str, detail: str = "") -> tuple[type[Exception], str]:
     """The class of the exception, and its message."""
     kind, text = core().messages.get(status) or ("", core().messages["INTERNAL_ERROR"][1])
     return _KINDS.get(kind, RuntimeError), text.format(block=block, detail=detail)
 
 
 def public_error(
-    status: int, results: list[Any], container: Container, of: Description, platform: Platform
-) -> Any:
-    """The exception for a failed call, from the last of its results."""
-    statuses, last = core().statuses, results[-1] if results else b""
+    status: int,
+    answer: list[Any],
+    container: Container,
+    description: Description,
+    platform: Platform,
+) -> Exception:
+    """The exception for a failed job, from the last item of the core's answer."""
+    statuses, last = core().statuses, answer[-1] if answer else b""
     name = statuses[status]
     kind = explain(name, "")[0]
     if issubclass(kind, np.linalg.LinAlgError):
@@ -38,6 +42,6 @@ def public_error(
     index, size, text = REPORT.unpack(last) if len(last) == REPORT.size else (0, 0, name.encode())
     detail = f"{size} bytes of " if size else text.partition(b"\0")[0].decode(errors="replace")
     if name == "UNKNOWN_DRIVER":
-        drivers = of.drivers.items()
-        detail = ", ".join(repr(own) for own, platforms in drivers if platform.name in platforms)
+        drivers = description.drivers
+        detail = ", ".join(repr(driver) for driver in drivers if platform.name in drivers[driver])
     return kind(explain(name, container.label(index - 1) if index else "", detail)[1])

@@ -1,95 +1,125 @@
-"""Checks a container's items, and makes them arrays that the core can read."""
+"""Checks the arrays of a call, and makes them ones that the core can read."""
 
 import functools
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._arrays import library_of
+from .._arrays.layout import vector
 from .._arrays.library import DType, Library, UnreadableError
 from .._arrays.numpy import DTYPES, NUMPY
-from .containers import Container, Named, Stacked
+from .._base.types import Array
+from ..packed import checked
+from .containers import Blocks, Flat, Stacked
 
-FLAT_ARRAY = Named(1, "the flat array")
 _NATIVE = {dtype: DType(number) for number, dtype in enumerate(DTYPES)}
+_ANY_VECTOR = Flat(vector(0))
 
 
-def prepare(library: Library, container: Container, items: list[Any], ndim: int) -> list[Any]:
-    """The items as arrays of their common dtype. Only those that need it are converted."""
-    if library.are_plain(items, ndim):
-        return items
+class Prepared(NamedTuple):
+    """Inputs of one library and device, in the one dtype in which the call computes."""
+
+    library: Library[Any]
+    inputs: list[Blocks]
+    dtype: DType
+
+    @property
+    def arrays(self) -> list[Any]:
+        return [array for blocks in self.inputs for array in blocks.arrays]
+
+    @property
+    def needs_derivatives(self) -> bool:
+        return self.library is not NUMPY and self.library.needs_derivatives(self.arrays)
+
+
+def prepare(inputs: Sequence[Blocks], least: int = 0) -> Prepared:
+    """The dtype includes `least`. Only the arrays that need it are converted."""
+    libraries = [library_of(blocks.arrays[0]) for blocks in inputs if blocks.arrays] or [NUMPY]
+    library = libraries[0]
+    library.refuse_tracing()
+    if libraries.count(library) < len(libraries):
+        names = " and ".join(library.name for library in libraries)
+        raise TypeError(f"the inputs belong to {names}; move them to one library and device")
+    with library.in_use():
+        inputs = [_in_one_dtype(library, blocks) for blocks in inputs]
+        dtypes = {library.working_dtype(blocks.arrays[0]) for blocks in inputs if blocks.arrays}
+        dtype = DType(functools.reduce(operator.or_, dtypes or [DType.FLOAT64], least))
+        if dtypes != {dtype}:
+            inputs = [
+                blocks.with_arrays([library.readable(array, dtype) for array in blocks.arrays])
+                for blocks in inputs
+            ]
+    return Prepared(library, inputs, dtype)
+
+
+def _in_one_dtype(library: Library[Any], blocks: Blocks) -> Blocks:
+    container = blocks.container
+    if container.has_array_per_block and library.are_plain(blocks.arrays, blocks.ndim):
+        return blocks
     arrays, promoted, checked_type = [], 0, None
-    for position, item in enumerate(items):
+    for position, given in enumerate(blocks.arrays):
         try:
-            if type(item) is not checked_type:
-                _check_library(library, item, container)
-                checked_type = type(item)
-            array = library.adopt(item)
+            if type(given) is not checked_type:
+                _check_library(library, given, blocks)
+                checked_type = type(given)
+            array = library.adopt(given)
             promoted |= library.working_dtype(array)
-            if array.ndim != ndim and not (array.ndim > ndim and isinstance(container, Stacked)):
-                message = f"has shape {tuple(array.shape)}; pass {ndim}-D blocks"
-                raise UnreadableError(message, ValueError)
         except UnreadableError as error:
-            raise error.kind(f"{container.item_label(position)} {error}") from None
+            raise error.kind(f"{blocks.label(position)} {error}") from None
+        check_shape(blocks, position, array)
         arrays.append(array)
     dtype = DType(promoted)
-    return [library.readable(array, dtype) for array in arrays]
+    return blocks.with_arrays([library.readable(array, dtype) for array in arrays])
 
 
-def in_memory(library: Library, container: Container, arrays: list[Any]) -> list[Any]:
-    """Prepared arrays, each known to own the memory that its address and strides reach."""
-    if library.own_their_memory(arrays):
-        return arrays
-    checked = []
-    for position, array in enumerate(arrays):
-        try:
-            checked.append(library.materialized(array))
-        except UnreadableError as error:
-            raise error.kind(f"{container.item_label(position)} {error}") from None
-    return checked
+def check_shape(blocks: Blocks, position: int, array: Array) -> None:
+    """Refuse an array that cannot stand at this position among the blocks' arrays."""
+    container = blocks.container
+    if isinstance(container, Flat):
+        checked(array, container.layout)
+    elif array.ndim != blocks.ndim + (len(container.axes) if isinstance(container, Stacked) else 0):
+        shape = tuple(array.shape)
+        raise ValueError(f"{blocks.label(position)} has shape {shape}; pass {blocks.ndim}-D blocks")
 
 
-def common_dtype(library: Library, arrays: list[Any]) -> DType:
-    """The dtype of what `prepare` returned."""
-    return library.working_dtype(arrays[0]) if arrays else DType.FLOAT64
-
-
-def _check_library(library: Library, item: Any, container: Container) -> None:
-    own = library_of(item)
-    if type(own) is not type(library):
+def _check_library(library: Library[Any], array: object, blocks: Blocks) -> None:
+    found = library_of(array)
+    if type(found) is not type(library):
         raise UnreadableError(
-            f"belongs to {own.name}, but {container.label(0)} to {library.name}; "
+            f"belongs to {found.name}, but {blocks.label(0)} to {library.name}; "
             "convert all blocks to one library"
         )
 
 
-def prepare_all(
-    groups: Sequence[tuple[Container, list[Any]]], ndims: Sequence[int], least: int = 0
-) -> tuple[Library, list[list[Any]], DType]:
-    """Several inputs, of one library and promoted to one dtype, which includes `least`."""
-    firsts = [items[0] for _, items in groups if items]
-    library = library_of(firsts[0] if firsts else None)
-    library.refuse_tracing()
-    if any(library_of(first) is not library for first in firsts):
-        names = " and ".join(library_of(first).name for first in firsts)
-        raise TypeError(f"the inputs belong to {names}; move them to one library and device")
-    with library.in_use():
-        lists = [prepare(library, *own, ndim) for own, ndim in zip(groups, ndims, strict=False)]
-        own = [common_dtype(library, arrays) for arrays in lists if arrays] or [DType.FLOAT64]
-        dtype = DType(functools.reduce(operator.or_, own, least))
-        if set(own) != {dtype}:
-            lists = [[library.readable(array, dtype) for array in arrays] for arrays in lists]
-    return library, lists, dtype
+def in_memory(library: Library[Any], blocks: Blocks) -> Blocks:
+    """Prepared blocks, each known to own the memory that its address and strides reach."""
+    if library.own_their_memory(blocks.arrays):
+        return blocks
+    arrays = []
+    for position, array in enumerate(blocks.arrays):
+        try:
+            arrays.append(library.materialized(array))
+        except UnreadableError as error:
+            raise error.kind(f"{blocks.label(position)} {error}") from None
+    return blocks.with_arrays(arrays)
 
 
-def prepare_flat(arrays: Sequence[Any], least: int = 0) -> tuple[Library, Sequence[Any], DType]:
-    """The same for one or two flat arrays. Plain ones of NumPy's take a shortcut."""
+def as_vector(array: Array) -> Blocks:
+    """A flat array whose layout is checked elsewhere."""
+    return Blocks(_ANY_VECTOR, [array], 1)
+
+
+def prepare_flat(
+    arrays: Sequence[Array], least: int = 0
+) -> tuple[Library[Any], Sequence[Array], DType]:
+    """`prepare` for one or two flat arrays. Plain ones of NumPy's take a shortcut."""
     first, last = arrays[0], arrays[-1]
     if type(first) is type(last) is np.ndarray and first.ndim == last.ndim == 1:
         dtype = _NATIVE.get(first.dtype)
-        if dtype is not None and first.dtype == last.dtype and dtype >= least:
+        if dtype is not None and first.dtype == last.dtype and dtype | least == dtype:
             return NUMPY, arrays, dtype
-    library, lists, dtype = prepare_all([(FLAT_ARRAY, [array]) for array in arrays], (1, 1), least)
-    return library, [array for (array,) in lists], dtype
+    prepared = prepare(list(map(as_vector, arrays)), least)
+    return prepared.library, prepared.arrays, prepared.dtype

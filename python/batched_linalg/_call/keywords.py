@@ -18,7 +18,7 @@ _PLAIN_TYPES = frozenset((int, float, bool, str, type(None)))
 @dataclass(frozen=True)
 class Keywords:
     description: Description
-    driver: Any
+    driver: str
     gives_nan: bool
     # By option, as julia/src/core/description.jl lays them down. One that is absent was not given.
     tables: dict[str, Any]
@@ -40,6 +40,16 @@ class Keywords:
     def group_count(self) -> int:
         return 1 if self.labels is None else len(self.labels)
 
+    @functools.cached_property
+    def given(self) -> frozenset[str]:
+        """The options that do not have their default."""
+        options = self.description.options
+        return frozenset(
+            name
+            for name, table in self.tables.items()
+            if name in options and (options[name].kind != "CHOICE" or table[0])
+        )
+
     def chosen(self, name: str) -> Any:
         """The value of an option with choices, or None if the operation lacks it."""
         option = self.description.options.get(name)
@@ -51,7 +61,9 @@ class Keywords:
 
     def repeated(self, times: int, count: int) -> "Keywords":
         """For a truncation of `count` blocks so many `times` in a row, each on its own."""
-        tables = {name: own * times if len(own) > 1 else own for name, own in self.tables.items()}
+        tables = {
+            name: table * times if len(table) > 1 else table for name, table in self.tables.items()
+        }
         if "weights" in tables:
             tables["weights"] = self.tables["weights"] * times
         groups, total = self.tables.get("groups", [1] * count), times * self.group_count
@@ -59,35 +71,45 @@ class Keywords:
         tables["groups"] = array("q", [start + group for start in starts for group in groups])
         return replace(self, tables=tables, labels=list(range(total)))
 
-    def public_error(self, errors: list[Any]) -> Any:
+    def public_error(self, errors: Sequence[object]) -> object:
         return errors[0] if self.labels is None else dict(zip(self.labels, errors, strict=True))
 
 
-def parse(operation: str, container: Container, options: dict[str, Any], *common: Any) -> Keywords:
-    """`common` is what all operations take: driver, broadening and on_error."""
+def parse(description: Description, container: Container, given: dict[str, Any]) -> Keywords:
     try:
-        return parse_plain(operation, *common, **options)
+        return _parse_plain(description, **given)
     except TypeError:
         pass  # a value that is not plain, or an error that is raised again here
-    return _parse(description_of(operation), container, dict(options), common)
+    return _parse(description, container, dict(given))
+
+
+def are_plain(given: Mapping[str, object]) -> bool:
+    """Whether these keywords can neither change nor name blocks, and so may be cached."""
+    return _PLAIN_TYPES.issuperset(map(type, given.values())) and given.get("groups") is None
 
 
 @functools.lru_cache(maxsize=128, typed=True)
-def parse_plain(operation: str, /, *common: Any, **options: Any) -> Keywords:
+def _parse_plain(description: Description, /, **given: object) -> Keywords:
     """A run repeats a few sets of keywords, and checking one takes longer than a tiny call."""
-    values = (*common, *options.values())
-    if not _PLAIN_TYPES.issuperset(map(type, values)) or options.get("groups") is not None:
-        raise TypeError("only keywords that can neither change nor name blocks are cached")
-    return _parse(description_of(operation), Container(0), options, common)
+    if not are_plain(given):
+        raise TypeError("these keywords cannot be cached")
+    return _parse(description, Container(0), given)
 
 
-def _parse(
-    description: Description, container: Container, given: dict[str, Any], common: Sequence[Any]
-) -> Keywords:
-    driver, broadening, on_error = common
-    options, gives_nan = description.options, choice("on_error", on_error, ("raise", "nan")) == 1
-    for name in given.keys() - options.keys():
-        raise TypeError(f"unexpected keyword argument {name!r}; there are {', '.join(options)}")
+def refuse_unknown(description: Description, given: Mapping[str, object]) -> None:
+    for name in given.keys() - description.options.keys():
+        known = ", ".join(description.options)
+        raise TypeError(
+            f"unexpected keyword argument {name!r}" + f"; there are {known}" * bool(known)
+        )
+
+
+def _parse(description: Description, container: Container, given: dict[str, Any]) -> Keywords:
+    """`given` is used up."""
+    driver, broadening = given.pop("driver", "auto"), given.pop("broadening", None)
+    gives_nan = choice("on_error", given.pop("on_error", "raise"), ("raise", "nan")) == 1
+    options = description.options
+    refuse_unknown(description, given)
     tables: dict[str, array[Any]] = {}
     labels, groups = None, given.pop("groups", None)
     if groups is not None:
@@ -154,9 +176,13 @@ def nonnegative(keyword: str, value: Any) -> float:
     return number
 
 
-def choice(keyword: str, value: Any, choices: Sequence[Any]) -> int:
+def choice(keyword: str, value: object, choices: Sequence[object]) -> int:
     try:
         return choices.index(value)
     except (ValueError, RuntimeError):
         names = ", ".join(map(repr, choices))
         raise ValueError(f"{keyword} must be one of {names}, not {value!r}") from None
+
+
+def flag(keyword: str, value: object) -> bool:
+    return value is not False and choice(keyword, value, (False, True)) == 1

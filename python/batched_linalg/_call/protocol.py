@@ -51,10 +51,10 @@ _ASSUMED = {
     "Piece": {"buffer": 0, "relative": 8, "end": 48},
 }
 # It counts the changes that these layouts do not show, as in the entry points' arguments.
-_VERSION = 5
+_VERSION = 6
 
 
-# (request, operands, options, hooks, results) -> status. The hooks are an `outputs.OutputHooks`.
+# (request, operands, options, hooks, answer) -> status. The hooks are those of hooks.py.
 EntryPoint: TypeAlias = Callable[[bytes, list[Operand], bytes, object, list[Any]], int]
 
 
@@ -164,7 +164,7 @@ def _connect() -> Core:
     return Core(
         _builtin(call),
         ctypes.PYFUNCTYPE(None, size)(table[3]),
-        {own["name"]: Description.from_json(number, own) for number, own in operations},
+        {given["name"]: Description.from_json(number, given) for number, given in operations},
         {number: name for name, number in dict(described["layouts"])["Status"]},
         dict(described["messages"]),
         described["unset"],

@@ -13,10 +13,10 @@ _MOST_THREADS = 4096
 
 def thread_count(threads: Any) -> int:
     if threads is None:
-        own, of_openmp = _getenv(b"BATCHED_LINALG_NUM_THREADS"), _getenv(b"OMP_NUM_THREADS")
-        if own is of_openmp is None:
+        ours, openmp = _getenv(b"BATCHED_LINALG_NUM_THREADS"), _getenv(b"OMP_NUM_THREADS")
+        if ours is openmp is None:
             return _MOST_THREADS  # of which the core takes as many as it has cores for
-        threads = _from_environment(own or b"", of_openmp or b"")
+        threads = _from_environment(ours or b"", openmp or b"")
     if type(threads) is int and 1 <= threads <= _MOST_THREADS:
         return threads
     if isinstance(threads, bool) or not hasattr(threads, "__index__") or threads < 1:
@@ -33,13 +33,13 @@ else:
 
 
 @functools.lru_cache(maxsize=8)
-def _from_environment(own: bytes, of_openmp: bytes) -> int:
-    if own := own.strip():
-        if not own.isdigit() or int(own) < 1:
+def _from_environment(ours: bytes, openmp: bytes) -> int:
+    if ours := ours.strip():
+        if not ours.isdigit() or int(ours) < 1:
             raise ValueError(
-                f"BATCHED_LINALG_NUM_THREADS must be a positive integer, not {os.fsdecode(own)!r}"
+                f"BATCHED_LINALG_NUM_THREADS must be a positive integer, not {os.fsdecode(ours)!r}"
             )
-        return int(own)
+        return int(ours)
     # OpenMP lists one count per level of nesting.
-    outermost = of_openmp.partition(b",")[0].strip()
+    outermost = openmp.partition(b",")[0].strip()
     return int(outermost) if outermost.isdigit() and int(outermost) > 0 else _MOST_THREADS

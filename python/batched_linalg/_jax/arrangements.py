@@ -7,9 +7,9 @@ from typing import Self
 
 import numpy as np
 
-from .._arrays.library import Shape
-from .._buckets import Bucket
-from .._layout import Integers, Layout, dense_strides
+from .._arrays.layout import Layout, dense_strides
+from .._autodiff.buckets import Bucket
+from .._base.types import Integers, Shape
 
 
 def _as_matrices(table: Integers, filler: int) -> Integers:
@@ -46,7 +46,9 @@ class Arrangement:
         for position, bucket in enumerate(buckets):
             owners[bucket.members], places[bucket.members] = position, range(len(bucket.members))
         room = _as_matrices(np.array(padded), 1)[owners]
-        arrays = [(len(own.members), *shape) for own, shape in zip(buckets, padded, strict=True)]
+        arrays = [
+            (len(bucket.members), *shape) for bucket, shape in zip(buckets, padded, strict=True)
+        ]
         sides = np.minimum(self.sides, room)
         return Arrangement(arrays, owners, places * room.prod(1), sides, dense_strides(room))
 

@@ -1,274 +1,162 @@
-"""From the containers and keywords of the public functions to work, and back."""
+"""Executes a bound call as JAX's work."""
 
-import functools
 import math
-import operator
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
-from .._arrays.library import DType, UnreadableError
-from .._arrays.numpy import DTYPES, working_dtype
-from .._bucketed import grouping
-from .._cache import TABLES
-from .._call.containers import Container, Keyed, Stacked, unwrap
-from .._call.flat import output_layouts
-from .._call.inputs import FLAT_ARRAY
-from .._call.keywords import parse
-from .._call.run import Call
-from .._call.thread_count import thread_count
-from .._derivatives.norms import GroupNorms
-from .._dispatch import Operation, Result
-from .._layout import Layout
-from .._linear import least_dtype, relaying
-from ..copies import Moves, copying_for
-from ..packed import Packed, checked, on_layout
-from ..planning import plan
-from ..products import Options, paired, products_for, stack_shape
-from ..tensordot import contracted_axes, planned, unwrap_tensors
-from . import namespace as xp
+from .._arrays.layout import back_to_back
+from .._arrays.library import DType
+from .._arrays.numpy import DTYPES
+from .._autodiff.factors import grouping, refuse_unfollowed
+from .._base.cache import CACHE
+from .._blocks.matmul_call import MatmulCall
+from .._blocks.multilinear_call import MultilinearCall
+from .._blocks.products import Products
+from .._call.bind import BlockwiseCall, GivenKeywords, Inputs, Operation, RankingCall, Result
+from .._call.containers import Flat, Keyed, Stacked
+from .._call.job import Job
+from .._formulas.norms import differentiable_errors
+from ..packed import on_layout
 from .arrangements import Arrangement
-from .factoring import Factoring, Holder
-from .linear import joining, running
-from .primitives import CoreWork, as_written
-from .recipes import Recipe
-
-_Items = tuple[Container, Sequence[Any]]
-
-
-def _as_arrays(
-    groups: Sequence[_Items], ndims: Sequence[int], least: int = 0
-) -> tuple[list[list[Any]], DType]:
-    """The items as JAX's arrays of one dtype, which includes `least`."""
-    lists = [[jnp.asarray(item) for item in items] for _, items in groups]
-    promoted = [least] if any(lists) else [DType.FLOAT64]
-    for (container, _), arrays, ndim in zip(groups, lists, ndims, strict=False):
-        for position, array in enumerate(arrays):
-            try:
-                promoted.append(working_dtype(array.dtype))
-                if array.ndim < ndim or (array.ndim > ndim and type(container) is not Stacked):
-                    message = f"has shape {array.shape}; pass {ndim}-D blocks"
-                    raise UnreadableError(message, ValueError)
-            except UnreadableError as error:
-                raise error.kind(f"{container.item_label(position)} {error}") from None
-    dtype = jax.dtypes.canonicalize_dtype(DTYPES[functools.reduce(operator.or_, promoted)])
-    lists = [[x if x.dtype == dtype else x.astype(dtype) for x in arrays] for arrays in lists]
-    return lists, working_dtype(dtype)
+from .blockwise import BlockwiseWork
+from .descriptors import Descriptor
+from .inputs import join, prepare, without_gaps
+from .linear import applying, joining
+from .namespace import xp
+from .primitives import Arrays, CoreWork, as_written
+from .problem import Holder, Problem, by_operand
 
 
-def _layout_of(arrays: Sequence[Any], ndim: int) -> Layout:
-    shapes = tuple(array.shape[array.ndim - ndim :] for array in arrays)
-    table = np.array(shapes, np.int64).reshape(len(shapes), ndim)
-    layout: Layout = TABLES.made(("layout", shapes, ndim), lambda: Layout(table))
-    return layout
+def evaluate(operation: Operation[Result], inputs: Inputs, keywords: GivenKeywords) -> Result:
+    call = operation.bind(inputs, keywords)
+    call.inputs, dtype = prepare(call.inputs, call.least_dtype)
+    result: Result
+    if isinstance(call, BlockwiseCall):
+        result = _blockwise(call, dtype)
+    elif isinstance(call, RankingCall):
+        result = _rank(call, dtype)
+    elif isinstance(call, MatmulCall) and isinstance(call.container, Stacked):
+        result = _multiply_stacks(call, call.container.axes)
+    else:
+        assert isinstance(call, MultilinearCall)
+        result = _through_flat_arrays(call, dtype)
+    return result
 
 
-def _repeated(shape: Sequence[int], count: int) -> Layout:
-    table = np.broadcast_to(np.array(shape, np.int64), (count, len(shape)))
-    layout: Layout = TABLES.made(("stack", shape, count), lambda: Layout(table.copy()))
-    return layout
-
-
-def _dense(blocks: Packed[Any], ndim: int, threads: int) -> tuple[Any, Layout, DType]:
-    """A flat array that holds the blocks back to back, and nothing else."""
-    layout = blocks._layout
-    if len(layout) and layout.shapes.shape[1] != ndim:
-        raise ValueError(f"block 0 has shape {layout.shape_list[0]}; pass {ndim}-D blocks")
-    ((data,),), dtype = _as_arrays([(FLAT_ARRAY, [blocks.data])], [1])
-    checked(data, layout)
-    if layout.is_back_to_back:
-        return data[: layout.reach], layout, dtype
-    if "dense" not in layout.derived:
-        dense = Layout(layout.shapes, None, layout.order)
-        layout.derived["dense"] = dense, relaying(layout, dense, dense.reach)
-    dense, copying = layout.derived["dense"]
-    return running(threads)(copying, data), dense, dtype
-
-
-def _settings(call: Call) -> tuple[Any, ...]:
-    """All that distinguishes the call, as a key."""
-    keywords, container = call.keywords, call.container
+def _as_key(job: Job) -> tuple[object, ...]:
+    """All that distinguishes a job."""
+    keywords, container = job.keywords, job.container
     names = tuple(map(repr, container.keys)) if isinstance(container, Keyed) else type(container)
     tables = tuple((name, table.tobytes()) for name, table in keywords.tables.items())
-    return (
-        keywords.description,
-        str(keywords.driver),
-        keywords.gives_nan,
-        call.threads,
-        names,
-        tables,
-    )
+    return job.description, str(keywords.driver), keywords.gives_nan, job.threads, names, tables
 
 
-def factorize(operation: Operation[Result], blocks: Any, keywords: Mapping[str, Any]) -> Result:
-    options = dict(keywords)
-    common = [options.pop(*pair) for pair in (("driver", "auto"), ("broadening", None))]
-    common.append(options.pop("on_error", "nan"))
-    threads = thread_count(options.pop("threads", None))
-    is_flat = isinstance(blocks, Packed)
-    container, items = (Container(len(blocks)), []) if is_flat else unwrap(blocks, 2)
-    call = Call(parse(operation.name, container, options, *common), threads, container)
-    cuts, batch_axes = call.keywords.description.decides_ranks, 0
-    if is_flat:
-        data, layout, dtype = _dense(blocks, 2, threads)
-        arrays, holder = [data], Holder()
-    else:
-        (arrays,), dtype = _as_arrays([(container, items)], [2])
-        layout, holder = _layout_of(arrays, 2), Holder(is_list=True)
-    if isinstance(container, Stacked) and not cuts:
+def _blockwise(call: BlockwiseCall, dtype: DType) -> Any:
+    job, container, derivative = call.job, call.container, call.operation.derivative
+    refuse_unfollowed(job.keywords, derivative)
+    inputs = [without_gaps(blocks, call.threads) for blocks in call.inputs]
+    holder, batch_axes = Holder(is_list=not isinstance(container, Flat)), 0
+    if isinstance(container, Stacked) and not job.description.truncates:
+        # Each block is a sample of its own, so that the stack may stay sharded.
+        layouts = [back_to_back([x.arrays[0].shape[-x.ndim :]], x.ndim) for x in inputs]
         batch_axes = len(container.axes)
-    elif isinstance(container, Stacked) and container.axes:
-        layout, holder = (
-            _repeated(arrays[0].shape[-2:], container.count),
-            Holder(axes=container.axes),
-        )
-    if not len(layout):
-        return _without_blocks(operation, call, arrays, is_flat, dtype, options)
-    parts = (dtype, layout, (holder, holder))
-    work: Factoring = TABLES.made(
-        (*_settings(call), *parts), lambda: Factoring(call, operation.derivative, *parts)
-    )
-    results = _keeping_shards(work, arrays[0]) if work.may_be_sharded else work(arrays, batch_axes)
-    *lists, errors = work.split(results)
-    if is_flat:
-        fields: list[Any] = [on_layout(x, y) for x, (y,) in zip(work.layouts, lists, strict=True)]
     else:
-        fields = [own[0] if type(container) is Stacked else container.wrap(own) for own in lists]
-    return operation.as_result(fields + [call.keywords.public_error(list(x)) for x in errors])
+        layouts = [blocks.layout() for blocks in inputs]
+        if isinstance(container, Stacked) and container.axes:
+            holder = Holder(axes=container.axes)
+    if not len(layouts[0]):
+        return _without_blocks(call, dtype)
+    work = CACHE.made(
+        (_as_key(job), dtype, holder, *layouts),
+        lambda: BlockwiseWork(Problem(job, derivative, dtype, layouts, holder, holder)),
+    )
+    problem, arrays = work.problem, [array for blocks in inputs for array in blocks.arrays]
+    results = _keeping_shards(work, *arrays) if problem.may_be_sharded else work(arrays, batch_axes)
+    *outputs, errors = by_operand(problem.outputs, results)
+    if isinstance(container, Flat):
+        pairs = zip(problem.output_layouts, outputs, strict=True)
+        fields: list[Any] = [on_layout(layout, flat) for layout, (flat,) in pairs]
+    else:
+        fields = [container.wrap(list(output)) for output in outputs]
+    return call.result(fields, list(errors[0]) if errors else [])
 
 
-def _keeping_shards(work: Factoring, stack: Any) -> Any:
+def _keeping_shards(work: BlockwiseWork, stack: Any) -> Arrays:
     """A truncation decides from all spectra, but needs only those on every device."""
 
-    def by_parts(stack: Any) -> Any:
+    def by_parts(stack: Any) -> Arrays:
         return work.by_parts([stack], 0)[0]
 
     sharding, batch_axes = jax.typeof(stack).sharding, stack.ndim - 2
     if not any(sharding.spec):
         return by_parts(stack)
-    kept, whole = (jax.sharding.PartitionSpec(*own) for own in (sharding.spec[:batch_axes], ()))
-    shardings = [sharding.update(spec=own) for own in (*[kept] * len(work.outputs), whole)]
-    return jax.sharding.auto_axes(by_parts, out_sharding=shardings)(stack)
+    kept, whole = (
+        jax.sharding.PartitionSpec(*sharding.spec[:batch_axes]),
+        jax.sharding.PartitionSpec(),
+    )
+    shardings = [
+        sharding.update(spec=spec) for spec in (*[kept] * len(work.problem.outputs), whole)
+    ]
+    results: Arrays = jax.sharding.auto_axes(by_parts, out_sharding=shardings)(stack)
+    return results
 
 
-def _without_blocks(
-    operation: Operation[Result], call: Call, arrays: Any, is_flat: bool, dtype: DType, options: Any
-) -> Result:
-    of, keywords, container = call.keywords.description, call.keywords, call.container
-    dtypes = [DTYPES[slot.dtype(dtype)] for slot in of.outputs]
-    fields: list[Any] = [container.wrap([]) if not arrays else None for _ in dtypes]
-    if is_flat:
-        layouts = output_layouts(of, Layout(np.zeros((0, 2), np.int64)), np.zeros(0, np.int64))
-        fields = [on_layout(x, jnp.zeros(0, y)) for x, y in zip(layouts, dtypes, strict=True)]
-    elif arrays:
-        shapes = plan(operation.name, arrays[0].shape, dtypes[0], **options).shapes
-        fields = list(map(jnp.zeros, shapes, dtypes))
-    errors = [jnp.zeros((), DTYPES[dtype.real_type])] * keywords.group_count
-    return operation.as_result(fields + [keywords.public_error(errors)] * of.decides_ranks)
+def _without_blocks(call: BlockwiseCall, dtype: DType) -> Any:
+    call.job.summarize(call.inputs)  # refuses what a run would
+    fields = [
+        container.wrap([jnp.zeros(shape, DTYPES[element.dtype(dtype)]) for shape in shapes])
+        for container, shapes, element in call.outputs()
+    ]
+    error = jnp.zeros((), DTYPES[dtype.real_type])
+    return call.result(fields, [error] * call.job.keywords.group_count)
 
 
-def rank(spectra: Any, rule: Mapping[str, Any]) -> tuple[Any, Any]:
-    if isinstance(spectra, Packed):
-        container, (values, layout, dtype) = Container(len(spectra)), _dense(spectra, 1, 1)
-    else:
-        container, items = unwrap(spectra, 1)
-        (arrays,), dtype = _as_arrays([(container, items)], [1])
-        if isinstance(container, Stacked):
-            layout, values = _repeated(arrays[0].shape[-1:], container.count), arrays[0].ravel()
-        else:
-            values = (flat := _packed(arrays, 1, dtype, 1)).data
-            layout = flat._layout
-    if dtype != dtype.real_type:
-        raise TypeError("spectra must be real; pass their magnitudes")
-    call = Call(parse("truncation_ranks", container, dict(rule), "auto", None, "nan"), 1, container)
-    errors, ranks = jnp.zeros(call.keywords.group_count, values.dtype), jnp.zeros(0, jnp.int32)
+def _rank(call: RankingCall, dtype: DType) -> Any:
+    call.require_real(dtype)
+    job, spectra = call.job, without_gaps(call.inputs[0], call.threads)
+    layout, container = spectra.layout(), job.container
+    values = join(spectra, layout, dtype, call.threads)
+    errors: Any
+    errors, ranks = jnp.zeros(job.keywords.group_count, values.dtype), jnp.zeros(0, jnp.int32)
     if len(layout):
-        work = TABLES.made(
-            (*_settings(call), dtype, layout),
-            lambda: CoreWork(Recipe(call, dtype, [Arrangement.flat(layout)])),
+        key, operands = (_as_key(job), dtype, layout), [Arrangement.flat(layout)]
+        errors, ranks = CACHE.made(key, lambda: CoreWork(Descriptor(job, dtype, operands)))(
+            [values]
         )
-        errors, ranks = work([values])
-        owners = np.arange(len(layout)).repeat(layout.sizes)
-        order = jnp.lexsort((-abs(xp.constant(values)), owners))
-        cut = (range(len(layout)), layout.sizes.tolist(), ranks)
         with as_written():
-            norms = GroupNorms(xp, values[order], grouping(call.keywords), cut, kept=False).norms()
-        errors += norms - xp.constant(norms)  # the core's value, with the derivative of ours
+            groups = grouping(job.keywords)
+            errors = differentiable_errors(xp, values, layout.sizes, ranks, errors, groups)
     if isinstance(container, Keyed):
-        ranks = container.wrap(list(ranks))
-    elif isinstance(container, Stacked):
-        ranks = ranks.reshape(container.axes)
-    return ranks, call.keywords.public_error(list(errors))
+        return call.result([container.wrap(list(ranks))], list(errors))
+    axes = container.axes if isinstance(container, Stacked) else ranks.shape
+    return call.result([ranks.reshape(axes)], list(errors))
 
 
-def _packed(arrays: Sequence[Any], ndim: int, dtype: DType, threads: int) -> Packed[Any]:
-    layout = _layout_of(arrays, ndim)
-    if not arrays:
-        return on_layout(layout, jnp.zeros(0, DTYPES[dtype]))
-    return on_layout(layout, joining(layout, dtype, threads).apply(arrays)[0])
+def _through_flat_arrays(call: MultilinearCall, dtype: DType) -> Any:
+    pairs = zip(call.inputs, call.input_layouts(), strict=True)
+    flats = [join(blocks, layout, dtype, call.threads) for blocks, layout in pairs]
+    flat, (container, shapes, _) = call.apply(flats, applying(call.threads)), call.flat_output()
+    if isinstance(container, Flat | Stacked):
+        return container.wrap([flat])
+    splitting = joining(call.output_layout(), dtype, call.threads).backwards if shapes else None
+    return container.wrap(list(splitting.apply([flat])) if splitting else [])
 
 
-def _unpacked(data: Any, layout: Layout, threads: int) -> list[Any]:
-    if not len(layout):
-        return []
-    return list(joining(layout, working_dtype(data.dtype), threads).backwards.apply([data]))
-
-
-def pack(blocks: Any) -> Packed[Any]:
-    container, items = unwrap(blocks if isinstance(blocks, Mapping) else list(blocks), 0)
-    ndim = jnp.ndim(items[0]) if items else 2
-    (arrays,), dtype = _as_arrays([(container, items)], [ndim])
-    return _packed(arrays, ndim, dtype, thread_count(None))
-
-
-def multiply(A: Any, B: Any, pairs: Any, forms: Any, scale: Any, threads: int) -> Any:
-    if type(A) is type(B) is Packed:
-        options = Options.checked([len(A), len(B)], pairs, forms, scale, False)
-        groups = [(FLAT_ARRAY, [own.data]) for own in (A, B)]
-        ((a,), (b,)), _ = _as_arrays(groups, (1, 1), least_dtype(options.scale))
-        return _multiply_packed(A.with_data(a), B.with_data(b), options, threads)
-    first, second, options = paired(A, B, pairs, forms, scale, False)
-    (a, b), dtype = _as_arrays([first, second], (2, 2), least_dtype(options.scale))
-    if isinstance(container := first[0], Stacked):
-        return _multiply_stacks(a[0], b[0], options, threads)
-    A, B = (_packed(arrays, 2, dtype, threads) for arrays in (a, b))
-    C = _multiply_packed(A, B, options, threads)
-    return container.wrap(_unpacked(C.data, C._layout, threads))
-
-
-def _multiply_packed(A: Packed[Any], B: Packed[Any], options: Options, threads: int) -> Packed[Any]:
-    products = products_for(A._layout, B._layout, options)
-    data = running(threads)(products, A.data, B.data)
-    return on_layout(products.output(), data)
-
-
-def _multiply_stacks(a: Any, b: Any, options: Options, threads: int) -> Any:
-    shape, axes, scale = stack_shape(a.shape, b.shape, options), a.shape[:-2], options.scale
+def _multiply_stacks(call: MatmulCall, axes: tuple[int, ...]) -> Any:
+    """Each product is a sample of its own, so that the stacks may stay sharded."""
+    stacks, table = [blocks.arrays[0] for blocks in call.inputs], call.table
+    scale = table.scale
     if len(scale) > 1:  # A factor for each sample is no part of their common job.
-        product = _multiply_stacks(a, b, options._replace(scale=scale[:0]), threads)
-        factors = xp.beside(scale, product).astype(product.dtype).reshape(*axes, 1, 1)
-        return jnp.where(factors == 0, 0, factors * product)
-    products = products_for(_layout_of([a], 2), _layout_of([b], 2), options)
-    flats = (own.reshape(*axes, math.prod(own.shape[-2:])) for own in (a, b))
-    return running(threads, len(axes))(products, *flats).reshape(shape)
-
-
-def copy(source: Any, moves: Moves, size: Any, conj: Any, threads: int) -> Any:
-    copying = copying_for(jnp.shape(source), moves, size, None, False, conj)
-    ((source,),), _ = _as_arrays([(FLAT_ARRAY, [source])], [1], least_dtype(copying.scale))
-    return running(threads)(copying, source)
-
-
-def contract(A: Any, B: Any, axes: Any, threads: int) -> dict[tuple[Any, ...], Any]:
-    if not (groups := unwrap_tensors(A, B)):
-        return {}
-    ranks = [len(next(iter(tensor))) for tensor in (A, B)]
-    inner, (lists, dtype) = contracted_axes(axes, ranks), _as_arrays(groups, ranks)
-    shapes = [tuple(array.shape for array in arrays) for arrays in lists]
-    contraction, labels = planned((tuple(A), tuple(B)), shapes, inner)
-    a, b = (_packed(*own, dtype, threads).data for own in zip(lists, ranks, strict=True))
-    data = contraction.apply(a, b, running(threads))
-    return dict(zip(labels, _unpacked(data, contraction.layout, threads), strict=True))
+        table = table._replace(scale=scale[:0])
+    A, B = (back_to_back([stack.shape[-2:]], 2) for stack in stacks)
+    key = ("stacks", A, B, table.forms, table.scale.tobytes(), table.scale.dtype)
+    products = CACHE.made(key, lambda: Products((A, B), table))
+    flats = [stack.reshape((*axes, math.prod(stack.shape[-2:]))) for stack in stacks]
+    product: Any = applying(call.threads, len(axes))(products, *flats)
+    product = product.reshape(call.flat_output().shapes[0])
+    if len(scale) <= 1:
+        return product
+    factors = jnp.asarray(scale, product.dtype).reshape(*axes, 1, 1)
+    return jnp.where(factors == 0, 0, factors * product)

@@ -8,43 +8,48 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from .._arrays.library import DType, Shape
+from .._arrays.layout import Layout
+from .._arrays.library import DType
 from .._arrays.numpy import working_dtype
-from .._cache import TABLES
+from .._base.cache import CACHE
+from .._base.types import Shape
+from .._blocks.linear import Apply, Linear
+from .._blocks.products import Products
 from .._call.containers import Container
+from .._call.job import Job
 from .._call.keywords import parse
-from .._call.run import Call
-from .._layout import Layout
-from .._linear import Linear, Products, Run
+from .._call.protocol import description_of
 from .arrangements import Arrangement
-from .primitives import Arrays, CoreWork, given, spread
-from .recipes import Recipe
+from .descriptors import Descriptor
+from .primitives import Arrays, CoreWork, with_nones, without_nones
 
 
-class Relay(CoreWork):
+class BlockCopy(CoreWork):
     """The same blocks in another arrangement, with zeros wherever they do not reach."""
 
     def __init__(self, source: Arrangement, target: Arrangement, dtype: DType, threads: int):
         self.source, self.target = source.within(target), target.within(source)
         container = Container(len(source.owners))
-        call = Call(parse("relay", container, {}, "auto", None, "raise"), threads, container)
-        super().__init__(Recipe(call, dtype, [self.source, self.target]))
+        job = Job(parse(description_of("block_copy"), container, {}), threads, container)
+        super().__init__(Descriptor(job, dtype, [self.source, self.target]))
         self._common = dtype, threads
 
     def apply(self, arrays: Arrays, batch_axes: int = 0) -> Arrays:
         """Like a call, but `None` stands for zeros, and what a reshape can do takes no job."""
-        places, arrays = given(arrays)
+        places, arrays = without_nones(arrays)
         if not arrays:
             return [None] * len(self.results)
         if not all(places):
-            return Relay(self.source.only(places), self.target, *self._common)(arrays, batch_axes)
+            return BlockCopy(self.source.only(places), self.target, *self._common)(
+                arrays, batch_axes
+            )
         if self.source.is_reshaped(self.target):
             return [arrays[0].reshape(*arrays[0].shape[:batch_axes], *self.results[0].shape)]
         return self(arrays, batch_axes)
 
     @functools.cached_property
-    def backwards(self) -> "Relay":
-        return Relay(self.target, self.source, *self._common)
+    def backwards(self) -> "BlockCopy":
+        return BlockCopy(self.target, self.source, *self._common)
 
     def jvp(self, primals: Arrays, tangents: Arrays, batch_axes: int) -> tuple[Arrays, Arrays]:
         return self(primals, batch_axes), self.apply(tangents, batch_axes)
@@ -54,16 +59,15 @@ class Relay(CoreWork):
         return [cotangent if array is None else None for cotangent, array in pairs]
 
 
-def joining(layout: Layout, dtype: DType, threads: int) -> Relay:
+def joining(layout: Layout, dtype: DType, threads: int) -> BlockCopy:
     """From an array per block, of any number of axes, to the flat array of a dense `layout`."""
 
-    def make() -> Relay:
+    def make() -> BlockCopy:
         vectors = Layout(layout.sizes[:, None], layout.offsets)
         listed = Arrangement.listed(vectors, layout.shape_list)
-        return Relay(listed, Arrangement.flat(vectors), dtype, threads)
+        return BlockCopy(listed, Arrangement.flat(vectors), dtype, threads)
 
-    relay: Relay = TABLES.made(("joining", layout, dtype, threads), make)
-    return relay
+    return CACHE.made(("joining", layout, dtype, threads), make)
 
 
 class FlatMap(CoreWork):
@@ -71,14 +75,18 @@ class FlatMap(CoreWork):
 
     def __init__(self, linear: Linear, shapes: Sequence[Shape], dtype: DType, threads: int) -> None:
         self.linear, self.shapes, self.threads = linear, shapes, threads
-        output, call = linear.output(dtype, threads), linear.call(threads)
+        output, job = linear.output(dtype, threads), linear.job(threads)
         # Without a table, the products of all samples are just more products.
-        joins = isinstance(linear, Products) and linear.pairs is None and len(linear.scale) < 2
+        joins = (
+            isinstance(linear, Products) and linear.table.pairs is None and len(linear.scale) < 2
+        )
         if joins:
-            tables = {name: own for name, own in call.keywords.tables.items() if name != "outputs"}
-            call.keywords = replace(call.keywords, tables=tables)
+            tables = {
+                name: table for name, table in job.keywords.tables.items() if name != "outputs"
+            }
+            job.keywords = replace(job.keywords, tables=tables)
         operands = [*map(Arrangement.flat, linear.inputs, shapes), Arrangement.flat(output)]
-        super().__init__(Recipe(call, dtype, operands, joins=joins))
+        super().__init__(Descriptor(job, dtype, operands, joins=joins))
         self.nbytes += linear.nbytes
 
     def jvp(self, primals: Arrays, tangents: Arrays, batch_axes: int) -> tuple[Arrays, Arrays]:
@@ -91,18 +99,18 @@ class FlatMap(CoreWork):
 
     def transpose(self, cotangents: Arrays, arrays: Arrays, batch_axes: int) -> Arrays:
         places = [array is None for array in arrays]
-        position, run = places.index(True), running(self.threads, batch_axes)
+        position, apply = places.index(True), applying(self.threads, batch_axes)
         # JAX's transpose is the adjoint between two conjugations.
         (size,), g = self.shapes[position], jnp.conj(cotangents[0])
-        return spread(places, [jnp.conj(self.linear.adjoint(position, arrays, size, g, run))])
+        return with_nones(places, [self.linear.adjoint(position, arrays, size, g, apply).conj()])
 
 
-def running(threads: int, batch_axes: int = 0) -> Run:
+def applying(threads: int, batch_axes: int = 0) -> Apply:
     """For flat arrays of one dtype."""
 
-    def run(linear: Linear, *arrays: Any) -> Any:
+    def apply(linear: Linear, /, *arrays: Any) -> Any:
         shapes = tuple(array.shape[batch_axes:] for array in arrays)
         parts = (linear, shapes, working_dtype(arrays[0].dtype), threads)
-        return TABLES.made(parts, lambda: FlatMap(*parts))(arrays, batch_axes)[0]
+        return CACHE.made(parts, lambda: FlatMap(*parts))(arrays, batch_axes)[0]
 
-    return run
+    return apply

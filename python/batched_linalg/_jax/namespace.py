@@ -1,25 +1,31 @@
-"""JAX as the namespace `xp` of the derivative formulas. `_torch/namespace.py` explains each."""
+"""JAX as the `Namespace` of the derivative formulas."""
 
+import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-constant, is_complex = jax.lax.stop_gradient, jnp.iscomplexobj
+from .._base.types import NumPyArray
+from .._formulas.namespace import Namespace
+
+xp = cast(Namespace, sys.modules[__name__])
+
+stop_gradient, is_complex = jax.lax.stop_gradient, jnp.iscomplexobj
 
 
 def __getattr__(name: str) -> Any:
     return getattr(jnp, name)
 
 
-def beside(array: Any, like: Array) -> Array:
+def asarray_like(array: NumPyArray, like: Array) -> Array:
     return jnp.asarray(array, np.finfo(like.dtype).dtype if array.dtype.kind == "f" else None)
 
 
-def grown(stack: Array, shape: Sequence[int]) -> Array:
+def pad_to(stack: Array, shape: Sequence[int]) -> Array:
     sides = (*stack.shape[: stack.ndim - len(shape)], *shape)
     widths = [(0, new - old) for new, old in zip(sides, stack.shape, strict=True)]
     return stack if sides == stack.shape else jnp.pad(stack, widths)

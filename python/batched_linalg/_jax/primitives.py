@@ -23,7 +23,7 @@ from jax.sharding import PartitionSpec
 
 from .._arrays.library import Platform
 from . import handler
-from .recipes import Kind, Recipe
+from .descriptors import Descriptor, Kind
 
 Arrays: TypeAlias = Sequence[Any]  # In a tangent or cotangent, `None` stands for zeros.
 
@@ -62,17 +62,19 @@ def _varying_alike(arrays: Arrays) -> Arrays:
         return arrays
     # JAX 0.10 has renamed the attribute.
     types = map(jax.typeof, arrays)
-    own = [x.manual_axis_type.varying if hasattr(x, "manual_axis_type") else x.vma for x in types]
-    missing = [tuple(frozenset().union(*own) - axes) for axes in own]
+    varying = [
+        x.manual_axis_type.varying if hasattr(x, "manual_axis_type") else x.vma for x in types
+    ]
+    missing = [tuple(frozenset().union(*varying) - axes) for axes in varying]
     return [jax.lax.pcast(x, axes, to="varying") for x, axes in zip(arrays, missing, strict=True)]
 
 
 class CoreWork(Work):
     primitive = CORE_CALL
 
-    def __init__(self, recipe: Recipe) -> None:
-        super().__init__(recipe.call.keywords.description.name, recipe.results)
-        self.recipe, self.nbytes = recipe, recipe.nbytes
+    def __init__(self, descriptor: Descriptor) -> None:
+        super().__init__(descriptor.job.description.name, descriptor.results)
+        self.descriptor, self.nbytes = descriptor, descriptor.nbytes
 
 
 class Formula(Work):
@@ -101,13 +103,13 @@ def as_written() -> Iterator[None]:
         yield
 
 
-def given(arrays: Arrays) -> tuple[tuple[bool, ...], list[Any]]:
+def without_nones(arrays: Arrays) -> tuple[tuple[bool, ...], list[Any]]:
     """Which are not `None`, and those."""
     return tuple(x is not None for x in arrays), [x for x in arrays if x is not None]
 
 
-def spread(places: Sequence[bool], arrays: Arrays) -> list[Any]:
-    """The opposite of `given`."""
+def with_nones(places: Sequence[bool], arrays: Arrays) -> list[Any]:
+    """The opposite of `without_nones`."""
     rest = iter(arrays)
     return [next(rest) if is_given else None for is_given in places]
 
@@ -119,14 +121,14 @@ def _evaluate(*arrays: Any, work: Work, batch_axes: int) -> Any:
 
 def _types_of(kinds: Sequence[Kind], operands: Sequence[Any], batch_axes: int) -> list[Any]:
     """The batch axes are sharded as those of an operand, and the others are not."""
-    like = next((own for own in operands if any(own.sharding.spec[:batch_axes])), operands[0])
+    like = next((x for x in operands if any(x.sharding.spec[:batch_axes])), operands[0])
 
-    def of_kind(shape: Sequence[int], dtype: Any) -> Any:
+    def typed(shape: Sequence[int], dtype: Any) -> Any:
         spec = PartitionSpec(*like.sharding.spec[:batch_axes], *[None] * len(shape))
         shape, sharding = (*like.shape[:batch_axes], *shape), like.sharding.update(spec=spec)
         return like.update(shape=shape, dtype=dtype, weak_type=False, sharding=sharding)
 
-    return list(itertools.starmap(functools.cache(of_kind), kinds))
+    return list(itertools.starmap(functools.cache(typed), kinds))
 
 
 def _result_types(*operands: Any, work: Work, batch_axes: int) -> list[Any]:
@@ -139,17 +141,19 @@ def _batch(arrays: Arrays, axes: Sequence[int | None], *, work: Work, batch_axes
     mapped = next(x for x in moved if x is not None)
 
     def repeated(array: Any) -> Any:
-        own, first = jax.typeof(array).sharding, jax.typeof(mapped).sharding
-        spec = PartitionSpec(first.spec[0], *own.spec)
+        inner, first = jax.typeof(array).sharding, jax.typeof(mapped).sharding
+        spec = PartitionSpec(first.spec[0], *inner.spec)
         sharding = first.update(spec=spec) if any(spec) else None
         return jax.lax.broadcast(array, mapped.shape[:1], out_sharding=sharding)
 
-    batched = [repeated(x) if own is None else own for x, own in zip(arrays, moved, strict=True)]
+    batched = [
+        repeated(x) if ready is None else ready for x, ready in zip(arrays, moved, strict=True)
+    ]
     return work(batched, batch_axes + 1), [0] * len(work.results)
 
 
 def _jvp(primals: Arrays, tangents: Arrays, *, work: Work, batch_axes: int) -> Any:
-    tangents = [None if type(own) is ad.Zero else own for own in tangents]
+    tangents = [None if type(x) is ad.Zero else x for x in tangents]
     results, moved = work.jvp(primals, tangents, batch_axes)
     return results, [
         ad.Zero(jax.typeof(result).to_tangent_aval()) if tangent is None else tangent
@@ -158,10 +162,10 @@ def _jvp(primals: Arrays, tangents: Arrays, *, work: Work, batch_axes: int) -> A
 
 
 def _transpose(cotangents: Arrays, *arrays: Any, work: Work, batch_axes: int) -> Arrays:
-    cotangents = [None if type(own) is ad.Zero else own for own in cotangents]
-    if all(own is None for own in cotangents):
+    cotangents = [None if type(x) is ad.Zero else x for x in cotangents]
+    if all(x is None for x in cotangents):
         return [None] * len(arrays)
-    known = [None if ad.is_undefined_primal(own) else own for own in arrays]
+    known = [None if ad.is_undefined_primal(x) else x for x in arrays]
     return work.transpose(cotangents, known, batch_axes)
 
 
@@ -172,21 +176,21 @@ def _sharding_rule(operands: Sequence[Any], results: Sequence[Any], batch_axes: 
     sides = dict(batch)
 
     def axes(array: Any) -> str:
-        own = {next(names): side for side in array.shape[batch_axes:]}
-        sides.update(own)
-        return f"[{', '.join([*batch, *own])}]"
+        inner = {next(names): side for side in array.shape[batch_axes:]}
+        sides.update(inner)
+        return f"[{', '.join([*batch, *inner])}]"
 
-    mapping = "->".join(f"({', '.join(map(axes, own))})" for own in (operands, results))
+    mapping = "->".join(f"({', '.join(map(axes, side))})" for side in (operands, results))
     sizes = ", ".join(f"{name}={side}" for name, side in sides.items())
     return ir.Attribute.parse(f"#sdy.op_sharding_rule<{mapping} {{{sizes}}}, custom>")
 
 
 def _lower_call(platform: str, ctx: Any, *operands: Any, work: CoreWork, batch_axes: int) -> Any:
     handler.register(platform)
-    recipe, own = work.recipe, Platform[platform.upper()]
+    descriptor, target = work.descriptor, Platform[platform.upper()]
     samples = math.prod(ctx.avals_in[0].shape[:batch_axes])
-    words = recipe.words(own, batch_axes)
-    workspace_bytes, flops = recipe.summarize(words, own, samples)
+    words = descriptor.words(target, batch_axes)
+    workspace_bytes, flops = descriptor.summarize(words, target, samples)
     # With the batch axes, each device gets its share.
     workspace = Kind((-(-workspace_bytes // max(samples, 1)),), np.dtype(np.uint8))
     results = [*ctx.avals_out, *_types_of([workspace], ctx.avals_in, batch_axes)]
@@ -195,7 +199,9 @@ def _lower_call(platform: str, ctx: Any, *operands: Any, work: CoreWork, batch_a
     if batch_axes and jax.config.values["jax_use_shardy_partitioner"]:
         attributes["sdy.sharding_rule"] = _sharding_rule(ctx.avals_in, results, batch_axes)
     lower = jax.ffi.ffi_lowering(handler.TARGET, extra_attributes=attributes)
-    return lower(ctx.replace(avals_out=results), *operands, names=recipe.names(), recipe=words)[:-1]
+    return lower(
+        ctx.replace(avals_out=results), *operands, names=descriptor.names(), descriptor=words
+    )[:-1]
 
 
 def _lower_formula(on_cpu: bool, ctx: Any, *operands: Any, work: Formula, batch_axes: int) -> Any:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ..errors import SetupError
-from . import compiler, one_time, sources
+from . import one_time, precompile, sources
 from .session import Session, literal
 from .thread_records import Records
 
@@ -91,4 +91,4 @@ def _precompile(session: Session, folder: Path, depots: list[Path]) -> None:
         with one_time.exclusively(lock, "compiling the Julia core"):
             if not _is_precompiled(session):
                 code = f"{_exposure(folder)}; Base.compilecache({_PACKAGE})"
-                compiler.run(session, code, folder, depots)
+                precompile.run(session, code, folder, depots)

@@ -77,5 +77,5 @@ def _locate_locks(session: Session) -> int | None:
         partial(library.memcpy, locked, *source),
         library.jl_iolock_end,
     )
-    grown = (word for word in range(_WORDS_TO_LOCKS) if locked[word] == unlocked[word] + 1)
-    return next((start + word * WORD - record for word in grown), None)
+    raised = (word for word in range(_WORDS_TO_LOCKS) if locked[word] == unlocked[word] + 1)
+    return next((start + word * WORD - record for word in raised), None)

@@ -33,10 +33,10 @@ def lasting_directory(depots: Sequence[Path]) -> Path:
     So all installations of the same sources use one copy in a depot. A clone is used in place, and
     shares its compiled code with `julia --project`. Raises OSError if the copy cannot be made.
     """
-    own = directory()
+    original = directory()
     if is_clone():
-        return own
-    name = Path("batched-linalg", digest(own))
+        return original
+    name = Path("batched-linalg", digest(original))
     for depot in depots:
         if (depot / name).is_dir():
             return (depot / name).resolve()
@@ -45,7 +45,7 @@ def lasting_directory(depots: Sequence[Path]) -> Path:
     copy = depots[0] / name
     copy.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=copy.parent) as scratch:
-        unfinished = Path(shutil.copytree(own, Path(scratch, "julia")))
+        unfinished = Path(shutil.copytree(original, Path(scratch, "julia")))
         for path in (unfinished, *unfinished.rglob("*")):
             path.chmod(path.stat().st_mode | 0o200)  # the installation may be read-only
         try:

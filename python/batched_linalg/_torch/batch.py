@@ -1,145 +1,209 @@
-"""One call as a function of flat tuples of tensors, with its derivatives.
+"""A blockwise call as a function from tensors to tensors.
 
-The outputs are the results, factor after factor; a truncation's errors; and each bucket's whole
-factors, padded. The caller never sees the last, and the derivatives are computed from them alone.
-As outputs they carry a graph, through which torch finds second derivatives; as private copies they
-leave the caller free to change a result in place. The ranks of a padded truncation follow them,
-since under `vmap` each sample has its own.
+Beside the results and a truncation's errors and ranks, it gives the whole factors, as one flat
+tensor each. The caller never sees those, and the derivatives are computed from them alone. As
+outputs they carry a graph, through which torch finds second derivatives. As private copies they
+leave the caller free to change a result in place.
 """
 
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Sequence
+from typing import Generic, NamedTuple, TypeVar, cast
 
 import torch
 from torch import Tensor
 
 from .._arrays import library_of
-from .._arrays.library import Shape
-from .._bucketed import Bucketed, named, names, values_name
-from .._buckets import Bucket, sort_into_buckets
-from .._call.description import Description
-from .._call.protocol import description_of
-from .._call.run import Call, decide, kept_widths, run
-from .._derivatives.formula import Derivative
-from .._derivatives.truncation import Stacks
-from . import namespace as xp
-from .packing import Packing, block_packing, output_packings
+from .._arrays.layout import Layout
+from .._arrays.library import DType
+from .._arrays.torch import DTYPES
+from .._autodiff.bucketed import Bucketed
+from .._autodiff.buckets import Bucket, sort_into_buckets
+from .._autodiff.factors import WholeFactors, cut_job, output_names
+from .._base.types import Integers
+from .._call.containers import Blocks, Container, Flat
+from .._call.description import Slot
+from .._call.inputs import Prepared
+from .._call.job import Job
+from .._call.run import decide, run
+from .._call.shapes import Output, output_layouts
+from .._formulas.cut import Stacks
+from .._formulas.formula import Derivative
+from .holders import Holder, OptionalTensors
+from .namespace import xp
+from .padding import Padding, padding
 
 # What the torch calls for one more bucket cost.
 _CPU_BUCKET_COST, _GPU_BUCKET_COST = 12_000, 1_000_000
 
-Tensors = Sequence[Tensor | None]  # `None` stands for zeros
+Item = TypeVar("Item")
 
 
-@dataclass
+class Parts(NamedTuple, Generic[Item]):
+    """The outputs of a batch, or their tangents or cotangents."""
+
+    results: list[list[Item]]  # for each output of the operation
+    errors: list[Item]
+    whole: list[Item]
+    ranks: list[Item]  # one for a truncation, and otherwise none
+
+    def flatten(self) -> tuple[Item, ...]:
+        return tuple(itertools.chain(*self.results, self.errors, self.whole, self.ranks))
+
+
 class Batch:
-    call: Call
-    derivative: Derivative
-    shapes: list[Shape]  # of the input tensors' blocks. A tensor may be a stack, unless it is cut.
-    dtype: torch.dtype
-    device: torch.device
-    # What a truncation has decided, and how many columns its results have.
-    ranks: list[int] = field(default_factory=list)
-    widths: list[int] = field(default_factory=list)
+    def __init__(
+        self,
+        job: Job,
+        derivative: Derivative,
+        inputs: list[Holder],
+        container: Container,
+        dtype: DType,
+        device: torch.device,
+    ) -> None:
+        """`container` is the kind in which the results come."""
+        self.job, self.derivative, self.inputs, self.container = job, derivative, inputs, container
+        self.dtype, self.device, self.description = dtype, device, job.description
+        self.whole, self.layouts = WholeFactors(derivative), [held.layout for held in inputs]
+        # How many columns a truncation gives each block. Its run finds that out.
+        self.widths: Integers | None = None
 
-    def __post_init__(self) -> None:
-        self.own, self.whole = self.call.keywords.description, description_of(self.derivative.whole)
-        self.is_padded = bool(self.call.keywords.chosen("padded"))
+    @functools.cached_property
+    def whole_layouts(self) -> list[Layout]:
+        return self.whole.layouts(self.layouts)
+
+    @functools.cached_property
+    def results(self) -> list[Holder]:
+        layouts = output_layouts(self.description, self.layouts, self.widths)
+        return [Holder(self.container.arranged(layout)[0], layout) for layout in layouts]
+
+    def by_input(self, items: Sequence[Item]) -> list[list[Item]]:
+        rest = iter(items)
+        return [list(itertools.islice(rest, held.container.array_count)) for held in self.inputs]
+
+    def parts(self, items: Sequence[Item]) -> Parts[Item]:
+        rest, count = iter(items), self.container.array_count
+        results = [list(itertools.islice(rest, count)) for _ in self.description.outputs]
+        groups = self.description.truncates * self.job.keywords.group_count
+        errors = list(itertools.islice(rest, groups))
+        return Parts(
+            results, errors, list(itertools.islice(rest, len(self.whole.slots))), list(rest)
+        )
+
+    def evaluate(self, tensors: Sequence[Tensor]) -> Parts[Tensor]:
+        whole = self._factor(tensors)
+        if self.description.truncates:
+            return self._cut(whole)
+        if self.derivative.derived:
+            flats = self.unpad_results(self.bucketed(whole, []).results())
+        else:
+            named = dict(zip(self.whole.names, whole, strict=True))
+            flats = [named[slot.name] for slot in self.description.outputs]
+        return Parts(list(map(Holder.split, self.results, flats)), [], whole, [])
+
+    def _factor(self, tensors: Sequence[Tensor]) -> list[Tensor]:
+        description, arrays = self.whole.description, self.by_input(tensors)
+        inputs = [
+            Blocks(held.container, list(given), slot.ndim, slot.name if arrays[1:] else "")
+            for held, given, slot in zip(self.inputs, arrays, description.inputs, strict=True)
+        ]
+        flat = Flat(self.layouts[0])
+        layouts = self.whole_layouts[-len(description.outputs) :]
+        outputs = [
+            Output.on(flat, layout, slot.element)
+            for layout, slot in zip(layouts, description.outputs, strict=True)
+        ]
+        prepared = Prepared(library_of(tensors[0]), inputs, self.dtype)
+        outcome = run(self.job.as_operation(description.name), prepared, flat, lambda _: outputs)
+        kept = [self.inputs[i].join(arrays[i]) for i in self.whole.kept_inputs]
+        factors = [factor.clone() for factor in kept if factor is not None]
+        return factors + tensors_in(outcome.outputs)
+
+    def whole_blocks(self, whole: Sequence[Tensor]) -> list[Blocks]:
+        triples = zip(self.whole_layouts, whole, self.whole.slots, strict=True)
+        return [Blocks(Flat(layout), [flat], slot.ndim) for layout, flat, slot in triples]
+
+    def _cut(self, whole: list[Tensor]) -> Parts[Tensor]:
+        def outputs(widths: Integers | None) -> list[Output]:
+            self.widths, slots = widths, self.description.outputs
+            pairs = zip(self.results, slots, strict=True)
+            return [Output(held.container, held.shapes, slot.element) for held, slot in pairs]
+
+        library, factors = library_of(whole[0]), self.whole_blocks(whole)
+        job, prepared = cut_job(self.job, self.derivative), Prepared(library, factors, self.dtype)
+        results, errors, ranks = run(job, prepared, self.container, outputs)
+        if ranks is None:
+            ranks, _ = decide(self.job, library, factors[self.description.values_position])
+        if self.widths is None:  # The core has made the arrays itself.
+            is_padded = self.job.keywords.chosen("padded")
+            self.widths = job.padded_widths(factors) if is_padded else ranks
+        arrays = [tensors_in([blocks]) for blocks in results]
+        on_device = torch.from_numpy(ranks.copy()).to(self.device)
+        return Parts(arrays, list(map(torch.as_tensor, errors)), whole, [on_device])
+
+    # The rest leads to the formulas and back.
 
     @functools.cached_property
     def buckets(self) -> list[Bucket]:
         cost = _CPU_BUCKET_COST if self.device.type == "cpu" else _GPU_BUCKET_COST
-        return sort_into_buckets(self.whole, tuple(self.shapes), self.dtype.is_complex, cost)
+        is_complex = any(self.dtype_of(slot).is_complex for slot in self.whole.slots)
+        return sort_into_buckets(self.whole.description, self.layouts, is_complex, cost)
 
-    def split(self, outputs: Sequence[Any]) -> tuple[dict[str, list[Any]], list[Any], list[Any]]:
-        """The three parts of the outputs, or of their cotangents."""
-        rest, count = iter(outputs), len(self.shapes)
-        results = {slot.name: list(itertools.islice(rest, count)) for slot in self.own.outputs}
-        groups = self.own.decides_ranks * self.call.keywords.group_count
-        return results, list(itertools.islice(rest, groups)), list(rest)
+    def dtype_of(self, slot: Slot) -> torch.dtype:
+        return DTYPES[slot.element.dtype(self.dtype)]
 
-    def evaluate(self, blocks: Sequence[Tensor]) -> tuple[Tensor, ...]:
-        computed = named(self.whole, run(self.call.as_operation(self.whole.name), list(blocks))[0])
-        # Forward mode refuses an output that is a view, and detaching hides that.
-        packed = self.pack(self.whole, computed)
-        whole = [{name: stack.detach() for name, stack in own.items()} for own in packed]
-        if self.derivative.derived:
-            return self._flat(self._bucketed(whole, []).results(), [], whole)
-        if not self.own.decides_ranks:
-            stacks = (stack for own in whole for stack in own.values())
-            return (*itertools.chain(*map(computed.__getitem__, names(self.own))), *stacks)
-        spectra = computed[values_name(self.own)]
-        self.ranks, errors = decide(self.call, library_of(blocks[0]), spectra)
-        self.widths = kept_widths(self.call, self.shapes, self.ranks)
-        ranks = torch.tensor(self.ranks, device=self.device)
-        outputs = self._flat(self._bucketed(whole, [ranks]).results(), errors, whole)
-        return (*outputs, ranks) if self.is_padded else outputs
+    def _paddings(
+        self, layouts: Sequence[Layout], padded: list[list[tuple[int, ...]]]
+    ) -> list[Padding]:
+        """`padded` has a shape for each bucket and layout."""
+        pairs = zip(layouts, zip(*padded, strict=True), strict=True)
+        return [padding(layout, self.buckets, shapes) for layout, shapes in pairs]
 
-    def pushforward(self, saved: Tensors, tangents: Tensors) -> Tensors:
-        whole, packed = self._by_bucket(iter(saved)), []
-        for bucket, stacks in zip(self.buckets, whole, strict=True):
-            tangent = block_packing(bucket).pack_sparse(bucket.select(tangents))
-            if tangent is None:
-                name, letters, _ = self.whole.outputs[0]
-                shape = (*stacks[name].shape[: -len(letters)], *bucket.padded)
-                tangent = torch.zeros(shape, dtype=self.dtype, device=self.device)
-            packed.append(tangent)
-        results, errors, moved = self._bucketed(whole, saved).pushforward(packed)
-        outputs = self._flat(results, [] if errors is None else errors.unbind(), moved)
-        return (*outputs, None) if self.is_padded else outputs
+    @functools.cached_property
+    def input_paddings(self) -> list[Padding]:
+        return self._paddings(self.layouts, [bucket.padded for bucket in self.buckets])
 
-    def pullback(self, saved: Tensors, cotangents: Tensors) -> Tensors:
-        bucketed = self._bucketed(self._by_bucket(iter(saved)), saved)
-        gresults, gerrors, gwhole = self.split(cotangents)
-        packed = bucketed.pull_cut(self.pack(self.own, gresults), _stacked_scalars(gerrors))
-        stacks = bucketed.pull_factors(packed, self._by_bucket(iter(gwhole)))
-        gradients: list[Tensor | None] = [None] * len(self.shapes)
-        for bucket, stack in zip(self.buckets, stacks, strict=True):
-            if stack is not None:
-                _distribute(gradients, bucket, block_packing(bucket).unpack(stack))
-        return gradients
+    @functools.cached_property
+    def _whole_paddings(self) -> list[Padding]:
+        return self._paddings(self.whole_layouts, list(map(self.whole.padded_shapes, self.buckets)))
 
-    def pack(self, description: Description, lists: dict[str, list[Any]]) -> list[Stacks]:
-        """For each bucket, a stack of each output."""
-        return [
-            {
-                name: packing.pack_sparse(bucket.select(lists[name]))
-                for name, packing in self._packings(bucket, description).items()
-            }
-            for bucket in self.buckets
-        ]
+    @functools.cached_property
+    def _result_paddings(self) -> list[Padding]:
+        padded = [bucket.output_shapes(self.description, self.widths) for bucket in self.buckets]
+        return self._paddings([held.layout for held in self.results], padded)
 
-    def _flat(self, results: list[Stacks], errors: Tensors, whole: list[Stacks]) -> tuple[Any, ...]:
-        lists: dict[str, list[Any]] = {name: [None] * len(self.shapes) for name in names(self.own)}
-        for bucket, stacks in zip(self.buckets, results, strict=True):
-            for name, packing in self._packings(bucket, self.own).items():
-                _distribute(lists[name], bucket, packing.unpack(stacks[name], copy=True))
-        return tuple(itertools.chain(*lists.values(), errors, *(own.values() for own in whole)))
+    def _pad(
+        self, names: list[str], paddings: list[Padding], flats: OptionalTensors
+    ) -> list[Stacks]:
+        triples = zip(names, paddings, flats, strict=True)
+        stacks = {name: padder.pad(flat) for name, padder, flat in triples if flat is not None}
+        return [{name: stacks[name][i] for name in stacks} for i in range(len(self.buckets))]
 
-    def _by_bucket(self, stacks: Iterator[Any]) -> list[Stacks]:
-        return [{name: next(stacks) for name in names(self.whole)} for _ in self.buckets]
+    def pad_whole(self, flats: OptionalTensors) -> list[Stacks]:
+        return self._pad(self.whole.names, self._whole_paddings, flats)
 
-    def _packings(self, bucket: Bucket, description: Description) -> dict[str, Packing]:
-        widths = tuple(bucket.select(self.widths)) if description.decides_ranks else None
-        return output_packings(bucket, description, widths)
+    def pad_results(self, flats: OptionalTensors) -> list[Stacks]:
+        return self._pad(output_names(self.description), self._result_paddings, flats)
 
-    def _bucketed(self, whole: list[Stacks], saved: Tensors) -> Bucketed:
-        keywords, ranks = self.call.keywords, saved[-1] if self.is_padded else None
-        if self.own.decides_ranks and not self.is_padded:
-            ranks = torch.tensor(self.ranks, device=self.device)
-        return Bucketed(xp, keywords, self.derivative, self.buckets, whole, self.widths, ranks)
+    def unpad_whole(self, stacks: list[Stacks]) -> list[Tensor]:
+        return _unpad(self.whole.names, self._whole_paddings, stacks)
+
+    def unpad_results(self, stacks: list[Stacks]) -> list[Tensor]:
+        return _unpad(output_names(self.description), self._result_paddings, stacks)
+
+    def bucketed(self, whole: Sequence[Tensor], ranks: Sequence[Tensor]) -> Bucketed:
+        keywords, is_complex = self.job.keywords, DTYPES[self.dtype].is_complex
+        stacks, kept = self.pad_whole(whole), ranks[0] if ranks else None
+        return Bucketed(
+            xp, keywords, self.derivative, is_complex, self.buckets, stacks, self.widths, kept
+        )
 
 
-def _distribute(per_block: list[Any], bucket: Bucket, tensors: Sequence[Tensor]) -> None:
-    for member, tensor in zip(bucket.members, tensors, strict=True):
-        per_block[member] = tensor
+def _unpad(names: list[str], paddings: list[Padding], stacks: list[Stacks]) -> list[Tensor]:
+    pairs = zip(names, paddings, strict=True)
+    return [padder.unpad([cast(Tensor, named[name]) for named in stacks]) for name, padder in pairs]
 
 
-def _stacked_scalars(scalars: Tensors) -> Tensor | None:
-    like = next((scalar for scalar in scalars if scalar is not None), None)
-    if like is None:
-        return None
-    return torch.stack([torch.zeros_like(like) if x is None else x for x in scalars])
+def tensors_in(operands: Sequence[Blocks]) -> list[Tensor]:
+    return [cast(Tensor, tensor) for blocks in operands for tensor in blocks.arrays]

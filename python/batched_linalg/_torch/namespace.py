@@ -1,10 +1,16 @@
-"""torch as the namespace `xp` of the derivative formulas."""
+"""torch as the `Namespace` of the derivative formulas."""
 
+import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
+
+from .._base.types import NumPyArray
+from .._formulas.namespace import Namespace
+
+xp = cast(Namespace, sys.modules[__name__])
 
 
 def __getattr__(name: str) -> Any:
@@ -12,19 +18,17 @@ def __getattr__(name: str) -> Any:
     return globals().setdefault(name, getattr(torch, name))
 
 
-def constant(tensor: Tensor) -> Tensor:
+def stop_gradient(tensor: Tensor) -> Tensor:
     # The batched cotangents of `is_grads_batched` have no `detach`.
     return tensor if torch._C._functorch.is_legacy_batchedtensor(tensor) else tensor.detach()
 
 
-def beside(array: Any, like: Tensor) -> Tensor:
-    """A NumPy array on the device of `like`, and if it holds floats in its precision."""
+def asarray_like(array: NumPyArray, like: Tensor) -> Tensor:
     dtype = like.dtype.to_real() if array.dtype.kind == "f" else None
     return torch.from_numpy(array).to(like.device, dtype)
 
 
-def grown(stack: Tensor, shape: Sequence[int]) -> Tensor:
-    """`stack`, with zeros appended along its last axes until these have `shape`."""
+def pad_to(stack: Tensor, shape: Sequence[int]) -> Tensor:
     missing = [new - old for new, old in zip(shape[::-1], stack.shape[::-1], strict=False)]
     if not any(missing):
         return stack
@@ -32,7 +36,6 @@ def grown(stack: Tensor, shape: Sequence[int]) -> Tensor:
 
 
 def divide_by_triangle(stack: Tensor, triangle: Tensor, *, upper: bool) -> Any:
-    """`stack` times the inverse of a triangle whose diagonal counts as ones."""
     solve = torch.linalg.solve_triangular
     return solve(triangle, stack, upper=upper, left=False, unitriangular=True)
 
@@ -43,5 +46,4 @@ def segment_sum(values: Tensor, segments: Tensor, count: int) -> Tensor:
 
 
 def segment_max(sizes: Tensor, segments: Tensor, count: int) -> Tensor:
-    """0 for an empty segment."""
     return sizes.new_zeros(count).scatter_reduce(0, segments, sizes, "amax")

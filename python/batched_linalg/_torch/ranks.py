@@ -1,17 +1,21 @@
 """`truncation_ranks` on spectra that carry derivatives: its errors carry them on."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable
+from typing import Any, cast
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from .._arrays import library_of
-from .._bucketed import grouping
-from .._call import run
-from .._call.containers import Stacked
-from .._derivatives.norms import GroupNorms
-from . import namespace as xp
+from .._autodiff.factors import grouping
+from .._call.containers import Blocks
+from .._call.job import Job
+from .._call.run import decide
+from .._formulas.norms import differentiable_errors
+from .batch import tensors_in
+from .holders import Holder, without_gaps
+from .namespace import xp
 from .node import refuse_vmap
 
 
@@ -19,9 +23,11 @@ class _Decision(torch.autograd.Function):
     """The core's decision. Only inside a Function does torch.func hand out plain tensors."""
 
     @staticmethod
-    def forward(call: run.Call, *spectra: Tensor) -> tuple[Any, ...]:
-        ranks, errors = run.decide(call, library_of(spectra[0]), list(spectra))
-        return torch.stack(errors), *ranks
+    def forward(
+        job: Job, as_blocks: Callable[[list[Tensor]], Blocks], *tensors: Tensor
+    ) -> tuple[Any, ...]:
+        ranks, errors = decide(job, library_of(tensors[0]), as_blocks(list(tensors)))
+        return torch.stack(errors), *ranks.tolist()
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, outputs: Any) -> None:
@@ -32,20 +38,17 @@ class _Decision(torch.autograd.Function):
         refuse_vmap()
 
 
-def decide(call: run.Call, spectra: Sequence[Tensor]) -> tuple[list[int], list[Tensor]]:
+_apply: Any = _Decision.apply
+
+
+def decide_with_graph(job: Job, spectra: Blocks) -> tuple[list[int], list[Tensor]]:
     """The ranks, and each group's error."""
-    function: Any = _Decision
-    errors, *ranks = function.apply(call, *(values.detach() for values in spectra))
-    if not ranks:
+    spectra = without_gaps(spectra)
+    layout, tensors = spectra.layout(), tensors_in([spectra])
+    errors, *ranks = _apply(job, spectra.with_arrays, *map(Tensor.detach, tensors))
+    values = Holder(spectra.container, layout).join(tensors)
+    if not ranks or values is None:
         return ranks, list(errors)
-    lengths = [values.shape[-1] for values in spectra]
-    if isinstance(call.container, Stacked):
-        lengths *= call.container.count
-    values = torch.cat([values.flatten() for values in spectra])
-    owners = torch.repeat_interleave(torch.tensor(lengths)).to(values.device)
-    order = values.detach().abs().argsort(descending=True, stable=True)
-    order = order[owners[order].argsort(stable=True)]
-    cut = (range(len(ranks)), lengths, torch.tensor(ranks, device=values.device))
-    norms = GroupNorms(xp, values[order], grouping(call.keywords), cut, kept=False).norms()
-    # The core's value to the last bit, with the derivative of ours.
-    return ranks, [error.clone() for error in errors + (norms - norms.detach())]
+    decided, groups = xp.asarray_like(np.array(ranks), values), grouping(job.keywords)
+    carrying = differentiable_errors(xp, values, layout.sizes, decided, errors, groups)
+    return ranks, [error.clone() for error in cast(Tensor, carrying)]

@@ -1,8 +1,8 @@
 """Batches that are spread over the workers of a Dask cluster.
 
 A call takes three rounds. The workers describe the futures that they hold. Each then factors one
-batch and sends back its spectra, on which the client decides the cut. Last, each block's factors
-are cut out of their batch, where it lies. Every task prefers a worker but may run on any, so that
+batch and sends back its spectra, on which the client decides the cut. Last, each batch is cut where
+it lies, and its blocks are handed out. Every task prefers a worker but may run on any, so that
 Dask can recompute what dies with one.
 """
 
@@ -16,11 +16,11 @@ except ModuleNotFoundError as absent:
     raise
 
 from .. import polar, qr
-from .._dispatch import Operation
-from .._types import Absorb, OnError, Rule, Triangle
+from .._base.signatures import Absorb, OnError, Rule, Triangle
+from .._call.bind import Blockwise
 from ..eigh import EIGH_TRUNC, TruncatedEighResult
 from ..svd import SVD_COMPACT, SVD_TRUNC, SVDResult, TruncatedSVDResult
-from ._client import spread
+from ._client import on_cluster
 
 __all__ = [
     "batched_eigh_trunc",
@@ -53,7 +53,8 @@ def batched_svd_compact(
             lies; arrays go to the workers with the least to do.
         threads: Threads per worker; by default, as many as Dask gave it.
     """
-    return spread(client, SVD_COMPACT, blocks, threads, driver, on_error, fix_gauge=fix_gauge)
+    keywords = {"driver": driver, "fix_gauge": fix_gauge, "on_error": on_error}
+    return on_cluster(client, SVD_COMPACT, blocks, threads, keywords)
 
 
 def batched_svd_trunc(
@@ -73,8 +74,15 @@ def batched_svd_trunc(
 
     One cut covers the blocks of all workers. `error` is a number, or a dict of them by group.
     """
-    options = {"fix_gauge": fix_gauge, "absorb": absorb, "normalize": normalize, "padded": padded}
-    return spread(client, SVD_TRUNC, blocks, threads, driver, on_error, **options, **rule)
+    keywords = {
+        "driver": driver,
+        "on_error": on_error,
+        "fix_gauge": fix_gauge,
+        "absorb": absorb,
+        "normalize": normalize,
+        "padded": padded,
+    }
+    return on_cluster(client, SVD_TRUNC, blocks, threads, keywords | rule)
 
 
 def batched_eigh_trunc(
@@ -90,11 +98,17 @@ def batched_eigh_trunc(
     **rule: Unpack[Rule],
 ) -> TruncatedEighResult[Any]:
     """`batched_linalg.batched_eigh_trunc` on a cluster, as in this module's `batched_svd_trunc`."""
-    options = {"fix_gauge": fix_gauge, "UPLO": UPLO, "padded": padded}
-    return spread(client, EIGH_TRUNC, blocks, threads, driver, on_error, **options, **rule)
+    keywords = {
+        "driver": driver,
+        "on_error": on_error,
+        "fix_gauge": fix_gauge,
+        "UPLO": UPLO,
+        "padded": padded,
+    }
+    return on_cluster(client, EIGH_TRUNC, blocks, threads, keywords | rule)
 
 
-def _on_cluster(operation: Operation[_Result]) -> Callable[..., _Result]:
+def _function_for(operation: Blockwise[_Result]) -> Callable[..., _Result]:
     """The function for an operation that has no keywords of its own."""
 
     def function(
@@ -105,14 +119,16 @@ def _on_cluster(operation: Operation[_Result]) -> Callable[..., _Result]:
         threads: int | None = None,
         on_error: OnError = "raise",
     ) -> _Result:
-        return spread(client, operation, blocks, threads, driver, on_error)
+        return on_cluster(
+            client, operation, blocks, threads, {"driver": driver, "on_error": on_error}
+        )
 
     name = function.__name__ = function.__qualname__ = f"batched_{operation.name}"
     function.__doc__ = f"`batched_linalg.{name}` on a cluster, as in `batched_svd_compact` here."
     return function
 
 
-batched_qr_compact, batched_qr_full = _on_cluster(qr.QR_COMPACT), _on_cluster(qr.QR_FULL)
-batched_lq_compact, batched_lq_full = _on_cluster(qr.LQ_COMPACT), _on_cluster(qr.LQ_FULL)
-batched_left_polar = _on_cluster(polar.LEFT_POLAR)
-batched_right_polar = _on_cluster(polar.RIGHT_POLAR)
+batched_qr_compact, batched_qr_full = _function_for(qr.QR_COMPACT), _function_for(qr.QR_FULL)
+batched_lq_compact, batched_lq_full = _function_for(qr.LQ_COMPACT), _function_for(qr.LQ_FULL)
+batched_left_polar = _function_for(polar.LEFT_POLAR)
+batched_right_polar = _function_for(polar.RIGHT_POLAR)

@@ -78,15 +78,17 @@ def standing_in(
         for owner, name, ours in hooks:
             parameters = list(inspect.signature(ours).parameters)[1:]
             named = " ".join(takewhile(lambda parameter: parameter != "others", parameters))
-            own = release.hook(owner, name, named)
-            stack.enter_context(replaced(owner, name, _with_fallback(ours, own, threads)))
+            original = release.hook(owner, name, named)
+            stack.enter_context(replaced(owner, name, _with_fallback(ours, original, threads)))
         yield
 
 
-def _with_fallback(ours: Callable[..., Any], own: Callable[..., Any], threads: int | None) -> Any:
-    @wraps(own)
+def _with_fallback(
+    ours: Callable[..., Any], original: Callable[..., Any], threads: int | None
+) -> Any:
+    @wraps(original)
     def replacement(*arguments: Any, **keywords: Any) -> Any:
         result = ours(thread_count(threads), *arguments, **keywords)
-        return own(*arguments, **keywords) if result is NotImplemented else result
+        return original(*arguments, **keywords) if result is NotImplemented else result
 
     return replacement

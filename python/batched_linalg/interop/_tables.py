@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .._layout import Integers, Layout, dense_strides
-from .._linear import move_table
+from .._arrays.layout import Layout, dense_strides
+from .._base.types import Integers
+from .._blocks.copying import move_table
 
 
 def integers(rows: Collection[Any], column: int | None = None, depth: int = 1) -> Integers:

@@ -1,0 +1,1 @@
+"""Applies the formulas to a batch, for any framework: a few padded stacks stand for all blocks."""

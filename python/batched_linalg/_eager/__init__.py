@@ -1,0 +1,125 @@
+"""Executes a call at once, on arrays in memory. torch's nodes are imported if a tensor asks."""
+
+import functools
+import struct
+from typing import Any
+
+import numpy as np
+
+from .._blocks.multilinear_call import MultilinearCall
+from .._call.bind import (
+    Blockwise,
+    BlockwiseCall,
+    BoundCall,
+    GivenKeywords,
+    Inputs,
+    Operation,
+    RankingCall,
+    Result,
+)
+from .._call.inputs import Prepared, prepare
+from .._call.job import Job
+from .._call.keywords import are_plain
+from .._call.out import refuse_out, refuse_overlap
+from .._call.protocol import DETECT_DTYPE, OutputSource, core
+from .._call.run import Outcome, decide, run, run_if_plain, run_into
+from .._call.thread_count import thread_count
+from .multilinear import through_flat_arrays
+
+_ONE_ERROR = struct.Struct("d")
+
+
+def evaluate(
+    operation: Operation[Result], inputs: Inputs, keywords: GivenKeywords, out: object
+) -> Result:
+    blocks = inputs[0]
+    # The commonest call, on one list of NumPy's arrays, with as little Python as can be.
+    if type(blocks) is list and out is None and blocks and type(blocks[0]) is np.ndarray:
+        threads = thread_count(keywords.get("threads"))
+        try:
+            known = _list_request(operation, len(blocks), threads, *keywords, *keywords.values())
+        except TypeError:  # a keyword that cannot be hashed, or an error that binding will repeat
+            known = None
+        if known is not None:
+            job, request, options, truncates = known
+            answer: list[Any] = []
+            if not (status := core().call(request, [blocks.copy()], options, None, answer)):
+                if truncates:  # The ranks and the errors end the answer.
+                    answer[-2:] = _ONE_ERROR.unpack(answer[-1])
+                return operation.as_result(answer)
+            job.raise_unless_convertible(status, answer)
+    result: Result = execute(operation.bind(inputs, keywords, out))
+    return result
+
+
+@functools.lru_cache(maxsize=512, typed=True)
+def _list_request(
+    operation: Operation[Any], count: int, threads: int, *names_and_values: Any
+) -> tuple[Job, bytes, bytes, bool] | None:
+    """What binding comes to for any list of so many blocks, if that is all that it depends on.
+
+    On a tiny list, binding would take as long as the factorization.
+    """
+    half = len(names_and_values) // 2
+    keywords = dict(zip(names_and_values[:half], names_and_values[half:], strict=True))
+    if not are_plain(keywords):
+        raise TypeError("the cache must not hold on to these keywords")
+    if not isinstance(operation, Blockwise) or len(operation.description.inputs) > 1:
+        return None
+    job = operation.bind([[None] * count], keywords | {"threads": threads}).job
+    request = job.request(DETECT_DTYPE, OutputSource.FROM_CORE)
+    return job, request, job.keywords.packed, job.description.truncates
+
+
+def execute(call: BoundCall) -> Any:
+    """The public result."""
+    if isinstance(call, RankingCall):
+        return _rank(call)
+    if call.job is None:
+        assert isinstance(call, MultilinearCall)
+        return through_flat_arrays(call)
+    outcome = None
+    if not (call.targets or call.least_dtype):
+        outcome = run_if_plain(call.job, call.inputs, call.container)
+    if outcome is None:
+        prepared = prepare(call.inputs, call.least_dtype)
+        if prepared.needs_derivatives:
+            refuse_out(bool(call.targets))
+            if isinstance(call, MultilinearCall):
+                return through_flat_arrays(call)
+            assert isinstance(call, BlockwiseCall)
+            outcome = _with_graph(call, prepared)
+        elif call.targets:
+            _fill_targets(call, call.job, prepared)
+            return call.result(call.outs)
+        else:
+            outcome = run(call.job, prepared, call.container, call.outputs)
+    return call.result([blocks.wrap() for blocks in outcome.outputs], outcome.errors)
+
+
+def _with_graph(call: BlockwiseCall, prepared: Prepared) -> Outcome:
+    from .._torch.node import run_with_graph
+
+    return run_with_graph(call, prepared)
+
+
+def _fill_targets(call: BoundCall, job: Job, prepared: Prepared) -> None:
+    first = call.targets[0]
+    if first.arrays and not prepared.arrays:  # No input tells the library or the dtype.
+        prepared = prepare([first.with_arrays(first.arrays[:1])])._replace(inputs=call.inputs)
+    call.check_targets(prepared)
+    refuse_overlap(call.inputs, prepared, call.targets)
+    run_into(job, prepared, call.targets)
+
+
+def _rank(call: RankingCall) -> Any:
+    prepared = prepare(call.inputs)
+    call.require_real(prepared.dtype)
+    if prepared.needs_derivatives:
+        from .._torch.ranks import decide_with_graph
+
+        ranks, errors = decide_with_graph(call.job, *prepared.inputs)
+    else:
+        decided, errors = decide(call.job, prepared.library, *prepared.inputs)
+        ranks = decided.tolist()
+    return call.result([call.container.wrap(ranks)], errors)

@@ -1,0 +1,153 @@
+"""symmray's splits, and so quimb's, in one batch per array.
+
+Every split ends in `_split_abelian`, which takes the function `fn` that factors one block. The
+adapter factors all blocks beforehand and passes an `fn` that looks them up. Charges, fermionic
+phases and the truncation remain symmray's work.
+"""
+
+from collections.abc import Callable, Hashable
+from functools import wraps
+from typing import Any
+
+import numpy as np
+from symmray.linalg_common import Absorb
+
+from ...eigh import batched_eigh_full
+from ...qr import batched_lq_compact, batched_qr_compact
+from ...svd import batched_svd_compact, batched_svd_trunc
+from .._noise import all_with_noise
+from ._ties import rounding, with_exact_ties, with_lapacks_zeros
+
+_Options = dict[str, Any]
+_Split = tuple[Any, Any, Any]
+
+# By symmray's code for `absorb`: the powers of s that go into the left and the right factor, or
+# None for a factor that is not returned.
+_POWERS: dict[int | None, tuple[float | None, float | None]] = {
+    None: (0, 0), 2: (None, None), 0: (0.5, 0.5), -1: (1, 0), 1: (0, 1),
+    10: (0, None), -10: (1, None), -12: (0.5, None), -11: (None, 0), 11: (None, 1), 12: (None, 0.5),
+}  # fmt: skip
+_QR_CODES, _LQ_CODES = (1, 10, 11), (-1, -10, -11)
+
+_KNOWN_OPTIONS = frozenset(
+    ("method", "absorb", "charge_side", "cutoff", "cutoff_mode", "max_bond", "max_bond_mode",
+     "renorm", "positive", "stabilized", "use_abs")
+)  # fmt: skip
+
+
+def batched_split(own_split: Callable[..., Any], stacked: bool, threads: int | None) -> Any:
+    @wraps(own_split)
+    def split(self: Any, *, fn: Any = None, **options: Any) -> Any:
+        if fn is not None or self.ndim != 2 or not options.keys() <= _KNOWN_OPTIONS:
+            return own_split(self, fn=fn, **options)
+        blocks = [self.blocks] if stacked else list(self.get_all_blocks())
+        method = _method(options, Absorb.parse(options["absorb"]))
+        if method is None or not blocks or not all(map(_is_ours, blocks)):
+            return own_split(self, **options)
+        if stacked:
+            splits = [_factor(method, blocks[0], options, threads)]
+        else:
+            splits = list(zip(*_factor(method, blocks, options, threads), strict=True))
+            if method not in ("qr", "lq") and _cuts_by_count(options):
+                splits = with_lapacks_zeros(method, splits, blocks, options["max_bond"])
+        by_block = dict(zip(map(_identity, blocks), splits, strict=True))
+
+        def look_up(block: Any, absorb: Any, max_bond: int = -1, **_: Any) -> _Split:
+            return _finish(method, by_block[_identity(block)], Absorb.parse(absorb), max_bond)
+
+        return own_split(self, fn=look_up, **options)
+
+    return split
+
+
+def _is_ours(block: Any) -> bool:
+    return type(block) is np.ndarray and block.dtype.char in "fdFD"
+
+
+def _identity(block: Any) -> Hashable:
+    """Packed arrays make a new view of a block each time, so `id` will not do."""
+    return block.ctypes.data, block.shape, block.strides
+
+
+def _method(options: _Options, absorb: int | None) -> str | None:
+    """Which factorization is meant, or None if it is not one of ours."""
+    name: str | None = options.get("method")
+    if name == "eigh" and options.get("positive"):
+        return "positive eigh"
+    if name in ("qr", "lq"):
+        return "qr" if absorb in _QR_CODES else "lq" if absorb in _LQ_CODES else None
+    return name if name in ("svd", "eigh") else None
+
+
+def _factor(method: str, blocks: Any, options: _Options, threads: int | None) -> tuple[Any, ...]:
+    """`blocks` is a list or a stack, and so is each factor."""
+    if method == "qr":
+        return batched_qr_compact(blocks, threads=threads)
+    if method == "lq":
+        return batched_lq_compact(blocks, threads=threads)
+    if method != "svd":
+        return batched_eigh_full(blocks, UPLO="L", threads=threads)
+    if isinstance(blocks, list) and _may_cut_early(options):
+        U, S, Vh = _svd_cut_early(blocks, options["max_bond"], threads)
+    else:
+        U, S, Vh = batched_svd_compact(blocks, threads=threads)
+    if isinstance(blocks, list):
+        return U, all_with_noise(with_exact_ties(S, blocks), blocks, has_vectors=True), Vh
+    return U, np.stack(all_with_noise([*S], [*blocks], has_vectors=True)), Vh
+
+
+def _cuts_by_count(options: _Options) -> bool:
+    """Whether `max_bond` alone decides, over all sectors."""
+    return (
+        (options.get("max_bond") or -1) > 0
+        and options.get("max_bond_mode", "global") == "global"
+        and options.get("cutoff", 0) <= 0
+    )
+
+
+def _may_cut_early(options: _Options) -> bool:
+    """Whether the values beyond `max_bond` have no say in symmray's truncation."""
+    cumulative = options.get("cutoff_mode", "rel") not in (1, 2, "abs", "rel")
+    return (
+        (options.get("max_bond") or -1) > 0
+        and options.get("max_bond_mode", "global") == "global"
+        and not (cumulative and options.get("cutoff", 0) > 0)
+    )
+
+
+def _svd_cut_early(blocks: list[Any], max_bond: int, threads: int | None) -> _Split:
+    """Only the vectors that symmray may keep. It keeps all values that tie with the last."""
+    tolerance = rounding(blocks[0].dtype)
+    U, S, Vh, _ = batched_svd_trunc(
+        blocks, maxrank=max_bond, multiplet_tol=tolerance, multiplet="grow", threads=threads
+    )
+    # symmray cannot hold an empty sector. It gets a zero, which lies below its cut.
+    for i, block in enumerate(blocks):
+        if len(S[i]) == 0:
+            U[i], Vh[i] = np.zeros_like(block[:, :1]), np.zeros_like(block[:1])
+            S[i] = np.zeros(1, S[i].dtype)
+    return U, S, Vh
+
+
+def _finish(method: str, factors: tuple[Any, ...], absorb: int | None, max_bond: int) -> _Split:
+    """One block's factors, or one stack's, as `quimb.tensor.decomp.array_split` returns them."""
+    left, right = _POWERS[absorb]
+    if method in ("qr", "lq"):
+        return None if left is None else factors[0], None, None if right is None else factors[1]
+    U, s, Vh = factors if method == "svd" else _as_svd(factors, method == "positive eigh")
+    if 0 < max_bond < s.shape[-1]:
+        U, s, Vh = U[..., :max_bond], s[..., :max_bond], Vh[..., :max_bond, :]
+    if method == "positive eigh" and 0.5 in (left, right):
+        s = s.clip(0)
+    return (
+        None if left is None else U * s[..., None, :] ** left if left else U,
+        s if absorb in (None, 2) else None,
+        None if right is None else Vh * s[..., :, None] ** right if right else Vh,
+    )
+
+
+def _as_svd(eigenpairs: tuple[Any, ...], positive: bool) -> _Split:
+    D, V = eigenpairs
+    order = np.argsort(-D if positive else -abs(D), kind="stable")
+    V = np.take_along_axis(V, order[..., None, :], -1)
+    return V, np.take_along_axis(D, order, -1), np.conjugate(V.swapaxes(-1, -2))

@@ -1,0 +1,129 @@
+"""TeNPy's contractions and reshapes, on flat arrays.
+
+`_qdata` has a row per block, with the number of its sector on each leg. A pipe is a combined leg.
+A row of its `q_map` has a start and a stop in one of its sectors, that sector, and the sectors of
+the legs that lie there.
+"""
+
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from ..._arrays.layout import Layout
+from ..._base.cache import CACHE
+from ..._blocks.contraction import Contraction, Matching, Tensor, expand_ranges, row_keys
+from ..._blocks.copying import Copying, move_table
+from ..._eager.multilinear import apply_linear, on_threads
+from .._tables import fusing_table, splitting_table
+from ._flat import Flat, Reshape, as_plain, block_shapes, flat_of, like, make_flat
+
+
+def transposed(array: Any, order: list[int]) -> Any:
+    """For reading only, since it may share the array's memory."""
+    return like(array, flat_of(array)).itranspose(order)
+
+
+def contract(a: Any, b: Any, count: int, threads: int) -> Any:
+    """The last `count` legs of `a` with the first of `b`."""
+    left, right, cut = flat_of(a), flat_of(b), a.rank - count
+    # Which blocks meet stays the same for longer than their sizes do.
+    sectors = ("sectors", a._qdata.tobytes(), b._qdata.tobytes(), cut, count, b.rank)
+    key = (sectors, left.layout, right.layout, *left.order, *right.order)
+    if (contraction := CACHE.get(key)) is None:
+        if (matching := CACHE.get(sectors)) is None:
+            matching = Matching(a._qdata[:, :cut], a._qdata[:, cut:], *np.hsplit(b._qdata, [count]))
+            CACHE.put(sectors, matching, matching.nbytes)
+        contraction = Contraction(
+            matching,
+            Tensor(left.layout, left.order[:cut], left.order[cut:]),
+            Tensor(right.layout, right.order[count:], right.order[:count]),
+        )
+        CACHE.put(key, contraction, contraction.nbytes + matching.pairs.nbytes)
+    legs = a.legs[:cut] + b.legs[count:]
+    data = contraction.apply(left.data, right.data, on_threads(threads))
+    result = like(
+        a,
+        Flat(data, contraction.layout, list(range(len(legs)))),
+        legs=legs,
+        qtotal=a.chinfo.make_valid(a.qtotal + b.qtotal),
+        _labels=[None] * len(legs),
+        _qdata=contraction.matching.labels.copy(),
+        _qdata_sorted=True,
+    )
+    return result if result.stored_blocks else as_plain(result)  # A flat array always has blocks.
+
+
+def _key(name: str, array: Any, flat: Flat, pipes: dict[int, Any]) -> tuple[Any, ...]:
+    maps = [(axis, pipe.q_map.tobytes()) for axis, pipe in pipes.items()]
+    sizes = [leg.slices.tobytes() for pipe in pipes.values() for leg in pipe.legs]
+    return name, array._qdata.tobytes(), flat.layout, *flat.order, *maps, *sizes
+
+
+def combine(array: Any, result: Any, pipes: dict[int, Any], threads: int) -> None:
+    """Fill `result`, in which these `pipes` stand for runs of the array's legs."""
+    flat, old = flat_of(array), array._qdata
+
+    def plan() -> Reshape:
+        (sectors, starts, sides), at = np.zeros((3, len(old), result.rank), np.int64), 0
+        for axis in range(result.rank):
+            if (pipe := pipes.get(axis)) is None:
+                sectors[:, axis], sides[:, axis] = old[:, at], flat.layout.shapes[:, flat.order[at]]
+            else:
+                rows = pipe._map_incoming_qind(old[:, at : at + pipe.nlegs])
+                start, stop, sector = pipe.q_map[rows, :3].T
+                sectors[:, axis], starts[:, axis], sides[:, axis] = sector, start, stop - start
+            at += 1 if pipe is None else pipe.nlegs
+        _, leaders, owners = np.unique(row_keys(sectors), return_index=True, return_inverse=True)
+        wholes = Layout(block_shapes(result.legs, sectors[leaders]))
+        table = fusing_table(flat.layout, flat.order, wholes, owners, starts, sides)
+        return Reshape(Copying(table, flat.layout.reach, wholes.reach), wholes, sectors[leaders])
+
+    reshape = CACHE.made(_key("combine", array, flat, pipes), plan)
+    result._qdata, result._qdata_sorted = reshape.sectors.copy(), True
+    make_flat(result, reshape(flat.data, threads))
+
+
+def split(array: Any, pipes: dict[int, Any], threads: int) -> Any:
+    flat, old = flat_of(array), array._qdata
+    parts = [leg.legs if axis in pipes else [leg] for axis, leg in enumerate(array.legs)]
+    legs = list(chain(*parts))
+
+    def plan() -> Reshape:
+        # For each piece: its block, and its row in each pipe's `q_map`.
+        owners, rows = np.arange(len(old)), dict[int, Any]()
+        for axis, pipe in pipes.items():
+            bounds, sectors = pipe.q_map_slices, old[owners, axis]
+            parents, in_pipe = expand_ranges(bounds[sectors], bounds[sectors + 1] - bounds[sectors])
+            owners, rows = owners[parents], {key: row[parents] for key, row in rows.items()}
+            rows[axis] = in_pipe
+        sides, columns = flat.layout.shapes[owners], list(old[owners].T)
+        starts = np.zeros_like(sides)
+        for axis, pipe in pipes.items():
+            places, stored = pipe.q_map[rows[axis]], flat.order[axis]
+            starts[:, stored], sides[:, stored] = places[:, 0], places[:, 1] - places[:, 0]
+            columns[axis] = places[:, 3:]
+        sectors = np.column_stack(columns)
+        pieces = Layout(block_shapes(legs, sectors))
+        table = splitting_table(flat.layout, owners, starts, sides, pieces.offsets, flat.order)
+        return Reshape(Copying(table, flat.layout.reach, pieces.reach), pieces, sectors)
+
+    reshape = CACHE.made(_key("split", array, flat, pipes), plan)
+    sectors, result = reshape.sectors.copy(), reshape(flat.data, threads)
+    return like(array, result, legs=legs, _qdata=sectors, _qdata_sorted=False)
+
+
+def scale(array: Any, factors: Any, axis: int, threads: int) -> None:
+    """Multiply along an axis, by laying the `factors` out like the blocks."""
+    flat, starts = flat_of(array), array.legs[axis].slices[array._qdata[:, axis]]
+    layout, stored = flat.layout, flat.order[axis]
+
+    def plan() -> Copying:
+        steps = np.zeros_like(layout.shapes)
+        steps[:, stored] = 1
+        table = move_table(layout.shapes, starts, steps, layout.offsets, layout.strides)
+        return Copying(table, len(factors), layout.reach)
+
+    copy = CACHE.made(("scale", layout, stored, starts.tobytes(), len(factors)), plan)
+    data = flat.data * apply_linear(copy, factors, threads=threads)
+    make_flat(array, Flat(data, layout, flat.order)).dtype = data.dtype
