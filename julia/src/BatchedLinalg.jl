@@ -35,6 +35,7 @@ foreach(name -> include("bindings/julia/$name.jl"), ["errors", "arrays", "packed
     "truncated_pullbacks", "tabled", "linear_pullbacks", "cache", "routed", "extensions"])
 include("bindings/julia/svd.jl")
 include("bindings/julia/eigh.jl")
+include("bindings/julia/eig.jl")
 include("bindings/julia/qr.jl")
 include("bindings/julia/polar.jl")
 include("bindings/julia/matmul.jl")

@@ -70,6 +70,15 @@ const SHAPES = [fill((5, 4), 17); (0, 2); (30, 35); (200, 10); (300, 5); (90, 90
     end
 end
 
+@testset "$f $T" for f in (batched_eig_full, batched_eig_vals), T in TYPES
+    # The panel leaves a triangle to LAPACK, as it does a large block.
+    blocks = [[randn(T, n, n) for n in [fill(5, 300); 0; 40; 135]]; [T[1 1; 0 1]]]
+    run() = bytes_used(BatchedLinalg.FUNCTIONS[f], (blocks,), (; threads=1))
+    run()
+    (; heap, workspace) = run()
+    @test heap == 0 && 0 < workspace <= plan(f, size.(blocks), T; threads=1).workspace_bytes
+end
+
 @testset "the cut of $f" for (f, operation) in filter(is_truncating ∘ last, FUNCTIONS)
     blocks = sample_blocks(operation, ComplexF32, SHAPES)
     factors = Tuple(BatchedLinalg.factorize(operation.whole, blocks))

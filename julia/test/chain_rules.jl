@@ -27,6 +27,11 @@ tangent(primal; parts...) = Tangent{typeof(primal)}(; parts...)
     @test iszero(pullback(ZeroTangent())[2])
 end
 
+@testset "eig" begin
+    result, pullback = rrule(batched_eig_full, [triu(A), B])
+    @test pullback(tangent(result; D=[ones(3), ones(2)]))[2] ≈ [one(A), one(B)]     # of the trace
+end
+
 @testset "the tangent has the form of the container" begin
     function gradient(blocks, cotangent)
         S, pullback = rrule(batched_svd_vals, blocks)

@@ -29,7 +29,8 @@ end
 const FAILING = Dict(
     "dgesdd_" => @failing_routine(4, 14), "dgesvd_" => @failing_routine(5, 14),
     "dsyevd_" => @failing_routine(4, 11), "dsyev_" => @failing_routine(4, 9),
-    "dsterf_" => @failing_routine(2, 4), "dsteqr_" => @failing_routine(3, 8))
+    "dsterf_" => @failing_routine(2, 4), "dsteqr_" => @failing_routine(3, 8),
+    "dgeevx_" => @failing_routine(6, 23))
 
 "Run `f()` while the named routines fail, and check that one of them was called."
 function with_failing(f, names...)
@@ -89,4 +90,16 @@ end
         end
     end
     test_recovery(operation; driver)
+end
+
+@testset "$f fails only once LAPACK has" for f in (batched_eig_full, batched_eig_vals)
+    (; Eig) = BatchedLinalg.Operations
+    description, blocks = BatchedLinalg.FUNCTIONS[f].description, [[2.0 1 1; 1 3 1; 2 1 5]]
+    stalling = Eig.Eigendecomposition(description, Eig.EigTuning(sweeps_per_value=0))
+    values_in(result) = only(result isa NamedTuple ? result.D : result)
+    @test values_in(factorize(stalling, blocks)) ≈ values_in(f(blocks))
+    with_failing("dgeevx_") do
+        @test_throws ConvergenceError factorize(stalling, blocks)
+        @test all(isnan, values_in(factorize(stalling, blocks; on_error=:nan)))
+    end
 end

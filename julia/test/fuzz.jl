@@ -7,6 +7,7 @@ include("Families.jl")
 include("HostileMatrices.jl")
 include("HostileCuts.jl")
 include("HostileGradients.jl")
+include("EigChecks.jl")
 
 using BatchedLinalg, LinearAlgebra, Random
 
@@ -46,6 +47,12 @@ function fuzz(wanted::Int, seed::Int)
             end
             Families.is_truncating(operation) && record!(factors, "$f $T, the seed of `try_cut`",
                 HostileCuts.try_cuts(rng, operation, T, BATCH)..., BATCH)
+        end
+        for operation in (EigChecks.EIG_FULL, EigChecks.EIG_VALS), T in TYPES,
+            (route, tuning) in EigChecks.ROUTES
+
+            record!(factors, "$(operation.description.name) on $route, seed $seed",
+                EigChecks.try_batch(rng, operation, T, BATCH, tuning)...)
         end
         println("seed $seed: $factors; gradients of $gradients")
         flush(stdout)

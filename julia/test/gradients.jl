@@ -67,6 +67,25 @@ end
                 direction; maxrank=4)
     end
 
+    @testset "eig, $T" for T in (Float64, ComplexF64)
+        blocks, direction = (gaussians(rng, T, [(6, 6), (3, 3), (1, 1), (0, 0)]) for _ in 1:2)
+        check_linear_loss(rng, batched_eig_full, batched_eig_full_pullback, blocks, direction)
+        check_linear_loss(rng, batched_eig_vals, batched_eig_vals_pullback, blocks, direction)
+        # Without the gauge, only a loss that ignores the phases has a derivative.
+        A, W = blocks[1], randn(rng, 6, 6)
+        (; V), pullback = batched_eig_full_pullback(A; fix_gauge=false)
+        expected = slope(X -> dot(W, abs2.(batched_eig_full(X).V)), A, direction[1])
+        @test inner(pullback((; V=2W .* V)), direction[1]) ≈ expected rtol = 1e-6
+        @test eltype(pullback((; V))) == T
+        by_vectors(A; keywords...) = batched_eig_full_pullback(A; keywords...)[2]((; V=W))
+        @test 1e200 * by_vectors(1e200 * A) ≈ by_vectors(A) ≈ by_vectors(A; broadening=1e-20)
+        @test all(isfinite, by_vectors(diagm(T[2, 2, 2, 1, 0, 0])))
+        # The trace, beside a defective block and one that fails.
+        D, pullback = batched_eig_vals_pullback([A, T[0 1; 0 0], fill(T(NaN), 2, 2)]; on_error=:nan)
+        gradients = pullback([ones(6), nothing, ones(2)])
+        @test gradients[1] ≈ I && iszero(gradients[2]) && all(isnan, gradients[3])
+    end
+
     @testset "svd_trunc, absorb=$absorb" for absorb in (nothing, :left, :right, :both, :inverse),
         normalize in (false, true)
         check_linear_loss(rng, batched_svd_trunc, batched_svd_trunc_pullback,

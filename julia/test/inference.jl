@@ -24,6 +24,11 @@ const CONTAINERS =
     @test allocated(getfield(BatchedLinalg, Symbol(f, :!)), blocks, f(blocks; threads=1)) == 0
 end
 
+@testset "eig" begin
+    @test infers(batched_eig_full_pullback, STACK) && infers(batched_eig_vals_pullback, BLOCKS)
+    @test allocated(batched_eig_full!, BLOCKS, batched_eig_full(BLOCKS)) == 0
+end
+
 @testset "keywords" begin
     @test infers(A -> batched_svd_trunc(A; maxrank=2, groups=[:a, :b], absorb=:left), BLOCKS)
     @test infers(A -> batched_eigh_trunc(A; maxrank=2, padded=true), BLOCKS)

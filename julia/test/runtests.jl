@@ -9,6 +9,7 @@ include("Suite.jl")
 using .Suite
 
 const PARTS = ["structure", "new_operation", "accuracy", "hostile", "interface", "failures",
+    "eig",
     "products", "allocations", "inference", "docs", "gradients", "chain_rules", "lane_widths"]
 
 @testset "BatchedLinalg" begin

@@ -60,6 +60,17 @@ function test_extension(upload, package::Module, second_device)
             BatchedLinalg.factorize(operation, on_device...; out=gradients)
         end
     end
+    @testset "eig on the host, $T" for T in TYPES
+        blocks = [randn(T, n, n) for n in (3, 0, 9, 1, 2)]
+        blocks[end][1] = NaN
+        on_device = [transpose(upload(permutedims(X))) for X in blocks]
+        result = batched_eig_full(on_device; on_error=:nan)
+        @test isequal(map(list -> Array.(list), result), batched_eig_full(blocks; on_error=:nan))
+        @test thrown(() -> batched_eig_vals(on_device)).indices == [5]
+        D, pullback = batched_eig_vals_pullback(upload(blocks[1]))
+        @test Array(pullback(upload(ones(T, 3)))) ≈ [1 0 0; 0 1 0; 0 0 1]
+        @test plan(batched_eig_vals, size.(blocks[1:2]), T; device=D).placement == [:host, :empty]
+    end
     @test isempty(Sim.violations())
 
     A = upload(host)

@@ -13,6 +13,7 @@ const OPERATIONS = (
     include("matmul/Matmul.jl").OPERATIONS...,
     include("copy/Copy.jl").OPERATIONS...,
     include("block_copy/BlockCopy.jl").OPERATIONS...,
+    include("eig/Eig.jl").OPERATIONS...,
 )
 
 const DESCRIPTIONS = [operation.description for operation in OPERATIONS]
