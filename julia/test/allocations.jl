@@ -79,6 +79,14 @@ end
     @test heap == 0 && 0 < workspace <= plan(f, size.(blocks), T; threads=1).workspace_bytes
 end
 
+@testset "batched_solve $T" for T in TYPES
+    A = [[randn(T, n, n) for n in [fill(5, 300); 0; 40; 300]]; [zeros(T, 2, 2)]]
+    run() = bytes_used(BatchedLinalg.SOLVE, (A, A), (threads=1, on_error=:nan))
+    run()
+    (; heap, workspace), shapes = run(), (size.(A), size.(A))
+    @test heap == 0 && 0 < workspace <= plan(batched_solve, shapes, T; threads=1).workspace_bytes
+end
+
 @testset "the cut of $f" for (f, operation) in filter(is_truncating ∘ last, FUNCTIONS)
     blocks = sample_blocks(operation, ComplexF32, SHAPES)
     factors = Tuple(BatchedLinalg.factorize(operation.whole, blocks))

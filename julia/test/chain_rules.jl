@@ -32,6 +32,12 @@ end
     @test pullback(tangent(result; D=[ones(3), ones(2)]))[2] ≈ [one(A), one(B)]     # of the trace
 end
 
+@testset "solve" begin
+    X, pullback = rrule(batched_solve, [A, B], [A, 2B])
+    _, gA, gB = pullback([A, B])
+    @test X ≈ gB .* [1, 2] ≈ -gA ≈ [one(A), 2one(B)]
+end
+
 @testset "the tangent has the form of the container" begin
     function gradient(blocks, cotangent)
         S, pullback = rrule(batched_svd_vals, blocks)

@@ -8,6 +8,7 @@ include("HostileMatrices.jl")
 include("HostileCuts.jl")
 include("HostileGradients.jl")
 include("EigChecks.jl")
+include("SolveChecks.jl")
 
 using BatchedLinalg, LinearAlgebra, Random
 
@@ -53,6 +54,10 @@ function fuzz(wanted::Int, seed::Int)
 
             record!(factors, "$(operation.description.name) on $route, seed $seed",
                 EigChecks.try_batch(rng, operation, T, BATCH, tuning)...)
+        end
+        for (route, operation) in SolveChecks.ROUTES, T in TYPES
+            record!(factors, "solve by $route, seed $seed",
+                SolveChecks.try_batch(rng, operation, T, BATCH)...)
         end
         println("seed $seed: $factors; gradients of $gradients")
         flush(stdout)

@@ -86,6 +86,27 @@ end
         @test gradients[1] ≈ I && iszero(gradients[2]) && all(isnan, gradients[3])
     end
 
+    @testset "solve, $S and $T" for (S, T) in ((Float64, Float64), (Float64, ComplexF64),
+        (ComplexF64, ComplexF64))
+
+        shapes = [(5, 2), (1, 3), (0, 2), (3, 0)]
+        draw() = [gaussians(rng, S, [(n, n) for (n, _) in shapes]), gaussians(rng, T, shapes)]
+        inputs, direction = draw(), draw()
+        check_linear_loss(rng, splat(batched_solve), splat(batched_solve_pullback), inputs,
+            direction)
+        A, B = inputs
+        X, pullback = batched_solve_pullback(A, B)
+        gA, gB = pullback(X)
+        @test eltype(gA[1]) == S && eltype(gB[1]) == T
+        keyed = batched_solve_pullback(collect(pairs(A)), reverse(collect(pairs(B))))[2](X)
+        @test all(i -> keyed[1][i] == gA[i] && keyed[2][i] == gB[i], 1:4)
+        @test collect.(batched_solve_pullback(pack(A), pack(B))[2](pack(X))) == (gA, gB)
+        @test batched_solve_pullback(stack(A[1:1]), stack(B[1:1]))[2](stack(X[1:1])) ==
+            (stack(gA[1:1]), stack(gB[1:1]))
+        failed = batched_solve_pullback(zero(A[1]), B[1]; on_error=:nan)[2](X[1])
+        @test all(gradient -> all(isnan, gradient), failed)
+    end
+
     @testset "svd_trunc, absorb=$absorb" for absorb in (nothing, :left, :right, :both, :inverse),
         normalize in (false, true)
         check_linear_loss(rng, batched_svd_trunc, batched_svd_trunc_pullback,

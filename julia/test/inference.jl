@@ -29,6 +29,11 @@ end
     @test allocated(batched_eig_full!, BLOCKS, batched_eig_full(BLOCKS)) == 0
 end
 
+@testset "solve" begin
+    @test infers(batched_solve, STACK, STACK) && infers(batched_solve_pullback, BLOCKS, BLOCKS)
+    @test allocated(batched_solve!, BLOCKS, BLOCKS, zero.(BLOCKS)) == 0
+end
+
 @testset "keywords" begin
     @test infers(A -> batched_svd_trunc(A; maxrank=2, groups=[:a, :b], absorb=:left), BLOCKS)
     @test infers(A -> batched_eigh_trunc(A; maxrank=2, padded=true), BLOCKS)

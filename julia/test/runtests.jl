@@ -10,6 +10,7 @@ using .Suite
 
 const PARTS = ["structure", "new_operation", "accuracy", "hostile", "interface", "failures",
     "eig",
+    "solve",
     "products", "allocations", "inference", "docs", "gradients", "chain_rules", "lane_widths"]
 
 @testset "BatchedLinalg" begin

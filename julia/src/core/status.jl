@@ -7,6 +7,7 @@
     OVERFLOW
     NOT_HERMITIAN
     NOT_CONVERGED
+    SINGULAR
     # Per call.
     NOT_SQUARE
     SIDES_DIFFER        # between the inputs of one block
@@ -37,6 +38,8 @@ const MESSAGES = [
         "or name the triangle that is meant with UPLO (in Julia, uplo)"),
     NOT_CONVERGED => (:ConvergenceError,
         "{block} did not converge, nor with the fallbacks; try another driver or a wider type"),
+    SINGULAR => (:SingularError,
+        "{block} is singular, with a pivot of exactly zero; regularize it, or invert its SVD"),
     NOT_SQUARE => (:ShapeError, "{block} is not square; this function needs square blocks"),
     SIDES_DIFFER => (:ShapeError,
         "the inputs for {block} do not fit together; pass them with matching sides"),

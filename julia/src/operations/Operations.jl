@@ -14,6 +14,7 @@ const OPERATIONS = (
     include("copy/Copy.jl").OPERATIONS...,
     include("block_copy/BlockCopy.jl").OPERATIONS...,
     include("eig/Eig.jl").OPERATIONS...,
+    include("solve/Solve.jl").OPERATIONS...,
 )
 
 const DESCRIPTIONS = [operation.description for operation in OPERATIONS]

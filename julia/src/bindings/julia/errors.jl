@@ -1,4 +1,4 @@
-export NonFiniteError, ConvergenceError, NotHermitianError, DeviceError, SetupError
+export NonFiniteError, ConvergenceError, NotHermitianError, SingularError, DeviceError, SetupError
 
 abstract type BatchedError <: Exception end
 
@@ -25,6 +25,13 @@ end
 
 "Block `index` is not Hermitian to `√ε‖A‖`. `indices` lists all such blocks."
 struct NotHermitianError <: BlockError
+    message::String
+    index::Any
+    indices::Vector
+end
+
+"Block `index` of a linear system has a pivot of exactly zero. `indices` lists all such blocks."
+struct SingularError <: BlockError
     message::String
     index::Any
     indices::Vector
