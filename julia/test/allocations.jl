@@ -72,7 +72,7 @@ end
 
 @testset "$f $T" for f in (batched_eig_full, batched_eig_vals), T in TYPES
     # The panel leaves a triangle to LAPACK, as it does a large block.
-    blocks = [[randn(T, n, n) for n in [fill(5, 300); 0; 40; 135]]; [T[1 1; 0 1]]]
+    blocks = [[randn(T, n, n) for n in [fill(5, 300); 0; 40; 201]]; [T[1 1; 0 1]]]
     run() = bytes_used(BatchedLinalg.FUNCTIONS[f], (blocks,), (; threads=1))
     run()
     (; heap, workspace) = run()

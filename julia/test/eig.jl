@@ -86,6 +86,13 @@ end
     @test pair_error(A, batched_eig_full(A)...) <= THRESHOLD
 end
 
+@testset "underflow may not stall LAPACK" begin
+    # geev does not converge on this, balanced or not.
+    A = diagm(-1 => ComplexF64[1, 1e-154, 1, 1, 1, 1], 1 => [1, 1, 1, 1, 0, 1e-154])
+    A[5, 5] = A[7, 7] = 4.999999999999999e-32
+    @test pair_error(A, run_tuned(EIG_FULL, EigTuning(schur_side=0), A)...) <= THRESHOLD
+end
+
 @testset "bits depend on neither strides, neighbours nor threads" begin
     A, large = randn(rng, 11, 11), [randn(rng, 40, 40) for _ in 1:4]
     alone, room = batched_eig_full(A), zeros(22, 11)
@@ -99,7 +106,7 @@ end
 end
 
 @testset "containers, outputs and plans" begin
-    blocks = [randn(rng, Float32, n, n) for n in (3, 0, 150)]
+    blocks = [randn(rng, Float32, n, n) for n in (3, 0, 201)]
     result = batched_eig_full(blocks)
     @test all(map(pair_error, blocks, result...) .<= THRESHOLD)
     @test collect(batched_eig_full(pack(blocks)).V) == result.V
@@ -111,7 +118,7 @@ end
     @test_throws "ComplexF32" batched_eig_vals!(blocks, real.(result.D))
     planned = plan(batched_eig_full, size.(blocks), Float32)
     @test planned.shapes == map(list -> size.(list), result)
-    @test occursin(r"schur +3x3.*geev +150x150"s, sprint(show, planned))
+    @test occursin(r"schur +3x3.*geev +201x201"s, sprint(show, planned))
 end
 
 @testset "faulty blocks" begin

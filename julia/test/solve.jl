@@ -72,13 +72,20 @@ end
 @testset "bits depend on neither strides nor threads, $T" for T in (Float32, ComplexF64)
     by_rows(X) = transpose(permutedims(X))
     strided(X) = view(zeros(T, 2 .* size(X)), 2size(X, 1):-2:1, 1:2:2size(X, 2)) .= X
-    for n in (11, 140)
-        A, B = randn(rng, T, n, n), randn(rng, T, n, 9)
+    for n in (5, 11, 260)
+        A, B = randn(rng, T, n, n), randn(rng, T, n, min(n, 9))
         X, layouts = batched_solve(A, B), (copy, by_rows, strided)
         out = [layout(zero(B)) for layout in layouts]
         batched_solve!([f(A) for f in layouts], [f(B) for f in layouts], out; threads=2)
         @test all(==(X), out) && backward_error(A, B, X) <= 2
     end
+end
+
+@testset "a tiny block's bits do not depend on its neighbours, $T" for T in TYPES
+    A, B = [randn(rng, T, n, n) for n in rand(rng, 0:8, 50)], Matrix{T}[]
+    foreach(a -> push!(B, rand(rng, T[0, -1, 2], size(a, 1), rand(rng, 0:8))), A)
+    A[7] .= NaN
+    @test isequal(batched_solve(A, B; on_error=:nan), batched_solve.(A, B; on_error=:nan))
 end
 
 @testset "containers and plans" begin
@@ -93,7 +100,7 @@ end
     @test batched_solve(empty(A), empty(B)) == []
     planned = plan(batched_solve, ([(2, 2), (300, 300)], [(2, 5), (300, 1)]), Float64)
     @test planned.shapes == [(2, 5), (300, 1)]
-    @test occursin(r"elimination +2x2.*gesv +300x300"s, sprint(show, planned))
+    @test occursin(r"lanes +2x2.*gesv +300x300"s, sprint(show, planned))
 
     @test_throws "B has no entry for block :a" batched_solve(Dict(:a => A[1]), Dict(:b => B[1]))
     @test_throws "A has 2 blocks and B has 1" batched_solve(A, B[1:1])

@@ -14,15 +14,15 @@ using ...Kernels: BlasInt, Column, Guard, Panel, Scale, Tile, MOST_GROWTH, REGIS
     guarded_reciprocal, inner, lanes_type, lapack, larger, largest_part, leading,
     leading_dimension, least_relative_gap, lift, load_columns!, madd, make_reflector!, multiply!,
     normalizing_scale, planes, reciprocal, reflector, register, register_of, registers, safe_square,
-    scale_column!, splat, unit_for, zero_columns!
+    scale_column!, smaller, splat, unit_for, zero_columns!
 using ...CpuRuntime: BlockWork, Group, plan_blockwise, run_blockwise, summarize_blockwise, with_blas
-import ...CpuRuntime: run_group!
+import ...CpuRuntime: block_work, run_group!
 using ..Factorizations: FIX_GAUGE, column_sizes, fill_failed_on_cpu!, survey, through_gauge
 import ..Factorizations: pull_back
 
 Base.@kwdef struct EigTuning
     "Larger blocks go to LAPACK, which deflates early and works in products."
-    schur_side::Int = 128
+    schur_side::Int = 200
     "A block goes to LAPACK too if so many sweeps in a row split nothing off."
     sweeps_per_value::Int = 30
 end

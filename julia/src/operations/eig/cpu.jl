@@ -14,14 +14,9 @@ function block_work(eig::Eigendecomposition, ::Type{T}, A::View) where {T}
         50 + 30.0 * planes(T) * n * n + flops / 30, flops, shared + max(on_panel, on_lapack))
 end
 
-function plan_on_cpu(eig::Eigendecomposition, job::Job)
-    return plan_blockwise((T, block) -> block_work(eig, T, views(job.inputs[1])[block]), job)
-end
-
-function summarize_on_cpu(eig::Eigendecomposition, job::Job, planned::Ptr)
-    return summarize_blockwise((T, block) -> block_work(eig, T, views(job.inputs[1])[block]), job,
-        planned)
-end
+plan_on_cpu(eig::Eigendecomposition, job::Job) = plan_blockwise(eig, job)
+summarize_on_cpu(eig::Eigendecomposition, job::Job, planned::Ptr) =
+    summarize_blockwise(eig, job, planned)
 
 struct Diagonalizing
     A::Span{View}
@@ -43,18 +38,31 @@ function run_on_cpu(eig::Eigendecomposition, caller::Caller, job::Job, planned::
 end
 
 function run_group!(task::Diagonalizing, ::Type{T}, group::Group, _, scratch) where {T}
+    (; schur_side, sweeps_per_value), status = task.tuning, task.status
     for block in group.members
-        isempty(task.A[block]) || (task.status[block] = diagonalize!(task, T, block, scratch))
+        isempty(task.A[block]) && continue
+        status[block] = diagonalize!(task, T, block, scratch) do found, A, rest
+            is_done = A.rows <= schur_side && eig_on_panel!(found, T, A, rest, sweeps_per_value)
+            is_done ? SUCCESS : NOT_CONVERGED
+        end
+    end
+    # Passing the gate takes as long as a tiny block, so all that are left pass it together.
+    any(block -> status[block] == NOT_CONVERGED, group.members) || return
+    with_blas() do
+        for block in group.members
+            status[block] == NOT_CONVERGED || continue
+            status[block] = diagonalize!((found, A, rest) -> eig_by_lapack!(found, T, A, rest),
+                task, T, block, scratch)
+        end
     end
 end
 
-"Store the results of one block, and return its status."
-function diagonalize!(task::Diagonalizing, ::Type{T}, block::Int, scratch::Ptr{UInt8}) where {T}
-    A, (; schur_side, sweeps_per_value) = task.A[block], task.tuning
+"Store the eigenpairs that a `kernel` finds for one block, and return its status."
+@inline function diagonalize!(kernel::F, task::Diagonalizing, ::Type{T}, block::Int,
+    scratch::Ptr{UInt8}) where {F,T}
+    A = task.A[block]
     tiles = results_scratch(Arena(scratch), T, A.rows, !isempty(task.V))
-    (; found, rest) = tiles
-    is_done = A.rows <= schur_side && eig_on_panel!(found, T, A, rest, sweeps_per_value)
-    status = is_done ? SUCCESS : with_blas(() -> eig_by_lapack!(found, T, A, rest))
+    status = kernel(tiles.found, A, tiles.rest)
     status == SUCCESS || return status
     return store_results!(task.D[block], entry(task.V, block, NO_VIEW), tiles, task.fixes_gauge)
 end

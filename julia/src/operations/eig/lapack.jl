@@ -1,8 +1,8 @@
 # One block on LAPACK's geevx, which is geev with a choice of how to balance.
 #
 # Scaling rows against columns makes the eigenvalues of a badly scaled block accurate. But it can
-# ruin the residuals of the vectors, which LAPACK does not notice. So these are checked, and if they
-# fail the block is only permuted.
+# ruin the residuals of the vectors, and so can underflow, which LAPACK does not notice. So these are
+# checked. If they fail the block is only permuted, and last it is kept away from underflow.
 
 "In ε ‖A‖₁ per row. The accuracy contract allows 50."
 const RESIDUAL_LIMIT = 20
@@ -23,23 +23,43 @@ function eig_by_lapack!(found::Eigenpairs{R}, ::Type{T}, A::View, scratch::Ptr{U
     is_finite || return NONFINITE_INPUT
     # Scaling up is exact, and keeps the imaginary parts that mark a pair from underflowing.
     up, down = normalizing_scale(min(largest, one(R))), normalizing_scale(max(largest, one(R)))
-    for balancing in ('B', 'P')
-        load_scaled!(up, tiles.A, block)
-        geevx!(values, tiles, balancing) || continue
-        all_finite(values) || return OVERFLOW
-        all_finite(tiles.X) || continue
-        if vectors.cols > 0 && has_scaled_lines(tiles)
-            load_scaled!(down ∘ up, tiles.A, block)
-            has_small_residuals(values, down, tiles) || continue
-        end
-        @plain for j in 1:vectors.cols, i in 1:vectors.rows
-            vectors[i, j] = vector_entry(tiles.X, values, i, j)
-        end
-        map!(inv(up), values, values)
-        return SUCCESS
+    has_converged = try_as_given!(values, tiles, block, up, down, 'B') ||
+        try_as_given!(values, tiles, block, up, down, 'P') ||
+        try_shifted!(values, tiles, block, up, down)
+    has_converged || return NOT_CONVERGED
+    all_finite(values) || return OVERFLOW
+    @plain for j in 1:vectors.cols, i in 1:vectors.rows
+        vectors[i, j] = vector_entry(tiles.X, values, i, j)
     end
-    return NOT_CONVERGED
+    map!(inv(up), values, values)
+    return SUCCESS
 end
+
+"""
+Find the eigenpairs of `up` of the `block`, and return whether they hold. `balancing` is 'P' to
+permute, and 'B' to scale as well. `down` then brings the block to a size near 1.
+"""
+function try_as_given!(values::Span, tiles, block::Tile, up::Scale, down::Scale, balancing::Char)
+    load_scaled!(up, tiles.A, block)
+    geevx!(values, tiles, balancing) || return false
+    tiles.X.cols > 0 || return true
+    load_scaled!(down ∘ up, tiles.A, block)
+    return has_small_residuals(values, down, tiles)
+end
+
+"The same without the entries that are lost in rounding, and with a shift that outweighs the rest."
+function try_shifted!(values::Span, tiles, block::Tile, up::Scale, down::Scale)
+    unless_tiny(x) = rough_size(x) < eps(real(typeof(x))) ? zero(x) : x
+    load_scaled!(unless_tiny ∘ down ∘ up, tiles.A, block)
+    shift = 2rough_norm(tiles.A)
+    foreach(j -> tiles.A[j, j] += shift, 1:block.cols)
+    geevx!(values, tiles, 'P') || return false
+    map!(value -> inv(down)(value - shift), values, values)
+    return true
+end
+
+"Stands for the 1-norm."
+rough_norm(A::Tile) = maximum(j -> sum(i -> rough_size(A[i, j]), 1:A.rows), 1:A.cols)
 
 function load_scaled!(scale::F, A::Tile{T}, block::Tile{T}) where {F,T}
     @plain for j in 1:A.cols, i in 1:A.rows
@@ -57,11 +77,8 @@ function geevx!(values::Span, tiles, balancing::Char)
         pointer(window, 1), pointer(window, 2), balance, unused, unused, unused, work, length(work),
         more_work)
     T <: Real && foreach(j -> values[j] = Complex(real_parts[j], imaginary_parts[j]), 1:A.cols)
-    return info == 0
+    return info == 0 && !any(isnan, values) && all_finite(X)
 end
-
-"Outside its window, `balance` holds a permutation."
-has_scaled_lines((; window, balance)) = any(k -> balance[k] != 1, Int(window[1]):Int(window[2]))
 
 "Entry `i` of vector `j`. A real `X` has a pair's real parts, and then its imaginary parts."
 @inline function vector_entry(X::Tile{T}, values::Span, i::Int, j::Int) where {T}
@@ -71,8 +88,7 @@ end
 
 "Whether `A X = X Diagonal(scale.(values))` holds to rounding."
 function has_small_residuals(values::Span, scale::Scale, (; A, X, AX))
-    n = A.cols
-    norm = maximum(j -> sum(i -> rough_size(A[i, j]), 1:n), 1:n)
+    n, norm = A.cols, rough_norm(A)
     multiply!(AX, 'N', A, 'N', X, false)
     residual(i, j) =
         vector_entry(AX, values, i, j) - scale(values[j]) * vector_entry(X, values, i, j)

@@ -47,8 +47,12 @@ function balanced_size(A::Panel{T}) where {T}
             col += ifelse(i == k, zero(R), rough_size(A[i, k]))
         end
         diagonal = rough_size(A[k, k])
-        max(row, col) + diagonal <= MOST_IMBALANCE * (min(row, col) + diagonal) || return R(Inf)
-        largest, least_coupling = max(largest, row + col + diagonal), min(least_coupling, row, col)
+        isfinite(row + col + diagonal) || return R(Inf)
+        lighter, heavier = smaller(row, col), larger(row, col)
+        # The values of a 2×2 block depend only on the product of its couplings.
+        A.cols == 2 || heavier + diagonal <= MOST_IMBALANCE * (lighter + diagonal) || return R(Inf)
+        largest = larger(largest, row + col + diagonal)
+        least_coupling = smaller(least_coupling, lighter)
     end
     return A.cols == 1 || least_coupling > largest * sqrt(safe_square(T)) ? largest : R(Inf)
 end

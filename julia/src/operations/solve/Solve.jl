@@ -3,26 +3,36 @@ module Solve
 
 using ...Jobs: Arena, Caller, Description, Job, Operation, PlanRow, Span, Status, View, ALIGNMENT,
     HOST, NONFINITE_INPUT, OVERFLOW, SINGULAR, SUCCESS, address, aligned, as_name, carve,
-    layout_bytes, provide_outputs!, views
+    layout_bytes, provide_outputs!, remainder, slice, views
 import ...Jobs: plan_on_cpu, run_on_cpu, summarize_on_cpu
-using ...Kernels: BlasInt, Lanes, Tile, REGISTER_BYTES, @plain, all_finite, any_lane, by_parts,
-    first_lanes, has_rows, lane_count, lapack, leading, leading_dimension, masked_load,
-    masked_store!, normalizing_scale, not, planes, register_for, same, swap_parts, trailing
+using ...Kernels: BlasInt, Lanes, Tile, REGISTER_BYTES, @plain, all_finite, any_lane, at_most,
+    below, by_parts, embed, first_lanes, float_type, has_rows, lane, lane_count, lanes_type, lapack,
+    leading, leading_dimension, load_lane, madd, masked_load, masked_store!, normalizing_scale, not,
+    planes, register_for, same, scalar_type, select, set_identity!, swap_parts, trailing
 using ...CpuRuntime: BlockWork, Group, plan_blockwise, run_blockwise, summarize_blockwise, with_blas
-import ...CpuRuntime: run_group!
-using ..Factorizations: fill_failed_on_cpu!, survey
+import ...CpuRuntime: block_work, run_group!
+using ..Factorizations: fill_failed_on_cpu!, load_lane!, survey
 import ..Factorizations: pull_back
+
+Base.@kwdef struct SolveTuning
+    "Lanes take a block if neither side of its B exceeds this."
+    lanes_side::Int = 8
+    "Larger blocks go to LAPACK."
+    elimination_side::Int = 256
+end
 
 struct LinearSolve <: Operation
     description::Description
-    "Larger blocks go to LAPACK first."
-    elimination_side::Int
+    tuning::SolveTuning
 end
 
-const SOLVE = LinearSolve(Description(:solve, "A[n,n], B[n,c] -> X[n,c]"; last_driver=HOST), 128)
+const SOLVE =
+    LinearSolve(Description(:solve, "A[n,n], B[n,c] -> X[n,c]"; last_driver=HOST), SolveTuning())
 
 const OPERATIONS = (SOLVE,)
 
+include("pivots.jl")
+include("lanes.jl")
 include("rows.jl")
 include("elimination.jl")
 include("lapack.jl")

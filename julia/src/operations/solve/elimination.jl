@@ -16,32 +16,9 @@ const STEPS_PER_BUNDLE = 4
     return (; M, L, A=leading(M, n, n), B=trailing(M, 1, padded_columns(T, n) + 1))
 end
 
-"As in LAPACK, which takes no root for this."
-@inline pivot_size(x::Real) = abs(x)
-@inline pivot_size(x::Complex) = abs(real(x)) + abs(imag(x))
-
-"Whether `Divisor` can take a pivot of this `size`. NaN fails."
-@inline is_in_range(size::R) where {R} = size <= floatmax(R) / 8
-
-"""
-Divides as `x * turn / length`. Unlike a product with the reciprocal, that cannot overflow for a
-tiny pivot, and gives exactly 1 for the pivot itself, so that equal rows cancel.
-"""
-struct Divisor{T,R}
-    turn::T
-    length::R
-end
-
-@inline Divisor(pivot::Real) = Divisor(true, pivot)
-
-@inline function Divisor(pivot::Complex)
-    turn = normalizing_scale(pivot_size(pivot))(conj(pivot))
-    return Divisor(turn, real(pivot * turn))
-end
-
-@inline divided(x::Real, by::Divisor{Bool}) = x / oftype(x, by.length)
-@inline divided(x::Complex, by::Divisor{<:Complex}) = x * by.turn / by.length
-@inline divided(x::V, (; turn, length)::Divisor{<:Complex}) where {V<:Lanes} =
+"The numbers of a row's register, each divided."
+@inline divided_register(x::V, by::Divisor{<:Real}) where {V} = x / V(by.length)
+@inline divided_register(x::V, (; turn, length)::Divisor{<:Complex}) where {V} =
     (x * V(real(turn)) + times_i(x) * V(imag(turn))) / V(length)
 
 "The row from `k` on with the largest entry in column `k`, and that entry's size."
@@ -92,7 +69,7 @@ end
         for k in last:-1:first
             divisor = Divisor(U[k, k])
             @plain for p in span
-                registers[k, p] = divided(registers[k, p], divisor)
+                registers[k, p] = divided_register(registers[k, p], divisor)
             end
             subtract_rows!(registers, first:k-1, k, Val(1), trailing(U, 1, k), span)
         end
@@ -102,7 +79,7 @@ end
 end
 
 "Solve the system in the `tiles`, and store its solution if there is one. `OVERFLOW` is any NaN."
-function solve_loaded!(X::View, tiles)
+@noinline function solve_loaded!(X::View, tiles)
     status = eliminate!(tiles.M, tiles.L)
     status == SUCCESS || return status
     substitute_back!(tiles.B, tiles.A)
@@ -112,11 +89,11 @@ function solve_loaded!(X::View, tiles)
 end
 
 "Solve one block, and return its status."
-@inline function solve_by_elimination!(::Type{T}, X::View, A::View, B::View, scratch) where {T}
+@noinline function solve_by_elimination!(::Type{T}, X::View, A::View, B::View, scratch) where {T}
     tiles = elimination_scratch(Arena(scratch), T, B.rows, B.cols)
     load_rows!(tiles.A, A)
     load_rows!(tiles.B, B)
-    status = @inline solve_loaded!(X, tiles)
+    status = solve_loaded!(X, tiles)
     return status == SUCCESS ? status : look_into_failure!(X, A, B, tiles, status)
 end
 

@@ -2,12 +2,12 @@
 module CpuRuntime
 
 import LinearAlgebra
-using ..Jobs: Allocations, Caller, Crew, DType, Failure, Job, Name, PlanRow, PollingLock, Span,
-    Status, ALIGNMENT, ALONE, CHECK_INTERRUPT, FINISH_OUTPUTS, INTERNAL_ERROR, JOIN_WORKERS,
+using ..Jobs: Allocations, Caller, Crew, DType, Failure, Job, Name, Operation, PlanRow, PollingLock,
+    Span, Status, ALIGNMENT, ALONE, CHECK_INTERRUPT, FINISH_OUTPUTS, INTERNAL_ERROR, JOIN_WORKERS,
     MOST_PARTS, NOBODY, OUT_OF_MEMORY, START_WORKERS, SUCCESS, allocate, as_name, ask, block_count,
-    c_function, close_block!, cores_within_quota, dismiss!, exclusively, fail, has_room, help, keep,
-    in_parts, new_crew, offers, part_count, part_range, pause, recycle, slice, stable_sort!,
-    usable_cores, with_allocations, with_eltype
+    c_function, close_block!, cores_within_quota, dismiss!, exclusively, fail, has_room, help,
+    in_parts, keep, new_crew, offers, part_count, part_range, pause, recycle, slice, stable_sort!,
+    usable_cores, views, with_allocations, with_eltype
 import ..Jobs: Summary
 using ..Kernels: Tile, lapack, leading, multiply!, trailing
 

@@ -9,19 +9,38 @@ struct BlockWork
     scratch_bytes::Int
 end
 
+"""
+    block_work(operation, T, last_input::View) -> BlockWork
+
+The work on a block of element type `T`, which may depend only on the shape of its last input.
+"""
+function block_work end
+
 const RUN_KERNEL = Kernel("blocks")
 
-"For `plan_on_cpu`. `measure(T, block)` gives the `BlockWork` of a block with element type `T`."
-function plan_blockwise(measure::F, job::Job) where {F}
+"Fill `table` with `f` of each block's work. A run of equal shapes is measured once."
+@inline function map_work!(f::F, table::Span, operation::Operation, job::Job) where {F}
+    inputs, first = views(job.inputs[end]), 1
+    while first <= length(inputs)
+        input, last = inputs[first], first
+        while last < length(inputs) && size(inputs[last+1]) == size(input)
+            last += 1
+        end
+        work = with_eltype(T -> block_work(operation, T, input), job.settings.dtype)
+        fill!(slice(table, first:last), f(work))
+        first = last + 1
+    end
+    return table
+end
+
+"For `plan_on_cpu`."
+function plan_blockwise(operation::Operation, job::Job)
     count = block_count(job)
     blocks = map!(identity, allocate(job.allocations, Int, count), 1:count)
-    costs = allocate(job.allocations, Float64, count)
-    scratch = 0
-    for block in blocks
-        work = with_eltype(T -> measure(T, block), job.settings.dtype)
-        costs[block], scratch = work.nanoseconds, max(scratch, work.scratch_bytes)
-    end
-    schedule = schedule_runs(block -> (costs[block], 1), RUN_KERNEL, job, blocks, scratch)
+    needs = map_work!(work -> (work.nanoseconds, work.scratch_bytes),
+        allocate(job.allocations, Tuple{Float64,Int}, count), operation, job)
+    scratch = maximum(last, needs; init=0)
+    schedule = schedule_runs(block -> (needs[block][1], 1), RUN_KERNEL, job, blocks, scratch)
     return keep(job.allocations, schedule)
 end
 
@@ -32,17 +51,14 @@ function run_blockwise(task, caller::Caller, job::Job, planned::Ptr)
 end
 
 "For `summarize_on_cpu`."
-function summarize_blockwise(measure::F, job::Job, planned::Ptr) where {F}
+function summarize_blockwise(operation::Operation, job::Job, planned::Ptr)
     schedule, count = unsafe_load(Ptr{Schedule}(planned)), block_count(job)
-    rows, flops = allocate(job.allocations, PlanRow, count), 0.0
-    for block in 1:count
-        work = with_eltype(T -> measure(T, block), job.settings.dtype)
-        rows[block] = work.row
-        flops += work.flops
-    end
+    works = map_work!(identity, allocate(job.allocations, BlockWork, count), operation, job)
+    rows = map!(work -> work.row, allocate(job.allocations, PlanRow, count), works)
+    flops = sum(work -> work.flops, works; init=0.0)
     runs = unsafe_trunc(Int, min(total_cost(schedule.groups) / RUN_NANOSECONDS, count))
-    # `schedule_runs` leaves room for so many groups, twice, and there are four words per block.
+    # `schedule_runs` leaves room for so many groups, twice, and there are five words per block.
     room = 2 + runs + 2length(schedule.groups)
-    bytes = sweep_bytes(schedule) + 2room * sizeof(Group) + 4count * sizeof(Int)
+    bytes = sweep_bytes(schedule) + 2room * sizeof(Group) + 5count * sizeof(Int)
     return Summary(bytes, flops, rows, Span{Int}())
 end
