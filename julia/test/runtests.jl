@@ -9,9 +9,8 @@ include("Suite.jl")
 using .Suite
 
 const PARTS = ["structure", "new_operation", "accuracy", "hostile", "interface", "failures",
-    "eig",
-    "solve",
-    "products", "allocations", "inference", "docs", "gradients", "chain_rules", "lane_widths"]
+    "eig", "solve", "products", "allocations", "inference", "docs", "gradients", "chain_rules",
+    "lane_widths"]
 
 @testset "BatchedLinalg" begin
     @testset "$part" for part in (isempty(ARGS) ? PARTS : ARGS)

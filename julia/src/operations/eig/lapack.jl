@@ -1,7 +1,7 @@
 # One block on LAPACK's geevx, which is geev with a choice of how to balance.
 #
 # Scaling rows against columns makes the eigenvalues of a badly scaled block accurate. But it can
-# ruin the residuals of the vectors, and so can underflow, which LAPACK does not notice. So these are
+# ruin the residuals of the vectors, and so can underflow. LAPACK does not notice, so they are
 # checked. If they fail the block is only permuted, and last it is kept away from underflow.
 
 "In ε ‖A‖₁ per row. The accuracy contract allows 50."
