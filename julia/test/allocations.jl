@@ -72,11 +72,19 @@ end
 
 @testset "$f $T" for f in (batched_eig_full, batched_eig_vals), T in TYPES
     # The panel leaves a triangle to LAPACK, as it does a large block.
-    blocks = [[randn(T, n, n) for n in [fill(5, 300); 0; 40; 135]]; [T[1 1; 0 1]]]
+    blocks = [[randn(T, n, n) for n in [fill(5, 300); 0; 40; 201]]; [T[1 1; 0 1]]]
     run() = bytes_used(BatchedLinalg.FUNCTIONS[f], (blocks,), (; threads=1))
     run()
     (; heap, workspace) = run()
     @test heap == 0 && 0 < workspace <= plan(f, size.(blocks), T; threads=1).workspace_bytes
+end
+
+@testset "batched_solve $T" for T in TYPES
+    A = [[randn(T, n, n) for n in [fill(5, 300); 0; 40; 300]]; [zeros(T, 2, 2)]]
+    run() = bytes_used(BatchedLinalg.SOLVE, (A, A), (threads=1, on_error=:nan))
+    run()
+    (; heap, workspace), shapes = run(), (size.(A), size.(A))
+    @test heap == 0 && 0 < workspace <= plan(batched_solve, shapes, T; threads=1).workspace_bytes
 end
 
 @testset "the cut of $f" for (f, operation) in filter(is_truncating ∘ last, FUNCTIONS)
