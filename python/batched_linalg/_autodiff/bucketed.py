@@ -13,7 +13,7 @@ from .._formulas.formula import Cotangents, Derivative, Setting, add
 from .._formulas.guard import Guard
 from .._formulas.namespace import Namespace
 from .buckets import Bucket
-from .factors import grouping, output_names
+from .factors import WholeFactors, grouping, output_names
 
 
 @dataclass
@@ -32,6 +32,7 @@ class Bucketed:
 
     def __post_init__(self) -> None:
         self._names = output_names(self.keywords.description)
+        self._kept_inputs = WholeFactors(self.derivative).kept_inputs
         self._like = next(iter(self.whole[0].values()))
 
     def results(self) -> list[Stacks]:
@@ -52,7 +53,8 @@ class Bucketed:
         )
         for bucket, whole, dinputs in zip(self.buckets, self.whole, tangents, strict=True):
             arguments = (list(whole.values()), dinputs, self._setting(bucket))
-            dwhole.append(dict(zip(whole, formula.pushforward(*arguments), strict=True)))
+            dfactors = [*(dinputs[i] for i in self._kept_inputs), *formula.pushforward(*arguments)]
+            dwhole.append(dict(zip(whole, dfactors, strict=True)))
             dresults.append(self._named(derived.pushforward(*arguments)) if derived else dwhole[-1])
         if not self.keywords.description.truncates:
             return dresults, None, dwhole
@@ -71,7 +73,9 @@ class Bucketed:
             gresults, direct = given[position], gwhole[position] if gwhole else {}
             factors, setting = list(whole.values()), self._setting(bucket)
             total = [add(xp, None if derived else gresults.get(x), direct.get(x)) for x in whole]
-            ginputs = formula.pullback(factors, total, setting)
+            ginputs = list(formula.pullback(factors, total[len(self._kept_inputs) :], setting))
+            for i, gkept in zip(self._kept_inputs, total, strict=False):
+                ginputs[i] = add(xp, ginputs[i], gkept)
             if derived:
                 further = derived.pullback(factors, list(map(gresults.get, self._names)), setting)
                 ginputs = [add(xp, *terms) for terms in zip(ginputs, further, strict=True)]
