@@ -7,12 +7,20 @@ first call starts Julia.
 from . import interop
 from .copies import Moves, batched_copy, pack
 from .eigh import batched_eigh_full, batched_eigh_trunc, batched_eigh_vals
-from .errors import ConvergenceError, DeviceError, NonFiniteError, NotHermitianError, SetupError
+from .errors import (
+    ConvergenceError,
+    DeviceError,
+    NonFiniteError,
+    NotHermitianError,
+    SetupError,
+    SingularError,
+)
 from .packed import Packed
 from .planning import Plan, plan
 from .polar import batched_left_polar, batched_right_polar
 from .products import batched_matmul
 from .qr import batched_lq_compact, batched_lq_full, batched_qr_compact, batched_qr_full
+from .solve import batched_solve
 from .svd import batched_svd_compact, batched_svd_full, batched_svd_trunc, batched_svd_vals
 from .tensordot import batched_tensordot
 from .truncation import truncation_ranks
@@ -28,6 +36,7 @@ __all__ = [
     "Packed",
     "Plan",
     "SetupError",
+    "SingularError",
     "batched_copy",
     "batched_eigh_full",
     "batched_eigh_trunc",
@@ -39,6 +48,7 @@ __all__ = [
     "batched_qr_compact",
     "batched_qr_full",
     "batched_right_polar",
+    "batched_solve",
     "batched_svd_compact",
     "batched_svd_full",
     "batched_svd_trunc",

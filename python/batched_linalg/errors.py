@@ -4,7 +4,14 @@ from collections.abc import Hashable, Iterable
 
 from numpy.linalg import LinAlgError
 
-__all__ = ["ConvergenceError", "DeviceError", "NonFiniteError", "NotHermitianError", "SetupError"]
+__all__ = [
+    "ConvergenceError",
+    "DeviceError",
+    "NonFiniteError",
+    "NotHermitianError",
+    "SetupError",
+    "SingularError",
+]
 
 
 class _BlockError(LinAlgError):
@@ -35,6 +42,10 @@ class ConvergenceError(_BlockError):
 
 class NotHermitianError(_BlockError):
     """The block at `index` is not Hermitian to √ε‖A‖."""
+
+
+class SingularError(_BlockError):
+    """The block at `index` has a pivot of exactly zero."""
 
 
 class DeviceError(RuntimeError):

@@ -7,7 +7,7 @@ always `padded`, and `on_error` is "nan" by default. Keywords are constants of a
 from collections.abc import Mapping
 from typing import Any, Literal, Unpack
 
-from . import copies, eigh, polar, products, qr, svd, tensordot, truncation
+from . import copies, eigh, polar, products, qr, solve, svd, tensordot, truncation
 from ._base.signatures import (
     CommonKeywords,
     EighCut,
@@ -36,6 +36,7 @@ __all__ = [
     "batched_qr_compact",
     "batched_qr_full",
     "batched_right_polar",
+    "batched_solve",
     "batched_svd_compact",
     "batched_svd_full",
     "batched_svd_trunc",
@@ -123,6 +124,11 @@ def batched_right_polar(
 ) -> polar.RightPolarResult[Any]:
     """`P, Wh`, where each block is `P @ Wh`."""
     return _blockwise(polar.RIGHT_POLAR, keywords, blocks)
+
+
+def batched_solve(A: Any, B: Any, **keywords: Unpack[CommonKeywords]) -> Any:
+    """`X`, with `A[i] @ X[i] == B[i]`."""
+    return _blockwise(solve.SOLVE, keywords, A, B)
 
 
 def truncation_ranks(spectra: Any, **rule: Unpack[Rule]) -> truncation.RanksResult[Any]:

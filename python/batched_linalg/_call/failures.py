@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from .. import errors
 from .._arrays.library import Platform
-from ..errors import ConvergenceError, DeviceError, NonFiniteError, NotHermitianError, SetupError
 from .containers import Container
 from .description import Description
 from .protocol import REPORT, core
 
-_OURS = (NonFiniteError, NotHermitianError, ConvergenceError, DeviceError, SetupError)
-_KINDS = {kind.__name__: kind for kind in (*_OURS, ValueError, MemoryError)}
+_KINDS: dict[str, type[Exception]] = {name: getattr(errors, name) for name in errors.__all__}
+_KINDS |= {"ValueError": ValueError, "MemoryError": MemoryError}
 _KINDS["ShapeError"] = ValueError
 
 

@@ -38,6 +38,9 @@ class Namespace(Protocol):
     def divide_by_triangle(self, stack: Array, triangle: Array, /, *, upper: bool) -> Array:
         """`stack` times the inverse of a triangle whose diagonal counts as ones."""
 
+    def solve(self, squares: Array, columns: Array, /) -> Array:
+        """A singular block gives Inf or NaN, and no exception."""
+
     def segment_sum(self, values: Array, segments: Array, count: int, /) -> Array: ...
 
     def segment_max(self, sizes: Array, segments: Array, count: int, /) -> Array:

@@ -35,6 +35,10 @@ def divide_by_triangle(stack: Array, triangle: Array, *, upper: bool) -> Array:
     return jax.lax.linalg.triangular_solve(triangle, stack, lower=not upper, unit_diagonal=True)
 
 
+def solve(squares: Array, columns: Array) -> Any:
+    return jnp.linalg.solve(squares, columns)
+
+
 def segment_sum(values: Array, segments: Array, count: int) -> Array:
     return jnp.zeros(count, values.dtype).at[segments].add(values)
 

@@ -8,7 +8,11 @@ import torch
 from torch import Tensor
 
 from .._base.types import NumPyArray
+from .._formulas.guard import entry_sizes, unit_for
 from .._formulas.namespace import Namespace
+
+# After `torch.set_num_threads`, MKL's LU of a stack fails or hangs from a side of about 150.
+_LARGEST_LU_SIDE = 64
 
 xp = cast(Namespace, sys.modules[__name__])
 
@@ -38,6 +42,15 @@ def pad_to(stack: Tensor, shape: Sequence[int]) -> Tensor:
 def divide_by_triangle(stack: Tensor, triangle: Tensor, *, upper: bool) -> Any:
     solve = torch.linalg.solve_triangular
     return solve(triangle, stack, upper=upper, left=False, unitriangular=True)
+
+
+def solve(squares: Tensor, columns: Tensor) -> Any:
+    if not squares.is_cpu or squares.shape[-1] <= _LARGEST_LU_SIDE:
+        return torch.linalg.solve_ex(squares, columns).result
+    # Unlike elimination with pivots, a QR needs rows of one size.
+    units = unit_for(xp, xp.amax(entry_sizes(xp, squares), -1))[..., None]
+    Q, R = torch.linalg.qr(squares * units)
+    return torch.linalg.solve_triangular(R, Q.mH @ (columns * units), upper=True)
 
 
 def segment_sum(values: Tensor, segments: Tensor, count: int) -> Tensor:
