@@ -81,10 +81,10 @@ class Xla:
         outputs, memory = self.buffers([*results, np.zeros(workspace_bytes, np.uint8)])
         names = descriptor.names().encode()
         values = (
-            self.record(self.hold(names), len(names)),
             self.record(5, len(words), words.ctypes.data),
+            self.record(self.hold(names), len(names)),
         )
-        attributes = (48, 0, 2, self.hold(struct.pack("2i", 4, 1)), 0, self.record(*values))
+        attributes = (48, 0, 2, self.hold(struct.pack("2i", 1, 4)), 0, self.record(*values))
         frame = self.record(168, 0, self.api(), 0, 3, *inputs, *outputs, *attributes)
         failed = handler.function()(frame)
         del input_memory
