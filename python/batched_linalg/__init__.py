@@ -6,6 +6,7 @@ first call starts Julia.
 
 from . import interop
 from .copies import Moves, batched_copy, pack
+from .eig import batched_eig_full, batched_eig_vals
 from .eigh import batched_eigh_full, batched_eigh_trunc, batched_eigh_vals
 from .errors import (
     ConvergenceError,
@@ -38,6 +39,8 @@ __all__ = [
     "SetupError",
     "SingularError",
     "batched_copy",
+    "batched_eig_full",
+    "batched_eig_vals",
     "batched_eigh_full",
     "batched_eigh_trunc",
     "batched_eigh_vals",

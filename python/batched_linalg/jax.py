@@ -7,7 +7,7 @@ always `padded`, and `on_error` is "nan" by default. Keywords are constants of a
 from collections.abc import Mapping
 from typing import Any, Literal, Unpack
 
-from . import copies, eigh, polar, products, qr, solve, svd, tensordot, truncation
+from . import copies, eig, eigh, polar, products, qr, solve, svd, tensordot, truncation
 from ._base.signatures import (
     CommonKeywords,
     EighCut,
@@ -26,6 +26,8 @@ __all__ = [
     "Moves",
     "Packed",
     "batched_copy",
+    "batched_eig_full",
+    "batched_eig_vals",
     "batched_eigh_full",
     "batched_eigh_trunc",
     "batched_eigh_vals",
@@ -75,6 +77,16 @@ def batched_svd_vals(blocks: Any, **keywords: Unpack[CommonKeywords]) -> Any:
 def batched_svd_trunc(blocks: Any, **keywords: Unpack[SVDCut]) -> svd.TruncatedSVDResult[Any]:
     """`U, S, Vh, error`, with zeros in place of what the rule discards."""
     return _blockwise(svd.SVD_TRUNC, keywords, blocks)
+
+
+def batched_eig_full(blocks: Any, **keywords: Unpack[GaugeKeywords]) -> eig.EigResult[Any]:
+    """`D, V`, both complex, with `D` descending in magnitude."""
+    return _blockwise(eig.EIG_FULL, keywords, blocks)
+
+
+def batched_eig_vals(blocks: Any, **keywords: Unpack[CommonKeywords]) -> Any:
+    """The complex eigenvalues, descending in magnitude."""
+    return _blockwise(eig.EIG_VALS, keywords, blocks)
 
 
 def batched_eigh_full(blocks: Any, **keywords: Unpack[HermitianGauge]) -> eigh.EighResult[Any]:

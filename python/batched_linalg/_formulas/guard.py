@@ -85,11 +85,17 @@ class Guard:
         # Masking before the division keeps NaN out of the second derivative too. That divides by
         # the square, so a divisor whose square underflows is a constant to it.
         is_dropped, is_faint = size <= limits, size <= 2 * math.sqrt(xp.finfo(y.dtype).tiny)
-        smooth = 1 / xp.where(is_dropped | is_faint, math.inf, y)
-        return xp.where(is_faint, 1 / xp.where(is_dropped, math.inf, fixed), smooth)
+        smooth = self._inverse(y, is_dropped | is_faint)
+        return xp.where(is_faint, self._inverse(fixed, is_dropped), smooth)
+
+    def _inverse(self, y: Array, is_dropped: Array) -> Array:
+        xp = self.xp
+        if xp.is_complex(y):  # where 1/∞ may be NaN
+            return xp.where(is_dropped, 0, 1 / xp.where(is_dropped, 1, y))
+        return 1 / xp.where(is_dropped, math.inf, y)
 
     def _broadened(self, y: Array, broadening: float) -> Array:
-        return y / (y * y + max(broadening, self.xp.finfo(y.dtype).tiny))
+        return y.conj() / ((y * y.conj()).real + max(broadening, self.xp.finfo(y.dtype).tiny))
 
 
 def entry_sizes(xp: Namespace, stack: Array) -> Array:
