@@ -47,17 +47,8 @@ def test_only_the_main_thread_imports_juliacall(stand_in_juliacall):
     assert run(script(PRELUDE, code, ROUTE), stand_in_juliacall).stdout == "juliacall\n"
 
 
-@pytest.mark.parametrize(
-    ("manifest", "first_call", "expected"),
-    [
-        ("[[deps.PythonCall]]", "work()", "juliacall"),
-        ("[[deps.PythonCall]]", "on_threads(work)", "libjulia"),
-        ("", "work()", "libjulia"),
-    ],
-)
-def test_a_resolved_project_is_ready_only_with_pythoncall_in_it(
-    stand_in_juliacall, tmp_path, manifest, first_call, expected
-):
+@pytest.mark.parametrize("manifest", ["[[deps.PythonCall]]", ""])
+def test_a_ready_juliacall_is_not_started_unasked(stand_in_juliacall, tmp_path, manifest):
     (tmp_path / "Manifest.toml").write_text(manifest)
     variables = {
         **stand_in_juliacall,
@@ -66,11 +57,15 @@ def test_a_resolved_project_is_ready_only_with_pythoncall_in_it(
         "PYTHON_JULIAPKG_PROJECT": tmp_path,
         "PYTHON_JULIAPKG_EXE": stand_in_juliacall["BATCHED_LINALG_JULIA"],
     }
-    result = run(
-        script(PRELUDE, "import juliapkg; juliapkg.resolve()", first_call, ROUTE), variables
-    )
+    code = """
+    import juliapkg; juliapkg.resolve()
+    from batched_linalg._runtime import through_juliacall
+    print(through_juliacall.ready_executable() is not None)
+    work()
+    """
+    result = run(script(PRELUDE, code, ROUTE), variables)
     assert "batched_linalg/juliapkg.json" in result.stdout
-    assert result.stdout.splitlines()[-1] == expected
+    assert result.stdout.splitlines()[-2:] == [str(bool(manifest)), "libjulia"]
 
 
 def test_without_juliacall_the_advice_is_to_install_it(environment):

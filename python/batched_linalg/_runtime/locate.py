@@ -46,6 +46,7 @@ def juliapkg_state() -> dict[str, Any]:
 def _candidates() -> Iterator[str]:
     yield "julia"
     yield os.fspath(installed_executable())
+    yield os.environ.get("PYTHON_JULIACALL_EXE", "")
     # juliapkg itself gives this up in a read-only environment, or when its requirements change.
     try:
         yield os.path.join(juliapkg_state()["install"], "bin", "julia")
