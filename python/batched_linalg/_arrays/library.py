@@ -1,6 +1,7 @@
 """What the core needs of an array library: addresses, a stream and an allocator."""
 
 import contextlib
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from enum import IntEnum
@@ -22,7 +23,7 @@ class DType(IntEnum):
     COMPLEX64 = 2
     COMPLEX128 = 3
 
-    @property
+    @functools.cached_property
     def real_type(self) -> "DType":
         return DType(self & 1)
 

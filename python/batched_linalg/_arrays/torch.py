@@ -19,6 +19,7 @@ from .library import (
     DType,
     Library,
     Memory,
+    Operand,
     Platform,
     Strided,
     TracedError,
@@ -148,6 +149,9 @@ class Torch(Library[Tensor]):
         strides = tuple(size * stride for stride in array.stride())
         return Memory(array.data_ptr(), size, tuple(array.shape), strides)
 
+    def flat_operand(self, flat: Tensor, layout: Layout) -> Operand:
+        return flat.data_ptr(), layout.records(flat.stride(0) * flat.element_size())
+
     def operand(self, arrays: list[Tensor], ndim: int) -> Strided:
         unit = arrays[0].element_size() if arrays else 0
         strides = list(map(Tensor.stride, arrays))
@@ -168,7 +172,9 @@ class Torch(Library[Tensor]):
         return split_into_blocks(flat, layout, self.needs_derivatives([flat]))
 
     def concatenate(self, arrays: list[Tensor]) -> Tensor:
-        return torch.cat([array.reshape(-1) for array in arrays])
+        # The loop over the blocks runs in C++. Of a single one it would give a view.
+        flat: Tensor = torch._utils._flatten_dense_tensors(arrays)  # type: ignore[no-untyped-call]
+        return flat if len(arrays) > 1 else flat.clone()
 
     def empty(self, shapes: Sequence[Shape], dtype: DType) -> list[Tensor]:
         if self.on_cpu:

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._base.types import Array, Integers
+from .._base.types import Integers, Stack
 from .._call.description import Role
 from .._call.keywords import Keywords
-from .._formulas.cut import POWERS, Cut, Part, Stacks, Vectors, kept_mask
+from .._formulas.cut import POWERS, Cut, NamedStacks, Part, Vectors, kept_mask
 from .._formulas.formula import Cotangents, Derivative, Setting, add
 from .._formulas.guard import Guard
 from .._formulas.namespace import Namespace
 from .buckets import Bucket
-from .factors import WholeFactors, grouping, output_names
+from .factors import grouping, output_names, whole_factors
 
 
 @dataclass
@@ -25,25 +25,25 @@ class Bucketed:
     derivative: Derivative
     is_complex: bool  # whether the inputs are
     buckets: Sequence[Bucket]
-    whole: list[Stacks]  # see `WholeFactors`
+    whole: list[NamedStacks]  # see `WholeFactors`
     # For each block of a truncation: how many columns its results have, and how many are kept.
     widths: Integers | None = None
-    ranks: Array | None = None
+    ranks: Stack | None = None
 
     def __post_init__(self) -> None:
         self._names = output_names(self.keywords.description)
-        self._kept_inputs = WholeFactors(self.derivative).kept_inputs
+        self._kept_inputs = whole_factors(self.derivative).kept_inputs
         self._like = next(iter(self.whole[0].values()))
 
-    def results(self) -> list[Stacks]:
+    def results(self) -> list[NamedStacks]:
         """Those of an operation that cuts the whole factors, or derives others from them."""
         if derived := self.derivative.derived:
             return [self._named(derived.evaluate(list(whole.values()))) for whole in self.whole]
         return self._cut().results()
 
     def pushforward(
-        self, tangents: Sequence[Sequence[Array]]
-    ) -> tuple[list[Stacks], Array | None, list[Stacks]]:
+        self, tangents: Sequence[Sequence[Stack]]
+    ) -> tuple[list[NamedStacks], Stack | None, list[NamedStacks]]:
         """From a stack per input to the tangents of the results, any errors and the factors."""
         formula, derived, dwhole, dresults = (
             self.derivative.formula,
@@ -60,12 +60,14 @@ class Bucketed:
             return dresults, None, dwhole
         return *self._cut().pushforward(dwhole), dwhole
 
-    def pull_cut(self, gresults: list[Stacks], gerrors: Array | None) -> list[Stacks]:
+    def pull_cut(self, gresults: list[NamedStacks], gerrors: Stack | None) -> list[NamedStacks]:
         """The first step of a pullback: from a truncation's results to the whole factors."""
         truncates = self.keywords.description.truncates
         return self._cut().pullback(gresults, gerrors) if truncates else gresults
 
-    def pull_factors(self, given: list[Stacks], gwhole: Sequence[Stacks] = ()) -> list[Cotangents]:
+    def pull_factors(
+        self, given: list[NamedStacks], gwhole: Sequence[NamedStacks] = ()
+    ) -> list[Cotangents]:
         """The second, to a stack per input. `gwhole` has what the whole factors get directly."""
         xp, formula, derived = self.xp, self.derivative.formula, self.derivative.derived
         gradients: list[Cotangents] = []
@@ -82,7 +84,7 @@ class Bucketed:
             gradients.append([g if g is None or self.is_complex else g.real for g in ginputs])
         return gradients
 
-    def _named(self, outputs: Sequence[Array]) -> Stacks:
+    def _named(self, outputs: Sequence[Stack]) -> NamedStacks:
         return dict(zip(self._names, outputs, strict=True))
 
     def _cut(self) -> Cut:

@@ -1,6 +1,8 @@
 """What a derivative needs of a call: its whole factors, and which keywords it can follow."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
+from typing import cast
 
 from .._arrays.layout import Layout
 from .._base.types import Shape
@@ -25,6 +27,7 @@ class WholeFactors:
         self.slots: list[Slot] = [description.inputs[i] for i in self.kept_inputs]
         self.slots += description.outputs
         self.names = [slot.name for slot in self.slots]
+        self.keywords = {*description.options, *description_of("truncation_ranks").options}
 
     def layouts(self, inputs: Sequence[Layout]) -> list[Layout]:
         return [inputs[i] for i in self.kept_inputs] + output_layouts(self.description, inputs)
@@ -34,10 +37,12 @@ class WholeFactors:
         return kept + bucket.output_shapes(self.description, None)
 
 
+whole_factors = cast(Callable[[Derivative], WholeFactors], functools.cache(WholeFactors))
+
+
 def cut_keywords(keywords: Keywords, derivative: Derivative) -> frozenset[str]:
     """Those that were given, and that neither the whole factorization nor the rule takes."""
-    parts = map(description_of, (derivative.whole, "truncation_ranks"))
-    return keywords.given.difference(*(part.options for part in parts))
+    return keywords.given - whole_factors(derivative).keywords
 
 
 def refuse_unfollowed(keywords: Keywords, derivative: Derivative) -> None:

@@ -1,6 +1,5 @@
 """The bound call of `batched_matmul`."""
 
-import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -68,8 +67,7 @@ class MatmulCall(MultilinearCall):
                 self.job.container = Keyed(named.keys)
                 self.job.container.count = container.count
 
-    @functools.cached_property
-    def products(self) -> Products:
+    def _products(self) -> Products:
         A, B = self.input_layouts()
         out = self.targets[0].layout() if self.targets else None
         pairs, forms, scale, accumulate = self.table
@@ -83,10 +81,10 @@ class MatmulCall(MultilinearCall):
         return products
 
     def apply(self, flats: Sequence[Array], apply: Apply) -> Array:
-        return apply(self.products, *flats)
+        return apply(self._products(), *flats)
 
     def output_layout(self) -> Layout:
-        return self.products.output()
+        return self._products().output()
 
     def flat_output(self) -> Output:
         return self.outputs()[0] if isinstance(self.container, Stacked) else super().flat_output()
@@ -130,7 +128,7 @@ class MatmulCall(MultilinearCall):
 
 
 def _with_common_keys(A: object, B: object) -> tuple[object, object]:
-    if not (isinstance(A, Mapping) and isinstance(B, Mapping)):
+    if type(A) in (list, Packed) or not (isinstance(A, Mapping) and isinstance(B, Mapping)):
         return A, B
     keys = [key for key in A if key in B]
     return {key: A[key] for key in keys}, {key: B[key] for key in keys}

@@ -136,6 +136,8 @@ class BlockwiseCall(BoundCall):
 
 def _unwrap_matching(description: Description, inputs: Inputs, outs: list[Any]) -> list[Blocks]:
     """Each input has a block for every block of the last, in that one's order."""
+    if len(inputs) == 1 and not outs:
+        return [unwrap(inputs[0], description.inputs[0].ndim)]
     names, last = [slot.name for slot in description.inputs], inputs[-1]
     if len(inputs) > 1 and isinstance(last, Mapping):
         inputs = [_in_key_order(*pair, last, names[-1]) for pair in zip(inputs, names, strict=True)]

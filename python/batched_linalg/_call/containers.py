@@ -202,14 +202,13 @@ def unwrap(blocks: Any, ndim: int, operand: str = "") -> Blocks:
         # A copy, so that the blocks stay alive whatever another thread does to the list.
         return Blocks(Container(len(blocks)), blocks.copy(), ndim, operand)
     if isinstance(blocks, Packed):
-        layout = blocks._layout
-        if layout.shapes.shape[1] != ndim and len(layout):
-            label = f"block 0 of {operand}" if operand else "block 0"
-            raise ValueError(f"{label} has shape {layout.shape_list[0]}; pass {ndim}-D blocks")
-        layout = (
-            layout if len(layout) else Layout(np.zeros((0, ndim), np.int64), None, layout.order)
-        )
-        return Blocks(Flat(layout), [blocks.data], ndim, operand)
+        container = Flat(layout := blocks._layout)
+        if layout.shapes.shape[1] != ndim:
+            if container.count:
+                label = f"block 0 of {operand}" if operand else "block 0"
+                raise ValueError(f"{label} has shape {layout.shape_list[0]}; pass {ndim}-D blocks")
+            container = Flat(Layout(np.zeros((0, ndim), np.int64), None, layout.order))
+        return Blocks(container, [blocks._data], ndim, operand)
     if isinstance(blocks, Mapping):
         return Blocks(Keyed(list(blocks)), list(blocks.values()), ndim, operand)
     if is_array(blocks) or isinstance(blocks, AbstractArray):
@@ -228,15 +227,13 @@ def unwrap_alike(
 
     A `Packed` counts as a list unless all are one, and all that is given as `out` too.
     """
-    if len(inputs) == 1 and not outs:
-        return [unwrap(inputs[0], ndim)]
-    are_packed = [isinstance(given, Packed) for given in (*inputs, *outs)]
-    if any(are_packed) and not all(are_packed):
+    kinds = {*map(type, inputs), *map(type, outs)}
+    if len(kinds) > 1 and not all(issubclass(kind, Packed) for kind in kinds):
         inputs = [list(given) if isinstance(given, Packed) else given for given in inputs]
     if len(inputs) == 1:
         return [unwrap(inputs[0], ndim)]
-    first, *others = (unwrap(given, ndim, name) for given, name in zip(inputs, names, strict=True))
-    for other in others:
+    first, *others = map(unwrap, inputs, [ndim] * len(inputs), names)
+    for other in () if kinds <= {list, Packed} else others:
         both = f"{first.operand} and {other.operand}"
         if type(other.container) is not type(first.container):
             raise TypeError(f"{both} are containers of different kinds; pass two lists, say")

@@ -39,10 +39,12 @@ class Slot(NamedTuple):
     letters: str
     element: Element
     role: Role
+    ndim: int
 
-    @property
-    def ndim(self) -> int:
-        return len(self.letters)
+    @classmethod
+    def from_json(cls, given: dict[str, str]) -> "Slot":
+        name, letters = given["name"], given["letters"]
+        return cls(name, letters, Element[given["element"]], Role[given["role"]], len(letters))
 
 
 class Option(NamedTuple):
@@ -63,13 +65,7 @@ class Description:
 
     @classmethod
     def from_json(cls, number: int, given: dict[str, Any]) -> "Description":
-        inputs, outputs = (
-            [
-                Slot(slot["name"], slot["letters"], Element[slot["element"]], Role[slot["role"]])
-                for slot in given[side]
-            ]
-            for side in ("inputs", "outputs")
-        )
+        inputs, outputs = (list(map(Slot.from_json, given[side])) for side in ("inputs", "outputs"))
         options = {
             # NumPy spells this one in capitals.
             option["name"].replace("uplo", "UPLO"): Option(option["kind"], option["choices"])

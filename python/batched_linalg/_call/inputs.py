@@ -25,6 +25,7 @@ class Prepared(NamedTuple):
     library: Library[Any]
     inputs: list[Blocks]
     dtype: DType
+    are_in_memory: bool = False  # whether each is known to pass `in_memory`
 
     @property
     def arrays(self) -> list[Any]:
@@ -37,6 +38,8 @@ class Prepared(NamedTuple):
 
 def prepare(inputs: Sequence[Blocks], least: int = 0) -> Prepared:
     """The dtype includes `least`. Only the arrays that need it are converted."""
+    if len(inputs) == 1 and not least and (native := _native_dtype(inputs[0])) is not None:
+        return Prepared(NUMPY, list(inputs), native, are_in_memory=True)
     libraries = [library_of(blocks.arrays[0]) for blocks in inputs if blocks.arrays] or [NUMPY]
     library = libraries[0]
     library.refuse_tracing()
@@ -53,6 +56,14 @@ def prepare(inputs: Sequence[Blocks], least: int = 0) -> Prepared:
                 for blocks in inputs
             ]
     return Prepared(library, inputs, dtype)
+
+
+def _native_dtype(blocks: Blocks) -> DType | None:
+    """That of a stack or flat array of NumPy's, if the core can read it as it is."""
+    if blocks.container.has_array_per_block or type(array := blocks.arrays[0]) is not np.ndarray:
+        return None
+    check_shape(blocks, 0, array)
+    return _NATIVE.get(array.dtype)
 
 
 def _in_one_dtype(library: Library[Any], blocks: Blocks) -> Blocks:

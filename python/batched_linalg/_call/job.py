@@ -28,9 +28,9 @@ class Job:
     def description(self) -> Description:
         return self.keywords.description
 
-    def as_operation(self, name: str, **changes: Any) -> "Job":
+    def as_operation(self, name: str, driver: str | None = None) -> "Job":
         """The job of an operation that does a part of this one's work, with its keywords."""
-        return Job(self.keywords.for_operation(name, **changes), self.threads, self.container)
+        return Job(self.keywords.for_operation(name, driver), self.threads, self.container)
 
     def request(self, dtype: int, source: int, device: Device = HOST, plan: int = 0) -> bytes:
         keywords, container, (platform, ordinal, stream) = self.keywords, self.container, device

@@ -55,9 +55,16 @@ class Keywords:
         option = self.description.options.get(name)
         return option and option.choices[self.tables.get(name, [0])[0]]
 
-    def for_operation(self, name: str, **changes: Any) -> "Keywords":
-        """The same, as far as another operation takes them."""
-        return replace(self, description=description_of(name), **changes)
+    def for_operation(self, name: str, driver: str | None = None) -> "Keywords":
+        """The same, as far as another operation takes them, and with any other `driver`."""
+        if (name, driver) not in self._for_operations:
+            changed = replace(self, description=description_of(name), driver=driver or self.driver)
+            self._for_operations[name, driver] = changed
+        return self._for_operations[name, driver]
+
+    @functools.cached_property
+    def _for_operations(self) -> dict[Hashable, "Keywords"]:
+        return {}
 
     def repeated(self, times: int, count: int) -> "Keywords":
         """For a truncation of `count` blocks so many `times` in a row, each on its own."""

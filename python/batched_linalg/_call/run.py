@@ -30,7 +30,7 @@ def as_operand(library: Library[Any], blocks: Blocks) -> Operand:
 
 def run(job: Job, prepared: Prepared, container: Container, rule: OutputRule) -> Outcome:
     """Into new arrays in this kind of container. For a list, the core can make NumPy's itself."""
-    library, _, dtype = prepared
+    library, dtype = prepared.library, prepared.dtype
     if library.wraps_core_arrays and container.has_array_per_block:
         answer = _submit(job, prepared, OutputSource.FROM_CORE, None)
         return _from_core(job, library, dtype, container, answer)
@@ -80,8 +80,9 @@ def _submit(
     hooks: DeviceHooks | None,
     targets: Sequence[Blocks] = (),
 ) -> list[Any]:
-    library = prepared.library
-    inputs = [in_memory(library, blocks) for blocks in prepared.inputs]
+    library, inputs = prepared.library, prepared.inputs
+    if not prepared.are_in_memory:
+        inputs = [in_memory(library, blocks) for blocks in inputs]
     with library.in_use():
         operands = [as_operand(library, blocks) for blocks in (*inputs, *targets)]
         try:

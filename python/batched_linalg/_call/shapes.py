@@ -1,7 +1,7 @@
 """The outputs of a call before they have memory."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -28,23 +28,33 @@ class Output(NamedTuple):
         return cls(*container.arranged(layout), element)
 
 
-def output_layouts(
+def flat_outputs(
     description: Description, inputs: Sequence[Layout], widths: Widths | None = None
-) -> list[Layout]:
-    """For each output, its blocks back to back, in the order of the last input."""
+) -> list[Output]:
+    """Each output in one flat array, with its blocks back to back, in the last input's order."""
     key, shelf = (description, *inputs[1:]), inputs[0].shelf
-    layouts: list[Layout] | None = CACHE.get(key, shelf) if widths is None else None
-    if layouts is None:
+    outputs: list[Output] | None = CACHE.get(key, shelf) if widths is None else None
+    if outputs is None:
         columns = [list(layout.shapes.T) for layout in inputs]
         decided = None if widths is None else np.asarray(widths, np.int64)
         layouts = [
             Layout(np.column_stack(sides), None, inputs[-1].order)
             for sides in description.output_sides(columns, np.minimum, decided)
         ]
+        outputs = [
+            Output(Flat(layout), [(layout.reach,)], slot.element)
+            for layout, slot in zip(layouts, description.outputs, strict=True)
+        ]
         if widths is None:
             nbytes = sum(layout.holding_plans().nbytes for layout in layouts)
-            CACHE.put(key, layouts, nbytes, shelf)
-    return layouts
+            CACHE.put(key, outputs, nbytes, shelf)
+    return outputs
+
+
+def output_layouts(
+    description: Description, inputs: Sequence[Layout], widths: Widths | None = None
+) -> list[Layout]:
+    return [cast(Flat, x.container).layout for x in flat_outputs(description, inputs, widths)]
 
 
 def outputs_for(
@@ -57,11 +67,7 @@ def outputs_for(
     """The outputs of an operation on these inputs, in this kind of container."""
     slots = description.outputs
     if isinstance(container, Flat):
-        layouts = output_layouts(description, [blocks.layout() for blocks in inputs], widths)
-        return [
-            Output.on(container, layout, slot.element)
-            for slot, layout in zip(slots, layouts, strict=True)
-        ]
+        return flat_outputs(description, [blocks.layout() for blocks in inputs], widths)
     decided = widths.tolist() if isinstance(widths, np.ndarray) else widths
     if isinstance(container, Stacked):  # Its blocks all have one shape, even if there is none.
         shapes = [blocks.arrays[0].shape[-blocks.ndim :] for blocks in inputs]

@@ -32,43 +32,50 @@ _ONE_ERROR = struct.Struct("d")
 def evaluate(
     operation: Operation[Result], inputs: Inputs, keywords: GivenKeywords, out: object
 ) -> Result:
-    blocks = inputs[0]
-    # The commonest call, on one list of NumPy's arrays, with as little Python as can be.
-    if type(blocks) is list and out is None and blocks and type(blocks[0]) is np.ndarray:
+    """The commonest call, on a list or dict of NumPy's arrays, takes as little Python as can be."""
+    blocks: Any = inputs[0]
+    kind = type(blocks)
+    # A copy, so that the blocks stay alive whatever another thread does to the container.
+    arrays = blocks.copy() if kind is list else list(blocks.values()) if kind is dict else None
+    if arrays and out is None and type(arrays[0]) is np.ndarray:
         threads = thread_count(keywords.get("threads"))
         try:
-            known = _list_request(operation, len(blocks), threads, *keywords, *keywords.values())
-        except TypeError:  # a keyword that cannot be hashed, or an error that binding will repeat
+            known = _request(operation, len(arrays), threads, tuple(keywords), *keywords.values())
+        except TypeError:  # a keyword that is not plain, or an error that binding will repeat
             known = None
-        if known is not None:
-            job, request, options, truncates = known
+        if known:
+            request, options, truncates = known
             answer: list[Any] = []
-            if not (status := core().call(request, [blocks.copy()], options, None, answer)):
+            if not (status := core().call(request, [arrays], options, None, answer)):
                 if truncates:  # The ranks and the errors end the answer.
                     answer[-2:] = _ONE_ERROR.unpack(answer[-1])
+                if kind is dict:
+                    for position in range(len(answer) - truncates):
+                        answer[position] = dict(zip(blocks, answer[position], strict=True))
                 return operation.as_result(answer)
+            job = operation.bind(inputs, keywords).job  # which knows the blocks' names
+            assert job is not None
             job.raise_unless_convertible(status, answer)
     result: Result = execute(operation.bind(inputs, keywords, out))
     return result
 
 
 @functools.lru_cache(maxsize=512, typed=True)
-def _list_request(
-    operation: Operation[Any], count: int, threads: int, *names_and_values: Any
-) -> tuple[Job, bytes, bytes, bool] | None:
-    """What binding comes to for any list of so many blocks, if that is all that it depends on.
+def _request(
+    operation: Operation[Any], count: int, threads: int, names: tuple[str, ...], *values: object
+) -> tuple[bytes, bytes, bool] | None:
+    """What binding comes to for any so many blocks, if that is all that it depends on.
 
     On a tiny list, binding would take as long as the factorization.
     """
-    half = len(names_and_values) // 2
-    keywords = dict(zip(names_and_values[:half], names_and_values[half:], strict=True))
+    keywords = dict(zip(names, values, strict=True))
     if not are_plain(keywords):
         raise TypeError("the cache must not hold on to these keywords")
     if not isinstance(operation, Blockwise) or len(operation.description.inputs) > 1:
         return None
     job = operation.bind([[None] * count], keywords | {"threads": threads}).job
     request = job.request(DETECT_DTYPE, OutputSource.FROM_CORE)
-    return job, request, job.keywords.packed, job.description.truncates
+    return request, job.keywords.packed, job.description.truncates
 
 
 def execute(call: BoundCall) -> Any:

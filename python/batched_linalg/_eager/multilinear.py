@@ -34,7 +34,7 @@ def through_flat_arrays(call: MultilinearCall) -> Any:
     if isinstance(call.inputs[0].container, Flat):
         flats = [blocks.arrays[0] for blocks in call.inputs]
     else:
-        library, call.inputs, dtype = prepare(call.inputs, call.least_dtype)
+        library, call.inputs, dtype, _ = prepare(call.inputs, call.least_dtype)
         pairs = zip(call.inputs, call.input_layouts(), strict=True)
         flats = [join(library, blocks, layout, dtype) for blocks, layout in pairs]
     if call.targets:

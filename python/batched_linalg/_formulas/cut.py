@@ -12,14 +12,14 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._base.types import Array, Integers
+from .._base.types import Integers, Stack
 from .formula import add
 from .guard import Guard, entry_sizes, unit_for, weight_unit
 from .namespace import Namespace
 from .norms import Grouping, GroupNorms, Spectra
 
 # By the outputs' names. A cotangent leaves out those that are zero.
-Stacks: TypeAlias = dict[str, Array]
+NamedStacks: TypeAlias = dict[str, Stack]
 
 # The keywords of a truncation whose derivatives are here, beside those of its rule.
 KEYWORDS = frozenset(("normalize", "absorb", "padded"))
@@ -40,10 +40,10 @@ class Vectors(NamedTuple):
     are_columns: bool
     power: float  # of the values, that they absorb
 
-    def times(self, stack: Array, per_vector: Array) -> Array:
+    def times(self, stack: Stack, per_vector: Stack) -> Stack:
         return stack * self.broadcast(per_vector)
 
-    def broadcast(self, per_vector: Array) -> Array:
+    def broadcast(self, per_vector: Stack) -> Stack:
         return per_vector[..., None, :] if self.are_columns else per_vector[..., None]
 
     @property
@@ -51,7 +51,7 @@ class Vectors(NamedTuple):
         return -2 if self.are_columns else -1
 
 
-def kept_mask(xp: Namespace, ranks: Array, members: Integers, count: int, like: Array) -> Array:
+def kept_mask(xp: Namespace, ranks: Stack, members: Integers, count: int, like: Stack) -> Stack:
     """For each of the `members` of a batch, which of its first `count` values are kept."""
     return xp.asarray_like(np.arange(count), like) < ranks[xp.asarray_like(members, like)][:, None]
 
@@ -60,7 +60,7 @@ class Part(NamedTuple):
     """Blocks that share a stack."""
 
     members: Integers  # positions in the batch
-    whole: Stacks
+    whole: NamedStacks
     width: int
     guard: Guard
 
@@ -71,20 +71,20 @@ class Cut:
 
     xp: Namespace
     parts: Sequence[Part]
-    ranks: Array
+    ranks: Stack
     grouping: Grouping
     values: str  # the name of the values
     vectors: Mapping[str, Vectors]
     normalizes: bool
     masks: bool  # whether what lies beyond a block's rank is read
 
-    def results(self) -> list[Stacks]:
+    def results(self) -> list[NamedStacks]:
         """What the derivatives below are those of. It equals the core's `cut`."""
         if not self._power:
             return self._kept_factors()
         return [kept | self._absorbed(kept, self._share(kept)) for kept in self._kept_factors()]
 
-    def pushforward(self, tangents: Sequence[Stacks]) -> tuple[list[Stacks], Array]:
+    def pushforward(self, tangents: Sequence[NamedStacks]) -> tuple[list[NamedStacks], Stack]:
         """The tangents of the results and of the errors, from those of the whole factors."""
         dvalues = self._joined(tangents)
         if self.normalizes:
@@ -96,7 +96,7 @@ class Cut:
             moved |= {name: turned[name] + scaled[name] for name in turned}
         return results, self._discarded_norms.push_norms(dvalues)
 
-    def pullback(self, cotangents: list[Stacks], gerrors: Array | None) -> list[Stacks]:
+    def pullback(self, cotangents: list[NamedStacks], gerrors: Stack | None) -> list[NamedStacks]:
         """The cotangents of the whole factors' first parts, from those of the results."""
         cotangents = self._leading(cotangents)
         for given, kept, part in self._absorbing(cotangents):
@@ -109,7 +109,7 @@ class Cut:
             cotangents = self._with_values(cotangents, gvalues)
         return cotangents
 
-    def _pull_absorption(self, given: Stacks, kept: Stacks, guard: Guard) -> Stacks:
+    def _pull_absorption(self, given: NamedStacks, kept: NamedStacks, guard: Guard) -> NamedStacks:
         """The cotangents that change if the vectors have not absorbed anything yet."""
         xp, gshare, sizes = self.xp, None, None
         changed = self._absorbed(given, self._share(kept))
@@ -126,13 +126,13 @@ class Cut:
     def _power(self) -> float:
         return max((vectors.power for vectors in self.vectors.values()), key=abs)
 
-    def _share(self, kept: Stacks) -> Array:
+    def _share(self, kept: NamedStacks) -> Stack:
         """The values to that power, and 0 for a value of 0, with no NaN in any derivative."""
         values = kept[self.values]
-        is_zero: Array = values == 0
+        is_zero: Stack = values == 0
         return values if self._power == 1 else (values + is_zero) ** self._power * ~is_zero
 
-    def _absorbed(self, stacks: Stacks, per_value: Array) -> Stacks:
+    def _absorbed(self, stacks: NamedStacks, per_value: Stack) -> NamedStacks:
         """Those of the `stacks` that take up the values, times `per_value`."""
         return {
             name: vectors.times(stacks[name], per_value)
@@ -140,12 +140,14 @@ class Cut:
             if vectors.power and name in stacks
         }
 
-    def _absorbing(self, stacks: list[Stacks]) -> Iterable[tuple[Stacks, Stacks, Part]]:
+    def _absorbing(
+        self, stacks: list[NamedStacks]
+    ) -> Iterable[tuple[NamedStacks, NamedStacks, Part]]:
         return zip(stacks, self._kept_factors(), self.parts, strict=True) if self._power else ()
 
     def _through_share(
-        self, kept: Stacks, change: Array, guard: Guard, sizes: Array | None = None
-    ) -> Array:
+        self, kept: NamedStacks, change: Stack, guard: Guard, sizes: Stack | None = None
+    ) -> Stack:
         """`change` times the derivative of `_share`. That of a root is √s / 2s, guarded.
 
         Reverse mode gives the `sizes` of the absorbed vectors' cotangents.
@@ -161,20 +163,20 @@ class Cut:
         weights = xp.stop_gradient(y) if sizes is None else (sizes * weight_unit(xp, sizes)) ** 2
         return change * (roots * unit) * guard.over_values(y, weights) * 0.5
 
-    def _kept_factors(self) -> list[Stacks]:
+    def _kept_factors(self) -> list[NamedStacks]:
         """The results before `absorb`."""
         whole = [part.whole for part in self.parts]
         if self.normalizes:
             whole = self._with_values(whole, self._kept_norms.normalized)
         return self._leading(whole)
 
-    def _leading(self, stacks: Sequence[Stacks]) -> list[Stacks]:
+    def _leading(self, stacks: Sequence[NamedStacks]) -> list[NamedStacks]:
         return [
             {name: self._leading_part(name, stack, part) for name, stack in named.items()}
             for named, part in zip(stacks, self.parts, strict=True)
         ]
 
-    def _leading_part(self, name: str, stack: Array, part: Part) -> Array:
+    def _leading_part(self, name: str, stack: Stack, part: Part) -> Stack:
         xp, vectors = self.xp, self.vectors.get(name)
         has_rows = vectors is not None and not vectors.are_columns
         stack = stack[..., : part.width, :] if has_rows else stack[..., : part.width]
@@ -199,7 +201,7 @@ class Cut:
         values = self._joined([part.whole for part in self.parts])
         return Spectra(values, blocks, np.repeat(lengths, counts))
 
-    def _joined(self, stacks: Sequence[Stacks]) -> Array:
+    def _joined(self, stacks: Sequence[NamedStacks]) -> Stack:
         """The values as one vector, in which each part takes the room of its whole stack."""
         xp, pieces = self.xp, []
         for named, part in zip(stacks, self.parts, strict=True):
@@ -207,7 +209,7 @@ class Cut:
             pieces.append(xp.zeros_like(like) if given is None else xp.pad_to(given, like.shape))
         return xp.concatenate([piece.reshape((-1,)) for piece in pieces])
 
-    def _with_values(self, stacks: Sequence[Stacks], joined: Array) -> list[Stacks]:
+    def _with_values(self, stacks: Sequence[NamedStacks], joined: Stack) -> list[NamedStacks]:
         shapes = [part.whole[self.values].shape for part in self.parts]
         bounds = itertools.pairwise(itertools.accumulate((m * n for m, n in shapes), initial=0))
         return [

@@ -4,19 +4,19 @@ The diagonal of V⁻¹ dA V moves the values; the rest mixes the vectors, over t
 Each vector's change along itself is taken out, which keeps its norm at 1.
 """
 
-from .._base.types import Array
+from .._base.types import Stack
 from . import gauge
-from .formula import Arrays, Cotangents, Setting, add, adjoint, forward_gaps
+from .formula import Cotangents, Setting, Stacks, add, adjoint, forward_gaps
 from .guard import column_sizes, entry_sizes, unit_for, weight_unit
 from .solve import left_divide
 
 
-def _across(V: Array, change: Array) -> Array:
+def _across(V: Stack, change: Stack) -> Stack:
     """Each column of `change`, without its part along that column of V."""
     return change - V * (V.conj() * change).sum(-2)[..., None, :]
 
 
-def pushforward(factors: Arrays, tangents: Arrays, setting: Setting) -> Arrays:
+def pushforward(factors: Stacks, tangents: Stacks, setting: Setting) -> Stacks:
     xp, (D, V), (tangent,) = setting.xp, factors, tangents
     unit = unit_for(xp, xp.amax(abs(D), -1))[..., None, None]
     inner = left_divide(V, (tangent + 0j) @ V, setting)
@@ -26,7 +26,7 @@ def pushforward(factors: Arrays, tangents: Arrays, setting: Setting) -> Arrays:
     return inner.diagonal(0, -2, -1), dV
 
 
-def pullback(factors: Arrays, cotangents: Cotangents, setting: Setting) -> Cotangents:
+def pullback(factors: Stacks, cotangents: Cotangents, setting: Setting) -> Cotangents:
     xp, (D, V), (gD, gV) = setting.xp, factors, cotangents
     rows = None if gD is None else adjoint(V) * gD[..., None]
     if gV is not None:

@@ -4,11 +4,11 @@ The diagonal of Vᴴ dA V moves the values; the rest turns the vectors, over the
 """
 
 from . import gauge
-from .formula import Arrays, Cotangents, Setting, add, adjoint, forward_gaps, hermitian_part
+from .formula import Cotangents, Setting, Stacks, add, adjoint, forward_gaps, hermitian_part
 from .guard import column_sizes, entry_sizes, unit_for, weight_unit
 
 
-def pushforward(factors: Arrays, tangents: Arrays, setting: Setting) -> Arrays:
+def pushforward(factors: Stacks, tangents: Stacks, setting: Setting) -> Stacks:
     (tangent,) = tangents
     xp, (D, V) = setting.xp, factors
     unit = unit_for(xp, xp.amax(abs(D), -1))[..., None, None]
@@ -19,7 +19,7 @@ def pushforward(factors: Arrays, tangents: Arrays, setting: Setting) -> Arrays:
     return inner.diagonal(0, -2, -1).real, dV
 
 
-def pullback(factors: Arrays, cotangents: Cotangents, setting: Setting) -> Cotangents:
+def pullback(factors: Stacks, cotangents: Cotangents, setting: Setting) -> Cotangents:
     """The cotangents may cover only the first vectors and values, which saves most of the work."""
     xp, (D, V) = setting.xp, factors
     gD, gV = cotangents

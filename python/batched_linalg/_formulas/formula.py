@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
-from .._base.types import Array
+from .._base.types import Stack
 from .guard import Guard
 from .namespace import Namespace
 
-Arrays = Sequence[Array]
-Cotangents = Sequence[Array | None]  # `None` stands for zero
+Stacks = Sequence[Stack]
+Cotangents = Sequence[Stack | None]  # `None` stands for zero
 
 
 @dataclass(frozen=True)
@@ -19,9 +19,9 @@ class Setting:
     xp: Namespace
     guard: Guard
     turns_phases: bool  # the blocks are complex and their gauge was fixed
-    tall: Array | None  # for each block whether it has more rows than values; None if none has
-    wide: Array | None
-    is_kept: Array | None = None  # for each value of a truncation
+    tall: Stack | None  # for each block whether it has more rows than values; None if none has
+    wide: Stack | None
+    is_kept: Stack | None = None  # for each value of a truncation
     # Those of the values that the left and the right vectors absorb, or zeros under a broadening.
     powers: tuple[float, float] = (0, 0)
 
@@ -29,17 +29,17 @@ class Setting:
 class Formula(Protocol):
     """The derivatives of one operation. The modules svd, eigh and qr are such."""
 
-    def pushforward(self, factors: Arrays, tangents: Arrays, setting: Setting) -> Arrays:
+    def pushforward(self, factors: Stacks, tangents: Stacks, setting: Setting) -> Stacks:
         """The tangents of the outputs, from those of the inputs."""
 
-    def pullback(self, factors: Arrays, cotangents: Cotangents, setting: Setting) -> Cotangents:
+    def pullback(self, factors: Stacks, cotangents: Cotangents, setting: Setting) -> Cotangents:
         """The cotangents of the inputs, from those of the outputs."""
 
 
 class DerivedFormula(Formula, Protocol):
     """That of an operation whose outputs follow from the factors of another."""
 
-    def evaluate(self, factors: Arrays) -> Arrays: ...
+    def evaluate(self, factors: Stacks) -> Stacks: ...
 
 
 class Derivative(NamedTuple):
@@ -60,14 +60,14 @@ class Transposed(NamedTuple):
 
     formula: Any
 
-    def evaluate(self, factors: Arrays) -> Arrays:
+    def evaluate(self, factors: Stacks) -> Stacks:
         return _mirrored(self.formula.evaluate(_mirrored(factors)))
 
-    def pushforward(self, factors: Arrays, tangents: Arrays, setting: Setting) -> Arrays:
+    def pushforward(self, factors: Stacks, tangents: Stacks, setting: Setting) -> Stacks:
         setting = replace(setting, tall=setting.wide, wide=setting.tall)
         return _mirrored(self.formula.pushforward(_mirrored(factors), [tangents[0].mT], setting))
 
-    def pullback(self, factors: Arrays, cotangents: Cotangents, setting: Setting) -> Cotangents:
+    def pullback(self, factors: Stacks, cotangents: Cotangents, setting: Setting) -> Cotangents:
         setting = replace(setting, tall=setting.wide, wide=setting.tall)
         (gradient,) = self.formula.pullback(_mirrored(factors), _mirrored(cotangents), setting)
         return [None if gradient is None else gradient.mT]
@@ -78,7 +78,7 @@ def _mirrored(factors: Cotangents) -> list[Any]:
     return [None if right is None else right.mT, *values, None if left is None else left.mT]
 
 
-def forward_gaps(values: Array, unit: Array, setting: Setting) -> Array:
+def forward_gaps(values: Stack, unit: Stack, setting: Setting) -> Stack:
     """The guarded 1/gap of forward mode, which cannot see the loss.
 
     It takes the loss to see each vector times its value, as the product of the factors does. Values
@@ -95,16 +95,16 @@ def forward_gaps(values: Array, unit: Array, setting: Setting) -> Array:
     return setting.guard.over_gaps(values, unit, y, numerators, width)
 
 
-def adjoint(stack: Array) -> Array:
+def adjoint(stack: Stack) -> Stack:
     return stack.mT.conj()
 
 
-def hermitian_part(stack: Array) -> Array:
+def hermitian_part(stack: Stack) -> Stack:
     half = stack * 0.5
     return half + adjoint(half)
 
 
-def add(xp: Namespace, first: Array | None, second: Array | None) -> Array | None:
+def add(xp: Namespace, first: Stack | None, second: Stack | None) -> Stack | None:
     """The sum, where `None` is zero and so is all that lies beyond the smaller term's shape."""
     if first is None or second is None:
         return second if first is None else first
@@ -112,6 +112,6 @@ def add(xp: Namespace, first: Array | None, second: Array | None) -> Array | Non
     return xp.pad_to(first, shape) + xp.pad_to(second, shape)
 
 
-def skew(xp: Namespace, columns: Array) -> Array:
+def skew(xp: Namespace, columns: Stack) -> Stack:
     """The first columns of X - Xᴴ, where X is square and zero beyond the given `columns`."""
     return columns - xp.pad_to(adjoint(columns[..., : columns.shape[-1], :]), columns.shape[-2:])

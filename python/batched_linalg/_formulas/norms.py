@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._base.types import Array, Integers
+from .._base.types import Integers, Stack
 from .guard import unit_for
 from .namespace import Namespace
 
@@ -21,7 +21,7 @@ class Grouping(NamedTuple):
 class Spectra(NamedTuple):
     """Values that lie end to end, each block's by descending magnitude."""
 
-    values: Array
+    values: Stack
     blocks: Integers  # their positions in the batch
     lengths: Integers
 
@@ -30,7 +30,7 @@ class GroupNorms:
     """The norms of the kept or the discarded part of spectra, and their derivatives."""
 
     def __init__(
-        self, xp: Namespace, spectra: Spectra, ranks: Array, grouping: Grouping, *, kept: bool
+        self, xp: Namespace, spectra: Spectra, ranks: Stack, grouping: Grouping, *, kept: bool
     ) -> None:
         values, blocks, lengths = spectra
         owners = np.repeat(blocks, lengths)
@@ -53,34 +53,34 @@ class GroupNorms:
         self.scaled = xp.sqrt(self._sum(part * part * self.weights) + self.vanishes)
         self.normalized = part / self.scaled[self.groups]
 
-    def _sum(self, per_value: Array) -> Array:
+    def _sum(self, per_value: Stack) -> Stack:
         return self.xp.segment_sum(per_value, self.groups, self.count)
 
-    def norms(self) -> Array:
+    def norms(self) -> Stack:
         return self.xp.where(self.vanishes, 0, self.scaled / (self.unit + self.vanishes))
 
-    def push_norms(self, tangent: Array) -> Array:
+    def push_norms(self, tangent: Stack) -> Stack:
         return self._sum(self.normalized * self.weights * self.xp.where(self.ignored, 0, tangent))
 
-    def pull_norms(self, cotangent: Array) -> Array:
+    def pull_norms(self, cotangent: Stack) -> Stack:
         return self.normalized * self.weights * cotangent[self.groups]
 
-    def push_normalized(self, tangent: Array) -> Array:
+    def push_normalized(self, tangent: Stack) -> Stack:
         return self._over_norms(tangent - self.normalized * self.push_norms(tangent)[self.groups])
 
-    def pull_normalized(self, cotangent: Array) -> Array:
+    def pull_normalized(self, cotangent: Stack) -> Stack:
         overlaps = self.normalized * self.xp.where(self.ignored, 0, cotangent)
         return self._over_norms(cotangent - self.pull_norms(self._sum(overlaps)))
 
-    def _over_norms(self, per_value: Array) -> Array:
+    def _over_norms(self, per_value: Stack) -> Stack:
         # A group of zeros is left as it is.
-        units: Array = self.unit + self.vanishes
+        units: Stack = self.unit + self.vanishes
         return per_value * units[self.groups] / self.scaled[self.groups]
 
 
 def differentiable_errors(
-    xp: Namespace, values: Array, lengths: Integers, ranks: Array, errors: Array, grouping: Grouping
-) -> Array:
+    xp: Namespace, values: Stack, lengths: Integers, ranks: Stack, errors: Stack, grouping: Grouping
+) -> Stack:
     """The core's `errors` to the last bit, with their derivative by spectra in any order."""
     blocks = np.arange(len(lengths))
     owners = xp.asarray_like(np.repeat(blocks, lengths), values)

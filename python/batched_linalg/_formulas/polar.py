@@ -4,17 +4,17 @@ The skew part of Uᴴ dA V turns W, over the sums s[i] + s[j]. No gap occurs, so
 exact at equal values. What dA has outside the span of U or V tilts W, over s[j].
 """
 
-from .._base.types import Array
-from .formula import Arrays, Cotangents, Setting, adjoint, hermitian_part
+from .._base.types import Stack
+from .formula import Cotangents, Setting, Stacks, adjoint, hermitian_part
 from .guard import unit_for
 
 
-def evaluate(factors: Arrays) -> Arrays:
+def evaluate(factors: Stacks) -> Stacks:
     U, S, Vh = factors
     return U @ Vh, hermitian_part((adjoint(Vh) * S[..., None, :]) @ Vh)
 
 
-def _reciprocals(S: Array, setting: Setting) -> tuple[Array, Array, Array, Array]:
+def _reciprocals(S: Stack, setting: Setting) -> tuple[Stack, Stack, Stack, Stack]:
     """The unit, and in it a row of the values, a row of 1/value and a square of 1/sum."""
     guard, unit = setting.guard, unit_for(setting.xp, S[..., None, :1])
     y = S * unit[..., 0]
@@ -23,7 +23,7 @@ def _reciprocals(S: Array, setting: Setting) -> tuple[Array, Array, Array, Array
     return unit, y[..., None, :], over_values[..., None, :], over_sums
 
 
-def pushforward(factors: Arrays, tangents: Arrays, setting: Setting) -> Arrays:
+def pushforward(factors: Stacks, tangents: Stacks, setting: Setting) -> Stacks:
     (tangent,) = tangents
     U, S, Vh = factors
     unit, y, over_values, over_sums = _reciprocals(S, setting)
@@ -39,7 +39,7 @@ def pushforward(factors: Arrays, tangents: Arrays, setting: Setting) -> Arrays:
     return dW, hermitian_part(adjoint(Vh) @ rows)
 
 
-def pullback(factors: Arrays, cotangents: Cotangents, setting: Setting) -> Cotangents:
+def pullback(factors: Stacks, cotangents: Cotangents, setting: Setting) -> Cotangents:
     (U, S, Vh), (gW, gP) = factors, cotangents
     if gW is None and gP is None:
         return [None]

@@ -4,13 +4,13 @@ With R₁ the leading square of R, the lower triangle of Qᴴ dA R₁⁻¹ turns
 A full QR is the square case, with zero columns appended to R.
 """
 
-from .._base.types import Array
-from .formula import Arrays, Cotangents, Setting, adjoint
+from .._base.types import Stack
+from .formula import Cotangents, Setting, Stacks, adjoint
 from .guard import Guard, column_sizes, unit_for, weight_unit
 from .namespace import Namespace
 
 
-def _weights(guard: Guard, R: Array, unit: Array, gQ: Array | None) -> Array:
+def _weights(guard: Guard, R: Stack, unit: Stack, gQ: Stack | None) -> Stack:
     """For each diagonal entry of R, how large the numbers are that will be divided by it.
 
     Back substitution divides row i by R[i, i], after it has mixed all later rows into that. So the
@@ -28,7 +28,7 @@ def _weights(guard: Guard, R: Array, unit: Array, gQ: Array | None) -> Array:
     return xp.maximum(weights, cotangent_sizes * weight_unit(xp, cotangent_sizes))
 
 
-def _triangle(R: Array, guard: Guard, gQ: Array | None = None) -> tuple[Array, Array, Array]:
+def _triangle(R: Stack, guard: Guard, gQ: Stack | None = None) -> tuple[Stack, Stack, Stack]:
     """The unit, and in it a row g and a triangle T with unit diagonal: R₁⁻¹ = T⁻¹ diag(g).
 
     That is back substitution in which each division by a diagonal entry is guarded.
@@ -41,12 +41,12 @@ def _triangle(R: Array, guard: Guard, gQ: Array | None = None) -> tuple[Array, A
     return unit, over_diagonal, xp.triu(square * over_diagonal.mT, 1)
 
 
-def _lower_half(xp: Namespace, stack: Array) -> Array:
+def _lower_half(xp: Namespace, stack: Stack) -> Stack:
     """The strict lower triangle and half of the diagonal."""
     return (xp.tril(stack) + xp.tril(stack, -1)) * 0.5
 
 
-def pushforward(factors: Arrays, tangents: Arrays, setting: Setting) -> Arrays:
+def pushforward(factors: Stacks, tangents: Stacks, setting: Setting) -> Stacks:
     (tangent,) = tangents
     xp, (Q, R) = setting.xp, factors
     unit, over_diagonal, triangle = _triangle(R, setting.guard)
@@ -61,7 +61,7 @@ def pushforward(factors: Arrays, tangents: Arrays, setting: Setting) -> Arrays:
     return dQ, xp.triu(adjoint(Q) @ tangent - turn @ R)
 
 
-def pullback(factors: Arrays, cotangents: Cotangents, setting: Setting) -> Cotangents:
+def pullback(factors: Stacks, cotangents: Cotangents, setting: Setting) -> Cotangents:
     xp, (Q, R) = setting.xp, factors
     gQ, gR = cotangents
     if gQ is None and gR is None:

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from .._base.types import Array
-from .formula import Arrays, Cotangents, Setting, adjoint
+from .._base.types import Stack
+from .formula import Cotangents, Setting, Stacks, adjoint
 from .guard import entry_sizes
 
 
-def left_divide(squares: Array, columns: Array, setting: Setting) -> Array:
+def left_divide(squares: Stack, columns: Stack, setting: Setting) -> Stack:
     """The inverse of each padded block times its `columns`."""
     xp, side = setting.xp, squares.shape[-1]
     is_padding = xp.asarray_like(np.arange(side), squares) >= setting.guard.sides
@@ -18,12 +18,12 @@ def left_divide(squares: Array, columns: Array, setting: Setting) -> Array:
     return xp.where(is_unused[..., None, None] & xp.isnan(quotient), 0, quotient)
 
 
-def pushforward(factors: Arrays, tangents: Arrays, setting: Setting) -> Arrays:
+def pushforward(factors: Stacks, tangents: Stacks, setting: Setting) -> Stacks:
     (A, X), (dA, dB) = factors, tangents
     return [left_divide(A, dB - dA @ X, setting)]
 
 
-def pullback(factors: Arrays, cotangents: Cotangents, setting: Setting) -> Cotangents:
+def pullback(factors: Stacks, cotangents: Cotangents, setting: Setting) -> Cotangents:
     (A, X), (gX,) = factors, cotangents
     if gX is None:
         return None, None

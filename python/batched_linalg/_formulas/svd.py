@@ -10,13 +10,13 @@ that absorb a power p of S can carry that: U Sᵖ changes by p U dS Sᵖ⁻¹, a
 p U dS S⁻¹.
 """
 
-from .._base.types import Array
+from .._base.types import Stack
 from . import gauge
-from .formula import Arrays, Cotangents, Setting, add, adjoint, forward_gaps, hermitian_part, skew
+from .formula import Cotangents, Setting, Stacks, add, adjoint, forward_gaps, hermitian_part, skew
 from .guard import column_sizes, entry_sizes, unit_for, weight_unit
 
 
-def _in_multiplets(over_gaps: Array, over_values: Array, setting: Setting) -> Array:
+def _in_multiplets(over_gaps: Stack, over_values: Stack, setting: Setting) -> Stack:
     """1/s[j] for the pairs of kept values that the guard takes as equal, and 0 elsewhere."""
     xp, is_kept, width = setting.xp, setting.is_kept, over_gaps.shape[-1]
     assert is_kept is not None
@@ -25,7 +25,7 @@ def _in_multiplets(over_gaps: Array, over_values: Array, setting: Setting) -> Ar
     return xp.tril(pairs, -1) + xp.triu(pairs, 1)
 
 
-def pushforward(factors: Arrays, tangents: Arrays, setting: Setting) -> Arrays:
+def pushforward(factors: Stacks, tangents: Stacks, setting: Setting) -> Stacks:
     (tangent,) = tangents
     U, S, Vh = factors
     xp, guard = setting.xp, setting.guard
@@ -55,7 +55,7 @@ def pushforward(factors: Arrays, tangents: Arrays, setting: Setting) -> Arrays:
     return dU, dS, dVh
 
 
-def pullback(factors: Arrays, cotangents: Cotangents, setting: Setting) -> Cotangents:
+def pullback(factors: Stacks, cotangents: Cotangents, setting: Setting) -> Cotangents:
     """The cotangents may cover only the first vectors and values, which saves most of the work."""
     xp, (U, _, Vh), (gU, gS, gVh) = setting.xp, factors, cotangents
     width = max(0 if gU is None else gU.shape[-1], 0 if gVh is None else gVh.shape[-2])
@@ -75,8 +75,8 @@ def pullback(factors: Arrays, cotangents: Cotangents, setting: Setting) -> Cotan
 
 
 def _pull_vectors(
-    factors: Arrays, gU: Array, gS: Array | None, gVh: Array, setting: Setting
-) -> tuple[Array, Array | None]:
+    factors: Stacks, gU: Stack, gS: Stack | None, gVh: Stack, setting: Setting
+) -> tuple[Stack, Stack | None]:
     """What the vectors add to `columns` and `rows`. `gS` only sets the guard's scale."""
     U, S, Vh = factors
     xp, guard, width = setting.xp, setting.guard, gU.shape[-1]

@@ -6,6 +6,7 @@ a `Differential`, whose transpose is another. Only to differentiate that does JA
 """
 
 import itertools
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import jax
@@ -116,7 +117,7 @@ class Differential(Formula):
             operands.append(arrangement.only(taken))
             arrays += present
         tables = job.keywords.tables | {"conj": np.ones(1, np.int64)}
-        job = job.as_operation(job.description.name, tables=tables)
+        job = replace(job, keywords=replace(job.keywords, tables=tables))
         return CoreWork(Descriptor(job, self.problem.dtype, operands + self.problem.inputs))(arrays)
 
     def jvp(self, primals: Arrays, tangents: Arrays, batch_axes: int) -> tuple[Arrays, Arrays]:

@@ -10,10 +10,10 @@ from typing import Any
 from .._arrays.library import DType
 from .._autodiff.bucketed import Bucketed
 from .._autodiff.buckets import Bucket, sort_into_buckets
-from .._autodiff.factors import WholeFactors, cut_job, output_names
+from .._autodiff.factors import cut_job, output_names, whole_factors
 from .._base.types import Shape
 from .._call.description import Slot
-from .._formulas.cut import Stacks
+from .._formulas.cut import NamedStacks
 from .arrangements import Arrangement
 from .descriptors import Descriptor
 from .linear import BlockCopy
@@ -27,7 +27,7 @@ _BUCKET_COST = 400_000
 
 class Saved:
     def __init__(self, problem: Problem) -> None:
-        self.problem, self.whole = problem, WholeFactors(problem.derivative)
+        self.problem, self.whole = problem, whole_factors(problem.derivative)
         layouts, kept = self.whole.layouts(problem.layouts), self.whole.kept_inputs
         self.factors = [problem.inputs[position] for position in kept]
         self.factors += map(problem.factor_holder.arrange, layouts[len(kept) :])
@@ -87,10 +87,10 @@ class Saved:
         ]
         return self._into_stacks(problem.outputs, problem.description.outputs, padded)
 
-    def pad_results(self, outputs: Sequence[Arrays]) -> list[Stacks]:
+    def pad_results(self, outputs: Sequence[Arrays]) -> list[NamedStacks]:
         return self._pad(output_names(self.problem.description), self._result_paddings, outputs)
 
-    def unpad_results(self, results: list[Stacks]) -> list[Any]:
+    def unpad_results(self, results: list[NamedStacks]) -> list[Any]:
         pairs = zip(output_names(self.problem.description), self._result_paddings, strict=True)
         return [
             array
@@ -100,7 +100,7 @@ class Saved:
 
     def _pad(
         self, names: list[str], paddings: list[BlockCopy], arrays: Sequence[Arrays]
-    ) -> list[Stacks]:
+    ) -> list[NamedStacks]:
         """It leaves out the stacks that are zero."""
         by_bucket = zip(*map(BlockCopy.apply, paddings, arrays), strict=True)
         return [

@@ -20,16 +20,17 @@ from .._arrays.library import DType
 from .._arrays.torch import DTYPES
 from .._autodiff.bucketed import Bucketed
 from .._autodiff.buckets import Bucket, sort_into_buckets
-from .._autodiff.factors import WholeFactors, cut_job, output_names
+from .._autodiff.factors import cut_job, output_names, whole_factors
 from .._base.types import Integers
 from .._call.containers import Blocks, Container, Flat
 from .._call.description import Slot
 from .._call.inputs import Prepared
 from .._call.job import Job
 from .._call.run import decide, run
-from .._call.shapes import Output, output_layouts
-from .._formulas.cut import Stacks
+from .._call.shapes import Output, flat_outputs, output_layouts
+from .._formulas.cut import NamedStacks
 from .._formulas.formula import Derivative
+from .contexts import without_autocast
 from .holders import Holder, OptionalTensors
 from .namespace import xp
 from .padding import Padding, padding
@@ -65,13 +66,10 @@ class Batch:
         """`container` is the kind in which the results come."""
         self.job, self.derivative, self.inputs, self.container = job, derivative, inputs, container
         self.dtype, self.device, self.description = dtype, device, job.description
-        self.whole, self.layouts = WholeFactors(derivative), [held.layout for held in inputs]
+        self.whole, self.layouts = whole_factors(derivative), [held.layout for held in inputs]
+        self.whole_layouts = self.whole.layouts(self.layouts)
         # How many columns a truncation gives each block. Its run finds that out.
         self.widths: Integers | None = None
-
-    @functools.cached_property
-    def whole_layouts(self) -> list[Layout]:
-        return self.whole.layouts(self.layouts)
 
     @functools.cached_property
     def results(self) -> list[Holder]:
@@ -92,53 +90,53 @@ class Batch:
         )
 
     def evaluate(self, tensors: Sequence[Tensor]) -> Parts[Tensor]:
-        whole = self._factor(tensors)
-        if self.description.truncates:
-            return self._cut(whole)
-        if self.derivative.derived:
-            flats = self.unpad_results(self.bucketed(whole, []).results())
-        else:
-            named = dict(zip(self.whole.names, whole, strict=True))
-            flats = [named[slot.name] for slot in self.description.outputs]
-        return Parts(list(map(Holder.split, self.results, flats)), [], whole, [])
-
-    def _factor(self, tensors: Sequence[Tensor]) -> list[Tensor]:
         description, arrays = self.whole.description, self.by_input(tensors)
         inputs = [
             Blocks(held.container, list(given), slot.ndim, slot.name if arrays[1:] else "")
             for held, given, slot in zip(self.inputs, arrays, description.inputs, strict=True)
         ]
-        flat = Flat(self.layouts[0])
-        layouts = self.whole_layouts[-len(description.outputs) :]
-        outputs = [
-            Output.on(flat, layout, slot.element)
-            for layout, slot in zip(layouts, description.outputs, strict=True)
-        ]
-        prepared = Prepared(library_of(tensors[0]), inputs, self.dtype)
-        outcome = run(self.job.as_operation(description.name), prepared, flat, lambda _: outputs)
-        kept = [self.inputs[i].join(arrays[i]) for i in self.whole.kept_inputs]
-        factors = [factor.clone() for factor in kept if factor is not None]
-        return factors + tensors_in(outcome.outputs)
+        prepared = Prepared(library := library_of(tensors[0]), inputs, self.dtype)
+        whole = [library.concatenate(arrays[i]) for i in self.whole.kept_inputs]
+        if description is self.description:
+            outputs = run(self.job, prepared, self.container, self._outputs).outputs
+            results = cast("list[list[Tensor]]", [blocks.arrays for blocks in outputs])
+            return Parts(results, [], [*whole, *map(library.concatenate, results)], [])
+        job, flats = (
+            self.job.as_operation(description.name),
+            flat_outputs(description, self.layouts),
+        )
+        whole += tensors_in(run(job, prepared, flats[0].container, lambda _: flats).outputs)
+        return self._cut(whole) if self.description.truncates else self._derive(whole)
+
+    def _outputs(self, widths: Integers | None) -> list[Output]:
+        self.widths = widths
+        pairs = zip(self.results, self.description.outputs, strict=True)
+        return [Output(held.container, held.shapes, slot.element) for held, slot in pairs]
+
+    def _derive(self, whole: list[Tensor]) -> Parts[Tensor]:
+        """The results follow from the factors by a formula, or are some of them."""
+        if self.derivative.derived:
+            with without_autocast(self.device):
+                flats = self.unpad_results(self.bucketed(whole, []).results())
+        else:
+            flats = [whole[self.whole.names.index(slot.name)] for slot in self.description.outputs]
+        return Parts(list(map(Holder.split, self.results, flats)), [], whole, [])
 
     def whole_blocks(self, whole: Sequence[Tensor]) -> list[Blocks]:
         triples = zip(self.whole_layouts, whole, self.whole.slots, strict=True)
         return [Blocks(Flat(layout), [flat], slot.ndim) for layout, flat, slot in triples]
 
     def _cut(self, whole: list[Tensor]) -> Parts[Tensor]:
-        def outputs(widths: Integers | None) -> list[Output]:
-            self.widths, slots = widths, self.description.outputs
-            pairs = zip(self.results, slots, strict=True)
-            return [Output(held.container, held.shapes, slot.element) for held, slot in pairs]
-
         library, factors = library_of(whole[0]), self.whole_blocks(whole)
-        job, prepared = cut_job(self.job, self.derivative), Prepared(library, factors, self.dtype)
-        results, errors, ranks = run(job, prepared, self.container, outputs)
+        prepared = Prepared(library, factors, self.dtype, are_in_memory=True)
+        job = cut_job(self.job, self.derivative)
+        results, errors, ranks = run(job, prepared, self.container, self._outputs)
         if ranks is None:
             ranks, _ = decide(self.job, library, factors[self.description.values_position])
         if self.widths is None:  # The core has made the arrays itself.
             is_padded = self.job.keywords.chosen("padded")
             self.widths = job.padded_widths(factors) if is_padded else ranks
-        arrays = [tensors_in([blocks]) for blocks in results]
+        arrays = cast("list[list[Tensor]]", [blocks.arrays for blocks in results])
         on_device = torch.from_numpy(ranks.copy()).to(self.device)
         return Parts(arrays, list(map(torch.as_tensor, errors)), whole, [on_device])
 
@@ -175,21 +173,21 @@ class Batch:
 
     def _pad(
         self, names: list[str], paddings: list[Padding], flats: OptionalTensors
-    ) -> list[Stacks]:
+    ) -> list[NamedStacks]:
         triples = zip(names, paddings, flats, strict=True)
         stacks = {name: padder.pad(flat) for name, padder, flat in triples if flat is not None}
         return [{name: stacks[name][i] for name in stacks} for i in range(len(self.buckets))]
 
-    def pad_whole(self, flats: OptionalTensors) -> list[Stacks]:
+    def pad_whole(self, flats: OptionalTensors) -> list[NamedStacks]:
         return self._pad(self.whole.names, self._whole_paddings, flats)
 
-    def pad_results(self, flats: OptionalTensors) -> list[Stacks]:
+    def pad_results(self, flats: OptionalTensors) -> list[NamedStacks]:
         return self._pad(output_names(self.description), self._result_paddings, flats)
 
-    def unpad_whole(self, stacks: list[Stacks]) -> list[Tensor]:
+    def unpad_whole(self, stacks: list[NamedStacks]) -> list[Tensor]:
         return _unpad(self.whole.names, self._whole_paddings, stacks)
 
-    def unpad_results(self, stacks: list[Stacks]) -> list[Tensor]:
+    def unpad_results(self, stacks: list[NamedStacks]) -> list[Tensor]:
         return _unpad(output_names(self.description), self._result_paddings, stacks)
 
     def bucketed(self, whole: Sequence[Tensor], ranks: Sequence[Tensor]) -> Bucketed:
@@ -200,10 +198,10 @@ class Batch:
         )
 
 
-def _unpad(names: list[str], paddings: list[Padding], stacks: list[Stacks]) -> list[Tensor]:
+def _unpad(names: list[str], paddings: list[Padding], stacks: list[NamedStacks]) -> list[Tensor]:
     pairs = zip(names, paddings, strict=True)
     return [padder.unpad([cast(Tensor, named[name]) for named in stacks]) for name, padder in pairs]
 
 
 def tensors_in(operands: Sequence[Blocks]) -> list[Tensor]:
-    return [cast(Tensor, tensor) for blocks in operands for tensor in blocks.arrays]
+    return cast("list[Tensor]", [*itertools.chain(*[blocks.arrays for blocks in operands])])

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .._arrays import library_of
 from .._arrays.layout import back_to_back
-from .._arrays.torch import DTYPES, is_tracing
+from .._arrays.torch import DTYPES
 from .._autodiff.factors import core_pullback, cut_keywords
 from .._call.containers import Blocks, Container, Flat
 from .._call.description import Slot
@@ -17,7 +17,7 @@ from .._call.job import Job
 from .._call.run import run
 from .._call.shapes import Output
 from .batch import Batch, Parts, tensors_in
-from .holders import Holder, OptionalTensors
+from .holders import Holder, OptionalTensors, are_unwatched
 
 
 def pushforward(
@@ -79,22 +79,14 @@ def _core_pullback_for(
     given = [g for g in itertools.chain(*cotangents.results) if g is not None]
     if not given or any(g is not None for g in cotangents.errors + cotangents.whole):
         return None
-    tensors, library = given + whole, library_of(whole[0])
-    is_readable = (
-        not library.needs_derivatives(tensors)
-        and not is_tracing()
-        and set(map(type, tensors)) == {Tensor}
-        and {tensor.layout for tensor in tensors} == {torch.strided}
-        and library.own_their_memory(tensors)
-    )
-    return core_pullback(batch.job, batch.derivative) if is_readable else None
+    return core_pullback(batch.job, batch.derivative) if are_unwatched(given + whole) else None
 
 
 def _pull_in_core(
     job: Job, batch: Batch, whole: list[Tensor], cotangents: Parts[Tensor | None]
 ) -> list[Tensor]:
     positions = {slot.name: position for position, slot in enumerate(batch.description.outputs)}
-    operands = batch.whole_blocks(_resolved(whole))
+    operands = batch.whole_blocks([flat.resolve_conj().resolve_neg() for flat in whole])
     for slot, factor in zip(batch.whole.slots, whole, strict=True):
         position = positions.get(slot.name)
         given = [] if position is None else cotangents.results[position]
@@ -103,7 +95,7 @@ def _pull_in_core(
             container = batch.results[position].container
         operands.append(_cotangent_blocks(container, given, slot, factor))
     (held,) = batch.inputs
-    prepared = Prepared(library_of(whole[0]), operands, batch.dtype)
+    prepared = Prepared(library_of(whole[0]), operands, batch.dtype, are_in_memory=True)
     outcome = run(job, prepared, held.container, lambda _: [Output(held.container, held.shapes)])
     return tensors_in(outcome.outputs)
 
@@ -112,16 +104,18 @@ def _cotangent_blocks(
     container: Container, given: OptionalTensors, slot: Slot, like: Tensor
 ) -> Blocks:
     """To the core, an empty block stands for zeros."""
-    if all(cotangent is None for cotangent in given):
+    if not (present := [g for g in given if g is not None]):
         return Blocks(
             Flat(back_to_back([(0,) * slot.ndim], slot.ndim, container.count)), [like], slot.ndim
         )
-    nothing = like.new_empty((0,) * slot.ndim)
-    return Blocks(container, [*_resolved([nothing if g is None else g for g in given])], slot.ndim)
+    nothing = like.new_empty((0,) * slot.ndim) if len(present) < len(given) else like
+    tensors = [nothing if g is None else g for g in given]
+    return Blocks(container, [*_resolved(tensors)], slot.ndim)
 
 
 def _resolved(tensors: list[Tensor]) -> list[Tensor]:
     """Without the lazy flags, which their memory does not show."""
-    if any(map(Tensor.is_conj, tensors)) or any(map(Tensor.is_neg, tensors)):
+    may_be_conjugate = tensors[0].is_complex()
+    if any(map(Tensor.is_neg, tensors)) or (may_be_conjugate and any(map(Tensor.is_conj, tensors))):
         return [tensor.resolve_conj().resolve_neg() for tensor in tensors]
     return tensors

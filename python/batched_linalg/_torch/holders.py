@@ -9,6 +9,7 @@ from torch import Tensor
 
 from .._arrays import library_of
 from .._arrays.layout import Layout
+from .._arrays.torch import is_tracing
 from .._base.types import Shape
 from .._blocks.contraction import expand_ranges
 from .._call.containers import Blocks, Container, Flat
@@ -46,9 +47,25 @@ class Holder(NamedTuple):
         return [flat.reshape(self.shapes[0]).clone()]
 
     def views(self, flat: Tensor) -> list[Tensor]:
-        if self.container.has_array_per_block:
-            return library_of(flat).views(flat, self.layout)
-        return [flat.reshape(self.shapes[0])]
+        """Of a new flat tensor, which nothing else holds."""
+        if not self.container.has_array_per_block:
+            return [flat.reshape(self.shapes[0])]
+        library = library_of(flat)
+        if flat.is_cpu and are_unwatched([flat]):  # Through NumPy that takes half the time.
+            return library.split(flat.resolve_conj().resolve_neg(), self.layout)
+        return library.views(flat, self.layout)
+
+
+def are_unwatched(tensors: list[Tensor]) -> bool:
+    """Whether their memory may be read, because nothing follows what is done with them."""
+    library = library_of(tensors[0])
+    return (
+        not library.needs_derivatives(tensors)
+        and not is_tracing()
+        and set(map(type, tensors)) == {Tensor}
+        and {tensor.layout for tensor in tensors} == {torch.strided}
+        and library.own_their_memory(tensors)
+    )
 
 
 def without_gaps(blocks: Blocks) -> Blocks:

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._functorch.utils import unwrap_dead_wrappers
 
 from .._arrays.layout import Layout
 from .._arrays.torch import DTYPES
@@ -57,8 +58,7 @@ def _without_blocks(call: BlockwiseCall, prepared: Prepared) -> Outcome:
 class BlockwiseNode(torch.autograd.Function):
     @staticmethod
     def forward(batch: Batch, *tensors: Tensor) -> tuple[Tensor, ...]:
-        with without_autocast(batch.device):
-            return batch.evaluate(tensors).flatten()
+        return batch.evaluate(tensors).flatten()
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Sequence[Any], outputs: Sequence[Tensor]) -> None:
@@ -95,7 +95,12 @@ class BlockwiseNode(torch.autograd.Function):
         return _on_all_samples(batch, stacks, info.batch_size).flatten(), 0
 
 
-_apply: Any = BlockwiseNode.apply
+def _apply(batch: Batch, *tensors: Tensor) -> Any:
+    node: Any = BlockwiseNode
+    if torch._C._are_functorch_transforms_active():
+        return node.apply(batch, *tensors)
+    # That would inspect the signature of `forward`, which takes as long as a tiny factorization.
+    return super(torch.autograd.Function, node).apply(batch, *unwrap_dead_wrappers(tensors))
 
 
 def refuse_vmap() -> None:
