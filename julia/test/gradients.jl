@@ -90,7 +90,7 @@ end
         (ComplexF64, ComplexF64))
 
         shapes = [(5, 2), (1, 3), (0, 2), (3, 0)]
-        draw() = [gaussians(rng, S, [(n, n) for (n, _) in shapes]), gaussians(rng, T, shapes)]
+        draw() = Any[gaussians(rng, S, [(n, n) for (n, _) in shapes]), gaussians(rng, T, shapes)]
         inputs, direction = draw(), draw()
         check_linear_loss(rng, splat(batched_solve), splat(batched_solve_pullback), inputs,
             direction)

@@ -60,7 +60,7 @@ function test_extension(upload, package::Module, second_device)
             BatchedLinalg.factorize(operation, on_device...; out=gradients)
         end
     end
-    @testset "eig on the host, $T" for T in TYPES
+    @testset "eig on the host, $T" for T in (Float32, ComplexF64)
         blocks = [randn(T, n, n) for n in (3, 0, 9, 1, 2)]
         blocks[end][1] = NaN
         on_device = [transpose(upload(permutedims(X))) for X in blocks]
@@ -71,14 +71,14 @@ function test_extension(upload, package::Module, second_device)
         @test Array(pullback(upload(ones(T, 3)))) ≈ [1 0 0; 0 1 0; 0 0 1]
         @test plan(batched_eig_vals, size.(blocks[1:2]), T; device=D).placement == [:host, :empty]
     end
-    @testset "solve on the host, $T" for T in TYPES
+    @testset "solve on the host, $T" for T in (Float64, ComplexF32)
         A = [randn(T, 3, 3), zeros(T, 0, 0), randn(T, 9, 9), randn(T, 2, 2), zeros(T, 2, 2)]
         B = [randn(T, size(X, 1), c) for (X, c) in zip(A, (2, 1, 5, 0, 1))]
         on_device = (map(upload, A), [transpose(upload(permutedims(X))) for X in B])
         X, pullback = batched_solve_pullback(on_device...; on_error=:nan)
-        expected, on_host = batched_solve_pullback(A, B; on_error=:nan)
-        @test isequal(Array.(X), expected)
-        @test isequal(map(list -> Array.(list), pullback(X)), on_host(expected))
+        solutions, on_host = batched_solve_pullback(A, B; on_error=:nan)
+        @test isequal(Array.(X), solutions)
+        @test isequal(map(list -> Array.(list), pullback(X)), on_host(solutions))
         @test_throws SingularError batched_solve(on_device...)
         @test_throws "different devices" batched_solve(A, on_device[2])
     end

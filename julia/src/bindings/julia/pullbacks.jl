@@ -30,8 +30,8 @@ function entries((; container, count)::Primal, given, ndim::Int, name)
     if container isa Stacked && given isa AbstractArray{<:Number}
         size(given)[ndim+1:end] == container.axes || throw(DimensionMismatch(
             "$name has size $(size(given)); give it that of the factor"))
-        return vec([view(given, ntuple(_ -> :, ndim)...,
-            index) for index in CartesianIndices(container.axes)])
+        stack, whole_axes = on_host(given), ntuple(Returns(:), ndim)
+        return vec([view(stack, whole_axes..., i) for i in CartesianIndices(container.axes)])
     end
     container isa Keyed && given isa AbstractDict &&
         return [get(given, key, nothing) for key in container.keys]

@@ -130,6 +130,8 @@ function gather!(target::DeviceArray{V,T}, source::DeviceArray{V,S}, indices, si
     return target
 end
 
+Base.copyto!(target::DeviceArray{V}, source::Array) where {V} =
+    copyto!(target, DeviceArray{V}(source))
 Base.copyto!(target::DeviceArray, source::DeviceArray) =
     gather!(target, source, LinearIndices(source), 1)
 Base.copyto!(target::DeviceArray, source::LinearAlgebra.Adjoint{<:Any,<:DeviceArray}) =
