@@ -49,6 +49,9 @@ def _array_api_routines(linalg: Any, svd_vals: Routine) -> dict[str, Routine]:
         "eigh_full": linalg.eigh,
         "eigh_vals": linalg.eigvalsh,
         "qr_compact": linalg.qr,
+        "eig_full": linalg.eig,
+        "eig_vals": linalg.eigvals,
+        "solve": lambda operands: linalg.solve(*operands),
     }
 
 
@@ -61,6 +64,9 @@ _ROUTINES: dict[str, dict[str, Routine]] = {
         "eigh_full": partial(scipy.linalg.eigh, driver="evd", check_finite=False),
         "eigh_vals": partial(scipy.linalg.eigh, eigvals_only=True, check_finite=False),
         "qr_compact": partial(scipy.linalg.qr, mode="economic", check_finite=False),
+        "eig_full": partial(scipy.linalg.eig, check_finite=False),
+        "eig_vals": partial(scipy.linalg.eigvals, check_finite=False),
+        "solve": lambda operands: scipy.linalg.solve(*operands, check_finite=False, assume_a="gen"),
     },
     "torch": _array_api_routines(torch.linalg, torch.linalg.svdvals),
 }

@@ -49,7 +49,7 @@ class Workload:
 
 @dataclasses.dataclass(frozen=True)
 class Batch:
-    """A recipe for Gaussian blocks whose sides are drawn from `smallest` to `largest`."""
+    """Gaussian blocks whose sides are drawn from `smallest` to `largest`."""
 
     count: int
     smallest: int
@@ -61,6 +61,8 @@ class Batch:
     def description(self) -> str:
         if self.stacked:
             return f"one {self.count}×{self.largest}×{self.largest} {self.dtype} array"
+        if self.smallest == self.largest:
+            return f"{self.count:,} {self.dtype} blocks of side {self.largest}"
         return f"{self.count:,} {self.dtype} blocks with sides {self.smallest} to {self.largest}"
 
 

@@ -12,6 +12,7 @@ from benchmarks import (
     cases,
     checks,
     compare,
+    eig_and_solve,
     extract_spectra,
     measure,
     overhead,
@@ -122,6 +123,14 @@ def test_every_peer_does_the_whole_work(operation):
         expected = np.concatenate([block.ravel() for block in workload.blocks])
         np.testing.assert_array_equal(np.sort(entries), np.sort(expected))
     assert torch.get_num_threads() == threads
+
+
+def test_eig_and_solve_are_timed_and_checked(monkeypatch):
+    tiny, effort = [workloads.Batch(4, 2, 3)], timing.Effort((1.5,), 0.0)
+    assert eig_and_solve.report(1, effort, tiny).count("×") == 10
+    monkeypatch.setattr(bl, "batched_solve", lambda A, B, **_: B)
+    with pytest.raises(checks.WrongResultError, match="solve has a residual"):
+        eig_and_solve.report(1, effort, tiny)
 
 
 def test_a_pool_gets_even_shares():

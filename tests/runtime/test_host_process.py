@@ -113,8 +113,9 @@ def test_importing_starts_nothing_and_calls_neither_compile_nor_allocate_in_juli
             for name in bl.__all__:
                 if name.startswith("batched_") and name[8:] not in ("matmul", "copy", "tensordot"):
                     rule = {"maxrank": 9} if "trunc" in name else {}
-                    getattr(bl, name)(blocks, threads=2, **rule)
-                    bl.plan(name, [(3, 3)], dtype)
+                    solves = name == "batched_solve"
+                    getattr(bl, name)(*[blocks] * (1 + solves), threads=2, **rule)
+                    bl.plan(name, ([(3, 3)],) * 2 if solves else [(3, 3)], dtype)
             for driver in ("gesvdj", "gesvd", "gesdd", "gesvdx"):
                 bl.batched_svd_trunc(blocks, maxrank=9, driver=driver)
             bl.batched_svd_compact(np.ones((3, 2, 2), dtype))
