@@ -9,8 +9,8 @@ const Wide = Matrix{ComplexF64}
 
 "The operations that lead blocks to each kernel."
 const ROUTES = [route => LinearSolve(SOLVE.description, tuning) for (route, tuning) in (
-    "lanes" => SolveTuning(), "elimination" => SolveTuning(lanes_side=0),
-    "LAPACK" => SolveTuning(lanes_side=0, elimination_side=0))]
+    "lanes" => SolveTuning(), "elimination" => SolveTuning(lanes_columns=0),
+    "LAPACK" => SolveTuning(lanes_columns=0, elimination_side=0))]
 
 "The largest ‖b - A x‖ of a column, in units of p ε ‖A‖ ‖x‖. NaN counts as too large."
 function backward_error(A::Matrix{T}, B::Matrix{T}, X::Matrix{T}) where {T}

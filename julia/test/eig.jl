@@ -75,6 +75,7 @@ end
     @test D == [im, -im] && V ≈ [1 1; -im im] / √2
     @test batched_eig_vals(diagm([-2, -2im, 1, 2, 2im, 0])) == [2, 2im, -2im, -2, 1, 0]
     @test isequal(batched_eig_vals([0 1; 1 0]), [1.0 + 0im, -1.0 + 0im])
+    @test batched_eig_vals([3e-20 1e-10; 1e-10 1])[2] ≈ 2e-20
     # Every shift of the usual kind leaves a cyclic permutation as it is.
     cycle = circshift(Matrix(1.0I, 7, 7), (0, 1))
     @test mismatch(batched_eig_vals(cycle), cispi.(2 * (1:7) / 7)) < 1e-14

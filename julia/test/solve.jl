@@ -82,9 +82,9 @@ end
 end
 
 @testset "a tiny block's bits do not depend on its neighbours, $T" for T in TYPES
-    A, B = [randn(rng, T, n, n) for n in rand(rng, 0:8, 50)], Matrix{T}[]
+    A, B = [randn(rng, T, n, n) for n in rand(rng, 0:14, 90)], Matrix{T}[]
     foreach(a -> push!(B, rand(rng, T[0, -1, 2], size(a, 1), rand(rng, 0:8))), A)
-    A[7] .= NaN
+    A[7:9] .*= T(NaN)
     @test isequal(batched_solve(A, B; on_error=:nan), batched_solve.(A, B; on_error=:nan))
 end
 

@@ -41,6 +41,7 @@ const EIG_VALS = Eigendecomposition(
 const OPERATIONS = (EIG_FULL, EIG_VALS)
 
 include("results.jl")
+include("pairs.jl")
 include("hessenberg.jl")
 include("schur.jl")
 include("vectors.jl")

@@ -42,7 +42,8 @@ function run_group!(task::Diagonalizing, ::Type{T}, group::Group, _, scratch) wh
     for block in group.members
         isempty(task.A[block]) && continue
         status[block] = diagonalize!(task, T, block, scratch) do found, A, rest
-            is_done = A.rows <= schur_side && eig_on_panel!(found, T, A, rest, sweeps_per_value)
+            is_done = A.rows <= schur_side && (A.rows == 2 ? eig_of_two_by_two!(found, Tile(T, A)) :
+                eig_on_panel!(found, T, A, rest, sweeps_per_value))
             is_done ? SUCCESS : NOT_CONVERGED
         end
     end

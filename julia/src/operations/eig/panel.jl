@@ -49,8 +49,7 @@ function balanced_size(A::Panel{T}) where {T}
         diagonal = rough_size(A[k, k])
         isfinite(row + col + diagonal) || return R(Inf)
         lighter, heavier = smaller(row, col), larger(row, col)
-        # The values of a 2×2 block depend only on the product of its couplings.
-        A.cols == 2 || heavier + diagonal <= MOST_IMBALANCE * (lighter + diagonal) || return R(Inf)
+        heavier + diagonal <= MOST_IMBALANCE * (lighter + diagonal) || return R(Inf)
         largest = larger(largest, row + col + diagonal)
         least_coupling = smaller(least_coupling, lighter)
     end

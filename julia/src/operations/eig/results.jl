@@ -20,7 +20,8 @@ function store_results!(D::View, V::View, (; found, magnitudes, order, spare), f
     for j in eachindex(values)
         # Never -0.0, which would put a negative eigenvalue on the other side of the branch cut.
         values[j] += zero(C)
-        magnitudes[j], order[j] = abs(values[j]), j
+        magnitudes[j] = isreal(values[j]) ? abs(real(values[j])) : abs(values[j])
+        order[j] = j
     end
     all_finite(magnitudes) || return OVERFLOW
     key(j) = (magnitudes[j], real(values[j]), imag(values[j]))

@@ -10,10 +10,6 @@
 "After so many sweeps without a split, made-up shifts break what may be a cycle."
 const SWEEPS_PER_EXCEPTION = 10
 
-"Stands for the modulus, which it exceeds by √2 at most."
-@inline rough_size(x::Real) = abs(x)
-@inline rough_size(x::Complex) = abs(real(x)) + abs(imag(x))
-
 """
 Find the eigenvalues of `H`, and return whether that has converged. If `Z` has columns, `H` becomes
 its Schur form, and `Z` is multiplied by the Schur vectors.
@@ -133,24 +129,11 @@ end
 
 "Find the eigenvalues of the 2×2 block at `k`, and make it triangular unless they are conjugates."
 function split_pair!(values::Span, H::Panel{T}, Z::Panel{T}, k::Int) where {T}
-    d = H[k+1, k+1]
-    entries = ((H[k, k] - d) / 2, H[k, k+1], H[k+1, k])
-    scale = normalizing_scale(max(map(rough_size, entries)...))
-    half_gap, b, c = map(scale, entries)
-    discriminant, unscale = half_gap * half_gap + b * c, inv(scale)
-    if T <: Real && discriminant < 0
-        values[k] = Complex(d + entries[1], unscale(sqrt(-discriminant)))
-        values[k+1] = conj(values[k])
-        return nothing
-    end
-    # The eigenvalue that lies farther from d comes without cancellation, and the other from it.
-    root = sqrt(discriminant)
-    far = real(conj(half_gap) * root) >= 0 ? half_gap + root : half_gap - root
-    near = abs2(far) < floatmin(real(T)) ? 2half_gap - far : -(b * c) * conj(far) / abs2(far)
-    first, second = d + unscale(far), d + unscale(near)
-    values[k], values[k+1] = first, second
-    Z.cols > 0 || return nothing
-    transform!(H, Z, reflector_for((far, c, zero(T))), k, k, k + 1)
-    H[k, k], H[k+1, k], H[k+1, k+1] = first, zero(T), second
+    pair = solve_two_by_two(H[k, k], H[k, k+1], H[k+1, k], H[k+1, k+1])
+    values[k], values[k+1] = pair.values
+    Z.cols > 0 && (T <: Complex || isreal(values[k])) || return nothing
+    as_entry(x) = T <: Real ? real(x) : x
+    transform!(H, Z, reflector_for((map(as_entry, pair.vectors[1])..., zero(T))), k, k, k + 1)
+    H[k, k], H[k+1, k], H[k+1, k+1] = as_entry(values[k]), zero(T), as_entry(values[k+1])
     return nothing
 end

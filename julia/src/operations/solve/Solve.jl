@@ -15,8 +15,8 @@ using ..Factorizations: fill_failed_on_cpu!, load_lane!, survey
 import ..Factorizations: pull_back
 
 Base.@kwdef struct SolveTuning
-    "Lanes take a block if neither side of its B exceeds this."
-    lanes_side::Int = 8
+    "Lanes take a block if its A and its B have at most so many columns together."
+    lanes_columns::Int = 20
     "Larger blocks go to LAPACK."
     elimination_side::Int = 256
 end

@@ -2,28 +2,38 @@
 
 const LANES_NAME, ELIMINATION_NAME, LAPACK_NAME = map(as_name, ("lanes", "elimination", "gesv"))
 
-takes_lanes(tuning::SolveTuning, B::View) = max(B.rows, B.cols) <= tuning.lanes_side
+takes_lanes(tuning::SolveTuning, B::View) = B.rows + B.cols <= tuning.lanes_columns
 takes_lapack(tuning::SolveTuning, B::View) = B.rows > tuning.elimination_side
 
-"The blocks that wait until each lane has one, and the scratch of the kernels."
-@inline run_scratch(arena::Arena, ::Type{T}) where {T} =
-    (waiting=carve(arena, Int, lane_count(lanes_for(T))), rest=remainder(arena))
+"Blocks wait in a queue until each lane has one. So many sides share a queue, and their padding."
+const SIDES_PER_QUEUE = 4
+
+queue_for(side::Int) = max(cld(side, SIDES_PER_QUEUE), 1)
+
+"The `waiting` blocks of all queues, how many each has, and the scratch of the kernels."
+@inline function run_scratch(arena::Arena, ::Type{T}, tuning::SolveTuning) where {T}
+    queues = queue_for(tuning.lanes_columns)
+    return (waiting=carve(arena, Int, lane_count(lanes_for(T)) * queues),
+        counts=carve(arena, Int, queues), rest=remainder(arena))
+end
 
 "The work on a block whose right-hand side is `B`."
 function block_work((; tuning)::LinearSolve, ::Type{T}, B::View) where {T}
-    (n, c), side, arena = size(B), tuning.lanes_side, Arena(C_NULL)
+    (n, c), arena = size(B), Arena(C_NULL)
     flops = planes(T)^2 * (2n / 3 + 2c) * n * n
     name, nanoseconds = ELIMINATION_NAME, n * (30.0 + n + c) + flops / 60
     if takes_lanes(tuning, B)
         name, nanoseconds = LANES_NAME, 10.0 + n * (n + c)
-        lanes_scratch(arena, lanes_for(T), side, side)
+        # The block with the most columns may be padded to the longest side of its queue.
+        lanes_scratch(arena, lanes_for(T), queue_for(n) * SIDES_PER_QUEUE, c)
     elseif takes_lapack(tuning, B)
         name = LAPACK_NAME
         lapack_scratch(arena, T, n, c)
     end
     eliminating = Arena(C_NULL)
     elimination_scratch(eliminating, T, n, c)
-    bytes = layout_bytes(sizing -> run_scratch(sizing, T)) + max(arena.used, eliminating.used)
+    queue_bytes = layout_bytes(sizing -> run_scratch(sizing, T, tuning))
+    bytes = queue_bytes + max(arena.used, eliminating.used)
     return BlockWork(PlanRow(name, 1, n, n), nanoseconds, flops, bytes)
 end
 
@@ -49,19 +59,26 @@ function run_on_cpu(solve::LinearSolve, caller::Caller, job::Job, planned::Ptr)
 end
 
 function run_group!(task::Solving, ::Type{T}, group::Group, _, scratch) where {T}
-    (; waiting, rest), count = run_scratch(Arena(scratch), T), 0
+    (; waiting, counts, rest) = run_scratch(Arena(scratch), T, task.tuning)
+    width = lane_count(lanes_for(T))
+    members(queue) = slice(waiting, (queue - 1) * width .+ (1:counts[queue]))
+    fill!(counts, 0)
     for block in group.members
         if takes_lanes(task.tuning, task.B[block])
-            waiting[count+=1] = block
-            count == length(waiting) || continue
-            solve_together!(task, T, waiting, rest)
-            count = 0
+            queue = queue_for(task.B[block].rows)
+            counts[queue] += 1
+            members(queue)[end] = block
+            counts[queue] == width || continue
+            solve_together!(task, T, members(queue), rest)
+            counts[queue] = 0
         else
             task.status[block] =
                 solve_alone!(T, task.X[block], task.A[block], task.B[block], rest, task.tuning)
         end
     end
-    count > 0 && solve_together!(task, T, slice(waiting, 1:count), rest)
+    for queue in eachindex(counts)
+        counts[queue] > 0 && solve_together!(task, T, members(queue), rest)
+    end
 end
 
 function solve_together!((; X, A, B, status)::Solving, ::Type{T}, members::Span{Int},
