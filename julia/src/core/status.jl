@@ -39,7 +39,7 @@ const MESSAGES = [
     NOT_CONVERGED => (:ConvergenceError,
         "{block} did not converge, nor with the fallbacks; try another driver or a wider type"),
     SINGULAR => (:SingularError,
-        "{block} is singular, with a pivot of exactly zero; regularize it, or invert its SVD"),
+        "{block} is singular, with a pivot of exactly zero; regularize it, or use its pseudoinverse"),
     NOT_SQUARE => (:ShapeError, "{block} is not square; this function needs square blocks"),
     SIDES_DIFFER => (:ShapeError,
         "the inputs for {block} do not fit together; pass them with matching sides"),

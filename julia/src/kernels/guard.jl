@@ -1,4 +1,4 @@
-# How a gradient divides. docs/gradients.md has the rule and its reasons, and _derivatives/guard.py
+# How a gradient divides. docs/gradients.md has the rule and its reasons, and _formulas/guard.py
 # the same code. All divisors are in units of the block's largest value. A value's *weight* is the
 # size of its vectors' cotangents, in units of the block's largest cotangent.
 

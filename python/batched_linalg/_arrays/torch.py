@@ -172,7 +172,10 @@ class Torch(Library[Tensor]):
         return split_into_blocks(flat, layout, self.needs_derivatives([flat]))
 
     def concatenate(self, arrays: list[Tensor]) -> Tensor:
-        # The loop over the blocks runs in C++. Of a single one it would give a view.
+        is_mapped = torch._C._are_functorch_transforms_active()
+        if is_mapped or any(map(torch._C._functorch.is_legacy_batchedtensor, arrays)):
+            return torch.cat([array.reshape(-1) for array in arrays])
+        # The same in C++, for which vmap has no rule. Of a single tensor it gives a view.
         flat: Tensor = torch._utils._flatten_dense_tensors(arrays)  # type: ignore[no-untyped-call]
         return flat if len(arrays) > 1 else flat.clone()
 
