@@ -16,8 +16,9 @@ class Need(NamedTuple):
     writable: int
 
 
-# Julia 1.12 maps 604 and 408 MiB until its first result, and 8 MiB for each thread that it adopts.
-DIRECT_START = Need(630, 430)
+# Julia 1.12 maps 644 and 445 MiB until its first result, and 8 MiB for each thread that it adopts.
+# That depends on the CPU, and a core that `using` has compiled takes 20 MiB more.
+DIRECT_START = Need(690, 490)
 BUNDLED_START = Need(430, 375)  # it maps 406 and 354 MiB
 ADOPTION = Need(24, 24)
 
