@@ -1,6 +1,7 @@
 """The layers of the Python package. julia/test/structure.jl holds the core's."""
 
 import ast
+import collections
 import graphlib
 import re
 from importlib.util import resolve_name
@@ -75,6 +76,12 @@ def test_the_formulas_import_no_framework_and_no_call():
     for path in paths:
         assert all(name.split(".")[1] in ("_formulas", "_base") for name in imports_of(path))
         assert not re.search(r"(import|from) (torch|jax)", path.read_text())
+
+
+def test_no_two_classes_share_a_name():
+    nodes = (node for path in MODULES.values() for node in ast.walk(ast.parse(path.read_text())))
+    counts = collections.Counter(node.name for node in nodes if isinstance(node, ast.ClassDef))
+    assert [name for name, count in counts.items() if count > 1] == []
 
 
 def test_names_say_what_a_thing_is():

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._base.cache import CACHE, Shelf, Variants
 from .._base.types import Integers, Shape
@@ -17,10 +18,16 @@ _MOST_ENTRIES = 2**52
 _SHAPE_BYTES = 128  # as a tuple in a key, and in `shape_list`
 
 
-def as_integers(given: Any, name: str, ndim: int) -> Integers:
+def on_host(table: Any) -> ArrayLike:
+    """A caller's table as NumPy can read it, also if it is a tensor on a GPU."""
+    readable: ArrayLike = table.tolist() if hasattr(table, "is_cuda") else table
+    return readable
+
+
+def as_integers(given: object, name: str, ndim: int) -> Integers:
     """A caller's table, as a new array."""
     try:
-        array = np.array(given.tolist() if hasattr(given, "is_cuda") else given, order="C")
+        array = np.array(on_host(given), order="C")
     except ValueError:
         raise ValueError(f"the rows of {name} differ in length; give all the same") from None
     if array.shape == (0,):

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 
@@ -35,10 +35,10 @@ class CopyCall(MultilinearCall):
         self,
         operation: Operation[Any],
         inputs: Inputs,
-        out: Any,
+        out: Array | None,
         /,
         moves: Moves,
-        size: Any = None,
+        size: SupportsIndex | None = None,
         accumulate: object = False,
         conj: object = False,
         threads: int | None = None,
@@ -63,11 +63,11 @@ class CopyCall(MultilinearCall):
         return vector(self.copying.size)
 
 
-def _target_size(size: Any, out: object, moves: Moves) -> int:
+def _target_size(size: SupportsIndex | None, out: object, moves: Moves) -> int:
     given = getattr(out, "shape", (moves._target_reach,))[-1:]
     if size is None:
         return given[0] if given else 0
-    if not hasattr(size, "__index__") or not 0 <= size < ANY_LENGTH:
+    if not hasattr(size, "__index__") or not 0 <= operator.index(size) < ANY_LENGTH:
         raise ValueError(f"size must be a number of entries, not {size!r}")
     if out is not None and given != (size,):
         raise ValueError(f"size is {size}, but out has shape {given}; leave size out")

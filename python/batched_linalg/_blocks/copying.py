@@ -1,7 +1,6 @@
 """Strided copies between flat arrays, as a linear map."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -65,7 +64,12 @@ class Copying(Linear):
         return copy_job(self.table, threads, size=self.size, scale=scale_words(self.scale), **flags)
 
     def adjoint(
-        self, position: int, arrays: Sequence[Any], size: int, cotangent: Array, apply: Apply
+        self,
+        position: int,
+        arrays: Sequence[Array | None],
+        size: int,
+        cotangent: Array,
+        apply: Apply,
     ) -> Array:
         if (backwards := self._backwards) is None or backwards.size != size:
             shapes, *source_and_target = move_columns(self.table)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from .._arrays.layout import Layout
+from .._arrays.layout import Layout, on_host
 from .._arrays.library import HOST, Device, DType, Library
 from .._arrays.numpy import NUMPY
 from .._base.cache import Variants
@@ -30,13 +30,13 @@ class Apply(Protocol):
     def __call__(self, linear: "Linear", /, *arrays: Array) -> Array: ...
 
 
-def as_scale(given: Any, count: int, noun: str) -> Scale:
+def as_scale(given: ArrayLike | None, count: int, noun: str) -> Scale:
     """A caller's `scale`, for a table with so many rows."""
     if given is None:
         return NO_SCALE
     if getattr(given, "requires_grad", False):
         raise ValueError("scale cannot carry a gradient; multiply it into the data, or detach it")
-    scale = np.array(given.tolist() if hasattr(given, "is_cuda") else given)
+    scale = np.array(on_host(given))
     if scale.dtype.kind not in "biufc" or scale.shape not in ((), (count,)):
         raise ValueError(f"scale must be one number, or one for each of the {count} {noun}")
     return scale.reshape(-1).astype(complex if scale.dtype.kind == "c" else float)
@@ -50,11 +50,11 @@ def least_dtype(scale: Scale) -> int:
     return DType.COMPLEX64 if scale.dtype.kind == "c" else 0
 
 
-def _is_plainly_apart(out: Array, layout: Layout, inputs: Sequence[Any]) -> bool:
+def _is_plainly_apart(out: Array, layout: Layout, inputs: Sequence[Array]) -> bool:
     """Whether the core can skip its search for overlaps, which looks at each block."""
     if not isinstance(out, np.ndarray) or not (out.flags.contiguous and layout.is_back_to_back):
         return False
-    return not any(np.may_share_memory(out, array) for array in inputs)
+    return not any(np.may_share_memory(out, np.asarray(array)) for array in inputs)
 
 
 class Linear(ABC):
@@ -70,7 +70,12 @@ class Linear(ABC):
 
     @abstractmethod
     def adjoint(
-        self, position: int, arrays: Sequence[Any], size: int, cotangent: Array, apply: Apply
+        self,
+        position: int,
+        arrays: Sequence[Array | None],
+        size: int,
+        cotangent: Array,
+        apply: Apply,
     ) -> Array:
         """The cotangent of one of the `arrays`, which has this `size`, from that of the output."""
 

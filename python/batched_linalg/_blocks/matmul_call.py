@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._arrays.layout import Layout, as_integers
 from .._base.cache import CACHE
@@ -36,7 +37,7 @@ class MatmulCall(MultilinearCall):
         pairs: object = None,
         transa: object = "N",
         transb: object = "N",
-        scale: object = None,
+        scale: ArrayLike | None = None,
         accumulate: object = False,
         threads: int | None = None,
     ) -> None:

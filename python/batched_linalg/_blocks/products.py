@@ -1,7 +1,7 @@
 """Matrix products between the blocks of flat arrays, as a map that is linear in each."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -83,9 +83,15 @@ class Products(Linear):
         return self.table.job(list(map(len, self.inputs)), self._given, threads)
 
     def adjoint(
-        self, position: int, arrays: Sequence[Any], size: int, cotangent: Array, apply: Apply
+        self,
+        position: int,
+        arrays: Sequence[Array | None],
+        size: int,
+        cotangent: Array,
+        apply: Apply,
     ) -> Array:
         key, other = (position, size), arrays[1 - position]
+        assert other is not None
         adjoint = self._adjoints.get(key) or self._adjoints.add(key, self._adjoint(*key))
         factors = (cotangent, other) if adjoint.cotangent_leads else (other, cotangent)
         blocks = apply(adjoint.products, *factors)

@@ -178,8 +178,8 @@ class Blocks(NamedTuple):
         label = self.container.array_label(position)
         return f"{label} of {self.operand}" if self.operand else label
 
-    def with_arrays(self, arrays: list[Any]) -> "Blocks":
-        return Blocks(self.container, arrays, self.ndim, self.operand)
+    def with_arrays(self, arrays: Iterable[Array]) -> "Blocks":
+        return Blocks(self.container, list(arrays), self.ndim, self.operand)
 
     def wrap(self) -> Any:
         return self.container.wrap(self.arrays)

@@ -28,7 +28,7 @@ class Prepared(NamedTuple):
     are_in_memory: bool = False  # whether each is known to pass `in_memory`
 
     @property
-    def arrays(self) -> list[Any]:
+    def arrays(self) -> list[Array]:
         return [array for blocks in self.inputs for array in blocks.arrays]
 
     @property

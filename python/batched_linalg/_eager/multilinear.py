@@ -1,7 +1,7 @@
 """Executes products, copies and contractions as maps between flat arrays."""
 
 import functools
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from .._arrays import library_of
 from .._arrays.numpy import NUMPY
@@ -13,16 +13,20 @@ from .._call.containers import Flat, Stacked
 from .._call.inputs import prepare, prepare_flat
 from .._call.out import refuse_out
 
+Native = TypeVar("Native", bound=Array)
 
-def apply_linear(linear: Linear, *arrays: Any, threads: int, out: Any = None) -> Any:
+
+def apply_linear(
+    linear: Linear, *arrays: Native, threads: int, out: Native | None = None
+) -> Native:
     """On any flat arrays, with their derivatives."""
     library, prepared, dtype = prepare_flat(arrays, linear.least_dtype)
     if library is NUMPY or not library.needs_derivatives(list(prepared)):
-        return linear.evaluate(library, prepared, dtype, threads, out)
+        return cast(Native, linear.evaluate(library, prepared, dtype, threads, out))
     refuse_out(out is not None)
     from .._torch.linear import apply_node
 
-    return apply_node(linear, on_threads(threads), dtype, threads, *prepared)
+    return cast(Native, apply_node(linear, on_threads(threads), dtype, threads, *prepared))
 
 
 def on_threads(threads: int, out: Array | None = None) -> Apply:

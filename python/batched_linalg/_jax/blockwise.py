@@ -4,7 +4,7 @@ import functools
 import itertools
 
 from .differential import Differentials
-from .primitives import Arrays, CoreWork, Formula
+from .primitives import Arrays, CoreWork, FormulaWork, OptionalArrays
 from .problem import Problem, by_operand
 from .saved import Saved
 
@@ -32,7 +32,7 @@ class BlockwiseWork(CoreWork):
         problem, parts = self.problem, self._differentials.saved
         inputs = by_operand(problem.inputs, arrays)
         saved = list(itertools.chain(*map(inputs.__getitem__, parts.whole.kept_inputs)))
-        saved += self._whole(arrays, batch_axes + len(problem.input_holder.axes))
+        saved += self._whole(arrays, batch_axes + len(problem.input_form.axes))
         factors = parts.by_factor(saved)
         if problem.description.truncates:
             saved += parts.decision(factors[problem.description.values_position], batch_axes)
@@ -41,12 +41,14 @@ class BlockwiseWork(CoreWork):
             return [x for slot in problem.description.outputs for x in named[slot.name]], saved
         return self._completion([*arrays, *saved], batch_axes), saved
 
-    def jvp(self, primals: Arrays, tangents: Arrays, batch_axes: int) -> tuple[Arrays, Arrays]:
+    def jvp(
+        self, primals: Arrays, tangents: OptionalArrays, batch_axes: int
+    ) -> tuple[Arrays, OptionalArrays]:
         results, saved = self.by_parts(primals, batch_axes)
         return results, self._differentials.push(saved, tangents, batch_axes)
 
 
-class Completion(Formula):
+class Completion(FormulaWork):
     """The results from the inputs and what is saved. Its derivative is that by the inputs."""
 
     def __init__(self, differentials: Differentials) -> None:
@@ -64,6 +66,8 @@ class Completion(Formula):
         errors = saved[-2:-1] if truncates else []
         return [*parts.unpad_results(parts.bucketed(saved).results()), *errors]
 
-    def jvp(self, primals: Arrays, tangents: Arrays, batch_axes: int) -> tuple[Arrays, Arrays]:
+    def jvp(
+        self, primals: Arrays, tangents: OptionalArrays, batch_axes: int
+    ) -> tuple[Arrays, OptionalArrays]:
         moved = self.differentials.push(primals[self.count :], tangents[: self.count], batch_axes)
         return self(primals, batch_axes), moved

@@ -26,7 +26,7 @@ from .inputs import join, prepare, without_gaps
 from .linear import applying, joining
 from .namespace import xp
 from .primitives import Arrays, CoreWork, as_written
-from .problem import Holder, Problem, by_operand
+from .problem import ArrayForm, Problem, by_operand
 
 
 def evaluate(operation: Operation[Result], inputs: Inputs, keywords: GivenKeywords) -> Result:
@@ -57,7 +57,7 @@ def _blockwise(call: BlockwiseCall, dtype: DType) -> Any:
     job, container, derivative = call.job, call.container, call.operation.derivative
     refuse_unfollowed(job.keywords, derivative)
     inputs = [without_gaps(blocks, call.threads) for blocks in call.inputs]
-    holder, batch_axes = Holder(is_list=not isinstance(container, Flat)), 0
+    form, batch_axes = ArrayForm(is_list=not isinstance(container, Flat)), 0
     if isinstance(container, Stacked) and not job.description.truncates:
         # Each block is a sample of its own, so that the stack may stay sharded.
         layouts = [back_to_back([x.arrays[0].shape[-x.ndim :]], x.ndim) for x in inputs]
@@ -65,12 +65,12 @@ def _blockwise(call: BlockwiseCall, dtype: DType) -> Any:
     else:
         layouts = [blocks.layout() for blocks in inputs]
         if isinstance(container, Stacked) and container.axes:
-            holder = Holder(axes=container.axes)
+            form = ArrayForm(axes=container.axes)
     if not len(layouts[0]):
         return _without_blocks(call, dtype)
     work = CACHE.made(
-        (_as_key(job), dtype, holder, *layouts),
-        lambda: BlockwiseWork(Problem(job, derivative, dtype, layouts, holder, holder)),
+        (_as_key(job), dtype, form, *layouts),
+        lambda: BlockwiseWork(Problem(job, derivative, dtype, layouts, form, form)),
     )
     problem, arrays = work.problem, [array for blocks in inputs for array in blocks.arrays]
     results = _keeping_shards(work, *arrays) if problem.may_be_sharded else work(arrays, batch_axes)
@@ -80,7 +80,7 @@ def _blockwise(call: BlockwiseCall, dtype: DType) -> Any:
         fields: list[Any] = [on_layout(layout, flat) for layout, (flat,) in pairs]
     else:
         fields = [container.wrap(list(output)) for output in outputs]
-    return call.result(fields, list(errors[0]) if errors else [])
+    return call.result(fields, list(jnp.asarray(errors[0])) if errors else [])
 
 
 def _keeping_shards(work: BlockwiseWork, stack: Any) -> Arrays:
@@ -119,6 +119,7 @@ def _rank(call: RankingCall, dtype: DType) -> Any:
     layout, container = spectra.layout(), job.container
     values = join(spectra, layout, dtype, call.threads)
     errors: Any
+    ranks: Any
     errors, ranks = jnp.zeros(job.keywords.group_count, values.dtype), jnp.zeros(0, jnp.int32)
     if len(layout):
         key, operands = (_as_key(job), dtype, layout), [Arrangement.flat(layout)]

@@ -7,17 +7,18 @@ a `Differential`, whose transpose is another. Only to differentiate that does JA
 
 import itertools
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from .._autodiff.factors import core_pullback, output_names
+from .._base.types import Stack
 from .._call.job import Job
 from .arrangements import Arrangement
 from .descriptors import Descriptor
-from .primitives import Arrays, CoreWork, Formula, with_nones, without_nones
+from .primitives import Arrays, CoreWork, FormulaWork, OptionalArrays, with_nones, without_nones
 from .problem import by_operand
 from .saved import Saved
 
@@ -34,13 +35,13 @@ class Differentials:
         key = pulls, taken, wanted
         return self._known.get(key) or self._known.setdefault(key, Differential(self, *key))
 
-    def push(self, saved: Arrays, tangents: Arrays, batch_axes: int) -> Arrays:
+    def push(self, saved: Arrays, tangents: OptionalArrays, batch_axes: int) -> Arrays:
         taken, present = without_nones(tangents)
         wanted = (True,) * len(self.saved.problem.descriptor.results)
         return self.get(False, taken, wanted)([*saved, *present], batch_axes)
 
 
-class Differential(Formula):
+class Differential(FormulaWork):
     """From what is saved and tangents of the inputs to those of the results, or back if it `pulls`.
 
     `taken` and `wanted` say which arrays of either side take part. The others are zero.
@@ -64,7 +65,7 @@ class Differential(Formula):
             for result, kind in pairs
         ]
 
-    def _push(self, saved: Arrays, tangents: Arrays) -> Arrays:
+    def _push(self, saved: Arrays, tangents: OptionalArrays) -> OptionalArrays:
         stacks = []
         for padding, given in zip(
             self.saved.input_paddings, by_operand(self.problem.inputs, tangents), strict=False
@@ -74,7 +75,7 @@ class Differential(Formula):
         results, errors, _ = self.saved.bucketed(saved).pushforward(list(zip(*stacks, strict=True)))
         return [*self.saved.unpad_results(results), *([] if errors is None else [errors])]
 
-    def _pull(self, saved: Arrays, cotangents: Arrays, on_cpu: bool) -> Arrays:
+    def _pull(self, saved: Arrays, cotangents: OptionalArrays, on_cpu: bool) -> OptionalArrays:
         problem, whole = self.problem, self.saved.whole
         *gresults, gerrors = by_operand(problem.outputs, cotangents)
         # The core's job has no batch axes, so it would gather a sharded stack. Nor does it know
@@ -90,14 +91,16 @@ class Differential(Formula):
             )
         # JAX's cotangents are the conjugates of the formulas'. Conjugate factors come to the same.
         bucketed = self.saved.bucketed(saved, jnp.conj)
-        gfactors = bucketed.pull_cut(self.saved.pad_results(gresults), next(iter(gerrors), None))
+        gfactors = bucketed.pull_cut(
+            self.saved.pad_results(gresults), cast("Stack | None", next(iter(gerrors), None))
+        )
         if job is None:
             by_input = zip(*bucketed.pull_factors(gfactors), strict=True)
             unpadded = zip(self.saved.input_paddings, by_input, strict=True)
             return [
                 array for padding, stacks in unpadded for array in padding.backwards.apply(stacks)
             ]
-        named: dict[str, tuple[Arrangement, Arrays]] = {}
+        named: dict[str, tuple[Arrangement, OptionalArrays]] = {}
         for name, factor in zip(whole.names, self.saved.factors, strict=True):
             if name in gfactors[0]:
                 stacks = [gfactor[name] for gfactor in gfactors]
@@ -106,7 +109,7 @@ class Differential(Formula):
         return self._pull_in_core(job, saved, named)
 
     def _pull_in_core(
-        self, job: Job, saved: Arrays, named: dict[str, tuple[Arrangement, Arrays]]
+        self, job: Job, saved: Arrays, named: dict[str, tuple[Arrangement, OptionalArrays]]
     ) -> Arrays:
         """`named` has the cotangents of those factors that have any."""
         operands = list(self.saved.factors)
@@ -120,7 +123,9 @@ class Differential(Formula):
         job = replace(job, keywords=replace(job.keywords, tables=tables))
         return CoreWork(Descriptor(job, self.problem.dtype, operands + self.problem.inputs))(arrays)
 
-    def jvp(self, primals: Arrays, tangents: Arrays, batch_axes: int) -> tuple[Arrays, Arrays]:
+    def jvp(
+        self, primals: Arrays, tangents: OptionalArrays, batch_axes: int
+    ) -> tuple[Arrays, OptionalArrays]:
         are_moved, present = without_nones(tangents)
 
         def formula(*moving: Any) -> Arrays:
@@ -132,12 +137,13 @@ class Differential(Formula):
         moving = list(itertools.compress(primals, are_moved))
         return self(primals, batch_axes), jax.jvp(formula, moving, present)[1]
 
-    def transpose(self, cotangents: Arrays, arrays: Arrays, batch_axes: int) -> Arrays:
+    def transpose(
+        self, cotangents: OptionalArrays, arrays: OptionalArrays, batch_axes: int
+    ) -> OptionalArrays:
         count = len(arrays) - sum(self.taken)
         taken, present = without_nones(with_nones(self.wanted, cotangents))
         unknown = [array is None for array in arrays[count:]]
         wanted = tuple(map(bool, with_nones(self.taken, unknown)))
-        results = self.family.get(not self.pulls, taken, wanted)(
-            [*arrays[:count], *present], batch_axes
-        )
-        return [None] * count + with_nones(unknown, results)
+        _, saved = without_nones(arrays[:count])
+        results = self.family.get(not self.pulls, taken, wanted)([*saved, *present], batch_axes)
+        return [*[None] * count, *with_nones(unknown, results)]

@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import jax.numpy as jnp
-
 from .._arrays.layout import Layout
 from .._arrays.library import DType
 from .._arrays.numpy import working_dtype
@@ -21,7 +19,7 @@ from .._call.keywords import parse
 from .._call.protocol import description_of
 from .arrangements import Arrangement
 from .descriptors import Descriptor
-from .primitives import Arrays, CoreWork, with_nones, without_nones
+from .primitives import Arrays, CoreWork, OptionalArrays, with_nones, without_nones
 
 
 class BlockCopy(CoreWork):
@@ -34,27 +32,31 @@ class BlockCopy(CoreWork):
         super().__init__(Descriptor(job, dtype, [self.source, self.target]))
         self._common = dtype, threads
 
-    def apply(self, arrays: Arrays, batch_axes: int = 0) -> Arrays:
+    def apply(self, arrays: OptionalArrays, batch_axes: int = 0) -> OptionalArrays:
         """Like a call, but `None` stands for zeros, and what a reshape can do takes no job."""
-        places, arrays = without_nones(arrays)
-        if not arrays:
+        places, present = without_nones(arrays)
+        if not present:
             return [None] * len(self.results)
         if not all(places):
             return BlockCopy(self.source.only(places), self.target, *self._common)(
-                arrays, batch_axes
+                present, batch_axes
             )
         if self.source.is_reshaped(self.target):
-            return [arrays[0].reshape(*arrays[0].shape[:batch_axes], *self.results[0].shape)]
-        return self(arrays, batch_axes)
+            return [present[0].reshape((*present[0].shape[:batch_axes], *self.results[0].shape))]
+        return self(present, batch_axes)
 
     @functools.cached_property
     def backwards(self) -> "BlockCopy":
         return BlockCopy(self.target, self.source, *self._common)
 
-    def jvp(self, primals: Arrays, tangents: Arrays, batch_axes: int) -> tuple[Arrays, Arrays]:
+    def jvp(
+        self, primals: Arrays, tangents: OptionalArrays, batch_axes: int
+    ) -> tuple[Arrays, OptionalArrays]:
         return self(primals, batch_axes), self.apply(tangents, batch_axes)
 
-    def transpose(self, cotangents: Arrays, arrays: Arrays, batch_axes: int) -> Arrays:
+    def transpose(
+        self, cotangents: OptionalArrays, arrays: OptionalArrays, batch_axes: int
+    ) -> OptionalArrays:
         pairs = zip(self.backwards.apply(cotangents, batch_axes), arrays, strict=True)
         return [cotangent if array is None else None for cotangent, array in pairs]
 
@@ -89,7 +91,9 @@ class FlatMap(CoreWork):
         super().__init__(Descriptor(job, dtype, operands, joins=joins))
         self.nbytes += linear.nbytes
 
-    def jvp(self, primals: Arrays, tangents: Arrays, batch_axes: int) -> tuple[Arrays, Arrays]:
+    def jvp(
+        self, primals: Arrays, tangents: OptionalArrays, batch_axes: int
+    ) -> tuple[Arrays, OptionalArrays]:
         terms = (
             self([*primals[:i], tangent, *primals[i + 1 :]], batch_axes)[0]
             for i, tangent in enumerate(tangents)
@@ -97,11 +101,13 @@ class FlatMap(CoreWork):
         )
         return self(primals, batch_axes), [functools.reduce(operator.add, terms)]
 
-    def transpose(self, cotangents: Arrays, arrays: Arrays, batch_axes: int) -> Arrays:
+    def transpose(
+        self, cotangents: OptionalArrays, arrays: OptionalArrays, batch_axes: int
+    ) -> OptionalArrays:
         places = [array is None for array in arrays]
         position, apply = places.index(True), applying(self.threads, batch_axes)
         # JAX's transpose is the adjoint between two conjugations.
-        (size,), g = self.shapes[position], jnp.conj(cotangents[0])
+        (size,), g = self.shapes[position], without_nones(cotangents)[1][0].conj()
         return with_nones(places, [self.linear.adjoint(position, arrays, size, g, apply).conj()])
 
 

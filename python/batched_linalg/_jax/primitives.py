@@ -11,21 +11,25 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.core import ShapedArray
 from jax.extend.core import Primitive
 from jax.extend.mlir import ir
 from jax.interpreters import ad, batching, mlir
 from jax.sharding import PartitionSpec
 
 from .._arrays.library import Platform
+from .._base.types import Array
 from . import handler
 from .descriptors import Descriptor, Kind
 
-Arrays: TypeAlias = Sequence[Any]  # In a tangent or cotangent, `None` stands for zeros.
+Arrays: TypeAlias = Sequence[Array]
+OptionalArrays: TypeAlias = Sequence[Array | None]  # In a tangent or cotangent, `None` is zero.
+Item = TypeVar("Item")
 
 CORE_CALL, FORMULA = Primitive("batched_linalg"), Primitive("batched_linalg_formula")
 
@@ -40,18 +44,22 @@ class Work(ABC):
     def __repr__(self) -> str:
         return self.name
 
-    def __call__(self, arrays: Arrays, batch_axes: int = 0) -> list[Any]:
+    def __call__(self, arrays: Arrays, batch_axes: int = 0) -> list[Array]:
         return list(self.primitive.bind(*_varying_alike(arrays), work=self, batch_axes=batch_axes))
 
     @functools.cached_property
     def compiled(self) -> Callable[..., Any]:
         return jax.jit(lambda batch_axes, *arrays: self(arrays, batch_axes), static_argnums=0)
 
-    def jvp(self, primals: Arrays, tangents: Arrays, batch_axes: int) -> tuple[Arrays, Arrays]:
+    def jvp(
+        self, primals: Arrays, tangents: OptionalArrays, batch_axes: int
+    ) -> tuple[Arrays, OptionalArrays]:
         """The results and their tangents. By default they are constants."""
         return self(primals, batch_axes), [None] * len(self.results)
 
-    def transpose(self, cotangents: Arrays, arrays: Arrays, batch_axes: int) -> Arrays:
+    def transpose(
+        self, cotangents: OptionalArrays, arrays: OptionalArrays, batch_axes: int
+    ) -> OptionalArrays:
         """The cotangents of those `arrays` that are `None`. The work is linear in these."""
         raise TypeError(f"{self.name} is not linear, so it cannot be transposed")
 
@@ -77,7 +85,7 @@ class CoreWork(Work):
         self.descriptor, self.nbytes = descriptor, descriptor.nbytes
 
 
-class Formula(Work):
+class FormulaWork(Work):
     primitive = FORMULA
 
     @abstractmethod
@@ -103,27 +111,29 @@ def as_written() -> Iterator[None]:
         yield
 
 
-def without_nones(arrays: Arrays) -> tuple[tuple[bool, ...], list[Any]]:
+def without_nones(arrays: OptionalArrays) -> tuple[tuple[bool, ...], list[Array]]:
     """Which are not `None`, and those."""
     return tuple(x is not None for x in arrays), [x for x in arrays if x is not None]
 
 
-def with_nones(places: Sequence[bool], arrays: Arrays) -> list[Any]:
+def with_nones(places: Sequence[bool], arrays: Sequence[Item]) -> list[Item | None]:
     """The opposite of `without_nones`."""
     rest = iter(arrays)
     return [next(rest) if is_given else None for is_given in places]
 
 
-def _evaluate(*arrays: Any, work: Work, batch_axes: int) -> Any:
+def _evaluate(*arrays: Array, work: Work, batch_axes: int) -> Any:
     with jax.disable_jit(False):
         return work.compiled(batch_axes, *arrays)
 
 
-def _types_of(kinds: Sequence[Kind], operands: Sequence[Any], batch_axes: int) -> list[Any]:
+def _types_of(
+    kinds: Sequence[Kind], operands: Sequence[ShapedArray], batch_axes: int
+) -> list[ShapedArray]:
     """The batch axes are sharded as those of an operand, and the others are not."""
     like = next((x for x in operands if any(x.sharding.spec[:batch_axes])), operands[0])
 
-    def typed(shape: Sequence[int], dtype: Any) -> Any:
+    def typed(shape: Sequence[int], dtype: np.dtype[Any]) -> Any:
         spec = PartitionSpec(*like.sharding.spec[:batch_axes], *[None] * len(shape))
         shape, sharding = (*like.shape[:batch_axes], *shape), like.sharding.update(spec=spec)
         return like.update(shape=shape, dtype=dtype, weak_type=False, sharding=sharding)
@@ -131,16 +141,18 @@ def _types_of(kinds: Sequence[Kind], operands: Sequence[Any], batch_axes: int) -
     return list(itertools.starmap(functools.cache(typed), kinds))
 
 
-def _result_types(*operands: Any, work: Work, batch_axes: int) -> list[Any]:
+def _result_types(*operands: ShapedArray, work: Work, batch_axes: int) -> list[ShapedArray]:
     return _types_of(work.results, operands, batch_axes)
 
 
-def _batch(arrays: Arrays, axes: Sequence[int | None], *, work: Work, batch_axes: int) -> Any:
+def _batch(
+    arrays: Sequence[jax.Array], axes: Sequence[int | None], *, work: Work, batch_axes: int
+) -> Any:
     pairs = list(zip(arrays, axes, strict=True))
     moved = [None if axis is None else jnp.moveaxis(x, axis, 0) for x, axis in pairs]
     mapped = next(x for x in moved if x is not None)
 
-    def repeated(array: Any) -> Any:
+    def repeated(array: jax.Array) -> jax.Array:
         inner, first = jax.typeof(array).sharding, jax.typeof(mapped).sharding
         spec = PartitionSpec(first.spec[0], *inner.spec)
         sharding = first.update(spec=spec) if any(spec) else None
@@ -152,7 +164,7 @@ def _batch(arrays: Arrays, axes: Sequence[int | None], *, work: Work, batch_axes
     return work(batched, batch_axes + 1), [0] * len(work.results)
 
 
-def _jvp(primals: Arrays, tangents: Arrays, *, work: Work, batch_axes: int) -> Any:
+def _jvp(primals: Arrays, tangents: Sequence[Any], *, work: Work, batch_axes: int) -> Any:
     tangents = [None if type(x) is ad.Zero else x for x in tangents]
     results, moved = work.jvp(primals, tangents, batch_axes)
     return results, [
@@ -161,7 +173,9 @@ def _jvp(primals: Arrays, tangents: Arrays, *, work: Work, batch_axes: int) -> A
     ]
 
 
-def _transpose(cotangents: Arrays, *arrays: Any, work: Work, batch_axes: int) -> Arrays:
+def _transpose(
+    cotangents: Sequence[Any], *arrays: Any, work: Work, batch_axes: int
+) -> OptionalArrays:
     cotangents = [None if type(x) is ad.Zero else x for x in cotangents]
     if all(x is None for x in cotangents):
         return [None] * len(arrays)
@@ -169,13 +183,15 @@ def _transpose(cotangents: Arrays, *arrays: Any, work: Work, batch_axes: int) ->
     return work.transpose(cotangents, known, batch_axes)
 
 
-def _sharding_rule(operands: Sequence[Any], results: Sequence[Any], batch_axes: int) -> Any:
+def _sharding_rule(
+    operands: Sequence[ShapedArray], results: Sequence[ShapedArray], batch_axes: int
+) -> Any:
     """For Shardy: the arrays have their batch axes in common, and no other."""
     names = itertools.chain("ijklmnopqrstuvwxyz", (f"z_{i}" for i in itertools.count(1)))
     batch = {next(names): side for side in operands[0].shape[:batch_axes]}
     sides = dict(batch)
 
-    def axes(array: Any) -> str:
+    def axes(array: ShapedArray) -> str:
         inner = {next(names): side for side in array.shape[batch_axes:]}
         sides.update(inner)
         return f"[{', '.join([*batch, *inner])}]"
@@ -204,7 +220,9 @@ def _lower_call(platform: str, ctx: Any, *operands: Any, work: CoreWork, batch_a
     )[:-1]
 
 
-def _lower_formula(on_cpu: bool, ctx: Any, *operands: Any, work: Formula, batch_axes: int) -> Any:
+def _lower_formula(
+    on_cpu: bool, ctx: Any, *operands: Any, work: FormulaWork, batch_axes: int
+) -> Any:
     lower = mlir.lower_fun(lambda *arrays: work.on_samples(arrays, batch_axes, on_cpu))
     return lower(ctx, *operands)
 

@@ -5,20 +5,20 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 from .._arrays.library import DType
 from .._autodiff.bucketed import Bucketed
 from .._autodiff.buckets import Bucket, sort_into_buckets
 from .._autodiff.factors import cut_job, output_names, whole_factors
-from .._base.types import Shape
+from .._base.types import Shape, Stack
 from .._call.description import Slot
 from .._formulas.cut import NamedStacks
 from .arrangements import Arrangement
 from .descriptors import Descriptor
 from .linear import BlockCopy
 from .namespace import xp
-from .primitives import Arrays, CoreWork
+from .primitives import Arrays, CoreWork, OptionalArrays
 from .problem import Problem, by_operand
 
 # One more bucket costs little to run, but a good part of a second to compile.
@@ -30,9 +30,9 @@ class Saved:
         self.problem, self.whole = problem, whole_factors(problem.derivative)
         layouts, kept = self.whole.layouts(problem.layouts), self.whole.kept_inputs
         self.factors = [problem.inputs[position] for position in kept]
-        self.factors += map(problem.factor_holder.arrange, layouts[len(kept) :])
+        self.factors += map(problem.factor_form.arrange, layouts[len(kept) :])
 
-    def by_factor(self, saved: Arrays) -> list[Arrays]:
+    def by_factor(self, saved: Arrays) -> Sequence[Arrays]:
         return by_operand(self.factors, saved)[:-1]
 
     @functools.cached_property
@@ -87,7 +87,7 @@ class Saved:
         ]
         return self._into_stacks(problem.outputs, problem.description.outputs, padded)
 
-    def pad_results(self, outputs: Sequence[Arrays]) -> list[NamedStacks]:
+    def pad_results(self, outputs: Sequence[OptionalArrays]) -> list[NamedStacks]:
         return self._pad(output_names(self.problem.description), self._result_paddings, outputs)
 
     def unpad_results(self, results: list[NamedStacks]) -> list[Any]:
@@ -99,7 +99,7 @@ class Saved:
         ]
 
     def _pad(
-        self, names: list[str], paddings: list[BlockCopy], arrays: Sequence[Arrays]
+        self, names: list[str], paddings: list[BlockCopy], arrays: Sequence[OptionalArrays]
     ) -> list[NamedStacks]:
         """It leaves out the stacks that are zero."""
         by_bucket = zip(*map(BlockCopy.apply, paddings, arrays), strict=True)
@@ -120,5 +120,5 @@ class Saved:
             self.buckets,
             [{name: adjust(stack) for name, stack in named.items()} for named in whole],
             problem.widths,
-            saved[-1] if problem.description.truncates else None,
+            cast(Stack, saved[-1]) if problem.description.truncates else None,
         )

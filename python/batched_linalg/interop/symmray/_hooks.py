@@ -39,7 +39,7 @@ def _applied(planner: Any, arrays: list[Any], how: Any, work: int, threads: int)
     sizes = [sum(map(_SIZE, blocks)) for blocks in lists]
     if sum(sizes) > _MOST_MEAN_ENTRIES * work:
         return None
-    plan: plans.Plan = _planned(planner, arrays, how)
+    plan: plans.SectorPlan = _planned(planner, arrays, how)
     if plan.step is None or plan.sizes != sizes:
         return None
     flats, apply = list(map(NUMPY.concatenate, lists)), on_threads(threads)

@@ -30,7 +30,7 @@ _SECTOR_BYTES = 128
 _MOST_PRODUCTS_PER_BLOCK = 16
 
 
-class Plan(NamedTuple):
+class SectorPlan(NamedTuple):
     step: "Copying | Padded | None"  # from the flat inputs to the result; None if it does not pay
     sizes: list[int]  # of the inputs
     layout: Any
@@ -97,11 +97,13 @@ class _Charges:
         table: Integers,
         layout: Layout,
         indices: Any,
-    ) -> Plan:
+    ) -> SectorPlan:
         columns = np.fromiter(self.numbers, object)[table.T].tolist()
         sectors = list(zip(*columns, strict=True)) if columns else [()] * len(table)
         size = step.nbytes + _SECTOR_BYTES * (2 * len(table) + sum(map(len, inputs)))
-        return Plan(step, [given.reach for given in inputs], layout, sectors, tuple(indices), size)
+        return SectorPlan(
+            step, [given.reach for given in inputs], layout, sectors, tuple(indices), size
+        )
 
 
 def _classes(table: Integers) -> tuple[Integers, Integers]:
@@ -111,7 +113,7 @@ def _classes(table: Integers) -> tuple[Integers, Integers]:
     return firsts[order], order.argsort()[kinds]
 
 
-def fusing(array: Any, groups: Any) -> Plan:
+def fusing(array: Any, groups: Any) -> SectorPlan:
     charges, sectors = _Charges(*array.indices), array.sectors
     old = charges.table(sectors)
     # symmray works out the fused indices. For that it needs to see each subsector only once.
@@ -145,7 +147,7 @@ def fusing(array: Any, groups: Any) -> Plan:
     return charges.plan(copy, [pieces], new[leaders], wholes, indices)
 
 
-def unfusing(array: Any, axis: int) -> Plan:
+def unfusing(array: Any, axis: int) -> SectorPlan:
     parts = array.indices[axis].subinfo
     charges = _Charges(*array.indices, *parts.indices)
     old = charges.table(array.sectors)
@@ -163,12 +165,12 @@ def unfusing(array: Any, axis: int) -> Plan:
     return charges.plan(Copying(moves, wholes.reach, pieces.reach), [wholes], new, pieces, indices)
 
 
-def contracting(a: Any, b: Any, how: Any) -> Plan:
+def contracting(a: Any, b: Any, how: Any) -> SectorPlan:
     """`how` has the four lists of axes that symmray passes, and whether it may fuse instead."""
     (left, inner_a, inner_b, right), may_fuse = map(list, how[:4]), how[4]
     charges = _Charges(*a.indices, *b.indices)
     A, B = charges.table(a.sectors), charges.table(b.sectors)
-    declined = Plan(None, [], None, [], (), _SECTOR_BYTES * (len(A) + len(B)))
+    declined = SectorPlan(None, [], None, [], (), _SECTOR_BYTES * (len(A) + len(B)))
     count = pair_count(A[:, inner_a], B[:, inner_b])
     if count == 0 or (may_fuse and count > _MOST_PRODUCTS_PER_BLOCK * (len(A) + len(B))):
         return declined

@@ -25,12 +25,12 @@ from ..._eager.multilinear import apply_linear
 _DTYPE = attrgetter("dtype")
 
 
-class Flat(NamedTuple):
+class FlatBlocks(NamedTuple):
     data: Any
     layout: Layout
     order: list[int]  # for each of the array's axes, the one of the layout
 
-    def in_order(self, blocks: Any = None) -> "Flat":
+    def in_order(self, blocks: Any = None) -> "FlatBlocks":
         """With the axes as the array has them, and its `blocks` in this order, if given."""
         data, old, order = self
         plain = sorted(order)
@@ -56,15 +56,15 @@ class Reshape(NamedTuple):
     def nbytes(self) -> int:
         return self.copy.nbytes + 2 * self.layout.nbytes
 
-    def __call__(self, data: Any, threads: int) -> Flat:
+    def __call__(self, data: Any, threads: int) -> FlatBlocks:
         plain = list(range(self.layout.shapes.shape[1]))
-        return Flat(apply_linear(self.copy, data, threads=threads), self.layout, plain)
+        return FlatBlocks(apply_linear(self.copy, data, threads=threads), self.layout, plain)
 
 
 class Storage:
-    """Holds an array's `Flat`. An array that changes its shape or order gets a new one."""
+    """Holds an array's `FlatBlocks`. An array that changes its shape or order gets a new one."""
 
-    def __init__(self, flat: Flat) -> None:
+    def __init__(self, flat: FlatBlocks) -> None:
         self.flat = flat
 
     @property
@@ -72,10 +72,10 @@ class Storage:
         """Whether others may see the memory, so that the entries have to stay where they are."""
         return "_shared" in vars(self)
 
-    def share(self) -> Flat:
+    def share(self) -> FlatBlocks:
         """The memory that views and shallow copies get, with any transposition carried out."""
         # Of threads that get here at once, `setdefault` gives all the first one's result.
-        shared: Flat = vars(self).setdefault("_shared", self.flat.in_order())
+        shared: FlatBlocks = vars(self).setdefault("_shared", self.flat.in_order())
         self.flat = shared
         return shared
 
@@ -87,7 +87,7 @@ def block_shapes(legs: list[Any], sectors: Any) -> Any:
     return shapes
 
 
-def flat_of(array: Any) -> Flat:
+def flat_of(array: Any) -> FlatBlocks:
     """The flat form that the array has, or else a copy in that form."""
     storage: Storage | None = vars(array).get("_storage")
     if storage is not None:
@@ -97,7 +97,7 @@ def flat_of(array: Any) -> Flat:
     data = joined(array)
     if len(data) != layout.reach:
         raise ValueError("the blocks of a TeNPy array contradict its legs; see its test_sanity()")
-    return Flat(data, layout, list(range(array.rank)))
+    return FlatBlocks(data, layout, list(range(array.rank)))
 
 
 def joined(array: Any) -> Any:
@@ -107,7 +107,7 @@ def joined(array: Any) -> Any:
     return NUMPY.concatenate(blocks)
 
 
-def make_flat(array: Any, flat: Flat) -> Any:
+def make_flat(array: Any, flat: FlatBlocks) -> Any:
     """Give the array these blocks in place of its own."""
     if type(array) in (Array, FlatArray):
         array.__class__, array._storage = FlatArray, Storage(flat)
@@ -117,7 +117,7 @@ def make_flat(array: Any, flat: Flat) -> Any:
     return array
 
 
-def like(array: Any, flat: Flat, **changes: Any) -> Any:
+def like(array: Any, flat: FlatBlocks, **changes: Any) -> Any:
     """A new array, without the checks of TeNPy's constructor."""
     new = object.__new__(FlatArray)
     state = new.__dict__
@@ -143,7 +143,7 @@ def as_plain(array: Any) -> Any:
     return array
 
 
-def _sorted(array: Any) -> tuple[Integers, Flat]:
+def _sorted(array: Any) -> tuple[Integers, FlatBlocks]:
     """The array's `_qdata` and blocks in TeNPy's order, which may be a copy."""
     if array._qdata_sorted:
         return array._qdata, flat_of(array).in_order()
@@ -205,7 +205,7 @@ class FlatArray(Array):  # type: ignore[misc]
             return as_plain(self).copy(deep)
         if deep:
             data, layout, order = storage.flat
-            flat = Flat(data.copy(), layout, order)
+            flat = FlatBlocks(data.copy(), layout, order)
             return like(self, flat, _qdata=self._qdata.copy(), qtotal=self.qtotal.copy())
         copy = like(self, storage.share())
         copy._storage = storage
@@ -218,7 +218,7 @@ class FlatArray(Array):  # type: ignore[misc]
             return as_plain(self).itranspose(axes)  # for TeNPy's error
         if order != plain:
             data, layout, stored = self._storage.flat
-            turned = Flat(data, layout, [stored[axis] for axis in order])
+            turned = FlatBlocks(data, layout, [stored[axis] for axis in order])
             # TeNPy's transposition copies, after which a shallow copy no longer shares blocks.
             self._storage = Storage(turned.in_order() if self._storage.is_shared else turned)
             self.legs = [self.legs[axis] for axis in order]

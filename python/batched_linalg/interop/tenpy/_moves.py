@@ -16,7 +16,7 @@ from ..._blocks.contraction import Contraction, Matching, Tensor, expand_ranges,
 from ..._blocks.copying import Copying, move_table
 from ..._eager.multilinear import apply_linear, on_threads
 from .._tables import fusing_table, splitting_table
-from ._flat import Flat, Reshape, as_plain, block_shapes, flat_of, like, make_flat
+from ._flat import FlatBlocks, Reshape, as_plain, block_shapes, flat_of, like, make_flat
 
 
 def transposed(array: Any, order: list[int]) -> Any:
@@ -44,7 +44,7 @@ def contract(a: Any, b: Any, count: int, threads: int) -> Any:
     data = contraction.apply(left.data, right.data, on_threads(threads))
     result = like(
         a,
-        Flat(data, contraction.layout, list(range(len(legs)))),
+        FlatBlocks(data, contraction.layout, list(range(len(legs)))),
         legs=legs,
         qtotal=a.chinfo.make_valid(a.qtotal + b.qtotal),
         _labels=[None] * len(legs),
@@ -54,7 +54,7 @@ def contract(a: Any, b: Any, count: int, threads: int) -> Any:
     return result if result.stored_blocks else as_plain(result)  # A flat array always has blocks.
 
 
-def _key(name: str, array: Any, flat: Flat, pipes: dict[int, Any]) -> tuple[Any, ...]:
+def _key(name: str, array: Any, flat: FlatBlocks, pipes: dict[int, Any]) -> tuple[Any, ...]:
     maps = [(axis, pipe.q_map.tobytes()) for axis, pipe in pipes.items()]
     sizes = [leg.slices.tobytes() for pipe in pipes.values() for leg in pipe.legs]
     return name, array._qdata.tobytes(), flat.layout, *flat.order, *maps, *sizes
@@ -126,4 +126,4 @@ def scale(array: Any, factors: Any, axis: int, threads: int) -> None:
 
     copy = CACHE.made(("scale", layout, stored, starts.tobytes(), len(factors)), plan)
     data = flat.data * apply_linear(copy, factors, threads=threads)
-    make_flat(array, Flat(data, layout, flat.order)).dtype = data.dtype
+    make_flat(array, FlatBlocks(data, layout, flat.order)).dtype = data.dtype
