@@ -32,11 +32,11 @@ _ONE_ERROR = struct.Struct("d")
 def evaluate(
     operation: Operation[Result], inputs: Inputs, keywords: GivenKeywords, out: object
 ) -> Result:
-    """The commonest call, on a list or dict of NumPy's arrays, takes as little Python as can be."""
+    """The commonest calls, on NumPy's matrices, take as little Python as can be."""
     blocks: Any = inputs[0]
     kind = type(blocks)
     # A copy, so that the blocks stay alive whatever another thread does to the container.
-    arrays = blocks.copy() if kind is list else list(blocks.values()) if kind is dict else None
+    arrays = blocks.copy() if kind is list else _as_list(blocks)
     if arrays and out is None and type(arrays[0]) is np.ndarray:
         threads = thread_count(keywords.get("threads"))
         try:
@@ -49,9 +49,11 @@ def evaluate(
             if not (status := core().call(request, [arrays], options, None, answer)):
                 if truncates:  # The ranks and the errors end the answer.
                     answer[-2:] = _ONE_ERROR.unpack(answer[-1])
-                if kind is dict:
-                    for position in range(len(answer) - truncates):
-                        answer[position] = dict(zip(blocks, answer[position], strict=True))
+                for position in () if kind is list else range(len(answer) - truncates):
+                    factor = answer[position]
+                    answer[position] = (
+                        dict(zip(blocks, factor, strict=True)) if kind is dict else factor[0]
+                    )
                 return operation.as_result(answer)
             job = operation.bind(inputs, keywords).job  # which knows the blocks' names
             assert job is not None
@@ -60,7 +62,14 @@ def evaluate(
     return result
 
 
-@functools.lru_cache(maxsize=512, typed=True)
+def _as_list(blocks: object) -> list[Any]:
+    """The blocks of a dict, or a single matrix. Other containers give none."""
+    if type(blocks) is dict:
+        return list(blocks.values())
+    return [blocks] if type(blocks) is np.ndarray and blocks.ndim == 2 else []
+
+
+@functools.lru_cache(maxsize=512)
 def _request(
     operation: Operation[Any], count: int, threads: int, names: tuple[str, ...], *values: object
 ) -> tuple[bytes, bytes, bool] | None:
