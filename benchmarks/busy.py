@@ -18,6 +18,7 @@ LIST_FUNCTIONS = ("svd_compact", "svd_trunc")
 # A function, a workload and a driver.
 OTHER_CALLS = (
     ("svd_compact", "stack_4096x8x8", "auto"),
+    ("svd_compact", "float64_300x300", "auto"),
     ("svd_compact", "float64_1000x1000", "auto"),
     ("svd_compact", "float64_1000x1000", "gesdd"),
     ("svd_compact", "float64_80000x4", "auto"),
@@ -25,7 +26,7 @@ OTHER_CALLS = (
     ("qr_compact", "float64_3000x3000", "auto"),
     ("left_polar", "float64_650x130", "auto"),
 )
-ROUNDS, TURN_SECONDS = 4, 0.25
+ROUNDS, TURN_SECONDS = 6, 0.25
 
 
 @contextlib.contextmanager

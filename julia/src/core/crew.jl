@@ -79,8 +79,11 @@ function take_part(crew::Crew, from_front::Bool)
     return true
 end
 
-"After so many polls in vain, a thread lets others have its core."
-const PATIENT_POLLS = 256
+"""
+After so many polls in vain, which take some 100 µs, a thread lets others have its core. If that is
+busy, it comes back only a time slice later.
+"""
+const PATIENT_POLLS = 4096
 
 function wait_briefly(polls::Int)
     GC.safepoint()

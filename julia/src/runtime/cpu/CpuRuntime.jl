@@ -15,6 +15,7 @@ include("blas_gate.jl")
 include("blas_products.jl")
 include("schedule.jl")
 include("pool.jl")
+include("contention.jl")
 include("sweep.jl")
 include("blockwise.jl")
 

@@ -135,7 +135,8 @@ function grow_pool(size::Int)
     return pool
 end
 
-# Sleeping and waking take longer than a small group, so the caller polls at first.
+# Sleeping and waking take longer than a small group, so the caller polls at first. It must not
+# yield, for on a busy core that costs a whole time slice.
 const POLLING_NANOSECONDS = 200_000
 
 function open_call(team::Ptr{Team})
@@ -156,7 +157,8 @@ function close_call()
         unlock_pool(pool)
         deadline = time_ns() + POLLING_NANOSECONDS
         while read_count(pool, INSIDE) > 0 && time_ns() < deadline
-            ccall(:sched_yield, Cint, ())
+            GC.safepoint()
+            ccall(:jl_cpu_pause, Cvoid, ())
         end
         wait_for_workers(pool)
     end

@@ -56,7 +56,7 @@ end
 function work_or_report(shared::Ptr{<:Sweep}, worker::Int)
     sweep = unsafe_load(shared)
     try
-        work(sweep, NOBODY, worker)
+        noting_stalls(() -> work(sweep, NOBODY, worker))
     catch error
         cancel(sweep)
         unsafe_store!(Ptr{Status}(sweep.progress + fieldoffset(Progress, 2)), error isa Failure ?
@@ -94,7 +94,8 @@ function sweep!(task, caller::Caller, schedule::Schedule, dtype::DType, scratch:
     progress = Ptr{Progress}(scratch.data)
     with_crew(crew) = Sweep(task, dtype, schedule, progress, crew)
     unsafe_store!(progress, Progress(1, SUCCESS))
-    schedule.workers + schedule.helpers == 1 && return work(with_crew(ALONE), caller, 1)
+    is_alone = schedule.workers + schedule.helpers == 1 || is_better_alone(schedule)
+    is_alone && return work(with_crew(ALONE), caller, 1)
     helping = schedule.shared == 0 ? ALONE : new_crew(scratch.data + ALIGNMENT, schedule.shared)
     with_allocations(memory -> work_together(with_crew(helping), caller, memory))
 end
