@@ -10,8 +10,7 @@ using .Suite
 
 const PARTS = ["structure", "new_operation", "accuracy", "hostile", "interface", "failures",
     "eig", "solve", "products", "allocations", "inference", "docs", "gradients", "chain_rules",
-    "lane_widths",
-    "contention"]
+    "lane_widths", "contention"]
 
 @testset "BatchedLinalg" begin
     @testset "$part" for part in (isempty(ARGS) ? PARTS : ARGS)
