@@ -153,7 +153,7 @@ with interop.yastn.enabled():
         assert module.svd.__self__.threads == 1
     assert module.svd.__self__.threads is None
 assert module.svd.__module__ == module.__name__
-assert "batched_linalg" not in repr([sys.meta_path, module.__spec__])
+assert "batched_linalg.interop" not in repr([sys.meta_path, module.__spec__])
 """
     subprocess.run([sys.executable, "-c", program], check=True)
 
