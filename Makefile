@@ -35,9 +35,12 @@ test-python: core .venv/installed-dev
 
 test-slow: core .venv/installed-dev
 	$(WITH_JULIA) $(PYTHON) -m pytest -q -m slow
+	$(JULIA_TESTS) slow
+
+JULIA_TESTS = $(WITH_JULIA) "$$JULIA" --project -O0 --threads=2 --startup-file=no julia/test/runtests.jl
 
 test-julia: core
-	$(WITH_JULIA) "$$JULIA" --project -O0 --threads=2 --startup-file=no julia/test/runtests.jl
+	$(JULIA_TESTS) quick
 
 test-gpu-sim: test-gpu-sim-python test-gpu-sim-julia
 

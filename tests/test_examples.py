@@ -12,6 +12,8 @@ import numpy as np
 import pytest
 from scipy.integrate import quad
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[1]
 EXAMPLES = ROOT / "examples"
 # Written by `ipeps_heisenberg.py --chi 6 --steps 2`. It must never be regenerated.

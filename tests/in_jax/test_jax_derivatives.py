@@ -17,6 +17,8 @@ from jax_tools import (
 )
 from support import family
 
+pytestmark = pytest.mark.slow
+
 
 def losses(function, wrap=list, **keywords):
     """In JAX and in NumPy, without what the gauge leaves free."""

@@ -15,6 +15,8 @@ from jax_tools import (
 )
 from support.kinds import normal
 
+pytestmark = pytest.mark.slow
+
 SQUARES, COLUMNS = [(3, 3), (4, 4), (1, 1), (0, 0)], [(3, 2), (4, 5), (1, 1), (0, 1)]
 CONTAINERS = {
     "list": list,

@@ -19,6 +19,8 @@ from support.gradient_tools import (
 )
 from torch.autograd import gradcheck, gradgradcheck
 
+pytestmark = pytest.mark.slow
+
 
 def check_to_second_order(function, blocks):
     tight = {"atol": 1e-7, "rtol": 1e-5, "fast_mode": True}

@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 from guest import PRELUDE, REPOSITORY, run, script
 
+pytestmark = pytest.mark.slow
+
 ROUTE = "print(bl._runtime.current_session().route)"
 
 

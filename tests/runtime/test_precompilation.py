@@ -14,6 +14,8 @@ import pytest
 from batched_linalg._runtime import one_time, precompile
 from guest import finish, launched, run, script, wait_until
 
+pytestmark = pytest.mark.slow
+
 START = script("from batched_linalg._runtime import start; assert start() == 42")
 NOTICE = "compiling the Julia core for this CPU"
 

@@ -5,6 +5,8 @@ import os
 import pytest
 from guest import LONG_CALL, PRELUDE, REPOSITORY, run, script
 
+pytestmark = pytest.mark.slow
+
 JULIA = """
 import ctypes
 from contextlib import contextmanager
@@ -217,7 +219,6 @@ def test_a_child_that_was_forked_during_a_call_collects(juliacall):
     run_with_julia(juliacall, code)
 
 
-@pytest.mark.slow
 def test_a_child_gets_the_locks_that_our_threads_held_in_julia(juliacall):
     code = """
     def on_a_helper(function):
@@ -235,14 +236,12 @@ def test_a_child_gets_the_locks_that_our_threads_held_in_julia(juliacall):
     run_with_julia(juliacall, code)
 
 
-@pytest.mark.slow
 def test_everything_at_once(juliacall):
     pytest.importorskip("jax")
     pytest.importorskip("torch")
     run([str(REPOSITORY / "tests/runtime/stress_juliacall.py"), "10", "1"], juliacall)
 
 
-@pytest.mark.slow
 def test_a_task_collects_on_another_of_julias_threads_while_python_waits_for_a_call(juliacall):
     code = """
     Main.seval('''const stop = Threads.Atomic{Bool}(false)
@@ -259,7 +258,6 @@ def test_a_task_collects_on_another_of_julias_threads_while_python_waits_for_a_c
     run_with_julia({**juliacall, **threads}, code)
 
 
-@pytest.mark.slow
 def test_without_julias_handler_calls_pause_the_collector(juliacall):
     code = """
     from batched_linalg._runtime import fault_handler
@@ -276,7 +274,6 @@ def test_without_julias_handler_calls_pause_the_collector(juliacall):
     run_with_julia(juliacall, code)
 
 
-@pytest.mark.slow
 def test_a_first_call_on_a_thread_compiles_an_extension(juliacall, tmp_path):
     code = f"""
     Main.seval('push!(LOAD_PATH, "{REPOSITORY}/julia/test/stand_ins"); using ChainRulesCore')

@@ -1,6 +1,9 @@
 """Threads, forks, interrupts and exits, on each route."""
 
+import pytest
 from guest import LONG_CALL, PRELUDE, run, script
+
+pytestmark = pytest.mark.slow
 
 # Only the main thread may import juliacall.
 IMPORT_JULIACALL = """
