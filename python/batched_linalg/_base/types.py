@@ -25,15 +25,9 @@ class Array(Protocol):
     def __mul__(self, other: Any, /) -> "Array": ...
 
 
-class Stack(Protocol):
+class Stack(Array, Protocol):
     """An array as the derivative formulas use it. Its first axis mostly counts blocks."""
 
-    @property
-    def shape(self) -> Shape: ...
-    @property
-    def ndim(self) -> int: ...
-    @property
-    def dtype(self) -> Any: ...
     @property
     def real(self) -> "Stack": ...
     @property

@@ -2,7 +2,7 @@
 
 import functools
 import struct
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -55,11 +55,11 @@ def evaluate(
                         dict(zip(blocks, factor, strict=True)) if kind is dict else factor[0]
                     )
                 return operation.as_result(answer)
-            job = operation.bind(inputs, keywords).job  # which knows the blocks' names
-            assert job is not None
-            job.raise_unless_convertible(status, answer)
-    result: Result = execute(operation.bind(inputs, keywords, out))
-    return result
+            call = operation.bind(inputs, keywords)  # whose job knows the blocks' names
+            assert call.job is not None
+            call.job.raise_unless_convertible(status, answer)
+            return cast(Result, execute(call))
+    return cast(Result, execute(operation.bind(inputs, keywords, out)))
 
 
 def _as_list(blocks: object) -> list[Any]:
@@ -102,7 +102,7 @@ def execute(call: BoundCall) -> Any:
         if prepared.needs_derivatives:
             refuse_out(bool(call.targets))
             if isinstance(call, MultilinearCall):
-                return through_flat_arrays(call)
+                return through_flat_arrays(call, prepared)
             assert isinstance(call, BlockwiseCall)
             outcome = _with_graph(call, prepared)
         elif call.targets:

@@ -10,7 +10,7 @@ from .._blocks.joining import join
 from .._blocks.linear import Apply, Linear
 from .._blocks.multilinear_call import MultilinearCall
 from .._call.containers import Flat, Stacked
-from .._call.inputs import prepare, prepare_flat
+from .._call.inputs import Prepared, prepare, prepare_flat
 from .._call.out import refuse_out
 
 Native = TypeVar("Native", bound=Array)
@@ -33,12 +33,12 @@ def on_threads(threads: int, out: Array | None = None) -> Apply:
     return functools.partial(apply_linear, threads=threads, out=out)
 
 
-def through_flat_arrays(call: MultilinearCall) -> Any:
-    """The public result."""
+def through_flat_arrays(call: MultilinearCall, prepared: Prepared | None = None) -> Any:
+    """The public result. The caller may have `prepared` the inputs already."""
     if isinstance(call.inputs[0].container, Flat):
         flats = [blocks.arrays[0] for blocks in call.inputs]
     else:
-        library, call.inputs, dtype, _ = prepare(call.inputs, call.least_dtype)
+        library, call.inputs, dtype, _ = prepared or prepare(call.inputs, call.least_dtype)
         pairs = zip(call.inputs, call.input_layouts(), strict=True)
         flats = [join(library, blocks, layout, dtype) for blocks, layout in pairs]
     if call.targets:

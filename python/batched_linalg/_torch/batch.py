@@ -111,7 +111,7 @@ class Batch:
     def _outputs(self, widths: Integers | None) -> list[Output]:
         self.widths = widths
         pairs = zip(self.results, self.description.outputs, strict=True)
-        return [Output(held.container, held.shapes, slot.element) for held, slot in pairs]
+        return [Output.on(*held, slot.element) for held, slot in pairs]
 
     def _derive(self, whole: list[Tensor]) -> Parts[Tensor]:
         """The results follow from the factors by a formula, or are some of them."""

@@ -96,7 +96,7 @@ def _pull_in_core(
         operands.append(_cotangent_blocks(container, given, slot, factor))
     (held,) = batch.inputs
     prepared = Prepared(library_of(whole[0]), operands, batch.dtype, are_in_memory=True)
-    outcome = run(job, prepared, held.container, lambda _: [Output(held.container, held.shapes)])
+    outcome = run(job, prepared, held.container, lambda _: [Output.on(*held)])
     return tensors_in(outcome.outputs)
 
 

@@ -5,17 +5,17 @@ part, and the columns of V have norm 1. On a GPU the host does the work.
 module Eig
 
 import LinearAlgebra
-using ...Jobs: Arena, Caller, Description, Job, Operation, PlanRow, Span, Status, View, HOST,
+using ...Jobs: Arena, Caller, Description, Job, PlanRow, Span, Status, View, HOST,
     NONFINITE_INPUT, NOT_CONVERGED, NO_VIEW, OVERFLOW, SUCCESS, as_name, carve, chosen, entry,
     layout_bytes, provide_outputs!, remainder, stable_sort!, views
-import ...Jobs: plan_on_cpu, run_on_cpu, summarize_on_cpu
+import ...Jobs: run_on_cpu
 using ...Kernels: BlasInt, Column, Guard, Panel, Scale, Tile, MOST_GROWTH, REGISTER_BYTES,
     @plain, all_finite, blocking_work, carve_panel, column, column_abs2, covering, fix_gauge!,
     guarded_reciprocal, inner, lanes_type, lapack, larger, largest_part, leading,
     leading_dimension, least_relative_gap, lift, load_columns!, madd, make_reflector!, multiply!,
     normalizing_scale, planes, reciprocal, reflector, register, register_of, registers, safe_square,
     scale_column!, smaller, splat, unit_for, zero_columns!
-using ...CpuRuntime: BlockWork, Group, plan_blockwise, run_blockwise, summarize_blockwise, with_blas
+using ...CpuRuntime: BlockWork, BlockwiseOperation, Group, run_blockwise, with_blas
 import ...CpuRuntime: block_work, run_group!
 using ..Factorizations: FIX_GAUGE, column_sizes, fill_failed_on_cpu!, survey, through_gauge
 import ..Factorizations: pull_back
@@ -27,7 +27,7 @@ Base.@kwdef struct EigTuning
     sweeps_per_value::Int = 30
 end
 
-struct Eigendecomposition <: Operation
+struct Eigendecomposition <: BlockwiseOperation
     description::Description
     tuning::EigTuning
 end

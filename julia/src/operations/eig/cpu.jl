@@ -14,10 +14,6 @@ function block_work(eig::Eigendecomposition, ::Type{T}, A::View) where {T}
         50 + 30.0 * planes(T) * n * n + flops / 30, flops, shared + max(on_panel, on_lapack))
 end
 
-plan_on_cpu(eig::Eigendecomposition, job::Job) = plan_blockwise(eig, job)
-summarize_on_cpu(eig::Eigendecomposition, job::Job, planned::Ptr) =
-    summarize_blockwise(eig, job, planned)
-
 struct Diagonalizing
     A::Span{View}
     D::Span{View}

@@ -1,15 +1,15 @@
 "X with A X = B, by Gaussian elimination with partial pivoting. On a GPU the host does the work."
 module Solve
 
-using ...Jobs: Arena, Caller, Description, Job, Operation, PlanRow, Span, Status, View, ALIGNMENT,
+using ...Jobs: Arena, Caller, Description, Job, PlanRow, Span, Status, View, ALIGNMENT,
     HOST, NONFINITE_INPUT, OVERFLOW, SINGULAR, SUCCESS, address, aligned, as_name, carve,
     layout_bytes, provide_outputs!, remainder, slice, views
-import ...Jobs: plan_on_cpu, run_on_cpu, summarize_on_cpu
+import ...Jobs: run_on_cpu
 using ...Kernels: BlasInt, Lanes, Tile, REGISTER_BYTES, @plain, all_finite, any_lane, at_most,
     below, by_parts, embed, first_lanes, float_type, has_rows, lane, lane_count, lanes_type, lapack,
     leading, leading_dimension, load_lane, madd, masked_load, masked_store!, normalizing_scale, not,
     planes, register_for, same, scalar_type, select, set_identity!, swap_parts, trailing
-using ...CpuRuntime: BlockWork, Group, plan_blockwise, run_blockwise, summarize_blockwise, with_blas
+using ...CpuRuntime: BlockWork, BlockwiseOperation, Group, run_blockwise, with_blas
 import ...CpuRuntime: block_work, run_group!
 using ..Factorizations: fill_failed_on_cpu!, load_lane!, survey
 import ..Factorizations: pull_back
@@ -21,7 +21,7 @@ Base.@kwdef struct SolveTuning
     elimination_side::Int = 256
 end
 
-struct LinearSolve <: Operation
+struct LinearSolve <: BlockwiseOperation
     description::Description
     tuning::SolveTuning
 end

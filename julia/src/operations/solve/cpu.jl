@@ -37,10 +37,6 @@ function block_work((; tuning)::LinearSolve, ::Type{T}, B::View) where {T}
     return BlockWork(PlanRow(name, 1, n, n), nanoseconds, flops, bytes)
 end
 
-plan_on_cpu(solve::LinearSolve, job::Job) = plan_blockwise(solve, job)
-summarize_on_cpu(solve::LinearSolve, job::Job, planned::Ptr) =
-    summarize_blockwise(solve, job, planned)
-
 struct Solving
     A::Span{View}
     B::Span{View}

@@ -8,7 +8,7 @@ using ..Jobs: Allocations, Caller, Crew, DType, Failure, Job, Name, Operation, P
     c_function, close_block!, cores_within_quota, dismiss!, exclusively, fail, has_room, help,
     in_parts, keep, new_crew, offers, part_count, part_range, pause, recycle, slice, stable_sort!,
     usable_cores, views, with_allocations, with_eltype
-import ..Jobs: Summary
+import ..Jobs: Summary, plan_on_cpu, summarize_on_cpu
 using ..Kernels: Tile, lapack, leading, multiply!, trailing
 
 include("blas_gate.jl")

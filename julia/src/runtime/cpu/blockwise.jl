@@ -1,6 +1,9 @@
 # The plan of an operation that takes its blocks one at a time, each on one thread. Small blocks go
 # in runs, so that no block pays for a group of its own.
 
+"Such an operation defines `block_work`, and a `run_on_cpu` that calls `run_blockwise`."
+abstract type BlockwiseOperation <: Operation end
+
 "What one block asks of its thread, and the kernel and the shape that a plan shows for it."
 struct BlockWork
     row::PlanRow
@@ -33,8 +36,7 @@ const RUN_KERNEL = Kernel("blocks")
     return table
 end
 
-"For `plan_on_cpu`."
-function plan_blockwise(operation::Operation, job::Job)
+function plan_on_cpu(operation::BlockwiseOperation, job::Job)
     count = block_count(job)
     blocks = map!(identity, allocate(job.allocations, Int, count), 1:count)
     needs = map_work!(work -> (work.nanoseconds, work.scratch_bytes),
@@ -50,8 +52,7 @@ function run_blockwise(task, caller::Caller, job::Job, planned::Ptr)
     sweep!(task, caller, schedule, job.settings.dtype, new_scratch(schedule, job.allocations))
 end
 
-"For `summarize_on_cpu`."
-function summarize_blockwise(operation::Operation, job::Job, planned::Ptr)
+function summarize_on_cpu(operation::BlockwiseOperation, job::Job, planned::Ptr)
     schedule, count = unsafe_load(Ptr{Schedule}(planned)), block_count(job)
     works = map_work!(identity, allocate(job.allocations, BlockWork, count), operation, job)
     rows = map!(work -> work.row, allocate(job.allocations, PlanRow, count), works)
