@@ -183,3 +183,10 @@ def test_plan(backend):
     planned = bl.plan(bl.batched_matmul, shapes, float, **keywords)
     assert (planned.shapes, planned.flops) == ([(2, 7)], 2 * 2 * 2 * 3 * 7)
     assert bl.plan("batched_matmul", ((9, 2, 3), (9, 3, 4)), float).shapes == (9, 2, 4)
+
+
+def test_empty_stacks_have_to_fit_too(backend):
+    A, B = backend.send([np.ones((0, 2, 3)), np.ones((0, 4, 2))])
+    with pytest.raises(ValueError, match="inner sides differ, 3 and 4"):
+        bl.batched_matmul(A, B)
+    assert tuple(bl.batched_matmul(A, B, transa="T", transb="T").shape) == (0, 3, 4)

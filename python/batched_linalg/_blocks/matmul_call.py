@@ -114,13 +114,17 @@ class MatmulCall(MultilinearCall):
             ) from None
 
     def _product_shape(self, left: Shape, right: Shape) -> Shape:
-        """The core checks the inner sides."""
         first, second = self.table.forms
-        return (
-            *left[:-2],
-            left[-1 if first.transposes else -2],
-            right[-2 if second.transposes else -1],
-        )
+        rows, depth = left[-2:][::-1] if first.transposes else left[-2:]
+        inner, columns = right[-2:][::-1] if second.transposes else right[-2:]
+        # The core checks the blocks, of which an empty stack shows it none.
+        is_empty_stack = any(type(side) is int and side == 0 for side in left[:-2])
+        if is_empty_stack and depth != inner:
+            raise ValueError(
+                f"product 0 has factors whose inner sides differ, {depth} and {inner}; "
+                "check transa and transb"
+            )
+        return (*left[:-2], rows, columns)
 
     def check_targets(self, prepared: Prepared) -> None:
         """The core judges the shapes of matrices, so as to name the product."""
