@@ -2,7 +2,8 @@
 
 using BatchedLinalg, Test
 
-const LAYERS = [:Jobs, :Kernels, :CpuRuntime, :GpuRuntime, :Factorizations, :Truncations, :Svd]
+const LAYERS = [:Jobs, :Kernels, :CpuRuntime, :GpuRuntime, :Factorizations, :Truncations, :Svd,
+    :Matmul, :Copy]
 
 "`parent` and all modules in it."
 function modules_in(parent::Module)

@@ -8,6 +8,7 @@ from . import interop
 from .copies import Moves, batched_copy, pack
 from .eig import batched_eig_full, batched_eig_vals
 from .eigh import batched_eigh_full, batched_eigh_trunc, batched_eigh_vals
+from .einsum import Contraction, batched_einsum
 from .errors import (
     ConvergenceError,
     DeviceError,
@@ -24,11 +25,14 @@ from .qr import batched_lq_compact, batched_lq_full, batched_qr_compact, batched
 from .solve import batched_solve
 from .svd import batched_svd_compact, batched_svd_full, batched_svd_trunc, batched_svd_vals
 from .tensordot import batched_tensordot
+from .tensors import BlockTensor
 from .truncation import truncation_ranks
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "BlockTensor",
+    "Contraction",
     "ConvergenceError",
     "DeviceError",
     "Moves",
@@ -44,6 +48,7 @@ __all__ = [
     "batched_eigh_full",
     "batched_eigh_trunc",
     "batched_eigh_vals",
+    "batched_einsum",
     "batched_left_polar",
     "batched_lq_compact",
     "batched_lq_full",

@@ -14,11 +14,12 @@ from ._base.signatures import (
     Rule,
     Triangle,
 )
-from ._call.bind import Blockwise
+from ._blocks.by_axes import ByAxes
 from ._dispatch import dispatch
 from ._formulas import eigh
 from ._formulas.formula import Derivative
 from .packed import Packed
+from .tensors import BlockTensor
 
 
 class EighResult(NamedTuple, Generic[Factors]):
@@ -36,13 +37,17 @@ class TruncatedEighResult(NamedTuple, Generic[Factors]):
     error: Any
 
 
-EIGH_FULL = Blockwise("eigh_full", EighResult, Derivative("eigh_full", eigh))
-EIGH_VALS = Blockwise[Any]("eigh_vals", None, EIGH_FULL.derivative)
-EIGH_TRUNC = Blockwise(
+EIGH_FULL = ByAxes("eigh_full", EighResult, Derivative("eigh_full", eigh))
+EIGH_VALS = ByAxes[Any]("eigh_vals", None, EIGH_FULL.derivative)
+EIGH_TRUNC = ByAxes(
     "eigh_trunc", TruncatedEighResult, Derivative("eigh_by_magnitude", eigh, "eigh_cut")
 )
 
 
+@overload
+def batched_eigh_full(
+    blocks: BlockTensor[ArrayT], *, axes: Any = None, **keywords: Unpack[HermitianGauge]
+) -> EighResult[BlockTensor[ArrayT]]: ...
 @overload
 def batched_eigh_full(blocks: ArrayT, **keywords: Unpack[HermitianGauge]) -> EighResult[ArrayT]: ...
 @overload
@@ -62,6 +67,7 @@ def batched_eigh_full(blocks: object, **keywords: Unpack[HermitianGauge]) -> Eig
 def batched_eigh_full(
     blocks: Any,
     *,
+    axes: Any = None,
     driver: str = "auto",
     fix_gauge: bool = True,
     threads: int | None = None,
@@ -84,9 +90,15 @@ def batched_eigh_full(
         "fix_gauge": fix_gauge,
         "UPLO": UPLO,
     }
+    if axes is not None:
+        keywords["axes"] = axes
     return dispatch(EIGH_FULL, (blocks,), keywords, out)
 
 
+@overload
+def batched_eigh_vals(
+    blocks: BlockTensor[ArrayT], *, axes: Any = None, **keywords: Unpack[Hermitian]
+) -> BlockTensor[ArrayT]: ...
 @overload
 def batched_eigh_vals(blocks: ArrayT, **keywords: Unpack[Hermitian]) -> ArrayT: ...
 @overload
@@ -102,6 +114,7 @@ def batched_eigh_vals(blocks: object, **keywords: Unpack[Hermitian]) -> Any: ...
 def batched_eigh_vals(
     blocks: Any,
     *,
+    axes: Any = None,
     driver: str = "auto",
     threads: int | None = None,
     out: Any = None,
@@ -117,9 +130,15 @@ def batched_eigh_vals(
         "on_error": on_error,
         "UPLO": UPLO,
     }
+    if axes is not None:
+        keywords["axes"] = axes
     return dispatch(EIGH_VALS, (blocks,), keywords, out)
 
 
+@overload
+def batched_eigh_trunc(
+    blocks: BlockTensor[ArrayT], *, axes: Any = None, **keywords: Unpack[EighCut]
+) -> TruncatedEighResult[BlockTensor[ArrayT]]: ...
 @overload
 def batched_eigh_trunc(blocks: ArrayT, **keywords: Unpack[EighCut]) -> TruncatedEighResult[Any]: ...
 @overload
@@ -139,6 +158,7 @@ def batched_eigh_trunc(blocks: object, **keywords: Unpack[EighCut]) -> Truncated
 def batched_eigh_trunc(
     blocks: Any,
     *,
+    axes: Any = None,
     driver: str = "auto",
     fix_gauge: bool = True,
     threads: int | None = None,
@@ -163,4 +183,6 @@ def batched_eigh_trunc(
         "padded": padded,
         **rule,
     }
+    if axes is not None:
+        keywords["axes"] = axes
     return dispatch(EIGH_TRUNC, (blocks,), keywords)

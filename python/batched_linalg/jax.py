@@ -7,7 +7,11 @@ always `padded`, and `on_error` is "nan" by default. Keywords are constants of a
 from collections.abc import Mapping
 from typing import Any, Literal, Unpack
 
-from . import copies, eig, eigh, polar, products, qr, solve, svd, tensordot, truncation
+import jax
+
+from . import copies, eig, eigh, einsum, polar, products, qr, solve, svd, tensordot, truncation
+from ._arrays.numpy import NUMPY
+from ._base.pytrees import JAX_TREES, register_with
 from ._base.signatures import (
     CommonKeywords,
     EighCut,
@@ -17,12 +21,17 @@ from ._base.signatures import (
     Rule,
     SVDCut,
 )
-from ._call.bind import Blockwise, Result
+from ._call.bind import Blockwise, GivenKeywords, Inputs, Operation, Result
+from ._call.thread_count import thread_count
 from ._jax.calls import evaluate
+from ._jax.inputs import common_dtype
 from .copies import Moves
-from .packed import Packed, register_with
+from .packed import Packed
+from .tensors import BlockTensor
 
 __all__ = [
+    "BlockTensor",
+    "Contraction",
     "Moves",
     "Packed",
     "batched_copy",
@@ -31,6 +40,7 @@ __all__ = [
     "batched_eigh_full",
     "batched_eigh_trunc",
     "batched_eigh_vals",
+    "batched_einsum",
     "batched_left_polar",
     "batched_lq_compact",
     "batched_lq_full",
@@ -48,7 +58,7 @@ __all__ = [
     "truncation_ranks",
 ]
 
-register_with("jax.tree_util")
+register_with(JAX_TREES)
 
 
 def _blockwise(operation: Blockwise[Result], keywords: Mapping[str, Any], *inputs: Any) -> Result:
@@ -59,9 +69,11 @@ def _blockwise(operation: Blockwise[Result], keywords: Mapping[str, Any], *input
     return evaluate(operation, inputs, {**defaults, **keywords})
 
 
-def batched_svd_compact(blocks: Any, **keywords: Unpack[GaugeKeywords]) -> svd.SVDResult[Any]:
+def batched_svd_compact(
+    blocks: Any, *, axes: Any = None, **keywords: Unpack[GaugeKeywords]
+) -> svd.SVDResult[Any]:
     """`U, S, Vh`, with min(m, n) vectors."""
-    return _blockwise(svd.SVD_COMPACT, keywords, blocks)
+    return _blockwise(svd.SVD_COMPACT, {"axes": axes, **keywords}, blocks)
 
 
 def batched_svd_full(blocks: Any, **keywords: Unpack[GaugeKeywords]) -> svd.SVDResult[Any]:
@@ -69,14 +81,16 @@ def batched_svd_full(blocks: Any, **keywords: Unpack[GaugeKeywords]) -> svd.SVDR
     return _blockwise(svd.SVD_FULL, keywords, blocks)
 
 
-def batched_svd_vals(blocks: Any, **keywords: Unpack[CommonKeywords]) -> Any:
+def batched_svd_vals(blocks: Any, *, axes: Any = None, **keywords: Unpack[CommonKeywords]) -> Any:
     """The singular values, descending."""
-    return _blockwise(svd.SVD_VALS, keywords, blocks)
+    return _blockwise(svd.SVD_VALS, {"axes": axes, **keywords}, blocks)
 
 
-def batched_svd_trunc(blocks: Any, **keywords: Unpack[SVDCut]) -> svd.TruncatedSVDResult[Any]:
+def batched_svd_trunc(
+    blocks: Any, *, axes: Any = None, **keywords: Unpack[SVDCut]
+) -> svd.TruncatedSVDResult[Any]:
     """`U, S, Vh, error`, with zeros in place of what the rule discards."""
-    return _blockwise(svd.SVD_TRUNC, keywords, blocks)
+    return _blockwise(svd.SVD_TRUNC, {"axes": axes, **keywords}, blocks)
 
 
 def batched_eig_full(blocks: Any, **keywords: Unpack[GaugeKeywords]) -> eig.EigResult[Any]:
@@ -89,24 +103,30 @@ def batched_eig_vals(blocks: Any, **keywords: Unpack[CommonKeywords]) -> Any:
     return _blockwise(eig.EIG_VALS, keywords, blocks)
 
 
-def batched_eigh_full(blocks: Any, **keywords: Unpack[HermitianGauge]) -> eigh.EighResult[Any]:
+def batched_eigh_full(
+    blocks: Any, *, axes: Any = None, **keywords: Unpack[HermitianGauge]
+) -> eigh.EighResult[Any]:
     """`D, V`, with `D` ascending."""
-    return _blockwise(eigh.EIGH_FULL, keywords, blocks)
+    return _blockwise(eigh.EIGH_FULL, {"axes": axes, **keywords}, blocks)
 
 
-def batched_eigh_vals(blocks: Any, **keywords: Unpack[Hermitian]) -> Any:
+def batched_eigh_vals(blocks: Any, *, axes: Any = None, **keywords: Unpack[Hermitian]) -> Any:
     """The eigenvalues, ascending."""
-    return _blockwise(eigh.EIGH_VALS, keywords, blocks)
+    return _blockwise(eigh.EIGH_VALS, {"axes": axes, **keywords}, blocks)
 
 
-def batched_eigh_trunc(blocks: Any, **keywords: Unpack[EighCut]) -> eigh.TruncatedEighResult[Any]:
+def batched_eigh_trunc(
+    blocks: Any, *, axes: Any = None, **keywords: Unpack[EighCut]
+) -> eigh.TruncatedEighResult[Any]:
     """`D, V, error`, by descending magnitude, with zeros in place of what the rule discards."""
-    return _blockwise(eigh.EIGH_TRUNC, keywords, blocks)
+    return _blockwise(eigh.EIGH_TRUNC, {"axes": axes, **keywords}, blocks)
 
 
-def batched_qr_compact(blocks: Any, **keywords: Unpack[CommonKeywords]) -> qr.QRResult[Any]:
+def batched_qr_compact(
+    blocks: Any, *, axes: Any = None, **keywords: Unpack[CommonKeywords]
+) -> qr.QRResult[Any]:
     """`Q, R`, with min(m, n) vectors."""
-    return _blockwise(qr.QR_COMPACT, keywords, blocks)
+    return _blockwise(qr.QR_COMPACT, {"axes": axes, **keywords}, blocks)
 
 
 def batched_qr_full(blocks: Any, **keywords: Unpack[CommonKeywords]) -> qr.QRResult[Any]:
@@ -114,9 +134,11 @@ def batched_qr_full(blocks: Any, **keywords: Unpack[CommonKeywords]) -> qr.QRRes
     return _blockwise(qr.QR_FULL, keywords, blocks)
 
 
-def batched_lq_compact(blocks: Any, **keywords: Unpack[CommonKeywords]) -> qr.LQResult[Any]:
+def batched_lq_compact(
+    blocks: Any, *, axes: Any = None, **keywords: Unpack[CommonKeywords]
+) -> qr.LQResult[Any]:
     """`L, Q`, with min(m, n) vectors."""
-    return _blockwise(qr.LQ_COMPACT, keywords, blocks)
+    return _blockwise(qr.LQ_COMPACT, {"axes": axes, **keywords}, blocks)
 
 
 def batched_lq_full(blocks: Any, **keywords: Unpack[CommonKeywords]) -> qr.LQResult[Any]:
@@ -184,9 +206,39 @@ def batched_copy(
 
 def batched_tensordot(
     A: Mapping[Any, Any], B: Mapping[Any, Any], axes: Any, *, threads: int | None = None
-) -> dict[tuple[Any, ...], Any]:
+) -> Any:
     """Contract two tensors that map tuples of labels, one per axis, to arrays."""
     return evaluate(tensordot.TENSORDOT, (A, B), {"axes": axes, "threads": threads})
+
+
+def batched_einsum(
+    subscripts: str, *operands: Mapping[Any, Any], optimize: Any = None, threads: int | None = None
+) -> Any:
+    """Contract a network of tensors, each a `BlockTensor` or a mapping as that takes."""
+    keywords = {"subscripts": subscripts, "optimize": optimize, "threads": threads}
+    return evaluate(einsum.EINSUM, operands, keywords)
+
+
+class Contraction(einsum.Contraction):
+    """One plan of `batched_einsum`, which is called with the operands that are not constants."""
+
+    @staticmethod
+    def _evaluate(
+        operation: Operation[Result], inputs: Inputs, keywords: GivenKeywords, out: object = None
+    ) -> Result:
+        if out is not None:
+            raise TypeError("JAX's arrays cannot be filled; use the result in place of out")
+        return evaluate(operation, inputs, keywords)
+
+    def _constant(self, tensor: Any, position: int) -> Any:
+        with jax.ensure_compile_time_eval():
+            return self._copy(tensor)
+
+    def _prepare(self, tensors: list[Any]) -> None:
+        """XLA's handler makes the plans, so this one only tells their cost."""
+        self._library, wiring = NUMPY, self._network.contracting.wiring
+        self._dtype = common_dtype([tensor.data.dtype for tensor in tensors])
+        self._summary = wiring.summarize("contract", self._dtype, thread_count(None))
 
 
 def pack(blocks: Any) -> Packed[Any]:

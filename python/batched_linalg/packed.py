@@ -1,9 +1,7 @@
 """All blocks in one flat array."""
 
-import functools
 import json
 import operator
-import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, Generic, Literal, TypeVar, overload
 
@@ -12,15 +10,13 @@ import numpy as np
 from ._arrays import is_array, library_of
 from ._arrays.layout import Identity, Layout, Recalled, as_integers, recall
 from ._base.dynamo import constant, in_whole_graph
+from ._base.pytrees import NODES, TORCH_TREES, TreeNode, register_pytrees, register_with
 from ._base.types import Integers
 
 __all__ = ["Packed"]
 
 _Array = TypeVar("_Array")
 _Other = TypeVar("_Other")
-
-# Neither is imported for our sake.
-_PYTREE_MODULES = ("torch.utils._pytree", "jax.tree_util")
 
 
 class Packed(Sequence[_Array], Generic[_Array]):
@@ -119,7 +115,7 @@ def _identity(shapes: Any, offsets: Any, order: str) -> Identity:
         raise TypeError(
             "in a compiled function, pass shapes and offsets as lists, or use with_data"
         )
-    register_with("torch.utils._pytree")
+    register_with(TORCH_TREES)
     return _layout(shapes, offsets, order).identity
 
 
@@ -153,7 +149,7 @@ def checked(data: Any, layout: Layout) -> Any:
         if not (is_array(data) or hasattr(data, "aval")):  # the latter is a tracer of JAX's
             raise TypeError(f"data is a {type(data).__name__}; pass a 1-D array")
         data = data if hasattr(data, "shape") else library_of(data).adopt(data)
-    register_pytree()
+    register_pytrees()
     if len(data.shape) != 1:
         raise ValueError(f"data has shape {tuple(data.shape)}; pass a 1-D array")
     if data.shape[0] < layout.reach:
@@ -172,38 +168,6 @@ def on_layout(layout: Layout, data: Any) -> Packed[Any]:
     return packed
 
 
-def register_pytree() -> None:
-    """With those of torch and JAX that have been imported."""
-    for framework in _PYTREE_MODULES:
-        if framework in sys.modules:
-            register_with(framework)
-
-
-@functools.cache
-def register_with(name: str) -> None:
-    module = sys.modules[name]
-    if name.startswith("jax"):
-        module.register_pytree_node(
-            Packed,
-            lambda packed: ([packed._data], packed._layout),
-            lambda layout, leaves: on_layout(layout, *leaves),
-        )
-        return
-    # torch.export needs a constant in place of the layout, and stores it as text.
-    module.register_pytree_node(
-        Packed,
-        lambda packed: ([packed._data], packed._layout.identity),
-        lambda leaves, identity: on_layout(layout_with(identity), *leaves),
-        flatten_with_keys_fn=lambda packed: (
-            [(module.GetAttrKey("data"), packed._data)],
-            packed._layout.identity,
-        ),
-        serialized_type_name="batched_linalg.Packed",
-        to_dumpable_context=_to_text,
-        from_dumpable_context=lambda text: _layout(*json.loads(text)).identity,
-    )
-
-
 def layout_with(identity: Identity) -> Layout:
     return Recalled(identity) if in_whole_graph() else recall(identity)
 
@@ -211,3 +175,10 @@ def layout_with(identity: Identity) -> Layout:
 def _to_text(identity: Identity) -> str:
     layout = recall(identity)
     return json.dumps([layout.shapes.tolist(), layout.offsets.tolist(), layout.order])
+
+
+def _from_text(text: str) -> Identity:
+    return _layout(*json.loads(text)).identity
+
+
+NODES.append(TreeNode(Packed, "_layout", on_layout, layout_with, _to_text, _from_text))

@@ -56,7 +56,9 @@ def plan(
     Args:
         function: One of the `batched_` functions, or its name.
         shapes: A list or mapping of (m, n), a `Packed`, or the shape of one stack. For
-            `batched_matmul` a pair of these, and for `batched_copy` the `Moves`.
+            `batched_matmul` a pair of these, and for `batched_copy` the `Moves`. For a contraction,
+            a mapping from labels to shapes for each operand, and `subscripts` or `axes` among the
+            options.
         dtype: The blocks' dtype, of NumPy or torch.
         device: "cpu", "cuda", "rocm", "cuda:1" and so on, or a device of torch or CuPy. A GPU has
             to be present, because its memory and libraries decide the plan.

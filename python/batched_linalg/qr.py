@@ -4,11 +4,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Generic, NamedTuple, Unpack, overload
 
 from ._base.signatures import ArrayT, CommonKeywords, Factors, Key, OnError
+from ._blocks.by_axes import ByAxes
 from ._call.bind import Blockwise
 from ._dispatch import dispatch
 from ._formulas import qr
 from ._formulas.formula import Derivative, Transposed
 from .packed import Packed
+from .tensors import BlockTensor
 
 
 class QRResult(NamedTuple, Generic[Factors]):
@@ -25,12 +27,16 @@ class LQResult(NamedTuple, Generic[Factors]):
     Q: Factors
 
 
-QR_COMPACT = Blockwise("qr_compact", QRResult, Derivative("qr_compact", qr))
-LQ_COMPACT = Blockwise("lq_compact", LQResult, Derivative("lq_compact", Transposed(qr)))
+QR_COMPACT = ByAxes("qr_compact", QRResult, Derivative("qr_compact", qr))
+LQ_COMPACT = ByAxes("lq_compact", LQResult, Derivative("lq_compact", Transposed(qr)))
 QR_FULL = Blockwise("qr_full", QRResult, Derivative("qr_full", qr))
 LQ_FULL = Blockwise("lq_full", LQResult, Derivative("lq_full", Transposed(qr)))
 
 
+@overload
+def batched_qr_compact(
+    blocks: BlockTensor[ArrayT], *, axes: Any = None, **keywords: Unpack[CommonKeywords]
+) -> QRResult[BlockTensor[ArrayT]]: ...
 @overload
 def batched_qr_compact(blocks: ArrayT, **keywords: Unpack[CommonKeywords]) -> QRResult[ArrayT]: ...
 @overload
@@ -50,6 +56,7 @@ def batched_qr_compact(blocks: object, **keywords: Unpack[CommonKeywords]) -> QR
 def batched_qr_compact(
     blocks: Any,
     *,
+    axes: Any = None,
     driver: str = "auto",
     threads: int | None = None,
     out: Any = None,
@@ -67,9 +74,15 @@ def batched_qr_compact(
         "broadening": broadening,
         "on_error": on_error,
     }
+    if axes is not None:
+        keywords["axes"] = axes
     return dispatch(QR_COMPACT, (blocks,), keywords, out)
 
 
+@overload
+def batched_lq_compact(
+    blocks: BlockTensor[ArrayT], *, axes: Any = None, **keywords: Unpack[CommonKeywords]
+) -> LQResult[BlockTensor[ArrayT]]: ...
 @overload
 def batched_lq_compact(blocks: ArrayT, **keywords: Unpack[CommonKeywords]) -> LQResult[ArrayT]: ...
 @overload
@@ -89,6 +102,7 @@ def batched_lq_compact(blocks: object, **keywords: Unpack[CommonKeywords]) -> LQ
 def batched_lq_compact(
     blocks: Any,
     *,
+    axes: Any = None,
     driver: str = "auto",
     threads: int | None = None,
     out: Any = None,
@@ -106,6 +120,8 @@ def batched_lq_compact(
         "broadening": broadening,
         "on_error": on_error,
     }
+    if axes is not None:
+        keywords["axes"] = axes
     return dispatch(LQ_COMPACT, (blocks,), keywords, out)
 
 

@@ -14,11 +14,13 @@ from ._base.signatures import (
     Rule,
     SVDCut,
 )
+from ._blocks.by_axes import ByAxes
 from ._call.bind import Blockwise
 from ._dispatch import dispatch
 from ._formulas import svd
 from ._formulas.formula import Derivative
 from .packed import Packed
+from .tensors import BlockTensor
 
 
 class SVDResult(NamedTuple, Generic[Factors]):
@@ -38,12 +40,16 @@ class TruncatedSVDResult(NamedTuple, Generic[Factors]):
     error: Any
 
 
-SVD_COMPACT = Blockwise("svd_compact", SVDResult, Derivative("svd_compact", svd))
+SVD_COMPACT = ByAxes("svd_compact", SVDResult, Derivative("svd_compact", svd))
 SVD_FULL = Blockwise("svd_full", SVDResult, Derivative("svd_full", svd))
-SVD_VALS = Blockwise[Any]("svd_vals", None, Derivative("svd_resolved", svd))
-SVD_TRUNC = Blockwise("svd_trunc", TruncatedSVDResult, Derivative("svd_compact", svd, "svd_cut"))
+SVD_VALS = ByAxes[Any]("svd_vals", None, Derivative("svd_resolved", svd))
+SVD_TRUNC = ByAxes("svd_trunc", TruncatedSVDResult, Derivative("svd_compact", svd, "svd_cut"))
 
 
+@overload
+def batched_svd_compact(
+    blocks: BlockTensor[ArrayT], *, axes: Any = None, **keywords: Unpack[GaugeKeywords]
+) -> SVDResult[BlockTensor[ArrayT]]: ...
 @overload
 def batched_svd_compact(blocks: ArrayT, **keywords: Unpack[GaugeKeywords]) -> SVDResult[ArrayT]: ...
 @overload
@@ -63,6 +69,7 @@ def batched_svd_compact(blocks: object, **keywords: Unpack[GaugeKeywords]) -> SV
 def batched_svd_compact(
     blocks: Any,
     *,
+    axes: Any = None,
     driver: str = "auto",
     fix_gauge: bool = True,
     threads: int | None = None,
@@ -78,6 +85,8 @@ def batched_svd_compact(
         blocks: An iterable of matrices, a mapping from sectors to matrices, a `Packed`, or one
             array of shape (..., m, n), of NumPy, torch or CuPy. Each factor comes back as a list,
             a dict, a `Packed` or a stack, in the same library and on the same device.
+        axes: For a `BlockTensor`, which counts as one matrix: the axes of its rows, and those of
+            its columns. Each factor is a `BlockTensor` too, whose new bond counts the sectors.
         driver: The algorithm; "auto" chooses for each block.
         fix_gauge: Make the first largest entry of each column of `U` real and positive.
         threads: How many CPU threads may work.
@@ -97,6 +106,8 @@ def batched_svd_compact(
         "on_error": on_error,
         "fix_gauge": fix_gauge,
     }
+    if axes is not None:
+        keywords["axes"] = axes
     return dispatch(SVD_COMPACT, (blocks,), keywords, out)
 
 
@@ -138,6 +149,10 @@ def batched_svd_full(
 
 
 @overload
+def batched_svd_vals(
+    blocks: BlockTensor[ArrayT], *, axes: Any = None, **keywords: Unpack[CommonKeywords]
+) -> BlockTensor[ArrayT]: ...
+@overload
 def batched_svd_vals(blocks: ArrayT, **keywords: Unpack[CommonKeywords]) -> ArrayT: ...
 @overload
 def batched_svd_vals(
@@ -156,6 +171,7 @@ def batched_svd_vals(blocks: object, **keywords: Unpack[CommonKeywords]) -> Any:
 def batched_svd_vals(
     blocks: Any,
     *,
+    axes: Any = None,
     driver: str = "auto",
     threads: int | None = None,
     out: Any = None,
@@ -169,9 +185,15 @@ def batched_svd_vals(
         "broadening": broadening,
         "on_error": on_error,
     }
+    if axes is not None:
+        keywords["axes"] = axes
     return dispatch(SVD_VALS, (blocks,), keywords, out)
 
 
+@overload
+def batched_svd_trunc(
+    blocks: BlockTensor[ArrayT], *, axes: Any = None, **keywords: Unpack[SVDCut]
+) -> TruncatedSVDResult[BlockTensor[ArrayT]]: ...
 @overload
 def batched_svd_trunc(blocks: ArrayT, **keywords: Unpack[SVDCut]) -> TruncatedSVDResult[Any]: ...
 @overload
@@ -191,6 +213,7 @@ def batched_svd_trunc(blocks: object, **keywords: Unpack[SVDCut]) -> TruncatedSV
 def batched_svd_trunc(
     blocks: Any,
     *,
+    axes: Any = None,
     driver: str = "auto",
     fix_gauge: bool = True,
     threads: int | None = None,
@@ -224,4 +247,6 @@ def batched_svd_trunc(
         "padded": padded,
         **rule,
     }
+    if axes is not None:
+        keywords["axes"] = axes
     return dispatch(SVD_TRUNC, (blocks,), keywords)

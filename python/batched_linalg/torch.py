@@ -3,11 +3,11 @@
 It registers the operator that stands for our functions there. Nothing else needs it.
 """
 
+from ._base.pytrees import TORCH_TREES, register_with
 from ._tracing import operator
-from .packed import register_with
 
 __all__ = ["run"]
 
 run = operator.RUN
 
-register_with("torch.utils._pytree")
+register_with(TORCH_TREES)

@@ -16,7 +16,7 @@ module CApi
 using ..Jobs: Allocations, Caller, DType, Failure, Job, Operand, PlanRow, Platform, Results,
     Service, Settings, Span, Status, Summary, Table, View, C_FUNCTIONS_LOCK, INTERNAL_ERROR,
     MESSAGES, NOBODY, NO_RESULTS, OUT_OF_MEMORY, SPARE_FAILURES_LOCK, SUCCESS, UNSET, allocate,
-    block_count, c_function, free_all, keep, lend!, plan_job, recycle, require, reset!, run_job,
+    block_count, c_function, free_all, keep, plan_job, recycle, require, reset!, run_job,
     sides, slice, summarize_job, with_allocations, words
 using ..Kernels: REGISTER_BYTES
 using ..CpuRuntime: ForkBarrier, forget_pool
@@ -104,6 +104,10 @@ struct PlannedJob
     allocations::Allocations
 end
 
+"For an operation that shares out its work only when it runs. The others keep their threads."
+for_threads((; operation, settings, options, inputs, planned, allocations)::PlannedJob, threads) =
+    PlannedJob(operation, Settings(settings; threads), options, inputs, planned, allocations)
+
 function description_at(operation::Int)
     require(operation in eachindex(DESCRIPTIONS), "there is no such operation")
     return DESCRIPTIONS[operation]
@@ -149,8 +153,7 @@ function execute(handle::Ptr{PlannedJob}, inputs::Ptr{Operand}, results::Ptr{Res
     caller::Ptr{Caller}, report::Ptr{Report}, workspace::Span{UInt8}=Span{UInt8}())
     return reporting(report) do
         stored = unsafe_load(handle)
-        with_allocations() do allocations
-            lend!(allocations, workspace)
+        with_allocations(workspace) do allocations
             job = Job(DESCRIPTIONS[stored.operation], stored.settings, stored.options,
                 Span{Operand}(inputs, length(stored.inputs)), unsafe_load(results), allocations)
             check_against(stored, job)
@@ -177,7 +180,7 @@ free(handle::Ptr{PlannedJob}) =
     handle == C_NULL ? nothing : free_all(unsafe_load(handle).allocations)
 
 "It counts the changes that the layouts do not show, here and in the bindings."
-const INTERFACE_VERSION = 6
+const INTERFACE_VERSION = 7
 
 const DESCRIPTION = json((; version=INTERFACE_VERSION, operations=DESCRIPTIONS, messages=MESSAGES,
     unset=UNSET, register_bytes=REGISTER_BYTES, layouts=map(layout, (DType, Platform, Status,

@@ -18,6 +18,9 @@ struct Settings
     groups::Int
 end
 
+Settings(old::Settings; dtype=old.dtype, threads=old.threads) = Settings(dtype, old.platform,
+    old.ordinal, old.driver, threads, old.gives_nan, old.is_stack, old.groups)
+
 "The value of an option. See `OptionKind`."
 const Table = Span{Int}
 

@@ -93,6 +93,12 @@ end
     end
 end
 
+"The same, served from `workspace` as far as it goes. Many small tables then need no malloc."
+@inline with_allocations(f::F, workspace::Span{UInt8}) where {F} = with_allocations() do allocations
+    lend!(allocations, workspace)
+    f(allocations)
+end
+
 function allocate(allocations::Allocations, ::Type{T}, count::Integer; zeroed=false) where {T}
     0 <= count < typemax(Int) ÷ 2sizeof(T) || fail(OUT_OF_MEMORY)
     return Span{T}(take_bytes(allocations.head, count * sizeof(T), zeroed), count)

@@ -12,6 +12,7 @@
     NOT_SQUARE
     SIDES_DIFFER        # between the inputs of one block
     OUT_OF_MEMORY
+    TOO_LARGE           # for the machine, as a plan finds before anything is allocated
     OUTPUT_OVERLAPS_INPUT
     OUTPUTS_OVERLAP
     UNKNOWN_DRIVER
@@ -45,6 +46,8 @@ const MESSAGES = [
         "the inputs for {block} do not fit together; pass them with matching sides"),
     OUT_OF_MEMORY => (:MemoryError,
         "cannot allocate {detail}workspace; free memory or pass fewer blocks"),
+    TOO_LARGE => (:MemoryError, "the result and its workspace need {detail}memory, more than " *
+        "there is; leave fewer axes open, or contract in another order"),
     OUTPUT_OVERLAPS_INPUT => (:ValueError,
         "out for {block} overlaps an input; pass separate memory"),
     OUTPUTS_OVERLAP => (:ValueError,

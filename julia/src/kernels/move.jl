@@ -19,8 +19,8 @@ const SHORT_SIDE = 4
 "So many lines of the source are read side by side, in a move that transposes."
 const TILE_LINES = 16
 
-"Rewrite `axes`, innermost first, and return how many count. That is at least `INNER_AXES`."
-function simplify!(axes::Span{Axis})
+"Rewrite `axes` in the target's order, innermost first, and return how many have a side above 1."
+@inline function merge_axes!(axes::Span{Axis})
     insertion_sort!(axes, (a, b) -> abs(a.target) < abs(b.target))
     count = 0
     for axis in axes
@@ -32,6 +32,12 @@ function simplify!(axes::Span{Axis})
             continues ? Axis(last.side * axis.side, last.source, last.target) : axis
     end
     fill!(slice(axes, count+1:length(axes)), Axis(1, 1, 1))
+    return count
+end
+
+"Rewrite `axes` for `move!`, and return how many count. That is at least `INNER_AXES`."
+function simplify!(axes::Span{Axis})
+    count = merge_axes!(axes)
     if axes[1].side <= SHORT_SIDE
         bring_forward!(axes, argmax(i -> axes[i].side, 2:clamp(count, 2, INNER_AXES + 1)), 2)
     elseif axes[1].source != 1 && count > 2
@@ -85,10 +91,8 @@ end
 
 @inline function move_piece!(f::F, adds::Bool, y::Ptr{T}, x::Ptr{T}, a::Axis, b::Axis, c::Axis,
     has_runs::Bool) where {F,T}
-    @inline function move_entry!(to, from)
-        moved = f(unsafe_load(from))
-        unsafe_store!(to, adds ? moved + unsafe_load(to) : moved)
-    end
+    @inline moved(to, from) = adds ? f(unsafe_load(from)) + unsafe_load(to) : f(unsafe_load(from))
+    @inline move_entry!(to, from) = unsafe_store!(to, moved(to, from))
     @inline move_short!(to, from, side) = ntuple(Val(SHORT_SIDE)) do i
         @inline
         i <= side && move_entry!(to + (i - 1) * a.target, from + (i - 1) * a.source)
@@ -99,20 +103,27 @@ end
             move_short!(y + j * b.target + k * c.target, x + j * b.source + k * c.source, a.side)
         end
         return
-    elseif has_runs
-        V = register_for(T)
-        whole = (a.side * sizeof(T) - 1) ÷ sizeof(V)
-        mask = first_lanes(V, a.side * planes(T) - whole * lane_count(V))
+    end
+    V = register_for(T)
+    if has_runs && a.side * sizeof(T) >= sizeof(V)
+        # The last register overlaps the one before, since masked stores are slow on some CPUs.
+        whole, last = (a.side * sizeof(T) - 1) ÷ sizeof(V), a.side * sizeof(T) - sizeof(V)
         @plain for k in 0:c.side-1, j in 0:b.side-1
             from = Ptr{V}(x + j * b.source + k * c.source)
             to = Ptr{V}(y + j * b.target + k * c.target)
-            @plain for p in 1:whole
-                moved = f(unsafe_load(from, p))
-                unsafe_store!(to, adds ? moved + unsafe_load(to, p) : moved, p)
+            tail = moved(to + last, from + last)
+            @plain for p in 0:whole-1
+                move_entry!(to + p * sizeof(V), from + p * sizeof(V))
             end
-            moved = f(masked_load(V, UInt(from) + whole * sizeof(V), mask))
-            last = UInt(to) + whole * sizeof(V)
-            masked_store!(last, mask, adds ? moved + masked_load(V, last, mask) : moved)
+            unsafe_store!(to + last, tail)
+        end
+        return
+    elseif has_runs
+        mask = first_lanes(V, a.side * planes(T))
+        @plain for k in 0:c.side-1, j in 0:b.side-1
+            run = f(masked_load(V, UInt(x + j * b.source + k * c.source), mask))
+            target = UInt(y + j * b.target + k * c.target)
+            masked_store!(target, mask, adds ? run + masked_load(V, target, mask) : run)
         end
         return
     end

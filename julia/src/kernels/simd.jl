@@ -23,14 +23,6 @@ end
 "Whether all code is compiled for a CPU with these registers, and may name its instructions."
 const COMPILES_NATIVELY = CPU_TARGET == "native" || LEVEL_BYTES > 0
 
-"Keep LLVM from unrolling or vectorizing an innermost loop that is short, strided or SIMD already."
-macro plain(loop)
-    hints = (Symbol("llvm.loop.unroll.disable"),), (Symbol("llvm.loop.vectorize.width"), 1),
-        (Symbol("llvm.loop.interleave.count"), 1)
-    push!(loop.args[2].args, Expr(:loopinfo, hints...))
-    return esc(loop)
-end
-
 const HardwareFloat = Union{Float32,Float64}
 const Register{N,T} = NTuple{N,VecElement{T}}
 

@@ -15,6 +15,8 @@ const OPERATIONS = (
     include("block_copy/BlockCopy.jl").OPERATIONS...,
     include("eig/Eig.jl").OPERATIONS...,
     include("solve/Solve.jl").OPERATIONS...,
+    include("contract/Contract.jl").OPERATIONS...,
+    include("fuse/Fuse.jl").OPERATIONS...,
 )
 
 const DESCRIPTIONS = [operation.description for operation in OPERATIONS]

@@ -59,6 +59,28 @@ def row_products(table: Integers, columns: Iterable[int]) -> Integers:
     return products
 
 
+def row_keys(rows: Integers) -> Integers:
+    """A number for each row, which orders them like `numpy.lexsort`. No entry may be negative."""
+    radix, width = int(rows.max(initial=0)) + 1, rows.shape[1]
+    if radix**width < 2**62:
+        return rows @ radix ** np.arange(width, dtype=np.int64)
+    return np.unique(rows[:, ::-1], axis=0, return_inverse=True)[1].reshape(-1)
+
+
+def find_rows(wanted: Integers, table: Integers) -> Integers:
+    """For each of the `wanted` rows, the first that is like it in the `table`, or -1."""
+    keys, sought = np.split(row_keys(np.concatenate([table, wanted])), [len(table)])
+    order = keys.argsort(kind="stable")
+    found = np.append(order, -1)[keys.searchsorted(sought, sorter=order)]
+    return np.where(np.append(keys, -1)[found] == sought, found, -1)
+
+
+def expand_ranges(starts: Integers, counts: Integers) -> tuple[Integers, Integers]:
+    """For each member of the ranges with these `starts` and `counts`: its range, and itself."""
+    owners = np.arange(len(counts)).repeat(counts)
+    return owners, np.arange(len(owners)) + (starts + counts - counts.cumsum())[owners]
+
+
 def _checked_sizes(shapes: Integers, offsets: Integers | None) -> Integers:
     sizes = shapes.prod(1, dtype=float)
     starts = sizes.cumsum() - sizes if offsets is None else offsets

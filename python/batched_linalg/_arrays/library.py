@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
+import numpy as np
+
 from .._base.types import NumPyArray, Shape
 from .layout import Layout
 
@@ -174,6 +176,25 @@ class Library(ABC, Generic[Native]):
 
     def needs_derivatives(self, arrays: list[Native]) -> bool:
         return False
+
+    def asks_for_derivatives(self, array: Native) -> bool:
+        """Whether this very array does, whatever transformation is active."""
+        return False
+
+    def is_traced(self, array: Native) -> bool:
+        """Whether it only stands for an array, so that its entries cannot be read."""
+        return False
+
+    def untransformed(self) -> contextlib.AbstractContextManager[object]:
+        """Set the library's transformations aside, for work on arrays that they do not follow."""
+        return _NOTHING_TO_DO
+
+    def unwrapped(self, array: Native) -> Native:
+        """The array that lies under those transformations."""
+        return array
+
+    def native_dtype(self, dtype: DType) -> Any:
+        return np.dtype(dtype.name.lower())
 
     def mark_written(self, arrays: list[Native]) -> None:
         """Tell the library that the core has changed these arrays."""

@@ -44,7 +44,7 @@ class NumPy(Library[NumPyArray]):
             return np.asarray(item)  # each attribute that it lacks would cost an exception in Julia
         if isinstance(item, np.ndarray) and hasattr(item, "mask"):
             raise UnreadableError("is a masked array; fill it first, with .filled(0)")
-        if isinstance(item, getattr(sys.modules.get("jax.core"), "Tracer", ())):
+        if self.is_traced(item):
             raise UnreadableError("is traced by JAX; use the functions of batched_linalg.jax")
         if hasattr(item, "nnz"):
             raise UnreadableError("is sparse; convert it to a dense array")
@@ -54,6 +54,9 @@ class NumPy(Library[NumPyArray]):
             return as_numpy(item)
         except ValueError as error:
             raise UnreadableError(f"is not a regular array: {error}", ValueError) from error
+
+    def is_traced(self, array: object) -> bool:
+        return isinstance(array, getattr(sys.modules.get("jax.core"), "Tracer", ()))
 
     def working_dtype(self, array: NumPyArray) -> DType:
         return working_dtype(array.dtype)

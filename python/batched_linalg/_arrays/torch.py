@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._functorch.pyfunctorch import temporarily_clear_interpreter_stack
 from torch._subclasses.fake_tensor import is_fake
 
 from .._base.types import NumPyArray, Shape
@@ -193,7 +194,7 @@ class Torch(Library[Tensor]):
         return list(map(Tensor.data_ptr, arrays))
 
     def to_numpy(self, array: Tensor) -> NumPyArray:
-        return array.detach().cpu().numpy()
+        return array.numpy(force=True)
 
     def from_core(self, arrays: list[NumPyArray]) -> list[Tensor]:
         return list(map(torch.from_numpy, arrays))
@@ -235,6 +236,24 @@ class Torch(Library[Tensor]):
         return forward._current_level >= 0 and any(
             forward.unpack_dual(array).tangent is not None for array in arrays
         )
+
+    def asks_for_derivatives(self, array: Tensor) -> bool:
+        forward: Any = torch.autograd.forward_ad
+        return array.requires_grad or (
+            forward._current_level >= 0 and forward.unpack_dual(array).tangent is not None
+        )
+
+    def is_traced(self, array: Tensor) -> bool:
+        return is_tracing() or is_fake(array) or torch._C._functorch.is_batchedtensor(array)
+
+    def untransformed(self) -> Any:
+        return temporarily_clear_interpreter_stack()
+
+    def unwrapped(self, array: Tensor) -> Tensor:
+        return torch.func.debug_unwrap(array)
+
+    def native_dtype(self, dtype: DType) -> torch.dtype:
+        return DTYPES[dtype]
 
     def mark_written(self, arrays: list[Tensor]) -> None:
         torch.autograd.graph.increment_version(arrays)

@@ -51,6 +51,7 @@ class Cache:
     def __init__(self, budget: int) -> None:
         self.budget = budget
         self._common = Shelf()  # for entries that belong to no object
+        self._oversized = Shelf()  # for those of them that have grown beyond half the budget
         self._shelves = weakref.WeakSet([self._common])
         self._shared_shelves = weakref.WeakValueDictionary[Hashable, Shelf]()
         self._counted = 0  # includes shelves that have gone since the last sweep
@@ -79,6 +80,8 @@ class Cache:
     def get(self, key: Hashable, shelf: Shelf | None = None) -> Any:
         """The value, or None."""
         entry = (shelf or self._common).entries.get(key)
+        if entry is None and shelf is None and self._oversized.entries:
+            entry = self._oversized.entries.get(key)
         if entry is None:
             return None
         entry.last_use = next(self._clock)
@@ -99,6 +102,17 @@ class Cache:
             if self._counted > self.budget:
                 self._sweep()
         return value
+
+    def grow(self, key: Hashable, nbytes: int) -> None:
+        """Count so many more bytes for an entry that belongs to no object, if it is still there."""
+        with self._lock:
+            for shelf in (self._common, self._oversized):
+                if (entry := shelf.entries.get(key)) is not None:
+                    shelf.drop(key)
+                    total = entry.nbytes + nbytes
+                    is_oversized = total > self.budget // 2
+                    self.put(key, entry.value, total, self._oversized if is_oversized else None)
+                    return
 
     def made(
         self, key: Hashable, make: Callable[[], SizedValue], shelf: Shelf | None = None

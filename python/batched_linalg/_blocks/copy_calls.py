@@ -7,6 +7,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from .._arrays.layout import Layout, as_integers, vector
+from .._base.pytrees import register_pytrees
 from .._base.types import Array
 from .._call.bind import Inputs, Operation
 from .._call.containers import Flat, Stacked, unwrap
@@ -14,7 +15,6 @@ from .._call.inputs import as_vector
 from .._call.keywords import flag
 from .._call.shapes import Minimum, Output, Widths
 from .._call.thread_count import thread_count
-from ..packed import register_pytree
 from .copying import ANY_LENGTH
 from .linear import Apply
 from .moves import Moves
@@ -85,7 +85,7 @@ class PackCall(MultilinearCall):
             first: Any = blocks.arrays[0]
             blocks = blocks._replace(ndim=first.ndim if hasattr(first, "ndim") else np.ndim(first))
         self.operation, self.inputs, self.threads = operation, [blocks], thread_count(None)
-        register_pytree()
+        register_pytrees()
 
     def apply(self, flats: Sequence[Array], apply: Apply) -> Array:
         return flats[0]

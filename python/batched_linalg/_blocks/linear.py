@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._arrays.layout import Layout, on_host
-from .._arrays.library import HOST, Device, DType, Library
-from .._arrays.numpy import NUMPY
+from .._arrays.library import HOST, Device, DType, Library, Operand
+from .._arrays.numpy import DTYPES, NUMPY
 from .._base.cache import Variants
 from .._base.types import Array
 from .._call.inputs import as_vector, in_memory
@@ -59,6 +59,7 @@ def _is_plainly_apart(out: Array, layout: Layout, inputs: Sequence[Array]) -> bo
 
 class Linear(ABC):
     nbytes: int
+    constants: Sequence[int] = ()  # the positions of inputs in which it is not linear
 
     def __init__(self, inputs: Sequence[Layout], scale: Scale, output: Layout | None) -> None:
         self.inputs, self.scale, self._output = inputs, scale, output
@@ -79,16 +80,23 @@ class Linear(ABC):
     ) -> Array:
         """The cotangent of one of the `arrays`, which has this `size`, from that of the output."""
 
-    def plan(self, dtype: DType, threads: int, device: Device = HOST) -> KeptPlan:
+    def operands(self, library: Library[Any], arrays: Sequence[Array]) -> list[Operand]:
+        return list(map(library.flat_operand, arrays, self.inputs))
+
+    def plan(
+        self, dtype: DType, threads: int, device: Device = HOST, operands: Sequence[Operand] = ()
+    ) -> KeptPlan:
+        """`operands` are those of the call that needs it."""
         key = dtype, threads, device.platform, device.ordinal
-        return self._plans.get(key) or self._plans.add(
-            key, KeptPlan(self.job(threads), self.inputs, dtype, device)
-        )
+        if (plan := self._plans.get(key)) is None:
+            shapes: list[Operand] = [(0, x.records(DTYPES[dtype].itemsize)) for x in self.inputs]
+            plan = self._plans.add(key, KeptPlan(self.job(threads), shapes, dtype, device))
+        return plan
 
     def output(self, dtype: DType = DType.FLOAT64, threads: int = 1) -> Layout:
         """Where the results lie. Unless that was given, the core says what shapes they have."""
         if self._output is None:
-            shapes = self.plan(dtype, threads).widths.reshape(-1, 2)
+            shapes = self.plan(dtype, threads).summary.widths.reshape(-1, 2)
             self._output = Layout(shapes, None, self.inputs[0].order).holding_plans()
         return self._output
 
@@ -101,25 +109,25 @@ class Linear(ABC):
         out: Array | None = None,
     ) -> Array:
         """On prepared arrays, without derivatives."""
-        layout, operands = self.output(dtype, threads), []
         if library is not NUMPY:
             arrays = [in_memory(library, as_vector(array)).arrays[0] for array in arrays]
         for array, blocks in zip(arrays, self.inputs, strict=True):
             if array.shape[0] < blocks.reach:
                 checked(array, blocks)
-            operands.append(library.flat_operand(array, blocks))
-        if out is not None:
-            check_flat_target(library, out, dtype, "out")
-            checked(out, layout)
         with library.in_use():
+            operands, device = self.operands(library, arrays), library.device()
+            plan = self.plan(dtype, threads, device, operands)
+            layout = self.output(dtype, threads)
+            if out is not None:
+                check_flat_target(library, out, dtype, "out")
+                checked(out, layout)
             target: Array = library.empty([(layout.reach,)], dtype)[0] if out is None else out
             operands.append(library.flat_operand(target, layout))
             try:
                 if library.wraps_core_arrays:  # on the CPU
                     is_apart = out is None or _is_plainly_apart(out, layout, arrays)
-                    self.plan(dtype, threads).run(operands, not is_apart)
+                    plan.run(operands, not is_apart, threads)
                 else:
-                    plan = self.plan(dtype, threads, device := library.device())
                     plan.run_on_gpu(operands, out is not None, library, device)
             finally:
                 if out is not None:

@@ -10,7 +10,16 @@ from .._arrays.layout import Layout, as_integers
 from .._base.cache import CACHE
 from .._base.types import Array, Integers, Shape
 from .._call.bind import Inputs, Operation
-from .._call.containers import Blocks, Container, Flat, Keyed, Stacked, unwrap, unwrap_alike
+from .._call.containers import (
+    Blocks,
+    Container,
+    Flat,
+    Keyed,
+    Stacked,
+    refuse_block_tensor,
+    unwrap,
+    unwrap_alike,
+)
 from .._call.inputs import Prepared
 from .._call.keywords import choice
 from .._call.out import check_writable
@@ -135,6 +144,8 @@ class MatmulCall(MultilinearCall):
 def _with_common_keys(A: object, B: object) -> tuple[object, object]:
     if type(A) in (list, Packed) or not (isinstance(A, Mapping) and isinstance(B, Mapping)):
         return A, B
+    refuse_block_tensor(A)
+    refuse_block_tensor(B)
     keys = [key for key in A if key in B]
     return {key: A[key] for key in keys}, {key: B[key] for key in keys}
 

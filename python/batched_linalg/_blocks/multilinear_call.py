@@ -23,6 +23,10 @@ class MultilinearCall(BoundCall):
     @abstractmethod
     def apply(self, flats: Sequence[Array], apply: Apply) -> Array: ...
 
+    def apply_into(self, flats: Sequence[Array], apply: Apply, filling: Apply) -> None:
+        """For a call with `out`. Its last map has to go through `filling`."""
+        self.apply(flats, filling)
+
     @abstractmethod
     def output_layout(self) -> Layout: ...
 

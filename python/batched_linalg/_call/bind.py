@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 
 from .._arrays.library import DType
 from .._formulas.formula import Derivative
-from .containers import Blocks, Container, Stacked, unwrap, unwrap_alike
+from .containers import Blocks, Container, Stacked, refuse_block_tensor, unwrap, unwrap_alike
 from .description import Description, Element
 from .inputs import Prepared
 from .job import Job
@@ -94,7 +94,12 @@ class Blockwise(Operation[Result]):
         super().__init__(name, BlockwiseCall, result)
         self.derivative = derivative
 
-    def bind(self, inputs: Inputs, keywords: GivenKeywords, out: object = None) -> "BlockwiseCall":
+    def bind(self, inputs: Inputs, keywords: GivenKeywords, out: object = None) -> BoundCall:
+        return self.bind_blocks(inputs, keywords, out)
+
+    def bind_blocks(
+        self, inputs: Inputs, keywords: GivenKeywords, out: object = None
+    ) -> "BlockwiseCall":
         return BlockwiseCall(self, inputs, out, keywords)
 
     @functools.cached_property
@@ -153,6 +158,8 @@ def _unwrap_matching(description: Description, inputs: Inputs, outs: list[Any]) 
 def _in_key_order(given: object, name: str, last: Mapping[Any, Any], last_name: str) -> object:
     if not isinstance(given, Mapping):
         return given
+    refuse_block_tensor(given)
+    refuse_block_tensor(last)
     for has, lacks, lacking in ((last, given, name), (given, last, last_name)):
         for key in has:
             if key not in lacks:

@@ -10,6 +10,7 @@ import numpy as np
 from .._arrays import is_array
 from .._arrays.layout import Layout, back_to_back
 from .._arrays.numpy import as_numpy
+from .._arrays.structure import Structure, StructuredArray, on_structure
 from .._base.types import Array, Shape
 from ..packed import Packed, on_layout
 from .description import Element
@@ -94,6 +95,7 @@ class Keyed(Container):
     def per_block(self, argument: Any, keyword: str) -> list[Any]:
         if not isinstance(argument, Mapping):
             return super().per_block(argument, keyword)
+        refuse_block_tensor(argument)
         for key in self.keys:
             if key not in argument:
                 raise ValueError(f"{keyword} has no entry for block {key!r}; give one per block")
@@ -153,6 +155,19 @@ class Flat(Container):
         return Flat(layout), [(layout.reach,)]
 
 
+class Labelled(Flat):
+    """The flat array of a `BlockTensor`."""
+
+    __slots__ = ("structure",)
+
+    def __init__(self, structure: Structure) -> None:
+        super().__init__(structure.layout)
+        self.structure = structure
+
+    def wrap(self, arrays: list[Any]) -> Any:
+        return on_structure(self.structure, arrays[0])
+
+
 class Named(Container):
     """Things that an error calls by another word than "block", such as the rows of a table."""
 
@@ -196,6 +211,15 @@ class Blocks(NamedTuple):
         return back_to_back(tuple(map(_SHAPE, self.arrays)), ndim)
 
 
+def refuse_block_tensor(given: object) -> None:
+    """Its blocks are no independent matrices, so taking them as such would give a wrong answer."""
+    if isinstance(given, StructuredArray):
+        raise TypeError(
+            "this function takes no BlockTensor here; to work on each of its blocks by itself, "
+            "pass dict(tensor)"
+        )
+
+
 def unwrap(blocks: Any, ndim: int, operand: str = "") -> Blocks:
     """Take a container of blocks with `ndim` axes apart. Its arrays are not looked at."""
     if type(blocks) is list:
@@ -210,6 +234,7 @@ def unwrap(blocks: Any, ndim: int, operand: str = "") -> Blocks:
             container = Flat(Layout(np.zeros((0, ndim), np.int64), None, layout.order))
         return Blocks(container, [blocks._data], ndim, operand)
     if isinstance(blocks, Mapping):
+        refuse_block_tensor(blocks)
         return Blocks(Keyed(list(blocks)), list(blocks.values()), ndim, operand)
     if is_array(blocks) or isinstance(blocks, AbstractArray):
         stack = blocks if hasattr(blocks, "shape") else as_numpy(blocks)

@@ -126,11 +126,13 @@ def as_vector(array: Array) -> Blocks:
 def prepare_flat(
     arrays: Sequence[Array], least: int = 0
 ) -> tuple[Library[Any], Sequence[Array], DType]:
-    """`prepare` for one or two flat arrays. Plain ones of NumPy's take a shortcut."""
-    first, last = arrays[0], arrays[-1]
-    if type(first) is type(last) is np.ndarray and first.ndim == last.ndim == 1:
-        dtype = _NATIVE.get(first.dtype)
-        if dtype is not None and first.dtype == last.dtype and dtype | least == dtype:
+    """`prepare` for flat arrays. Plain ones of NumPy's take a shortcut."""
+    for array in arrays:
+        if type(array) is not np.ndarray or array.ndim != 1 or array.dtype != arrays[0].dtype:
+            break
+    else:
+        dtype = _NATIVE.get(arrays[0].dtype)
+        if dtype is not None and dtype | least == dtype:
             return NUMPY, arrays, dtype
     prepared = prepare(list(map(as_vector, arrays)), least)
     return prepared.library, prepared.arrays, prepared.dtype

@@ -72,10 +72,7 @@ class Job:
             else:
                 shapes = [tuple(map(int, array.shape)) for array in arrays]
                 operands.append(Strided(0, [0] * len(shapes), shapes, []))
-        totals, rows, *tables, _ = self.submit(operands, dtype, OutputSource.NO_OUTPUTS, device)
-        workspace_bytes, flops = SUMMARY.unpack(totals)
-        widths, placement = (np.frombuffer(table, np.int64) for table in tables)
-        return Summary(workspace_bytes, flops, rows, widths, placement)
+        return Summary.read(self.submit(operands, dtype, OutputSource.NO_OUTPUTS, device))
 
     def padded_widths(self, inputs: Sequence[Blocks]) -> Integers:
         """The most columns that a truncation could keep of each block."""
@@ -90,3 +87,11 @@ class Summary(NamedTuple):
     rows: bytes
     widths: Integers
     placement: Integers
+
+    @staticmethod
+    def read(answer: list[Any]) -> "Summary":
+        """From the core's answer to a job that was only planned."""
+        totals, rows, *tables, _ = answer
+        workspace_bytes, flops = SUMMARY.unpack(totals)
+        widths, placement = (np.frombuffer(table, np.int64) for table in tables)
+        return Summary(workspace_bytes, flops, rows, widths, placement)

@@ -2,20 +2,17 @@
 
 import functools
 import weakref
-from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arrays.layout import Layout
 from .._arrays.library import HOST, Device, DType, Library, Operand
-from .._arrays.numpy import DTYPES
-from .._base.types import Integers
 from .._runtime import calling_threads
 from .containers import Container
 from .hooks import DeviceHooks
-from .job import Job
+from .job import Job, Summary
 from .keywords import Keywords
 from .protocol import OutputSource, core, description_of
 
@@ -33,10 +30,10 @@ def tabled_job(
 
 
 class KeptPlan:
-    """The core's plan for a job on blocks of these layouts."""
+    """The core's plan for a job on blocks with the shapes of these `operands`."""
 
     def __init__(
-        self, job: Job, inputs: Sequence[Layout], dtype: DType, device: Device = HOST
+        self, job: Job, operands: list[Operand], dtype: DType, device: Device = HOST
     ) -> None:
         while _abandoned:
             try:
@@ -44,27 +41,28 @@ class KeptPlan:
             except IndexError:  # another thread was faster
                 break
             calling_threads().run(functools.partial(core().free, handle))
-        operands: list[Operand] = [(0, layout.records(DTYPES[dtype].itemsize)) for layout in inputs]
-        _, _, widths, _, address = job.submit(operands, dtype, OutputSource.KEEP_PLAN, device)
+        answer = job.submit(operands, dtype, OutputSource.KEEP_PLAN, device)
         del vars(job.keywords)["packed"]  # of which the core has a copy now
-        self.job, self.dtype, (self.handle,) = job, dtype, memoryview(address).cast("q")
-        self.widths: Integers = np.frombuffer(widths, np.int64)
+        self.job, self.dtype, (self.handle,) = job, dtype, memoryview(answer[-1]).cast("q")
+        self.summary = Summary.read(answer)
         weakref.finalize(self, _abandoned.append, self.handle).atexit = False
-        self._requests: dict[bool, tuple[int, bytes]] = {}  # each for the last stream
+        self._requests: dict[bool, tuple[object, bytes]] = {}  # for the last stream and threads
 
     def run(
         self,
         operands: list[Operand],
         may_overlap: bool,
+        threads: int,
         device: Device = HOST,
         hooks: DeviceHooks | None = None,
     ) -> None:
         """The last of the `operands` is the output."""
-        stream, request = self._requests.get(may_overlap, (None, b""))
-        if stream != device.stream:
+        made_for, request = self._requests.get(may_overlap, (None, b""))
+        if made_for != (device.stream, threads):
             source = OutputSource.FROM_USER if may_overlap else OutputSource.FROM_HOOKS
-            request = self.job.request(self.dtype, source, device, self.handle)
-            self._requests[may_overlap] = device.stream, request
+            job = replace(self.job, threads=threads)
+            request = job.request(self.dtype, source, device, self.handle)
+            self._requests[may_overlap] = (device.stream, threads), request
         answer: list[Any] = []
         if status := core().call(request, operands, b"", hooks, answer):
             self.job.raise_unless_convertible(status, answer, self.dtype, device)
@@ -74,6 +72,6 @@ class KeptPlan:
     ) -> None:
         hooks = DeviceHooks(library, self.dtype)
         try:
-            self.run(operands, may_overlap, device, hooks)
+            self.run(operands, may_overlap, self.job.threads, device, hooks)
         finally:
             hooks.workspace.clear()

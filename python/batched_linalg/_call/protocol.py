@@ -51,7 +51,7 @@ _ASSUMED = {
     "Piece": {"buffer": 0, "relative": 8, "end": 48},
 }
 # It counts the changes that these layouts do not show, as in the entry points' arguments.
-_VERSION = 6
+_VERSION = 7
 
 
 # (request, operands, options, hooks, answer) -> status. The hooks are those of hooks.py.

@@ -6,6 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from .._blocks.by_axes import AxesCall
 from .._blocks.multilinear_call import MultilinearCall
 from .._call.bind import (
     Blockwise,
@@ -24,7 +25,7 @@ from .._call.out import refuse_out, refuse_overlap
 from .._call.protocol import DETECT_DTYPE, OutputSource, core
 from .._call.run import Outcome, decide, run, run_if_plain, run_into
 from .._call.thread_count import thread_count
-from .multilinear import through_flat_arrays
+from .multilinear import on_threads, through_flat_arrays
 
 _ONE_ERROR = struct.Struct("d")
 
@@ -83,6 +84,7 @@ def _request(
     if not isinstance(operation, Blockwise) or len(operation.description.inputs) > 1:
         return None
     job = operation.bind([[None] * count], keywords | {"threads": threads}).job
+    assert job is not None
     request = job.request(DETECT_DTYPE, OutputSource.FROM_CORE)
     return request, job.keywords.packed, job.description.truncates
 
@@ -91,6 +93,8 @@ def execute(call: BoundCall) -> Any:
     """The public result."""
     if isinstance(call, RankingCall):
         return _rank(call)
+    if isinstance(call, AxesCall):
+        return call.through(on_threads(call.threads), functools.partial(evaluate, out=None))
     if call.job is None:
         assert isinstance(call, MultilinearCall)
         return through_flat_arrays(call)

@@ -35,14 +35,15 @@ def on_threads(threads: int, out: Array | None = None) -> Apply:
 
 def through_flat_arrays(call: MultilinearCall, prepared: Prepared | None = None) -> Any:
     """The public result. The caller may have `prepared` the inputs already."""
-    if isinstance(call.inputs[0].container, Flat):
+    if all(isinstance(blocks.container, Flat) for blocks in call.inputs):
         flats = [blocks.arrays[0] for blocks in call.inputs]
     else:
         library, call.inputs, dtype, _ = prepared or prepare(call.inputs, call.least_dtype)
         pairs = zip(call.inputs, call.input_layouts(), strict=True)
         flats = [join(library, blocks, layout, dtype) for blocks, layout in pairs]
     if call.targets:
-        call.apply(flats, on_threads(call.threads, call.targets[0].arrays[0]))
+        filling = on_threads(call.threads, call.targets[0].arrays[0])
+        call.apply_into(flats, on_threads(call.threads), filling)
         return call.outs[0]
     flat = call.apply(flats, on_threads(call.threads))
     container, shapes, _ = call.flat_output()

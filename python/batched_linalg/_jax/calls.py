@@ -11,6 +11,7 @@ from .._arrays.library import DType
 from .._arrays.numpy import DTYPES
 from .._autodiff.factors import grouping, refuse_unfollowed
 from .._base.cache import CACHE
+from .._blocks.by_axes import AxesCall
 from .._blocks.matmul_call import MatmulCall
 from .._blocks.multilinear_call import MultilinearCall
 from .._blocks.products import Products
@@ -35,6 +36,8 @@ def evaluate(operation: Operation[Result], inputs: Inputs, keywords: GivenKeywor
     result: Result
     if isinstance(call, BlockwiseCall):
         result = _blockwise(call, dtype)
+    elif isinstance(call, AxesCall):
+        result = call.through(applying(call.threads), evaluate)
     elif isinstance(call, RankingCall):
         result = _rank(call, dtype)
     elif isinstance(call, MatmulCall) and isinstance(call.container, Stacked):
@@ -140,7 +143,7 @@ def _through_flat_arrays(call: MultilinearCall, dtype: DType) -> Any:
     flats = [join(blocks, layout, dtype, call.threads) for blocks, layout in pairs]
     flat, (container, shapes, _) = call.apply(flats, applying(call.threads)), call.flat_output()
     if isinstance(container, Flat | Stacked):
-        return container.wrap([flat])
+        return container.wrap([flat.reshape(shapes[0])])
     splitting = joining(call.output_layout(), dtype, call.threads).backwards if shapes else None
     return container.wrap(list(splitting.apply([flat])) if splitting else [])
 

@@ -29,13 +29,20 @@ def prepare(inputs: Sequence[Blocks], least: int = 0) -> tuple[list[Blocks], DTy
             except UnreadableError as error:
                 raise error.kind(f"{blocks.label(position)} {error}") from None
             check_shape(blocks, position, array)
-    promoted = functools.reduce(operator.or_, dtypes or [DType.FLOAT64], least)
-    dtype = jax.dtypes.canonicalize_dtype(DTYPES[promoted])
+    dtype = DTYPES[common_dtype([DTYPES[x] for x in dtypes], least)]
 
     def converted(array: Any) -> Any:
         return array if array.dtype == dtype else array.astype(dtype)
 
     return [x.with_arrays(list(map(converted, x.arrays))) for x in inputs], working_dtype(dtype)
+
+
+def common_dtype(dtypes: Sequence[Any], least: int = 0) -> DType:
+    """The one in which JAX computes with arrays of these."""
+    promoted = functools.reduce(
+        operator.or_, map(working_dtype, dtypes or [DTYPES[DType.FLOAT64]]), least
+    )
+    return working_dtype(jax.dtypes.canonicalize_dtype(DTYPES[promoted]))
 
 
 def without_gaps(blocks: Blocks, threads: int) -> Blocks:

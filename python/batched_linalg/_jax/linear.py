@@ -6,11 +6,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from .._arrays.layout import Layout
 from .._arrays.library import DType
 from .._arrays.numpy import working_dtype
 from .._base.cache import CACHE
 from .._base.types import Shape
+from .._blocks.contracting import Contracting
 from .._blocks.linear import Apply, Linear
 from .._blocks.products import Products
 from .._call.containers import Container
@@ -87,7 +90,12 @@ class FlatMap(CoreWork):
                 name: table for name, table in job.keywords.tables.items() if name != "outputs"
             }
             job.keywords = replace(job.keywords, tables=tables)
-        operands = [*map(Arrangement.flat, linear.inputs, shapes), Arrangement.flat(output)]
+        if isinstance(linear, Contracting):  # Its arrays are the blocks of one operand.
+            reaches = Layout(np.concatenate([layout.shapes for layout in linear.inputs]))
+            operands = [Arrangement.listed(reaches, shapes)]
+        else:
+            operands = list(map(Arrangement.flat, linear.inputs, shapes))
+        operands.append(Arrangement.flat(output))
         super().__init__(Descriptor(job, dtype, operands, joins=joins))
         self.nbytes += linear.nbytes
 
@@ -97,9 +105,10 @@ class FlatMap(CoreWork):
         terms = (
             self([*primals[:i], tangent, *primals[i + 1 :]], batch_axes)[0]
             for i, tangent in enumerate(tangents)
-            if tangent is not None
+            if tangent is not None and i not in self.linear.constants
         )
-        return self(primals, batch_axes), [functools.reduce(operator.add, terms)]
+        first = next(terms, None)
+        return self(primals, batch_axes), [functools.reduce(operator.add, terms, first)]
 
     def transpose(
         self, cotangents: OptionalArrays, arrays: OptionalArrays, batch_axes: int

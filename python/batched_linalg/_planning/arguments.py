@@ -9,6 +9,7 @@ import numpy as np
 
 from .._arrays import numpy
 from .._arrays.library import HOST, Device, DType, Platform, UnreadableError
+from .._arrays.structure import StructuredArray
 from .._call.containers import AbstractArray, unwrap
 from ..packed import Packed
 
@@ -24,13 +25,24 @@ def abstract_container(shapes: Any) -> Any:
     return blocks.container.wrap(arrays)
 
 
+def abstract_tensor(shapes: Any) -> Any:
+    """From a mapping of labels to shapes. A `BlockTensor` has its shapes itself."""
+    if isinstance(shapes, StructuredArray) or not isinstance(shapes, Mapping):
+        return shapes
+    return {
+        key: _abstract_array(shape, f"block {key!r}", len(key) if isinstance(key, tuple) else -1)
+        for key, shape in shapes.items()
+    }
+
+
 def _abstract_array(item: Any, label: str, ndim: int) -> AbstractArray:
     try:
         shape = tuple(map(operator.index, item))
     except TypeError:
-        shape = ()
+        shape = (-1,)
     if len(shape) != ndim or not all(0 <= side < 2**31 for side in shape):
-        raise ValueError(f"{label} has shape {item!r}; pass (rows, columns)")
+        wanted = "(rows, columns)" if ndim == 2 else "a side for each axis"
+        raise ValueError(f"{label} has shape {item!r}; pass {wanted}")
     return AbstractArray(shape)
 
 

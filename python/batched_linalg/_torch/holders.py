@@ -8,10 +8,9 @@ import torch
 from torch import Tensor
 
 from .._arrays import library_of
-from .._arrays.layout import Layout
+from .._arrays.layout import Layout, expand_ranges
 from .._arrays.torch import is_tracing
 from .._base.types import Shape
-from .._blocks.contraction import expand_ranges
 from .._call.containers import Blocks, Container, Flat
 
 OptionalTensors: TypeAlias = Sequence[Tensor | None]  # `None` stands for zeros

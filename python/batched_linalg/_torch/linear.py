@@ -37,7 +37,7 @@ class LinearNode(torch.autograd.Function):
             )
         gradients = (
             ctx.linear.adjoint(position, tensors, size, cotangent, ctx.apply_map)
-            if wanted[position]
+            if wanted[position] and position not in ctx.linear.constants
             else None
             for position, size in enumerate(ctx.sizes)
         )
@@ -51,7 +51,7 @@ class LinearNode(torch.autograd.Function):
             first, *others = (
                 ctx.apply_map(ctx.linear, *tensors[:i], tangent, *tensors[i + 1 :])
                 for i, tangent in enumerate(given[4:])
-                if tangent is not None
+                if tangent is not None and i not in ctx.linear.constants
             )
             return sum(others, first)
 

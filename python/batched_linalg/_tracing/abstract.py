@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from .._blocks.by_axes import AxesCall
+from .._blocks.linear import Linear
 from .._call.bind import BlockwiseCall, BoundCall
 from .._call.containers import AbstractArray, Flat, Stacked
 from .._call.description import Element
@@ -19,6 +21,11 @@ class Arithmetic(NamedTuple):
 
 def abstract_result(call: BoundCall, arithmetic: Arithmetic) -> Any:
     """Only the numbers of axes are checked. The run will check the sides."""
+    if isinstance(call, AxesCall):
+        return call.through(
+            _abstract_map,
+            lambda operation, *arguments: abstract_result(operation.bind(*arguments), arithmetic),
+        )
     for blocks in call.inputs:
         for position, array in enumerate(
             () if isinstance(blocks.container, Flat) else blocks.arrays
@@ -33,6 +40,10 @@ def abstract_result(call: BoundCall, arithmetic: Arithmetic) -> Any:
     return call.result(outputs, [AbstractArray((), Element.REAL)] * groups)
 
 
+def _abstract_map(linear: Linear, /, *arrays: Any) -> Any:
+    return AbstractArray((linear.output().reach,))
+
+
 def _widths(call: BlockwiseCall, arithmetic: Arithmetic) -> Widths | None:
     if not call.job.description.truncates:
         return None
@@ -40,6 +51,6 @@ def _widths(call: BlockwiseCall, arithmetic: Arithmetic) -> Widths | None:
         return call.job.padded_widths(call.inputs)
     container, arrays, *_ = call.inputs[0]
     if isinstance(container, Flat):
-        raise ValueError("a traced Packed has a fixed layout; pass padded=True, or a list")
+        raise ValueError("a traced flat array has a fixed layout; pass padded=True, or a list")
     arrays = arrays * container.count if isinstance(container, Stacked) else arrays
     return [arithmetic.unknown(arithmetic.minimum(*array.shape[-2:])) for array in arrays]

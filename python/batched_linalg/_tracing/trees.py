@@ -14,8 +14,10 @@ import torch
 from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 
+from .._arrays.structure import Structure, StructuredArray, StructureIdentity, on_structure
 from .._base.dynamo import constant
 from .._blocks.moves import Moves
+from .._blocks.network import Network, recalled_network
 from .._call.bind import RESULT_TYPES
 from .._call.containers import AbstractArray
 from ..packed import Packed, layout_with, on_layout
@@ -42,6 +44,16 @@ def flatten(given: Any, leaves: list[Any], is_keyword: bool = False) -> Spec:
         )
     if isinstance(given, Packed):
         return "packed", flatten(given.data, leaves), *given._layout.identity
+    if isinstance(given, StructuredArray):
+        return "tensor", flatten(given._data, leaves), _structure_spec(given._structure.identity)
+    if isinstance(given, Structure):
+        return "structure", _structure_spec(given.identity)
+    if isinstance(given, Network):
+        text, operands, path, constants, nonzeros, result = given.identity
+        structures = ("tuple", *[_structure_spec(operand) for operand in operands])
+        path, constants = flatten(path, [], True), flatten(constants, [], True)
+        prescribed = None if result is None else _structure_spec(result)
+        return "network", text, structures, path, constants, nonzeros, prescribed
     if isinstance(given, Mapping):
         keys = flatten(list(given.keys()), leaves, True)
         return "dict", keys, flatten(list(given.values()), leaves, is_keyword)
@@ -75,11 +87,31 @@ def unflatten(spec: Spec, leaves: Any) -> Any:
     parts = [unflatten(part, leaves) for part in spec[1:]]
     if kind in ("list", "tuple"):
         return parts if kind == "list" else tuple(parts)
+    if kind == "tensor":
+        return on_structure(Structure(parts[1]), parts[0])
+    if kind in ("structure", "network"):
+        return Structure(parts[0]) if kind == "structure" else recalled_network(tuple(parts))
     if kind == "dict":
         return dict(zip(parts[0], parts[1], strict=True))
     if kind in ("complex", "Moves"):
         return complex(*parts) if kind == "complex" else Moves(*parts)
     return RESULT_TYPES[kind](*parts)
+
+
+@constant
+def _structure_spec(identity: StructureIdentity) -> Spec:
+    legs, codes, offsets = identity
+    return "tuple", _labels_spec(legs), codes, offsets
+
+
+def _labels_spec(labels: Any) -> Spec:
+    if isinstance(labels, tuple):
+        return "tuple", *map(_labels_spec, labels)
+    if labels is None or isinstance(labels, str | int | float | np.generic):
+        return labels.item() if isinstance(labels, np.generic) else labels
+    raise TypeError(
+        f"a {type(labels).__name__} cannot be traced; use numbers, strings or tuples as labels"
+    )
 
 
 @constant

@@ -33,7 +33,7 @@ def on_cluster(
     if "broadening" in keywords:
         raise TypeError("unexpected keyword argument 'broadening'; Dask carries no gradients")
     listed = list(blocks) if is_array(blocks) or isinstance(blocks, Packed) else blocks
-    call = operation.bind([listed], keywords)
+    call = operation.bind_blocks([listed], keywords)
     job, errors, derivative = call.job, list[Any](), operation.derivative
     cluster = Cluster(client, operation.name, call.inputs[0], threads)
     plan(operation.name, [], np.float64, driver=job.keywords.driver)  # refuses an unknown driver

@@ -70,6 +70,8 @@ end
 Base.@nospecializeinfer function public_error(failure::Failure, @nospecialize(container),
     description::Description, platform::Platform)
     drivers = (repr(name) for (name, platforms) in description.drivers if platform in platforms)
+    failure.status == TOO_LARGE &&
+        return ArgumentError(explain(TOO_LARGE, "", "$(failure.detail) bytes of ")[2])
     kind, message = explain(failure.status,
         failure.index == 0 ? "" : block_label(container, failure.index),
         failure.status == UNKNOWN_DRIVER ? join(drivers, ", ") : failure.message)

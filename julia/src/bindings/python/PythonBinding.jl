@@ -45,8 +45,7 @@ function with_dtype(settings::Settings, description::Description, operands::PyOb
     first != C_NULL && is_ndarray(first) && for candidate in instances(DType)
         has_dtype(first, candidate) && (dtype = candidate)
     end
-    (; platform, ordinal, driver, threads, gives_nan, is_stack, groups) = settings
-    return Settings(dtype, platform, ordinal, driver, threads, gives_nan, is_stack, groups)
+    return Settings(settings; dtype)
 end
 
 """
@@ -109,7 +108,8 @@ function call(request::Request, given::PyObject, options::PyObject, hooks::PyObj
     status = request.plan != C_NULL ? SUCCESS :
         CApi.plan(operation, kept_settings, tables.data, inputs.data, summary.data, handle, report)
     if status == SUCCESS && !only_plans
-        status = CApi.execute(unsafe_load(handle), inputs.data, kept_results, caller, report)
+        planned = CApi.for_threads(unsafe_load(unsafe_load(handle)), settings.threads)
+        status = CApi.execute(keep(allocations, planned), inputs.data, kept_results, caller, report)
     end
     take_gil(thread_state)
 

@@ -1,7 +1,7 @@
 "Strided pieces of one flat array go into another, by a table of moves. The target is their sum."
 module Copy
 
-using ...Jobs: Arena, Caller, Description, Job, Operation, Option, PlanRow, Span, Summary, View,
+using ...Jobs: Allocations, Arena, Caller, DType, Description, Job, Operation, Option, PlanRow, Span, Summary, View,
     ALIGNMENT, BAD_ROW, INTEGERS, MOST_ENTRIES, allocate, as_name, bytecount, carve, check_scales,
     chosen, element_bytes, fail, keep, layout_bytes, numbers, option, provide_outputs!, require,
     scale_of, slice, views, with_allocations, with_eltype

@@ -4,9 +4,10 @@ struct MoveAxis {
     Long side, source, target;
 };
 
-// The entries from `begin` to `end` of a move, which has `count` axes from number `first` on.
+// The entries from `begin` to `end` of a move, which has `count` axes from number `first` on. It
+// is the first of so many `terms` with one target, or has 0 there if it is a later one.
 struct MovePiece {
-    Long source, target, first, count, begin, end;
+    Long source, target, first, count, begin, end, terms;
     Factor factor;
 };
 
@@ -34,25 +35,30 @@ DEVICE Long quotient(Long index, Long side) {
     return (index | side) >> 32 ? index / side : unsigned(index) / unsigned(side);
 }
 
+DEVICE void move_piece(const MovePiece& piece, const MoveAxis* axes, const View& source,
+                       const View& target, bool conjugates, bool adds, bool is_shared) {
+    const Long end = is_shared || threadIdx.x == 0 ? piece.end : 0;
+    for (Long entry = piece.begin + threadIdx.x; entry < end; entry += is_shared ? blockDim.x : 1) {
+        Long from = piece.source, to = piece.target, index = entry;
+        for (int a = 0; a < piece.count; ++a) {
+            const Long rest = quotient(index, axes[a].side), place = index - rest * axes[a].side;
+            from += place * axes[a].source, to += place * axes[a].target, index = rest;
+        }
+        const Scalar x = source(from, 0);
+        const Scalar y = piece.factor.times(conjugates ? conjugate(x) : x);
+        target.set(to, 0, adds ? y + target(to, 0) : y);
+    }
+}
+
 // Pieces that `may_overlap` take turns in one thread block, so that their sums keep one order.
 KERNEL move_pieces(const MovePiece* pieces, const MoveAxis* all_axes, Long count, View source,
                    View target, Long conjugates, Long adds, Long may_overlap) {
     for (Long number = blockIdx.x; number < count; number += gridDim.x) {
-        const MovePiece& piece = pieces[number];
-        const MoveAxis* axes = all_axes + piece.first;
-        const bool is_shared = !may_overlap || spreads_out(axes, piece.count);
-        const Long end = is_shared || threadIdx.x == 0 ? piece.end : 0;
-        for (Long entry = piece.begin + threadIdx.x; entry < end;
-             entry += is_shared ? blockDim.x : 1) {
-            Long from = piece.source, to = piece.target, index = entry;
-            for (int a = 0; a < piece.count; ++a) {
-                const Long rest = quotient(index, axes[a].side),
-                           place = index - rest * axes[a].side;
-                from += place * axes[a].source, to += place * axes[a].target, index = rest;
-            }
-            const Scalar x = source(from, 0);
-            const Scalar y = piece.factor.times(conjugates ? conjugate(x) : x);
-            target.set(to, 0, adds ? y + target(to, 0) : y);
+        for (Long term = 0; term < pieces[number].terms; ++term) {
+            const MovePiece& piece = pieces[number + term];
+            const MoveAxis* axes = all_axes + piece.first;
+            move_piece(piece, axes, source, target, conjugates, adds || term > 0,
+                       !may_overlap || spreads_out(axes, piece.count));
         }
         if (may_overlap) __syncthreads();
     }

@@ -3,18 +3,17 @@
 
 const MOVES_KERNEL = Kernel("moves")
 
-"Nanoseconds for starting a move, and for each byte."
-const COSTS = (20.0, 0.08)
+move_nanoseconds(entries::Int, dtype::DType) = 20.0 + 0.08 * element_bytes(dtype) * entries
 
 function plan_on_cpu(::Copying, job::Job)
-    plan, element = PlannedMoves(job), element_bytes(job.settings.dtype)
+    plan = PlannedMoves(job)
     count = length(plan.moves)
     order = map!(identity, allocate(job.allocations, Int, count), 1:count)
     schedule = schedule_runs(MOVES_KERNEL, job, order, MOST_AXES * sizeof(Axis)) do i
         move = plan.moves[i]
         plan.is_disjoint || return (0.0, 1)
         axes = axes_of(plan, move)
-        (COSTS[1] + COSTS[2] * element * move.entries, axes[outermost(axes)].side)
+        (move_nanoseconds(move.entries, job.settings.dtype), axes[outermost(axes)].side)
     end
     return keep(job.allocations, (plan, schedule))
 end
@@ -41,14 +40,19 @@ end
 function run_on_cpu(::Copying, caller::Caller, job::Job, planned::Ptr)
     (plan, schedule), dtype = planned_moves(planned), job.settings.dtype
     target, clears = provide_target!(caller, job, plan)
-    if clears && target.row_stride == element_bytes(dtype)
-        fill!(Span{UInt8}(target.data, target.rows * target.row_stride), 0x00)
-    elseif clears
-        with_eltype(T -> fill_view!(T, target, 0.0), dtype)
-    end
+    clears && clear_on_cpu!(target, dtype)
     task = Moving(plan, views(job.inputs[1])[1], target, numbers(job, :scale),
         chosen(job, :conj) == 1, adds(job, plan))
     sweep!(task, caller, schedule, dtype, new_scratch(schedule, job.allocations))
+end
+
+function clear_on_cpu!(target::View, dtype::DType)
+    if target.row_stride == element_bytes(dtype)
+        fill!(Span{UInt8}(target.data, target.rows * target.row_stride), 0x00)
+    else
+        with_eltype(T -> fill_view!(T, target, 0.0), dtype)
+    end
+    return nothing
 end
 
 "A larger source is not in L2, and a larger piece would not stay there."

@@ -10,6 +10,17 @@ struct Move
     row::Int
 end
 
+"A move that another operation has planned. One that `adds` has the target of the one before."
+struct ScaledMove
+    source::Int
+    target::Int
+    entries::Int
+    first::Int32
+    count::Int16
+    adds::Bool
+    factor::ComplexF64
+end
+
 struct PlannedMoves
     moves::Span{Move}
     axes::Span{Axis}

@@ -1,7 +1,7 @@
 "C[k] = Σ scale * op(A[i]) * op(B[j]), over the rows (i, j, k) of a table."
 module Matmul
 
-using ...Jobs: Arena, Caller, Description, Job, Operation, Option, PlanRow, Span, Summary, View,
+using ...Jobs: Allocations, Arena, Caller, DType, Description, Job, Operation, Option, PlanRow, Span, Summary, View,
     BAD_ROW, INTEGERS, MOST_ENTRIES, OUT_OF_MEMORY, allocate, as_name, bytecount, carve,
     check_scales, chosen, element_bytes, fail, is_complex, keep, layout_bytes, numbers, option,
     provide_outputs!, require, scale_of, slice, stable_sort!, views

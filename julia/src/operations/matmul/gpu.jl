@@ -37,10 +37,10 @@ end
 conjugations(inputs::ProductInputs) = map(>=(2), inputs.forms)
 
 "A factor of zero hides NaN in its term, which BLAS need not do."
-takes_gemm(job::Job, inputs::ProductInputs, terms::Span{Term}, C::View) =
+takes_gemm(dtype::DType, inputs::ProductInputs, terms::Span{Term}, C::View) =
     !isempty(C) && is_large(terms, inputs) && all(terms) do term
         !iszero(scale_of(ComplexF32, inputs.scales, term.row)) && fits_gemm(
-            gemm_arguments(factors(inputs, term)..., C, conjugations(inputs), job.settings.dtype))
+            gemm_arguments(factors(inputs, term)..., C, conjugations(inputs), dtype))
     end
 
 tile_count(rows::Int, cols::Int) = cld(rows, TILE) * cld(cols, TILE)
@@ -50,17 +50,28 @@ tile_count(rows::Int, cols::Int) = cld(rows, TILE) * cld(cols, TILE)
     terms=carve(arena, ProductTerm, length(sums.terms)))
 
 function run_on_gpu(::Products, caller::Caller, job::Job, planned::Ptr)
-    queue, sums, inputs = Queue(caller, job), unsafe_load(Ptr{Sums}(planned)), ProductInputs(job)
-    outputs = provide_sums!(caller, job, sums)
-    by_gemm = map!(k -> takes_gemm(job, inputs, terms_of(sums, k), outputs[k]),
-        allocate(job.allocations, Bool, length(outputs)), eachindex(outputs))
-    any(by_gemm) && multiply_large(queue, job, sums, outputs, by_gemm)
-    multiply_small(queue, job, sums, outputs, by_gemm)
+    queue, sums = Queue(caller, job), unsafe_load(Ptr{Sums}(planned))
+    multiply_on_gpu(job.allocations, queue, ProductInputs(job), sums,
+        provide_sums!(caller, job, sums), chosen(job, :accumulate) == 1,
+        fill!(allocate(job.allocations, Ptr{UInt8}, 1), C_NULL))
 end
 
-function multiply_large(queue::Queue, job::Job, sums::Sums, outputs::Span{View}, by_gemm)
-    inputs, accumulates = ProductInputs(job), chosen(job, :accumulate) == 1
-    with_blas_handle(queue, require_on_device(queue, BLAS_WORKSPACE_BYTES)) do handle
+"`blas_workspace` has an address, which is null until the first gemm of a call needs one."
+function multiply_on_gpu(memory::Allocations, queue::Queue, inputs::ProductInputs, sums::Sums,
+    outputs::Span{View}, accumulates::Bool, blas_workspace::Span{Ptr{UInt8}})
+    by_gemm = map!(k -> takes_gemm(queue.dtype, inputs, terms_of(sums, k), outputs[k]),
+        allocate(memory, Bool, length(outputs)), eachindex(outputs))
+    if any(by_gemm)
+        blas_workspace[1] == C_NULL &&
+            (blas_workspace[1] = require_on_device(queue, BLAS_WORKSPACE_BYTES))
+        multiply_large(queue, inputs, sums, outputs, accumulates, by_gemm, blas_workspace[1])
+    end
+    multiply_small(memory, queue, inputs, sums, outputs, accumulates, by_gemm)
+end
+
+function multiply_large(queue::Queue, inputs::ProductInputs, sums::Sums, outputs::Span{View},
+    accumulates::Bool, by_gemm::Span{Bool}, workspace::Ptr{UInt8})
+    with_blas_handle(queue, workspace) do handle
         for (k, C) in enumerate(outputs), (position, term) in enumerate(terms_of(sums, k))
             by_gemm[k] && gemm(queue, handle,
                 gemm_arguments(factors(inputs, term)..., C, conjugations(inputs), queue.dtype),
@@ -70,12 +81,13 @@ function multiply_large(queue::Queue, job::Job, sums::Sums, outputs::Span{View},
     end
 end
 
-function multiply_small(queue::Queue, job::Job, sums::Sums, outputs::Span{View}, by_gemm)
+function multiply_small(memory::Allocations, queue::Queue, inputs::ProductInputs, sums::Sums,
+    outputs::Span{View}, accumulates::Bool, by_gemm::Span{Bool})
     count = sum(k -> by_gemm[k] ? 0 : tile_count(size(outputs[k])...), eachindex(outputs); init=0)
     count == 0 && return
-    inputs, filled = ProductInputs(job), 0
+    filled = 0
     origins = map(origin_of, (inputs.A, inputs.B, outputs, outputs))
-    table, parts = new_table(arena -> table_layout(arena, sums, count), job.allocations)
+    table, parts = new_table(arena -> table_layout(arena, sums, count), memory)
     for (k, C) in enumerate(outputs)
         parts.sums[k] = ProductSum(Placed(C, origins, 3), sums.ends[k], length(terms_of(sums, k)))
         by_gemm[k] || isempty(C) || for top in 0:TILE:C.rows-1, left in 0:TILE:C.cols-1
@@ -92,7 +104,7 @@ function multiply_small(queue::Queue, job::Job, sums::Sums, outputs::Span{View},
     with_table(queue, table) do address
         launch(queue, MATMUL_PROGRAM, "multiply", geometry, address, count,
             part_at(address, table, parts.sums), part_at(address, table, parts.terms), origins,
-            map(Int, conjugations(inputs))..., chosen(job, :accumulate))
+            map(Int, conjugations(inputs))..., Int(accumulates))
     end
 end
 

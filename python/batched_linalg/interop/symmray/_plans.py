@@ -11,23 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from symmray.sparse.sparse_array_common import calc_fuse_block_info
 
-from ..._arrays.layout import Layout
+from ..._arrays.layout import Layout, expand_ranges, find_rows, row_keys
 from ..._base.types import Array, Integers
-from ..._blocks.contraction import (
-    Contraction,
-    Matching,
-    Tensor,
-    expand_ranges,
-    pair_count,
-    row_keys,
-)
+from ..._blocks.contracting import Contracting, Indexed, Wiring
 from ..._blocks.copying import Copying
 from ..._blocks.linear import Apply
 from .._tables import fusing_table, splitting_table
 
 _SECTOR_BYTES = 128
-# With more products than this for each block, it is faster to fuse first.
-_MOST_PRODUCTS_PER_BLOCK = 16
+_PLAN_GROWTH = 3  # about what the core's plan adds to a contraction's own tables
 
 
 class SectorPlan(NamedTuple):
@@ -50,15 +42,15 @@ class Alignment(NamedTuple):
 class Padded(NamedTuple):
     """A contraction whose result is followed by zeros, up to this `size`."""
 
-    contraction: Contraction
+    contracting: Contracting
     size: int
 
     @property
     def nbytes(self) -> int:
-        return self.contraction.nbytes
+        return _PLAN_GROWTH * self.contracting.nbytes
 
     def apply(self, a: Array, b: Array, apply: Apply) -> Any:
-        data: Any = self.contraction.apply(a, b, apply)
+        data: Any = apply(self.contracting, a, b)
         return data if len(data) == self.size else np.pad(data, (0, self.size - len(data)))
 
 
@@ -77,9 +69,13 @@ class _Charges:
         charges = map(self.numbers.__getitem__, chain.from_iterable(sectors))
         return np.fromiter(charges, np.int64).reshape(len(sectors), -1)
 
-    def layout(self, table: Integers, indices: Sequence[Any]) -> Layout:
+    def sizes(self, indices: Sequence[Any]) -> Integers:
+        """A row for each index."""
         sizes = [[index.chargemap.get(charge, 0) for charge in self.numbers] for index in indices]
-        return Layout(np.array(sizes, np.int64)[np.arange(len(indices)), table])
+        return np.array(sizes, np.int64).reshape(len(indices), len(self.numbers))
+
+    def layout(self, table: Integers, indices: Sequence[Any]) -> Layout:
+        return Layout(self.sizes(indices)[np.arange(len(indices)), table])
 
     def narrowed(self, indices: Sequence[Any], table: Integers) -> list[Any]:
         """The indices without the charges that no row has."""
@@ -171,50 +167,53 @@ def contracting(a: Any, b: Any, how: Any) -> SectorPlan:
     charges = _Charges(*a.indices, *b.indices)
     A, B = charges.table(a.sectors), charges.table(b.sectors)
     declined = SectorPlan(None, [], None, [], (), _SECTOR_BYTES * (len(A) + len(B)))
-    count = pair_count(A[:, inner_a], B[:, inner_b])
-    if count == 0 or (may_fuse and count > _MOST_PRODUCTS_PER_BLOCK * (len(A) + len(B))):
+    sizes, of_b = charges.sizes(a.indices), charges.sizes(b.indices)
+    # Either side may have charges that the other lacks.
+    ours, theirs = sizes[inner_a], of_b[inner_b]
+    meeting = find_rows(A[:, inner_a], B[:, inner_b])
+    if ((ours != theirs) & (ours * theirs > 0)).any() or (meeting < 0).all():
         return declined
-    matching = Matching(A[:, left], A[:, inner_a], B[:, inner_b], B[:, right])
+    sizes[inner_a] = np.maximum(ours, theirs)
+    # The indices count a's axes, and then b's free ones.
+    in_b = np.empty(b.ndim, np.int64)
+    in_b[inner_b], in_b[right] = inner_a, a.ndim + np.arange(len(right))
     inputs = [charges.layout(A, a.indices), charges.layout(B, b.indices)]
-    blocks = Tensor(inputs[0], left, inner_a), Tensor(inputs[1], right, inner_b)
-    contraction = Contraction(matching, *blocks)
-    if contraction.first_misfit():
-        return declined
+    operands = [Indexed(range(a.ndim), A, inputs[0]), Indexed(in_b.tolist(), B, inputs[1])]
+    step = Contracting(Wiring([*sizes, *of_b[right]], operands, [*left, *in_b[right].tolist()]))
     indices = [*(a.indices[axis] for axis in left), *(b.indices[axis] for axis in right)]
-    indices = charges.narrowed(indices, matching.labels)
-    sectors, layout = matching.labels, contraction.layout
+    sectors, layout = step.result
+    indices = charges.narrowed(indices, sectors)
     if may_fuse and len(left) > 1 and len(right) > 1:
-        zeros = _zero_sectors(a, inner_a, matching, len(left))
+        zeros = _zero_sectors(a, inner_a, A[:, left], sectors)
         if len(zeros):
             sectors = np.concatenate([sectors, zeros])
             layout = charges.layout(sectors, indices)
-    plan = charges.plan(Padded(contraction, layout.reach), inputs, sectors, layout, indices)
-    return plan._replace(
-        nbytes=plan.nbytes + matching.nbytes + sum(given.nbytes for given in inputs)
-    )
+    return charges.plan(Padded(step, layout.reach), inputs, sectors, layout, indices)
 
 
-def _zero_sectors(a: Any, inner: list[int], matching: Matching, cut: int) -> Integers:
+def _zero_sectors(a: Any, inner: list[int], free: Integers, present: Integers) -> Integers:
     """The sectors that get no product, but a block of zeros where symmray fuses first.
 
-    They count: symmray subtracts only arrays with equal sectors. The first `cut` axes of the result
-    are `a`'s, and such a row meets every column with the same charge on the fused inner axes.
+    They count: symmray subtracts only arrays with equal sectors. The result's first axes are `a`'s
+    `free` ones, and such a row meets every column with the same charge on the fused inner axes.
     """
-    rows, columns = matching.labels[:, :cut], matching.labels[:, cut:]
+    rows, columns = np.split(present, [free.shape[1]], axis=1)
     (row_leaders, row_kinds), (column_leaders, _) = _classes(rows), _classes(columns)
     sectors, duals, symmetry = a.sectors, a.duals, a.symmetry
     fused = [
         symmetry.combine(*[symmetry.sign(sectors[block][axis], duals[axis]) for axis in inner])
-        for block in matching.leaders[0][row_leaders].tolist()
+        for block in find_rows(rows[row_leaders], free).tolist()
     ]
     numbers: dict[Any, int] = {}
-    row_charges = np.array([[numbers.setdefault(charge, len(numbers))] for charge in fused])
+    row_charges = np.array([numbers.setdefault(charge, len(numbers)) for charge in fused])
     column_charges = row_charges[row_kinds[column_leaders]]
-    if pair_count(row_charges, column_charges) == len(rows):
-        return matching.labels[:0]
-    every = Matching(rows[row_leaders], row_charges, column_charges, columns[column_leaders]).labels
-    keys, present = np.split(row_keys(np.concatenate([every, matching.labels])), [len(every)])
-    return every[~np.isin(keys, present)]
+    counts = np.bincount(column_charges, minlength=len(numbers))
+    if counts[row_charges].sum() == len(present):
+        return present[:0]
+    i, j = expand_ranges((counts.cumsum() - counts)[row_charges], counts[row_charges])
+    partners = column_leaders[column_charges.argsort(kind="stable")[j]]
+    every = np.hstack([rows[row_leaders[i]], columns[partners]])
+    return every[find_rows(every, present) < 0]
 
 
 def aligning(a: Any, b: Any, axes: Any) -> Alignment:

@@ -14,11 +14,10 @@ import numpy as np
 from tenpy.linalg.np_conserved import Array
 from tenpy.tools import optimization
 
-from ..._arrays.layout import Layout
+from ..._arrays.layout import Layout, row_keys
 from ..._arrays.numpy import NUMPY
 from ..._base.cache import CACHE
 from ..._base.types import Integers
-from ..._blocks.contraction import row_keys
 from ..._blocks.copying import Copying, block_copies
 from ..._eager.multilinear import apply_linear
 

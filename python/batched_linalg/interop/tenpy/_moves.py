@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from ..._arrays.layout import Layout
+from ..._arrays.layout import Layout, expand_ranges, row_keys
 from ..._base.cache import CACHE
-from ..._blocks.contraction import Contraction, Matching, Tensor, expand_ranges, row_keys
+from ..._blocks.contracting import Contracting, Indexed, Wiring
 from ..._blocks.copying import Copying, move_table
-from ..._eager.multilinear import apply_linear, on_threads
+from ..._eager.multilinear import apply_linear
 from .._tables import fusing_table, splitting_table
 from ._flat import FlatBlocks, Reshape, as_plain, block_shapes, flat_of, like, make_flat
 
@@ -27,31 +27,35 @@ def transposed(array: Any, order: list[int]) -> Any:
 def contract(a: Any, b: Any, count: int, threads: int) -> Any:
     """The last `count` legs of `a` with the first of `b`."""
     left, right, cut = flat_of(a), flat_of(b), a.rank - count
-    # Which blocks meet stays the same for longer than their sizes do.
-    sectors = ("sectors", a._qdata.tobytes(), b._qdata.tobytes(), cut, count, b.rank)
-    key = (sectors, left.layout, right.layout, *left.order, *right.order)
-    if (contraction := CACHE.get(key)) is None:
-        if (matching := CACHE.get(sectors)) is None:
-            matching = Matching(a._qdata[:, :cut], a._qdata[:, cut:], *np.hsplit(b._qdata, [count]))
-            CACHE.put(sectors, matching, matching.nbytes)
-        contraction = Contraction(
-            matching,
-            Tensor(left.layout, left.order[:cut], left.order[cut:]),
-            Tensor(right.layout, right.order[count:], right.order[:count]),
-        )
-        CACHE.put(key, contraction, contraction.nbytes + matching.pairs.nbytes)
+    layouts = left.layout, right.layout, *left.order, *right.order
+    key = ("contract", a._qdata.tobytes(), b._qdata.tobytes(), cut, count, *layouts)
+    if (contracting := CACHE.get(key)) is None:
+        # The indices count a's legs, and then b's free ones.
+        operands = [_indexed(a, left, 0), _indexed(b, right, cut)]
+        sizes = [np.diff(leg.slices) for leg in a.legs + b.legs[count:]]
+        output = [*range(cut), *range(a.rank, len(sizes))]
+        contracting = Contracting(Wiring(sizes, operands, output))
+        contracting.count_in_cache(key)
+        CACHE.put(key, contracting, contracting.nbytes)
     legs = a.legs[:cut] + b.legs[count:]
-    data = contraction.apply(left.data, right.data, on_threads(threads))
+    data = apply_linear(contracting, left.data, right.data, threads=threads)
+    sectors, layout = contracting.result
     result = like(
         a,
-        FlatBlocks(data, contraction.layout, list(range(len(legs)))),
+        FlatBlocks(data, layout, list(range(len(legs)))),
         legs=legs,
         qtotal=a.chinfo.make_valid(a.qtotal + b.qtotal),
         _labels=[None] * len(legs),
-        _qdata=contraction.matching.labels.copy(),
+        _qdata=sectors.copy(),
         _qdata_sorted=True,
     )
     return result if result.stored_blocks else as_plain(result)  # A flat array always has blocks.
+
+
+def _indexed(array: Any, flat: FlatBlocks, first: int) -> Indexed:
+    """With the axes as they are stored. The array's own count from this `first` index."""
+    stored = np.argsort(flat.order)
+    return Indexed((first + stored).tolist(), array._qdata[:, stored], flat.layout)
 
 
 def _key(name: str, array: Any, flat: FlatBlocks, pipes: dict[int, Any]) -> tuple[Any, ...]:
