@@ -37,7 +37,9 @@ include("thin.jl")
 include("guard.jl")
 include("svd_pullback.jl")
 include("masked.jl")
+include("product_tiles.jl")
 include("product.jl")
+include("product_blas.jl")
 include("move.jl")
 
 end

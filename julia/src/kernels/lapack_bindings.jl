@@ -2,10 +2,9 @@
 
 using LinearAlgebra.BLAS: BlasInt, libblastrampoline
 
-function routine(T::Type, name::Symbol)
-    prefix = T <: Real ? (T === Float32 ? "s" : "d") : (T === ComplexF32 ? "c" : "z")
-    return Symbol(prefix, name, BlasInt === Int64 ? "_64_" : "_")
-end
+type_letter(T::Type) = T <: Real ? (T === Float32 ? "s" : "d") : (T === ComplexF32 ? "c" : "z")
+
+routine(T::Type, name::Symbol) = Symbol(type_letter(T), name, BlasInt === Int64 ? "_64_" : "_")
 
 """
     lapack(Val(real_name), Val(complex_name), T, arguments...) -> info
@@ -44,6 +43,28 @@ end
         (Ref{UInt8}, Ref{UInt8}, Ref{BlasInt}, Ref{BlasInt}, Ref{BlasInt}, Ref{$T}, Ptr{$T},
             Ref{BlasInt}, Ptr{$T}, Ref{BlasInt}, Ref{$T}, Ptr{$T}, Ref{BlasInt}, Csize_t, Csize_t),
         a, b, m, n, k, α, A, lda, B, ldb, β, C, ldc, 1, 1))
+end
+
+@generated function gemv(::Type{T}, a, m, n, α, A, lda, x, x_step, β, y, y_step) where {T}
+    return :(ccall(($(QuoteNode(routine(T, :gemv))), libblastrampoline), Cvoid,
+        (Ref{UInt8}, Ref{BlasInt}, Ref{BlasInt}, Ref{$T}, Ptr{$T}, Ref{BlasInt}, Ptr{$T},
+            Ref{BlasInt}, Ref{$T}, Ptr{$T}, Ref{BlasInt}, Csize_t),
+        a, m, n, α, A, lda, x, x_step, β, y, y_step, 1))
+end
+
+"xᵀ y, or xᴴ y if it `conjugates`. By CBLAS, since Fortran compilers differ in how they return it."
+@generated function blas_dot(::Type{T}, ::Val{conjugates}, n, x, x_step, y,
+    y_step) where {T,conjugates}
+    name = T <: Real ? :dot : conjugates ? :dotc_sub : :dotu_sub
+    symbol = QuoteNode(Symbol(:cblas_, type_letter(T), name, BlasInt === Int64 ? "64_" : ""))
+    T <: Real && return :(ccall(($symbol, libblastrampoline), $T,
+        (BlasInt, Ptr{$T}, BlasInt, Ptr{$T}, BlasInt), n, x, x_step, y, y_step))
+    return quote
+        result = Ref{$T}()
+        ccall(($symbol, libblastrampoline), Cvoid,
+            (BlasInt, Ptr{$T}, BlasInt, Ptr{$T}, BlasInt, Ref{$T}), n, x, x_step, y, y_step, result)
+        return result[]
+    end
 end
 
 if_complex(::Type{<:Real}, argument) = nothing

@@ -33,6 +33,26 @@ end
 @generated masked_store!(address::UInt, mask::Mask{N}, x::Lanes{N,T}) where {N,T} = llvm_call(
     masked_code("store", N, T), Nothing, :address => address, :mask => mask, :x => x)
 
+"Store the first `count` lanes, at least one. Only AVX-512 is sure to be quick with a mask."
+@inline function store_first!(at::Ptr, x::Lanes{N,T}, count::Int) where {N,T}
+    if REGISTER_BYTES == 64
+        masked_store!(UInt(at), first_lanes(typeof(x), count), x)
+    elseif count == N
+        unsafe_store!(Ptr{typeof(x)}(at), x)
+    elseif N == 2
+        unsafe_store!(Ptr{T}(at), lane(x, 1))
+    else
+        half = shuffle(x, x, Val(N ÷ 2), Val(0), Val(1))
+        if count > N ÷ 2
+            unsafe_store!(Ptr{typeof(half)}(at), half)
+            half = shuffle(x, x, Val(N ÷ 2), Val(N ÷ 2), Val(1))
+            at, count = at + sizeof(half), count - N ÷ 2
+        end
+        store_first!(at, half, count)
+    end
+    return nothing
+end
+
 "Have this address brought into L2, if it exists."
 @generated function prefetch(at::Ptr)
     pointer, name = VERSION >= v"1.12" ? ("ptr", "llvm.prefetch.p0") : ("i8*", "llvm.prefetch.p0i8")

@@ -1,27 +1,30 @@
 # In: two of the caller's matrices. Out: their product, stored in or added to a third.
 #
 # BLAS first copies its factors into a layout of its own, which takes longer than a small product.
-# This works in place. A few rows of C, a few registers wide, stay in registers while k passes: each
-# step loads one row of B, and multiplies it by one entry of each row of A. Complex rows are read as
-# real ones of twice the length, and meet the real and the imaginary parts of A in separate sums.
+# This works in place. It cuts B into bands that stay in L1, and lets the rows of A pass each band.
 
-"So many rows of sums, of up to `WIDEST` registers each, leave a few registers for B and A."
-const SUM_ROWS, WIDEST = REGISTER_BYTES == 64 ? 8 : 4, 3
+"A band has about so many rows, up to half as many again. More would displace each other in L1."
+const DEPTH = 72
 
-"So many rows of B, at that width, stay in L1 while all of A passes."
-const DEPTH = 128
+"The bytes of a band: half of L1, unless one tile's width takes more."
+const BAND_BYTES = 16 << 10
 
-const PRODUCT_SCRATCH_BYTES = DEPTH * WIDEST * REGISTER_BYTES
+const PRODUCT_SCRATCH_BYTES = max(BAND_BYTES, 3DEPTH ÷ 2 * WIDEST * REGISTER_BYTES)
 
-const NOWHERE = Ptr{UInt8}(0)
+"So many bytes of each column of A pass all bands, and stay in L2 meanwhile."
+const COLUMN_BYTES = 2048
 
-"C = factor * A * B, or C += that if it `adds`, with either factor conjugated."
-struct ProductForm{T}
-    factor::T
-    conjugates_A::Bool
-    conjugates_B::Bool
-    adds::Bool
-end
+"A product with no more bytes in B is neither cut, nor does it look ahead."
+const TINY_BYTES = 2048
+
+"L2 has room for so many bytes of B that are needed later."
+const LOOKAHEAD_BYTES = 192 << 10
+
+"Rows that lie a multiple of this apart share an eighth of L1's sets, or fewer."
+const CROWDING_STRIDE = 512
+
+"A copy of a band pays from so many rows of tiles: if its rows are crowded, and in any case."
+const CROWDED_USES, MANY_USES = 8, 48
 
 adding(form::ProductForm) = ProductForm(form.factor, form.conjugates_A, form.conjugates_B, true)
 
@@ -32,153 +35,106 @@ adding(form::ProductForm) = ProductForm(form.factor, form.conjugates_A, form.con
 
 @inline has_rows(::Type{T}, X::View) where {T} = X.col_stride == sizeof(T) || X.cols == 1
 
+"The same product, as Cᵀ = Bᵀ Aᵀ."
+@inline transposed_product(C::View, A::View, B::View, form::ProductForm) = (
+    transpose(C), transpose(B), transpose(A),
+    ProductForm(form.factor, form.conjugates_B, form.conjugates_A, form.adds))
+
+"The product or its transpose, whichever has registers run along memory: in C, and then in B."
+@inline function along_rows(C::View, A::View, B::View, form::ProductForm{T}) where {T}
+    transposes = if C.cols == 1
+        C.row_stride == A.row_stride == sizeof(T)
+    elseif C.rows == 1
+        !(has_rows(T, C) && has_rows(T, B))
+    else
+        abs(C.row_stride) < abs(C.col_stride)
+    end
+    return transposes ? transposed_product(C, A, B, form) : (C, A, B, form)
+end
+
 "No side may be zero. `scratch` has `PRODUCT_SCRATCH_BYTES`."
-@inline function multiply!(C::View, A::View, B::View, form::ProductForm{T}, scratch) where {T}
-    if abs(C.row_stride) < abs(C.col_stride) && C.rows > 1
-        C, A, B = transpose(C), transpose(B), transpose(A)
-        form = ProductForm(form.factor, form.conjugates_B, form.conjugates_A, form.adds)
-    end
-    per_register = REGISTER_BYTES ÷ sizeof(T)
-    is_small = A.cols <= DEPTH && C.cols <= WIDEST * per_register
-    is_small && has_rows(T, B) && has_rows(T, C) ? multiply_columns!(C, A, B, form, NOWHERE) :
+@inline multiply!(C::View, A::View, B::View, form::ProductForm, scratch) =
+    multiply_along_rows!(along_rows(C, A, B, form)..., scratch)
+
+"The same, for what `along_rows` gives."
+@inline function multiply_along_rows!(C::View, A::View, B::View, form::ProductForm{T},
+    scratch) where {T}
+    is_tiny = B.rows * B.cols * sizeof(T) <= TINY_BYTES && has_rows(T, B) && has_rows(T, C)
+    is_tiny ? multiply_band!(C, A, B, form, Lookahead(B.data, 0)) :
         multiply_in_pieces!(C, A, B, form, scratch)
+    return nothing
 end
 
-function multiply_in_pieces!(C::View, A::View, B::View, form::ProductForm{T}, scratch) where {T}
-    per_register = REGISTER_BYTES ÷ sizeof(T)
-    # Strips of columns hide from the processor what comes next. In a flat array that is the block
-    # after B, so the first rows of each strip ask for as much of it.
-    ahead = B.row_stride == B.cols * sizeof(T) ? B.data + B.rows * B.row_stride : NOWHERE
-    for start in 1:DEPTH:A.cols
-        inner, first = start:min(start + DEPTH - 1, A.cols), 1
-        while first <= C.cols
-            # Four registers go as two and two: a single one would wait for its own sums.
-            left = C.cols - first + 1
-            registers = cld(left, per_register) == WIDEST + 1 ? 2 : WIDEST
-            cols = first:first-1+(has_rows(T, C) ? min(left, registers * per_register) : 1)
-            part = window(B, inner, cols)
-            multiply_columns!(window(C, 1:C.rows, cols), window(A, 1:A.rows, inner),
-                has_rows(T, part) ? part : by_rows(T, part, scratch),
-                start == 1 ? form : adding(form), ahead)
-            ahead == NOWHERE || (ahead += length(inner) * length(cols) * sizeof(T))
-            first += length(cols)
-        end
+@noinline function multiply_in_pieces!(C::View, A::View, B::View, form::ProductForm{T},
+    scratch::Ptr{UInt8}) where {T}
+    height = even_piece(C.rows, COLUMN_BYTES ÷ sizeof(T), tile_rows(T, WIDEST))
+    depth = even_piece(A.cols, DEPTH, 1)
+    for top in 0:cld(C.rows, height)-1, level in 0:cld(A.cols, depth)-1
+        rows = top*height+1:min((top + 1) * height, C.rows)
+        inner = level*depth+1:min((level + 1) * depth, A.cols)
+        multiply_in_bands!(window(C, rows, 1:C.cols), window(A, rows, inner),
+            window(B, inner, 1:B.cols), level == 0 ? form : adding(form), scratch)
     end
 end
 
-"A copy of `X` in `scratch`, with contiguous rows."
-function by_rows(::Type{T}, X::View, scratch::Ptr{UInt8}) where {T}
-    copy = View(scratch, X.rows, X.cols, WIDEST * REGISTER_BYTES, sizeof(T))
-    @plain for j in 1:X.cols, i in 1:X.rows
-        unsafe_store!(address(T, copy, i, j), unsafe_load(address(T, X, i, j)))
+"The length of equal pieces of `count` that is nearest to `wanted`, as a multiple of `unit`."
+@inline function even_piece(count::Int, wanted::Int, unit::Int)
+    pieces = (count + wanted ÷ 2) ÷ wanted
+    return pieces <= 1 ? count : aligned(cld(count, pieces), unit)
+end
+
+"For a B with no more rows than a band."
+@inline function multiply_in_bands!(C::View, A::View, B::View, form::ProductForm{T},
+    scratch::Ptr{UInt8}) where {T}
+    uses, tile_cols = cld(C.rows, tile_rows(T, WIDEST)), WIDEST * per_register(T)
+    most = max(BAND_BYTES ÷ (B.rows * WIDEST * REGISTER_BYTES), 1) * tile_cols
+    width = has_rows(T, C) ? most : 1
+    is_crowded = B.row_stride % CROWDING_STRIDE == 0 && B.rows > TALLEST
+    copies = B.cols > width && uses >= MANY_USES || is_crowded && uses >= CROWDED_USES
+    ahead, done = lookahead(T, B, uses * cld(C.cols, tile_cols)), 0
+    while done < C.cols
+        # The last band gets more than one register, since a single one is slow.
+        left = C.cols - done
+        leaves_one = width > 1 && width < left <= width + per_register(T)
+        cols = done+1:done+(leaves_one ? width - per_register(T) : min(width, left))
+        band = window(B, 1:B.rows, cols)
+        (copies || !has_rows(T, band)) && (band = by_rows(T, band, scratch))
+        ahead = multiply_band!(window(C, 1:C.rows, cols), A, band, form, ahead)
+        done = last(cols)
+    end
+end
+
+"""
+Bands hide from the processor what comes next. That is the memory after `B`: its further rows, or in
+a flat array the next block. So many `tiles` ask for as much of it as `B` has, at an even pace.
+"""
+@inline function lookahead(::Type{T}, B::View, tiles::Int) where {T}
+    bytes = B.rows * B.row_stride
+    is_compact = B.cols * sizeof(T) <= B.row_stride <= B.cols * sizeof(T) + 2ALIGNMENT
+    is_compact && bytes <= LOOKAHEAD_BYTES || return Lookahead(B.data, 0)
+    return Lookahead(B.data + bytes, min(cld(B.row_stride, tiles), ALIGNMENT))
+end
+
+"A copy of the band `X` in `scratch`, with contiguous rows."
+@noinline function by_rows(::Type{T}, X::View, scratch::Ptr{UInt8}) where {T}
+    copy = View(scratch, X.rows, X.cols, aligned(X.cols * sizeof(T), REGISTER_BYTES), sizeof(T))
+    # An entry moves as one lane, whatever it means. The last registers overlap those before them.
+    V, count = register_for(sizeof(T) == 4 ? Float32 : Float64), per_register(T)
+    if X.cols >= count && X.col_stride == sizeof(T)
+        @plain for i in 1:X.rows, register in 0:cld(X.cols, count)-1
+            j = min(register * count, X.cols - count) + 1
+            unsafe_store!(address(V, copy, i, j), unsafe_load(address(V, X, i, j)))
+        end
+    elseif sizeof(T) <= 8 && X.cols >= count && X.rows >= 4 && X.row_stride == sizeof(T)
+        @plain for register in 0:cld(X.cols, count)-1, quartet in 0:cld(X.rows, 4)-1
+            i, j = min(4quartet, X.rows - 4) + 1, min(register * count, X.cols - count) + 1
+            rows = load_runs(l -> address(UInt8, X, i, j + l - 1), V, Val(4))
+            @nexprs 4 r -> unsafe_store!(address(V, copy, i + r - 1, j), rows[r])
+        end
+    else
+        @plain for j in 1:X.cols, i in 1:X.rows
+            unsafe_store!(address(T, copy, i, j), unsafe_load(address(T, X, i, j)))
+        end
     end
     return copy
-end
-
-"For a C that is at most `WIDEST` registers wide."
-@inline function multiply_columns!(C::View, A::View, B::View, form::ProductForm{T},
-    ahead) where {T}
-    bytes = C.cols * sizeof(T)
-    bytes <= REGISTER_BYTES && return multiply_columns!(Val(1), C, A, B, form, ahead)
-    bytes <= 2REGISTER_BYTES && return multiply_columns!(Val(2), C, A, B, form, ahead)
-    return multiply_columns!(Val(WIDEST), C, A, B, form, ahead)
-end
-
-@noinline function multiply_columns!(::Val{width}, C::View, A::View, B::View,
-    form::ProductForm{T}, ahead) where {width,T}
-    V, most, first = register_for(T), SUM_ROWS ÷ planes(T), 1
-    mask = first_lanes(V, C.cols * planes(T) - (width - 1) * lane_count(V))
-    while C.rows - first >= most ÷ 2
-        multiply_rows!(V, Val(most), Val(width), C, A, B, first, mask, form, ahead)
-        first, ahead = first + most, NOWHERE
-    end
-    if C.rows - first >= most ÷ 4
-        multiply_rows!(V, Val(most ÷ 2), Val(width), C, A, B, first, mask, form, ahead)
-    elseif most >= 4 && first <= C.rows
-        multiply_rows!(V, Val(most ÷ 4), Val(width), C, A, B, first, mask, form, ahead)
-    end
-    return
-end
-
-"A row of `width` registers, the last of which has only the lanes in `mask`."
-@inline load_row(::Type{V}, ::Val{width}, start, mask) where {V,width} = ntuple(Val(width)) do c
-    @inline
-    c < width ? unsafe_load(Ptr{V}(start), c) :
-        masked_load(V, UInt(start) + (c - 1) * sizeof(V), mask)
-end
-
-@inline add_multiples(sums::Tuple, x::V, row::Tuple) where {V} =
-    map((sum, y) -> (@inline; muladd(x, y, sum)), sums, row)
-
-"""
-Rows `first` and up of C. Those past its end repeat its last, and are not stored. The closures use
-types only as parameters, since Julia 1.10 forgets what a captured variable's type is.
-"""
-@inline function multiply_rows!(::Type{V}, ::Val{rows}, ::Val{width}, C::View, A::View, B::View,
-    first::Int, mask, form::ProductForm{T}, ahead) where {V,rows,width,T}
-    parts = planes(T)
-    starts = ntuple(Val(rows * parts)) do r
-        @inline
-        address(real(T), A, min(first + (r - 1) ÷ parts, A.rows)) +
-            (r - 1) % parts * sizeof(real(T))
-    end
-    sums = ntuple(Returns(ntuple(Returns(zero(V)), Val(width))), Val(rows * parts))
-    @plain for k in 0:A.cols-1
-        if width > 1 && ahead != NOWHERE
-            ntuple(c -> (@inline; prefetch(ahead + (k * width + c - 1) * sizeof(V))), Val(width))
-        end
-        sums = let sums = sums, row = load_row(V, Val(width), B.data + k * B.row_stride, mask)
-            ntuple(Val(rows * parts)) do r
-                @inline
-                add_multiples(sums[r], V(unsafe_load(starts[r] + k * A.col_stride)), row)
-            end
-        end
-    end
-    # conj(B) enters as the conjugate of the product with conj(A).
-    sign = form.conjugates_A == form.conjugates_B ? 1 : -1
-    weight, times_i = Weight(form.factor, form.conjugates_B), by_parts(V, -sign, sign)
-    let sums = sums
-        ntuple(Val(rows)) do r
-            @inline
-            row = T <: Real ? sums[r] :
-                map((x, y) -> (@inline; muladd(swap_parts(y), times_i, x)), sums[2r-1], sums[2r])
-            first + r - 1 <= C.rows &&
-                store_row!(address(UInt8, C, first + r - 1), row, mask, weight, form.adds)
-            nothing
-        end
-    end
-    return
-end
-
-@inline function store_row!(start::Ptr, row::NTuple{width,V}, mask, weight, adds) where {width,V}
-    old = adds ? load_row(V, Val(width), start, mask) : ntuple(Returns(zero(V)), Val(width))
-    ntuple(Val(width)) do c
-        @inline
-        x, target = weight(row[c]) + old[c], start + (c - 1) * sizeof(V)
-        c < width ? unsafe_store!(Ptr{V}(target), x) : masked_store!(UInt(target), mask, x)
-        nothing
-    end
-end
-
-"The same by BLAS, on one thread. Return false, and do nothing, if it cannot read these layouts."
-function multiply_by_blas!(C::View, A::View, B::View, form::ProductForm{T}) where {T}
-    (; factor, conjugates_A, conjugates_B, adds) = form
-    if blas_form(T, C, false)[1] != 'N'
-        C, A, B, conjugates_A, conjugates_B =
-            transpose(C), transpose(B), transpose(A), conjugates_B, conjugates_A
-    end
-    (a, lda), (b, ldb), (c, ldc) =
-        blas_form(T, A, conjugates_A), blas_form(T, B, conjugates_B), blas_form(T, C, false)
-    a != ' ' && b != ' ' && c == 'N' || return false
-    gemm(T, a, b, C.rows, C.cols, A.cols, factor, A.data, lda, B.data, ldb, T(adds), C.data, ldc)
-    return true
-end
-
-"BLAS's letter for `X` and its leading dimension, or a blank."
-function blas_form(::Type{T}, X::View, conjugates::Bool) where {T}
-    has_columns(Y) = Y.row_stride == sizeof(T) && Y.col_stride >= Y.rows * sizeof(T) &&
-        (UInt(Y.data) | Y.col_stride) % sizeof(T) == 0
-    conjugates &= T <: Complex
-    has_columns(X) && !conjugates && return 'N', X.col_stride ÷ sizeof(T)
-    return !has_columns(transpose(X)) ? ' ' : conjugates ? 'C' : 'T', X.row_stride ÷ sizeof(T)
 end

@@ -3,11 +3,8 @@
 
 const PRODUCTS_KERNEL = Kernel("products")
 
-"BLAS takes a product with at least this side and this many multiplications, where its copies pay."
-const BLAS_SIDE, BLAS_VOLUME = 96, 160^3
-
-"A part has at least so many rows or columns, since each part reads all of the other factor."
-const PART_SIDE = 192
+"So many rows or columns pay for a further part, each of which copies all of the other factor."
+const PART_SIDE = 384
 
 "Nanoseconds for starting a product, for an entry of its result, and for a real multiplication."
 const COSTS = (25.0, 0.3, 0.05)
@@ -38,7 +35,7 @@ function plan_on_cpu(::Products, job::Job)
         cost = sum(terms_of(sums, k); init=0.0) do term
             COSTS[1] + COSTS[2] * m * n + COSTS[3] * weight * volume(factors(inputs, term))
         end
-        (cost, max(m, n) ÷ PART_SIDE)
+        (cost, 1 + max(m, n) ÷ PART_SIDE)
     end
     return keep(job.allocations, (sums, schedule))
 end
@@ -84,12 +81,59 @@ function run_group!(task::Multiplying, ::Type{T}, group::Group, _, scratch) wher
             (A.cols == 0 || factor == 0) && continue
             form, adds = ProductForm(factor, forms[1] >= 2, forms[2] >= 2, adds), true
             A, B = window(A, rows, 1:A.cols), window(B, 1:B.rows, cols)
-            is_large = min(A.rows, A.cols, B.cols) >= BLAS_SIDE && volume((A, B)) >= BLAS_VOLUME
-            is_large && by_blas!(C, A, B, form) || multiply!(C, A, B, form, scratch)
+            multiply_fastest!(C, A, B, form, scratch)
         end
         adds || fill_view!(T, C, 0.0)
     end
 end
 
+"""
+The product, by our kernel or by BLAS. The choice follows from shapes and strides alone. No side may
+be zero, and `scratch` has `PRODUCT_SCRATCH_BYTES`.
+"""
+@inline function multiply_fastest!(C::View, A::View, B::View, form::ProductForm{T},
+    scratch::Ptr{UInt8}) where {T}
+    C, A, B, form = along_rows(C, A, B, form)
+    suits_blas(T, A, B) && by_blas!(C, A, B, form) || multiply_along_rows!(C, A, B, form, scratch)
+    return nothing
+end
+
 @noinline by_blas!(C::View, A::View, B::View, form::ProductForm) =
     with_blas(() -> multiply_by_blas!(C, A, B, form))
+
+"A product with a vector pays for BLAS's gate from this inner side on, or from so many entries."
+const LONG_SIDE, VECTOR_VOLUME = 128, 1024
+
+"BLAS's copies pay from these sides on: both outer ones, and the inner one."
+const BLAS_SIDE, BLAS_DEPTH = 80, 160
+
+"Up to so many rows of A, BLAS's copy of B takes longer than the product."
+const FEW_ROWS = 4
+
+"A larger factor comes from main memory, which is slow unless it is read in order."
+const CACHED_BYTES = 4 << 20
+
+"Whether BLAS is at least as fast as our kernel, on factors that `along_rows` has given."
+@inline function suits_blas(::Type{T}, A::View, B::View) where {T}
+    m, k, n = A.rows, A.cols, B.cols
+    # With one column our registers are all but empty. One row is as fast while its sums are short.
+    is_long = k >= LONG_SIDE || m * k * n >= VECTOR_VOLUME
+    n == 1 && return is_long && k > 1
+    m == 1 && return is_long && k > 8
+    k * sizeof(T) < 128 && return false
+    min(m, n) >= BLAS_SIDE && k > BLAS_DEPTH && return true
+    # BLAS fills its registers from A instead, which is cheap to copy in single precision.
+    T === Float32 && n <= per_register(T) && return k >= LONG_SIDE
+    is_scattered(A.col_stride, k) && n * sizeof(T) > 256 && return true
+    has_rows(T, B) && return is_scattered(B.row_stride, k) &&
+        (m > FEW_ROWS || k * n * sizeof(T) > CACHED_BYTES)
+    # Both transpose B. BLAS is quicker at it with complex entries, and with long columns.
+    return m > 2FEW_ROWS ? is_scattered(B.col_stride, k) : T <: Complex && n > 8
+end
+
+"""
+Whether so many lines, `stride` bytes apart, are slow to read in place: they share one or two of
+L1's sets, or are many and too far apart to be fetched ahead.
+"""
+@inline is_scattered(stride::Int, lines::Int) =
+    stride % 2048 == 0 || lines > 48 && stride > LOOKAHEAD_BYTES ÷ DEPTH
