@@ -14,6 +14,7 @@ from benchmarks import (
     compare,
     eig_and_solve,
     extract_spectra,
+    matmul_shapes,
     measure,
     overhead,
     peers,
@@ -131,6 +132,16 @@ def test_eig_and_solve_are_timed_and_checked(monkeypatch):
     monkeypatch.setattr(bl, "batched_solve", lambda A, B, **_: B)
     with pytest.raises(checks.WrongResultError, match="solve has a residual"):
         eig_and_solve.report(1, effort, tiny)
+
+
+def test_matmul_shapes_are_timed_and_checked(monkeypatch):
+    monkeypatch.setattr(timing, "wait_until_idle", lambda: None)
+    monkeypatch.setattr(matmul_shapes, "_BATCH_BLOCKS", 3)
+    kinds = {"Tiny": [(2, 3, 4), (1, 3, 2)]}
+    assert matmul_shapes.report(ONE_CALL, kinds).count("×") == 4
+    monkeypatch.setattr(bl, "batched_matmul", lambda *_, **__: None)
+    with pytest.raises(AssertionError, match="Not equal"):
+        matmul_shapes.report(ONE_CALL, kinds)
 
 
 def test_a_pool_gets_even_shares():

@@ -49,6 +49,19 @@ end
     @test allocated(A, out) == 0
 end
 
+@testset "no way of multiplying touches the heap, in $T" for T in TYPES
+    sides = [(1, 300, 1), (1, 300, 1), (90, 70, 1), (1, 70, 90), (64, 170, 64), (9, 100, 50)]
+    A = [randn(rng, T, m, k) for (m, k, _) in sides]
+    B = [randn(rng, T, k, n) for (_, k, n) in sides]
+    allocated(A, B, out, transa) = @allocated batched_matmul!(A, B, out; transa, threads=1)
+    for (left, transa) in ((A, :N), (map(Matrix ∘ adjoint, A), :C))
+        out = zero.(A .* B)
+        allocated(left, B, out, transa)
+        @test allocated(left, B, out, transa) == 0
+        @test all(out .≈ A .* B)
+    end
+end
+
 @testset "a contraction gives the caller's own labels" begin
     for label in (1, 1.0)
         C = batched_tensordot([(label, :x) => ones(1, 1)], [(:x, :y) => ones(1, 1)], 1)

@@ -55,6 +55,66 @@ def test_large_products_and_their_bits(rng, dtype, layout):
     assert all([x.tobytes() for x in one] == [x.tobytes() for x in other] for other in others)
 
 
+# Sides m, k and n that lead to each way of multiplying, in one layout or another.
+ROUTES = {
+    "every tile": [(m, 3, n) for m in range(1, 19) for n in (1, 2, 3, 5, 7, 8, 13, 21, 33, 50)],
+    "bands": [(7, 100, 49), (6, 150, 97), (3, 107, 25), (9, 20, 300), (5, 1100, 3), (2, 400, 30)],
+    "copied bands": [(70, 20, 128), (400, 50, 100), (9, 5, 70), (11, 3, 200)],
+    "tall pieces": [(1300, 70, 5)],
+    "few streams": [(3, 40, 1300), (5, 30, 512), (1300, 40, 3), (512, 30, 5)],
+    "dot": [(1, 130, 1), (1, 5000, 1)],
+    "gemv": [(40, 30, 1), (1, 30, 40), (90, 70, 1), (1, 70, 90), (2, 130, 1), (1, 130, 2)],
+    "gemm": [(64, 161, 65), (13, 50, 512), (512, 20, 13), (70, 500, 2), (4, 70, 70)],
+    "outer": [(700, 1, 1), (1, 1, 700), (30, 1, 600)],
+}
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("route", ROUTES)
+def test_each_route_in_all_orders_and_forms(rng, dtype, route):
+    A, B = factors(rng, ROUTES[route], dtype)
+    starts = [normal(rng, (m, n), dtype) for m, _, n in ROUTES[route]]
+    wide = np.result_type(dtype, "float64")
+    exact = [a.astype(wide) @ b for a, b in zip(A, B, strict=True)]
+    layouts = [*itertools.product(["C", "Fortran"], repeat=3)]
+    layouts += [("sliced", "C", "C"), ("C", "reversed", "C"), ("C", "C", "sliced")]
+    for names, forms in itertools.product(layouts, ["NN", "CT", "TC", "CC"]):
+        a, b = (
+            [LAYOUTS[name](FORMS[form](x)) for x in blocks]
+            for blocks, name, form in zip((A, B), names, forms, strict=False)
+        )
+        adds, scale = rng.random() < 0.5, rng.choice([1, 1, -0.5 + 0.7j]).item()
+        scale = scale if np.dtype(dtype).kind == "c" else scale.real
+        out = [LAYOUTS[names[2]](x.copy() if adds else x * np.nan) for x in starts]
+        bl.batched_matmul(
+            a, b, transa=forms[0], transb=forms[1], scale=scale, out=out, accumulate=adds
+        )
+        for C, product, start, x in zip(out, exact, starts, A, strict=True):
+            error = abs(C - scale * product - adds * start).max()
+            assert error <= 30 * x.shape[1] * np.finfo(dtype).eps, (names, forms, x.shape, C.shape)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_no_route_depends_on_the_threads(rng, dtype):
+    sides = [(800, 170, 70), (70, 170, 800), (1, 30000, 1), (2000, 300, 1), *[(1, 300, 1)] * 900]
+    A, B = factors(rng, [*sides, *itertools.chain(*ROUTES.values())], dtype)
+    one, *others = (bl.batched_matmul(A, B, threads=threads) for threads in (1, 2, 3))
+    for a, b, C in zip(A[:6], B, one, strict=False):
+        np.testing.assert_allclose(C, a @ b, rtol=0, atol=30 * len(b) * np.finfo(dtype).eps)
+    assert all([x.tobytes() for x in one] == [x.tobytes() for x in other] for other in others)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("route", ROUTES)
+def test_each_route_passes_nan_and_inf_on(rng, route, order):
+    A, B = factors(rng, ROUTES[route])
+    for a, b in zip(A, B, strict=True):
+        b[-1, -1], a[-1, -1] = np.inf, 0
+    C = bl.batched_matmul(*([np.asarray(x, order=order) for x in blocks] for blocks in (A, B)))
+    for a, b, result in zip(A, B, C, strict=True):
+        np.testing.assert_allclose(result, np.einsum("ik,kj", a, b), atol=1e-10)
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_any_strides(backend, rng, layout):
     A, B = factors(rng, [(5, 3, 9), (1, 4, 2), (17, 6, 1)], "complex128")

@@ -64,7 +64,22 @@ function run_on_cpu(::Products, caller::Caller, job::Job, planned::Ptr)
         schedule, job.settings.dtype, new_scratch(schedule, job.allocations))
 end
 
+# The gate takes as long as a small product. So a run that begins with BLAS passes it only once.
 function run_group!(task::Multiplying, ::Type{T}, group::Group, _, scratch) where {T}
+    length(group.members) > 1 && begins_with_blas(task, T, group.members[1]) ||
+        return sum_products!(task, T, group, scratch, false)
+    return with_blas(() -> sum_products!(task, T, group, scratch, true))
+end
+
+function begins_with_blas(task::Multiplying, ::Type{T}, output::Int) where {T}
+    terms, form = terms_of(task.sums, output), ProductForm(one(T), false, false, false)
+    isempty(terms) && return false
+    _, A, B = along_rows(task.outputs[output], factors(task.inputs, terms[1])..., form)
+    return suits_blas(T, A, B)
+end
+
+@noinline function sum_products!(task::Multiplying, ::Type{T}, group::Group, scratch,
+    holds_gate::Bool) where {T}
     (; inputs, sums), forms = task, task.inputs.forms
     for output in group.members
         whole, adds = task.outputs[output], task.accumulates
@@ -81,7 +96,7 @@ function run_group!(task::Multiplying, ::Type{T}, group::Group, _, scratch) wher
             (A.cols == 0 || factor == 0) && continue
             form, adds = ProductForm(factor, forms[1] >= 2, forms[2] >= 2, adds), true
             A, B = window(A, rows, 1:A.cols), window(B, 1:B.rows, cols)
-            multiply_fastest!(C, A, B, form, scratch)
+            multiply_fastest!(C, A, B, form, scratch, holds_gate)
         end
         adds || fill_view!(T, C, 0.0)
     end
@@ -89,51 +104,48 @@ end
 
 """
 The product, by our kernel or by BLAS. The choice follows from shapes and strides alone. No side may
-be zero, and `scratch` has `PRODUCT_SCRATCH_BYTES`.
+be zero, and `scratch` has `PRODUCT_SCRATCH_BYTES`. A caller inside `with_blas` must say so.
 """
 @inline function multiply_fastest!(C::View, A::View, B::View, form::ProductForm{T},
-    scratch::Ptr{UInt8}) where {T}
+    scratch::Ptr{UInt8}, holds_gate::Bool=false) where {T}
     C, A, B, form = along_rows(C, A, B, form)
-    suits_blas(T, A, B) && by_blas!(C, A, B, form) || multiply_along_rows!(C, A, B, form, scratch)
+    suits_blas(T, A, B) && by_blas!(C, A, B, form, holds_gate) ||
+        multiply_along_rows!(C, A, B, form, scratch)
     return nothing
 end
 
-@noinline by_blas!(C::View, A::View, B::View, form::ProductForm) =
-    with_blas(() -> multiply_by_blas!(C, A, B, form))
+"OpenBLAS gives one thread to a product with fewer multiplications, even to one with a vector."
+const UNTHREADED_VOLUME = 4096
 
-"A product with a vector pays for BLAS's gate from this inner side on, or from so many entries."
+@noinline function by_blas!(C::View, A::View, B::View, form::ProductForm, holds_gate::Bool)
+    holds_gate && return multiply_by_blas!(C, A, B, form)
+    side = volume((A, B)) < UNTHREADED_VOLUME ? 0 : typemax(Int)
+    return with_blas(() -> multiply_by_blas!(C, A, B, form), side)
+end
+
+"A product with a vector pays for a call of BLAS from this inner side on, or from this volume."
 const LONG_SIDE, VECTOR_VOLUME = 128, 1024
 
+"Any other pays for the gate from about two microseconds on: its volume times an entry's bytes."
+const LEAST_BLAS_WORK = 1 << 18
+
 "BLAS's copies pay from these sides on: both outer ones, and the inner one."
-const BLAS_SIDE, BLAS_DEPTH = 80, 160
-
-"Up to so many rows of A, BLAS's copy of B takes longer than the product."
-const FEW_ROWS = 4
-
-"A larger factor comes from main memory, which is slow unless it is read in order."
-const CACHED_BYTES = 4 << 20
+const BLAS_SIDE, BLAS_DEPTH = 64, 160
 
 "Whether BLAS is at least as fast as our kernel, on factors that `along_rows` has given."
 @inline function suits_blas(::Type{T}, A::View, B::View) where {T}
     m, k, n = A.rows, A.cols, B.cols
     # With one column our registers are all but empty. One row is as fast while its sums are short.
-    is_long = k >= LONG_SIDE || m * k * n >= VECTOR_VOLUME
+    is_long = k >= LONG_SIDE || volume((A, B)) >= VECTOR_VOLUME
     n == 1 && return is_long && k > 1
     m == 1 && return is_long && k > 8
-    k * sizeof(T) < 128 && return false
+    # With fewer rows the time goes to reading B.
+    Float64(max(m, 8)) * k * n * sizeof(T) < LEAST_BLAS_WORK && return false
     min(m, n) >= BLAS_SIDE && k > BLAS_DEPTH && return true
-    # BLAS fills its registers from A instead, which is cheap to copy in single precision.
-    T === Float32 && n <= per_register(T) && return k >= LONG_SIDE
-    is_scattered(A.col_stride, k) && n * sizeof(T) > 256 && return true
-    has_rows(T, B) && return is_scattered(B.row_stride, k) &&
-        (m > FEW_ROWS || k * n * sizeof(T) > CACHED_BYTES)
-    # Both transpose B. BLAS is quicker at it with complex entries, and with long columns.
-    return m > 2FEW_ROWS ? is_scattered(B.col_stride, k) : T <: Complex && n > 8
+    T <: Real && n == 2 && min(m, k) >= BLAS_SIDE && return true   # it fills registers from A
+    is_slow(stride, uses) = is_scattered(stride, k) && !is_streamed(stride, uses)
+    is_slow(A.col_stride, n) && return true
+    has_rows(T, B) && return is_slow(B.row_stride, m) && (k > 48 || k * sizeof(T) > 384)
+    # Both transpose B. BLAS is quicker at it with long columns, and with complex entries.
+    return k > 8 && (T <: Complex && m <= 32 || m > 8 && is_scattered(B.col_stride, k))
 end
-
-"""
-Whether so many lines, `stride` bytes apart, are slow to read in place: they share one or two of
-L1's sets, or are many and too far apart to be fetched ahead.
-"""
-@inline is_scattered(stride::Int, lines::Int) =
-    stride % 2048 == 0 || lines > 48 && stride > LOOKAHEAD_BYTES ÷ DEPTH
