@@ -50,7 +50,8 @@ end
 end
 
 @testset "no way of multiplying touches the heap, in $T" for T in TYPES
-    sides = [(1, 300, 1), (1, 300, 1), (90, 70, 1), (1, 70, 90), (64, 170, 64), (9, 100, 50)]
+    sides = [(1, 300, 1), (1, 300, 1), (90, 70, 1), (1, 70, 90), (96, 170, 96), (9, 100, 50),
+        (90, 100, 2), (13, 20, 512)]
     A = [randn(rng, T, m, k) for (m, k, _) in sides]
     B = [randn(rng, T, k, n) for (_, k, n) in sides]
     allocated(A, B, out, transa) = @allocated batched_matmul!(A, B, out; transa, threads=1)

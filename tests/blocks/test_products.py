@@ -64,7 +64,9 @@ ROUTES = {
     "few streams": [(3, 40, 1300), (5, 30, 512), (1300, 40, 3), (512, 30, 5)],
     "dot": [(1, 130, 1), (1, 5000, 1)],
     "gemv": [(40, 30, 1), (1, 30, 40), (90, 70, 1), (1, 70, 90), (2, 130, 1), (1, 130, 2)],
-    "gemm": [(64, 161, 65), (13, 50, 512), (512, 20, 13), (70, 500, 2), (4, 70, 70)],
+    "gemm": [(96, 161, 97), (13, 100, 512), (9, 70, 70)],
+    "transposes": [(2, 100, 90), (3, 24, 13000), (11, 300, 25)],
+    "copied pieces": [(512, 20, 13), (1100, 110, 33)],
     "outer": [(700, 1, 1), (1, 1, 700), (30, 1, 600)],
 }
 
@@ -96,7 +98,7 @@ def test_each_route_in_all_orders_and_forms(rng, dtype, route):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_no_route_depends_on_the_threads(rng, dtype):
-    sides = [(800, 170, 70), (70, 170, 800), (1, 30000, 1), (2000, 300, 1), *[(1, 300, 1)] * 900]
+    sides = [(600, 170, 100), (100, 170, 600), (1, 30000, 1), (2000, 300, 1), *[(1, 300, 1)] * 900]
     A, B = factors(rng, [*sides, *itertools.chain(*ROUTES.values())], dtype)
     one, *others = (bl.batched_matmul(A, B, threads=threads) for threads in (1, 2, 3))
     for a, b, C in zip(A[:6], B, one, strict=False):

@@ -40,6 +40,7 @@ include("masked.jl")
 include("product_tiles.jl")
 include("product_reading.jl")
 include("product.jl")
+include("product_detours.jl")
 include("product_blas.jl")
 include("move.jl")
 

@@ -52,7 +52,7 @@ end
         a, m, n, α, A, lda, x, x_step, β, y, y_step, 1))
 end
 
-"xᵀ y, or xᴴ y if it `conjugates`. By CBLAS, since Fortran compilers differ in how they return it."
+"xᵀ y, or xᴴ y if it `conjugates`. By CBLAS, since Fortran compilers return it in different ways."
 @generated function blas_dot(::Type{T}, ::Val{conjugates}, n, x, x_step, y,
     y_step) where {T,conjugates}
     name = T <: Real ? :dot : conjugates ? :dotc_sub : :dotu_sub

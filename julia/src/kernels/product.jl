@@ -10,19 +10,13 @@ const DEPTH = 72
 const BAND_BYTES = 16 << 10
 
 "Room for the copy of a band."
-const PRODUCT_SCRATCH_BYTES = max(BAND_BYTES, DEPTH * WIDEST * REGISTER_BYTES) * 3 ÷ 2
+const BAND_SCRATCH_BYTES = max(BAND_BYTES, DEPTH * WIDEST * REGISTER_BYTES) * 3 ÷ 2
 
 "So many bytes of A pass all bands, and stay in L2 meanwhile."
 const PIECE_BYTES = 144 << 10
 
 "A product with no more bytes in B is neither cut, nor does it look ahead."
 const TINY_BYTES = 2048
-
-"Rows that lie a multiple of this apart share an eighth of L1's sets, or fewer."
-const CROWDING_STRIDE = 512
-
-"A copy of a band pays from so many rows of tiles: if its rows are crowded, and in any case."
-const CROWDED_USES, MANY_USES = 8, 48
 
 adding(form::ProductForm) = ProductForm(form.factor, form.conjugates_A, form.conjugates_B, true)
 
@@ -50,7 +44,7 @@ adding(form::ProductForm) = ProductForm(form.factor, form.conjugates_A, form.con
     return transposes ? transposed_product(C, A, B, form) : (C, A, B, form)
 end
 
-"No side may be zero. `scratch` has `PRODUCT_SCRATCH_BYTES`."
+"No side may be zero. `scratch` has `BAND_SCRATCH_BYTES`."
 @inline multiply!(C::View, A::View, B::View, form::ProductForm, scratch) =
     multiply_along_rows!(along_rows(C, A, B, form)..., scratch)
 
@@ -65,15 +59,23 @@ end
 
 @noinline function multiply_in_pieces!(C::View, A::View, B::View, form::ProductForm{T},
     scratch::Ptr{UInt8}) where {T}
-    depth = even_piece(A.cols, band_depth(T, A, B), 1)
-    most = PIECE_BYTES ÷ (min(depth, DEPTH) * sizeof(T))
+    in_pieces(C, A, B, form, band_depth(T, A, B)) do C, A, B, form
+        multiply_in_bands!(C, A, B, form, scratch)
+    end
+end
+
+"Call `f(C, A, B, form)` on pieces of the product, whose inner sides are about `wanted`."
+@inline function in_pieces(f::F, C::View, A::View, B::View, form::ProductForm{T},
+    wanted::Int) where {F,T}
+    depth = even_piece(A.cols, wanted, 1)
+    most = PIECE_BYTES ÷ (min(depth, 3DEPTH ÷ 2) * sizeof(T))
     height, top = even_piece(C.rows, most, tile_rows(T, WIDEST)), 0
     while top < C.rows
         rows, done = top+1:min(top + height, C.rows), 0
         while done < A.cols
             inner = done+1:min(done + depth, A.cols)
-            multiply_in_bands!(window(C, rows, 1:C.cols), window(A, rows, inner),
-                window(B, inner, 1:B.cols), done == 0 ? form : adding(form), scratch)
+            f(window(C, rows, 1:C.cols), window(A, rows, inner), window(B, inner, 1:B.cols),
+                done == 0 ? form : adding(form))
             done += depth
         end
         top += height
@@ -99,13 +101,12 @@ end
     aligned(cld(count, (2count + wanted) ÷ 2wanted), unit)
 
 "For a B with no more rows than a band."
-@inline function multiply_in_bands!(C::View, A::View, B::View, form::ProductForm{T},
+@noinline function multiply_in_bands!(C::View, A::View, B::View, form::ProductForm{T},
     scratch::Ptr{UInt8}) where {T}
     uses, tile_cols = cld(C.rows, tile_rows(T, WIDEST)), WIDEST * per_register(T)
     most = max(BAND_BYTES ÷ (B.rows * WIDEST * REGISTER_BYTES), 1) * tile_cols
     width = has_rows(T, C) ? most : 1
-    is_crowded = B.row_stride % CROWDING_STRIDE == 0 && B.rows > TALLEST
-    copies = B.cols > width && uses >= MANY_USES || is_crowded && uses >= CROWDED_USES
+    copies = is_worth_copying(B, uses, B.cols > width)
     ahead, done = lookahead(T, A, B, uses * cld(C.cols, tile_cols)), 0
     while done < C.cols
         # The last band gets more than one register, since a single one is slow.

@@ -11,8 +11,17 @@ function multiply_by_blas!(C::View, A::View, B::View, form::ProductForm{T}) wher
     (a, lda), (b, ldb), (c, ldc) =
         blas_form(T, A, conjugates_A), blas_form(T, B, conjugates_B), blas_form(T, C, false)
     a != ' ' && b != ' ' && c == 'N' || return false
-    gemm(T, a, b, C.rows, C.cols, A.cols, factor, A.data, lda, B.data, ldb, T(adds), C.data, ldc)
+    adds || clear_columns!(T, C)    # which some of OpenBLAS's builds are slow to do
+    gemm(T, a, b, C.rows, C.cols, A.cols, factor, A.data, lda, B.data, ldb, one(T), C.data, ldc)
     return true
+end
+
+function clear_columns!(::Type{T}, C::View) where {T}
+    clear!(start, bytes) = ccall(:memset, Ptr{Cvoid}, (Ptr{Cvoid}, Cint, Csize_t), start, 0, bytes)
+    bytes = C.rows * sizeof(T)
+    C.col_stride == bytes ? clear!(C.data, bytes * C.cols) :
+        foreach(j -> clear!(address(T, C, 1, j), bytes), 1:C.cols)
+    return nothing
 end
 
 function multiply_by_gemv!(y::View, A::View, x::View, form::ProductForm{T}) where {T}

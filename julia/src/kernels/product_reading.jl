@@ -17,14 +17,17 @@ const LOOKAHEAD_BYTES = 192 << 10
 "Whether scattered lines are best read a few at a time, if each entry has so many `uses`."
 @inline is_streamed(stride::Int, uses::Int) = uses <= (shares_sets(stride) ? 12 : 32)
 
+@inline is_slow_in_place(stride::Int, lines::Int, uses::Int) =
+    is_scattered(stride, lines) && !is_streamed(stride, uses)
+
 """
 Tiles hide from the processor what comes next. That is the memory after a factor: its further lines,
 or in a flat array the next block. So many `tiles` ask for as much as the factor has, at an even
-pace. They do so for B, unless A is much larger.
+pace. They do so for B, unless A is much larger or B is not compact.
 """
 @inline function lookahead(::Type{T}, A::View, B::View, tiles::Int) where {T}
-    bytes = A.rows > 4B.cols ? compact_bytes(T, A) : 0
-    X, bytes = bytes > 0 ? (A, bytes) : (B, compact_bytes(T, B))
+    A_bytes, B_bytes = compact_bytes(T, A), compact_bytes(T, B)
+    X, bytes = A_bytes > 4B_bytes ? (A, A_bytes) : (B, B_bytes)
     return Lookahead(X.data + bytes, min(cld(bytes, tiles * B.rows), ALIGNMENT))
 end
 
@@ -33,6 +36,16 @@ end
     X = has_rows(T, X) ? X : transpose(X)
     is_compact = 0 <= X.row_stride - X.cols * sizeof(T) <= 2ALIGNMENT
     return is_compact && X.rows * X.row_stride <= LOOKAHEAD_BYTES ? X.rows * X.row_stride : 0
+end
+
+"""
+Whether so many `uses`, by a row of tiles each, pay for copying the bands of `B`. The fewer of L1's
+sets its rows fall into, the sooner. Other rows gain only if they are cut, which wastes cache lines.
+"""
+@inline function is_worth_copying(B::View, uses::Int, are_rows_cut::Bool)
+    is_crowded = B.rows > 8 && B.row_stride % 512 == 0
+    is_crowded && return uses >= (shares_sets(B.row_stride) ? 4 : 8)
+    return are_rows_cut && uses >= 48
 end
 
 "A copy of the band `X` in `scratch`, with contiguous rows."

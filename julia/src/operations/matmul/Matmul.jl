@@ -6,8 +6,8 @@ using ...Jobs: Arena, Caller, Description, Job, Operation, Option, PlanRow, Span
     check_scales, chosen, element_bytes, fail, is_complex, keep, layout_bytes, numbers, option,
     provide_outputs!, require, scale_of, slice, stable_sort!, views
 import ...Jobs: plan_on_cpu, plan_on_gpu, run_on_cpu, run_on_gpu, summarize_on_cpu, summarize_on_gpu
-using ...Kernels: ProductForm, PRODUCT_SCRATCH_BYTES, along_rows, fill_view!, has_rows,
-    is_scattered, is_streamed, multiply_along_rows!, multiply_by_blas!, window
+using ...Kernels: ProductForm, BAND_SCRATCH_BYTES, PRODUCT_SCRATCH_BYTES, along_rows, fill_view!,
+    has_rows, is_slow_in_place, multiply_along_rows!, multiply_by_blas!, multiply_large!, window
 using ...CpuRuntime: Group, Kernel, Schedule, new_scratch, part_of, schedule_runs, sweep!,
     sweep_bytes, with_blas
 import ...CpuRuntime: run_group!

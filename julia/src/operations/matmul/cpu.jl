@@ -4,7 +4,7 @@
 const PRODUCTS_KERNEL = Kernel("products")
 
 "So many rows or columns pay for a further part, each of which copies all of the other factor."
-const PART_SIDE = 384
+const PART_SIDE = 512
 
 "Nanoseconds for starting a product, for an entry of its result, and for a real multiplication."
 const COSTS = (25.0, 0.3, 0.05)
@@ -30,7 +30,10 @@ end
 function plan_on_cpu(::Products, job::Job)
     sums, inputs, weight = Sums(job), ProductInputs(job), is_complex(job.settings.dtype) ? 4 : 1
     order = output_order(job, sums, inputs)
-    schedule = schedule_runs(PRODUCTS_KERNEL, job, order, PRODUCT_SCRATCH_BYTES) do k
+    entry_bytes = element_bytes(job.settings.dtype)
+    has_large = any(term -> is_large(factors(inputs, term), entry_bytes), sums.terms)
+    scratch = has_large ? PRODUCT_SCRATCH_BYTES : BAND_SCRATCH_BYTES
+    schedule = schedule_runs(PRODUCTS_KERNEL, job, order, scratch) do k
         m, n = sums.shapes[2k-1], sums.shapes[2k]
         cost = sum(terms_of(sums, k); init=0.0) do term
             COSTS[1] + COSTS[2] * m * n + COSTS[3] * weight * volume(factors(inputs, term))
@@ -104,12 +107,14 @@ end
 
 """
 The product, by our kernel or by BLAS. The choice follows from shapes and strides alone. No side may
-be zero, and `scratch` has `PRODUCT_SCRATCH_BYTES`. A caller inside `with_blas` must say so.
+be zero. `scratch` has `PRODUCT_SCRATCH_BYTES`, of which only `BAND_SCRATCH_BYTES` are used unless
+the product `is_large`. A caller inside `with_blas` must say so.
 """
 @inline function multiply_fastest!(C::View, A::View, B::View, form::ProductForm{T},
     scratch::Ptr{UInt8}, holds_gate::Bool=false) where {T}
     C, A, B, form = along_rows(C, A, B, form)
-    suits_blas(T, A, B) && by_blas!(C, A, B, form, holds_gate) ||
+    suits_blas(T, A, B) && by_blas!(C, A, B, form, holds_gate) && return nothing
+    is_large((A, B), sizeof(T)) ? multiply_large!(C, A, B, form, scratch) :
         multiply_along_rows!(C, A, B, form, scratch)
     return nothing
 end
@@ -126,11 +131,12 @@ end
 "A product with a vector pays for a call of BLAS from this inner side on, or from this volume."
 const LONG_SIDE, VECTOR_VOLUME = 128, 1024
 
-"Any other pays for the gate from about two microseconds on: its volume times an entry's bytes."
-const LEAST_BLAS_WORK = 1 << 18
-
 "BLAS's copies pay from these sides on: both outer ones, and the inner one."
-const BLAS_SIDE, BLAS_DEPTH = 64, 160
+const BLAS_SIDE, BLAS_DEPTH = 96, 160
+
+"Whether a product takes about two microseconds or more. Up to 8, a side changes that little."
+@inline is_large((A, B)::NTuple{2,View}, entry_bytes::Int) =
+    Float64(max(A.rows, 8)) * A.cols * max(B.cols, 8) * entry_bytes >= 1 << 18
 
 "Whether BLAS is at least as fast as our kernel, on factors that `along_rows` has given."
 @inline function suits_blas(::Type{T}, A::View, B::View) where {T}
@@ -139,13 +145,9 @@ const BLAS_SIDE, BLAS_DEPTH = 64, 160
     is_long = k >= LONG_SIDE || volume((A, B)) >= VECTOR_VOLUME
     n == 1 && return is_long && k > 1
     m == 1 && return is_long && k > 8
-    # With fewer rows the time goes to reading B.
-    Float64(max(m, 8)) * k * n * sizeof(T) < LEAST_BLAS_WORK && return false
+    is_large((A, B), sizeof(T)) || return false
     min(m, n) >= BLAS_SIDE && k > BLAS_DEPTH && return true
-    T <: Real && n == 2 && min(m, k) >= BLAS_SIDE && return true   # it fills registers from A
-    is_slow(stride, uses) = is_scattered(stride, k) && !is_streamed(stride, uses)
-    is_slow(A.col_stride, n) && return true
-    has_rows(T, B) && return is_slow(B.row_stride, m) && (k > 48 || k * sizeof(T) > 384)
-    # Both transpose B. BLAS is quicker at it with long columns, and with complex entries.
-    return k > 8 && (T <: Complex && m <= 32 || m > 8 && is_scattered(B.col_stride, k))
+    # BLAS reads a scattered B in long runs. It also transposes entries of two lanes faster.
+    has_rows(T, B) || return sizeof(T) == 16 && 6 < m <= 32 && min(k, n) > 8
+    return (k > 48 || k * sizeof(T) > 384) && is_slow_in_place(B.row_stride, k, m)
 end

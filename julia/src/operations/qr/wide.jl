@@ -13,7 +13,7 @@ function two_step_bytes((; tuning)::QrFamily, ::Type{T}, kernel::Kernel, form::F
     V = register_type(T, tuning)
     kernel == WIDE_KERNEL || return panel_bytes(V, form, m, n, tuning)
     kept, scratch = panel_bytes(V, form, m, m, tuning)
-    return stand_in_bytes() + kept, max(scratch, part_count(m * n) * PRODUCT_SCRATCH_BYTES)
+    return stand_in_bytes() + kept, max(scratch, part_count(m * n) * BAND_SCRATCH_BYTES)
 end
 
 "What goes on the panel: the batch, the group and the memory as they are, or the leading square's."
@@ -41,7 +41,7 @@ function multiply_rest!(::Type{V}, batch::Batch, group::Group, scratch::Ptr{UInt
                 phase = unsafe_load(Ptr{typeof(form.factor)}(Q.data))
                 store_multiple!(V, transpose(R), transpose(rest), conj(phase))
             else
-                multiply!(R, transpose(Q), rest, form, scratch + (part - 1) * PRODUCT_SCRATCH_BYTES)
+                multiply!(R, transpose(Q), rest, form, scratch + (part - 1) * BAND_SCRATCH_BYTES)
             end
             is_finite(form.factor, R) || give_up!(batch, block)
         end
