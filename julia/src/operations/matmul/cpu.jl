@@ -3,8 +3,11 @@
 
 const PRODUCTS_KERNEL = Kernel("products")
 
-"So many rows or columns pay for a further part, each of which copies all of the other factor."
-const PART_SIDE = 512
+"""
+A part has at least so many rows or columns, since each part reads all of the other factor. If that
+is large too, BLAS copies it from beyond L2, and a part has twice as many.
+"""
+const PART_SIDE = 256
 
 "Nanoseconds for starting a product, for an entry of its result, and for a real multiplication."
 const COSTS = (25.0, 0.3, 0.05)
@@ -38,7 +41,7 @@ function plan_on_cpu(::Products, job::Job)
         cost = sum(terms_of(sums, k); init=0.0) do term
             COSTS[1] + COSTS[2] * m * n + COSTS[3] * weight * volume(factors(inputs, term))
         end
-        (cost, 1 + max(m, n) ÷ PART_SIDE)
+        (cost, max(m, n) ÷ (min(m, n) < BLAS_SIDE ? PART_SIDE : 2PART_SIDE))
     end
     return keep(job.allocations, (sums, schedule))
 end
@@ -149,5 +152,5 @@ const BLAS_SIDE, BLAS_DEPTH = 96, 160
     min(m, n) >= BLAS_SIDE && k > BLAS_DEPTH && return true
     # BLAS reads a scattered B in long runs. It also transposes entries of two lanes faster.
     has_rows(T, B) || return sizeof(T) == 16 && 6 < m <= 32 && min(k, n) > 8
-    return (k > 48 || k * sizeof(T) > 384) && is_slow_in_place(B.row_stride, k, m)
+    return (k > 32 || k * sizeof(T) > 384) && is_slow_in_place(B.row_stride, k, m)
 end
