@@ -98,7 +98,8 @@ def test_each_route_in_all_orders_and_forms(rng, dtype, route):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_no_route_depends_on_the_threads(rng, dtype):
-    sides = [(1030, 170, 100), (100, 170, 1030), (1, 30000, 1), (2000, 300, 1), *[(1, 300, 1)] * 900]
+    sides = [(1030, 170, 100), (100, 170, 1030), (1, 30000, 1), (2000, 300, 1)]
+    sides += [(1, 300, 1)] * 900
     A, B = factors(rng, [*sides, *itertools.chain(*ROUTES.values())], dtype)
     one, *others = (bl.batched_matmul(A, B, threads=threads) for threads in (1, 2, 3))
     for a, b, C in zip(A[:6], B, one, strict=False):
