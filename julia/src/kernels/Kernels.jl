@@ -37,7 +37,11 @@ include("thin.jl")
 include("guard.jl")
 include("svd_pullback.jl")
 include("masked.jl")
+include("product_tiles.jl")
+include("product_reading.jl")
 include("product.jl")
+include("product_detours.jl")
+include("product_blas.jl")
 include("move.jl")
 
 end
