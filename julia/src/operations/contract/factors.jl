@@ -123,8 +123,14 @@ end
 "A row that is at least so many registers long starts at a multiple of one."
 const PADDED_REGISTERS = 2
 
-padded(side::Int, limits::Limits) =
-    side >= PADDED_REGISTERS * limits.row ? aligned(side, limits.row) : side
+"Rows that are a multiple of so many registers apart would compete for few sets of the cache."
+const CONFLICTING_REGISTERS = 512 ÷ REGISTER_BYTES
+
+function padded(side::Int, (; row)::Limits)
+    side >= PADDED_REGISTERS * row && row > 1 || return side
+    registers = cld(side, row)
+    return row * (registers + (registers % CONFLICTING_REGISTERS == 0))
+end
 
 "A matrix from this `offset` on, and the entries that it takes."
 function new_matrix(offset::Int, rows::Int, cols::Int, is_row_major::Bool, limits::Limits)

@@ -9,8 +9,9 @@ is large too, BLAS copies it from beyond L2, and a part has twice as many.
 """
 const PART_SIDE = 256
 
-"Nanoseconds for starting a product, for an entry of its result, and for a real multiplication."
-const COSTS = (25.0, 0.3, 0.05)
+"For starting a product, for the entries of its result, and for its real multiplications."
+product_nanoseconds(A::View, B::View, dtype::DType) =
+    25.0 + 0.3 * A.rows * B.cols + 0.05 * (is_complex(dtype) ? 4 : 1) * volume((A, B))
 
 """
 The outputs in the order of work. If one side's factors outweigh all else, it is the order in which
@@ -31,7 +32,7 @@ function output_order(job::Job, sums::Sums, inputs::ProductInputs)
 end
 
 function plan_on_cpu(::Products, job::Job)
-    sums, inputs, weight = Sums(job), ProductInputs(job), is_complex(job.settings.dtype) ? 4 : 1
+    sums, inputs = Sums(job), ProductInputs(job)
     order = output_order(job, sums, inputs)
     entry_bytes = element_bytes(job.settings.dtype)
     has_large = any(term -> is_large(factors(inputs, term), entry_bytes), sums.terms)
@@ -39,7 +40,7 @@ function plan_on_cpu(::Products, job::Job)
     schedule = schedule_runs(PRODUCTS_KERNEL, job, order, scratch) do k
         m, n = sums.shapes[2k-1], sums.shapes[2k]
         cost = sum(terms_of(sums, k); init=0.0) do term
-            COSTS[1] + COSTS[2] * m * n + COSTS[3] * weight * volume(factors(inputs, term))
+            product_nanoseconds(factors(inputs, term)..., job.settings.dtype)
         end
         (cost, max(m, n) ÷ (min(m, n) < BLAS_SIDE ? PART_SIDE : 2PART_SIDE))
     end
