@@ -78,6 +78,7 @@ _REPORTS: dict[str, Callable[[argparse.Namespace], tuple[object, ...]]] = {
     "in_jax": lambda chosen: (workloads.SVD_LISTS, chosen.threads, chosen.effort, chosen.data),
     "products": lambda chosen: (chosen.threads, chosen.effort, chosen.data),
     "matmul_shapes": lambda chosen: (chosen.effort,),
+    "contractions": lambda chosen: (chosen.effort,),
     "eig_and_solve": lambda chosen: (chosen.threads, chosen.effort),
     "cluster": lambda chosen: (chosen.threads,),
 }

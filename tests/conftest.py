@@ -76,3 +76,9 @@ def backend(request):
 def rng(request):
     """A generator seeded by the test's name."""
     return np.random.default_rng(zlib.crc32(request.node.name.encode()))
+
+
+@pytest.fixture(params=[(), (400,)], ids=["whole", "sliced"])
+def any_slices(request, monkeypatch):
+    """Contractions as usual, and with slices so small that tiny networks are cut in every way."""
+    monkeypatch.setattr("batched_linalg._blocks.contracting.SLICE_BYTES", request.param)

@@ -12,10 +12,12 @@ from benchmarks import (
     cases,
     checks,
     compare,
+    contractions,
     eig_and_solve,
     extract_spectra,
     matmul_shapes,
     measure,
+    networks,
     overhead,
     peers,
     publish,
@@ -188,6 +190,21 @@ def test_means_and_grids_follow_from_the_rows():
     rows[3] = dataclasses.replace(rows[3], seconds=4.0)
     cells = [cell.strip() for cell in tables.by_function(rows).splitlines()[2].split("|")[1:-1]]
     assert cells == ["svd_compact", "1.59× (0.50× to 2.00×)", "1 of 9", rows[3].case.workload]
+
+
+def test_the_stored_networks_conserve_their_charges():
+    for name in (*contractions.HAMILTONIANS, *contractions.CORNERS):
+        network = networks.load(name)
+        operands = network.inputs, network.tensors, network.signs, network.totals
+        for letters, tensor, signs, total in zip(*operands, strict=True):
+            columns = zip(letters, np.array(list(tensor)).T, signs, strict=True)
+            assert (sum(sign * network.sectors[x][i, 1:] for x, i, sign in columns) == total).all()
+
+
+def test_a_row_of_contractions_agrees_with_tenpy():
+    pytest.importorskip("tenpy")
+    row = contractions.hamiltonian_row("hubbard_128", ONE_CALL)
+    assert row[0] == contractions.HAMILTONIANS["hubbard_128"] and row[2].endswith("×")
 
 
 def test_publishing_replaces_only_marked_regions():

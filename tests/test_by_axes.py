@@ -136,7 +136,7 @@ def test_errors(rng):
             bl.batched_svd_vals(tensor, axes=axes)
     with pytest.raises(ValueError, match="3 axes and the columns 1"):
         bl.batched_eigh_vals(tensor, axes=([0, 1, 2], [3]))
-    with pytest.raises(ValueError, match="label 0 has size 4 on axis 0 .* size 1 on axis 2"):
+    with pytest.raises(ValueError, match=r"label 0 has size 4 on axis 0 .* size 1 on axis 2"):
         bl.batched_eigh_vals(tensor, axes=([0, 1], [2, 3]))
     with pytest.raises(TypeError, match="axes goes with a BlockTensor"):
         bl.batched_svd_vals([np.eye(2)], axes=(0, 1))

@@ -159,6 +159,20 @@ class BlockTensor(StructuredArray, Mapping[Key, _Array], Generic[_Array]):
     def __truediv__(self, number: Any) -> "BlockTensor[_Array]":
         return self._with(self._data / number) if _is_number(number) else NotImplemented
 
+    @classmethod
+    def __torch_function__(
+        cls, function: Any, _: Any, operands: Any = (), keywords: Any = None
+    ) -> Any:
+        """torch.compile finds `*` and `/` by a tensor only here, and may exchange the operands."""
+        name, is_first = _bare_name(function), isinstance(operands[0], BlockTensor)
+        if len(operands) != 2 or keywords:
+            return NotImplemented
+        tensor, number = operands if is_first else operands[::-1]
+        if name in ("mul", "rmul"):
+            return tensor.__mul__(number)
+        divides = name in (("div", "truediv") if is_first else ("rdiv", "rtruediv"))
+        return tensor.__truediv__(number) if divides else NotImplemented
+
     def __len__(self) -> int:
         return len(self._structure.identity[2]) // 8
 
@@ -280,6 +294,11 @@ def _flat_identity(labels: Any, shapes: Any, offsets: Any) -> StructureIdentity:
     if any(hasattr(table, "shape") for table in (labels, shapes, offsets)):
         raise TypeError("in a compiled function, pass the tables as lists, or use with_data")
     return _flat_structure(labels, shapes, offsets).identity
+
+
+@constant
+def _bare_name(function: Any) -> str:
+    return str(function.__name__).strip("_")
 
 
 @constant

@@ -28,6 +28,7 @@ def test_an_effective_hamiltonian(backend, rng, dtype):
 
 
 @pytest.mark.parametrize("tensors", [1, 2, 3, 4, 6, 9])
+@pytest.mark.usefixtures("any_slices")
 def test_random_networks_with_sparse_constants(backend, rng, tensors):
     for _ in range(max(round(30 * backend.scale), 3)):
         network = random_network(rng, tensors)

@@ -37,16 +37,11 @@ def test_each_kind_of_network(backend, rng, subscripts):
 
 
 @pytest.mark.parametrize("tensors", [1, 2, 3, 5, 8, 12, 15])
+@pytest.mark.usefixtures("any_slices")
 def test_random_networks(backend, rng, tensors):
     for _ in range(max(round(25 * backend.scale), 3)):
         network = random_network(rng, tensors)
         network.check(contracted(backend, network))
-
-
-def test_random_networks_that_are_cut_into_slices(rng):
-    for tensors in [1, 2, 2, 3, 3, 4, 5] * 3:
-        network = random_network(rng, tensors, largest=22, dtypes=["float64"])
-        network.check(bl.batched_einsum(network.subscripts, *network.operands))
 
 
 def test_mappings_are_copied(backend, rng):
@@ -65,6 +60,7 @@ def test_blocks_may_overlap_or_leave_gaps_in_a_strided_array(rng):
     )
 
 
+@pytest.mark.usefixtures("any_slices")
 def test_sixteen_axes(backend, rng):
     letters = string.ascii_letters[:18]
     legs = {x: {0: 1, 1: 1} if i % 3 == 0 else {0: 2} for i, x in enumerate(letters)}
@@ -85,6 +81,7 @@ def test_real_networks_in_slices_keep_their_bits_on_any_threads(rng, make, dtype
 
 
 @pytest.mark.parametrize("make", [networks.effective_hamiltonian, networks.corner])
+@pytest.mark.usefixtures("any_slices")
 def test_real_networks_on_every_device(backend, rng, make):
     network = make(rng, 4)
     network.check(contracted(backend, network))
@@ -123,7 +120,7 @@ def flops(network, optimize=None):
 
 
 def test_the_order_has_the_fewest_operations_on_these_blocks(rng):
-    """By the dense sides, A would meet B first. But B C is small, since few of their blocks meet."""
+    """By the dense sides, A would meet B first. But few blocks of B and C meet."""
     legs = {"a": {0: 4}, "b": {0: 30}, "c": {0: 2, 1: 60}, "d": {0: 2, 1: 60}}
     A, B = np.ones((4, 30)), {(0, 0): np.ones((30, 2)), (0, 1): np.ones((30, 60))}
     network = Example("ab,bc,cd->ad", legs, [{(0, 0): A}, B, {(0, 0): np.ones((2, 2))}])

@@ -40,6 +40,7 @@ def assert_same_gradients(network):
 
 
 @pytest.mark.parametrize("tensors", [1, 2, 3, 5])
+@pytest.mark.usefixtures("any_slices")
 def test_gradients_of_random_networks(rng, tensors):
     for _ in range(15):
         assert_same_gradients(random_network(rng, tensors, dtypes=["float64", "complex128"]))

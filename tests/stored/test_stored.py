@@ -9,7 +9,7 @@ import batched_linalg.torch
 import numpy as np
 import pytest
 import torch
-from stored import samples
+from stored import samples, tensor_samples
 from torch.utils import _pytree as pytree
 
 HERE = Path(__file__).parent
@@ -44,6 +44,27 @@ def test_exported_programs(name):
 
     loaded = torch.export.load(HERE / f"program_{name}.pt2").module()
     torch.testing.assert_close(*map(results_and_gradients, (loaded, samples.Program())))
+
+
+def test_pickles_of_block_tensors():
+    stored = pickle.loads((HERE / "tensors.pickle").read_bytes())
+    (found, spec), (wanted, expected_spec) = map(
+        pytree.tree_flatten, (stored, tensor_samples.objects())
+    )
+    assert spec == expected_spec and stored["gapped"][3,].tolist() == [6, 7]
+    for pair in zip(found, wanted, strict=True):
+        np.testing.assert_allclose(*pair, rtol=0, atol=1e-13)
+
+
+def test_an_exported_program_with_block_tensors():
+    def results_and_gradient(module):
+        given = 2 * tensor_samples.in_torch(tensor_samples.tensor())
+        given.data.requires_grad_()
+        results = module(given)
+        return *results, *torch.autograd.grad(sum((x**3).sum() for x in results), given.data)
+
+    loaded = torch.export.load(HERE / "program_with_tensors.pt2").module()
+    torch.testing.assert_close(*map(results_and_gradient, (loaded, tensor_samples.Program())))
 
 
 def test_a_program_of_a_later_version_says_so():

@@ -29,7 +29,7 @@ def hamiltonian(rng):
 
 def step(H, theta):
     """It makes every kind of call."""
-    eta = H(theta) / theta.norm() + 2 * theta.conj()
+    eta = H(theta) / theta.norm() + theta.norm() * theta.conj() * theta.norm() * 0.01
     U, S, Vh, error = bl.batched_svd_trunc(eta, axes=([0, 1], [2, 3]), maxrank=3, padded=True)
     state = bl.batched_einsum("ask,k,ktc->astc", U, S, Vh)
     overlap = bl.Contraction("astc,astc->", state, theta)(state, theta)

@@ -1,5 +1,6 @@
 """Factorizations of a `BlockTensor` as one matrix: fuse its sectors, factor those, split again."""
 
+import functools
 import operator
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._arrays.layout import Layout, vector
+from .._arrays.layout import Layout, dense_strides, vector
 from .._arrays.library import DType
 from .._arrays.structure import (
     Leg,
@@ -22,6 +23,7 @@ from .._base.cache import CACHE
 from .._base.types import Integers
 from .._call.bind import Blockwise, BoundCall, GivenKeywords, Inputs, Result
 from .._call.containers import Blocks, Flat, Named
+from .._call.description import Description
 from .._call.kept_plans import tabled_job
 from .._call.shapes import Minimum, Output, Widths
 from .._call.thread_count import thread_count
@@ -103,7 +105,8 @@ class AxesCall(BoundCall):
         legs, codes = structure.legs, structure.codes
         if is_square:
             legs, codes = _with_paired_legs(structure, rows, columns)
-        self._legs = [[legs[axis] for axis in side] for side in (rows, columns)]
+        self._legs = tuple(tuple(legs[axis] for axis in side) for side in (rows, columns))
+        self._roles, self._is_padded = _roles(operation.description), bool(keywords.get("padded"))
         self._fusion = CACHE.made(
             ("fusion", structure, self._axes, is_square),
             lambda: Fusion(codes, structure.layout, self._axes, is_square),
@@ -121,17 +124,18 @@ class AxesCall(BoundCall):
         except np.linalg.LinAlgError as error:
             error.args = (re.sub(r"\bblock (\d+)", self._name_sector, str(error)),)
             raise
-        fields = [result] if isinstance(result, Packed) else list(result)
-        is_left = True
-        for position, factor in enumerate(fields[: len(self.operation.description.outputs)]):
-            if (
-                factor.shapes.shape[1] == 1
-                or self.operation.description.outputs[position].ndim == 1
-            ):
-                fields[position] = self._values(factor)
-            else:
-                fields[position] = self._left(factor) if is_left else self._right(factor, apply)
-                is_left = False
+        fields, count = [result] if isinstance(result, Packed) else list(result), len(self._roles)
+        layouts = [factor._layout for factor in fields[:count]]
+        key = ("split", self._fusion, self._roles, self._is_padded, self._legs, *layouts)
+        splits = CACHE.made(key, lambda: Splits(list(map(self._split, self._roles, layouts))))
+        for position, (structure, copying) in enumerate(splits.parts):
+            data, legs = fields[position].data, structure.legs
+            # A cached structure may hold other labels that are equal.
+            if self._roles[position] == "left":
+                structure = structure.with_legs((*self._legs[0], legs[-1]))
+            elif self._roles[position] == "right":
+                structure = structure.with_legs((legs[0], *self._legs[1]))
+            fields[position] = on_structure(structure, apply(copying, data) if copying else data)
         return self.operation.as_result(fields)
 
     def _name_sector(self, found: re.Match[str]) -> str:
@@ -139,39 +143,26 @@ class AxesCall(BoundCall):
         key = keys_for(self._legs[0], rows.codes[rows.sectors == int(found[1])][:1])[0]
         return f"sector {found[1]}, which has the row {key!r},"
 
-    def _bond(self, factor: Packed[Any], axis: int) -> tuple[Leg, Integers]:
-        """The new leg, and for each sector its code on that, or -1 if it keeps nothing."""
-        widths = factor.shapes[:, axis] if len(factor) else np.zeros(0, np.int64)
-        stays = (widths > 0) | bool(self._keywords.get("padded"))
-        leg = tuple(zip(np.flatnonzero(stays).tolist(), widths[stays].tolist(), strict=True))
-        return leg, np.where(stays, stays.cumsum() - 1, -1)
-
-    def _values(self, factor: Packed[Any]) -> Any:
-        leg, _ = self._bond(factor, 0)
-        return on_structure(Structure.with_codes([leg], np.arange(len(leg))[:, None]), factor.data)
-
-    def _left(self, factor: Packed[Any]) -> Any:
-        """The rows of a sector follow each other, so its blocks need no copy."""
-        (leg, bond), (sectors, _, codes) = self._bond(factor, 1), self._fusion.rows
-        codes = np.column_stack([codes, bond[sectors]])[bond[sectors] >= 0]
-        return on_structure(Structure.with_codes([*self._legs[0], leg], codes), factor.data)
-
-    def _right(self, factor: Packed[Any], apply: Apply) -> Any:
-        def split() -> Split:
-            columns = self._fusion.columns
-            sectors, starts, codes = (part[bond[columns.sectors] >= 0] for part in columns)
-            structure = Structure.with_codes(legs, np.column_stack([bond[sectors], codes]))
-            source, target = factor._layout, structure.layout
-            heights = target.shapes[:, 0]
-            shapes = np.column_stack([heights, target.shapes[:, 1:].prod(1)])
-            pieces = source.offsets[sectors] + starts, source.strides[sectors]
-            table = move_table(shapes, *pieces, target.offsets, Layout(shapes).strides)
-            return Split(structure, Copying(table, source.reach, target.reach))
-
-        leg, bond = self._bond(factor, 0)
-        legs = (leg, *self._legs[1])
-        structure, copying = CACHE.made(("split", self._fusion, legs), split)
-        return on_structure(structure.with_legs(legs), apply(copying, factor.data))
+    def _split(self, role: str, layout: Layout) -> tuple[Structure, Copying | None]:
+        """The structure of a factor whose sectors have this `layout`, and any copy into that."""
+        widths = layout.shapes[:, int(role == "left")]
+        stays = (widths > 0) | self._is_padded
+        bond = tuple(zip(np.flatnonzero(stays).tolist(), widths[stays].tolist(), strict=True))
+        if role == "values":
+            return Structure.with_codes([bond], np.arange(len(bond))[:, None]), None
+        lines = self._fusion.rows if role == "left" else self._fusion.columns
+        sectors, starts, codes = (part[stays[lines.sectors]] for part in lines)
+        on_bond = (stays.cumsum() - 1)[sectors]
+        if role == "left":  # The rows of a sector follow each other, so its blocks need no copy.
+            return Structure.with_codes(
+                [*self._legs[0], bond], np.column_stack([codes, on_bond])
+            ), None
+        structure = Structure.with_codes([bond, *self._legs[1]], np.column_stack([on_bond, codes]))
+        target = structure.layout
+        shapes = np.column_stack([target.shapes[:, 0], target.shapes[:, 1:].prod(1)])
+        pieces = layout.offsets[sectors] + starts, layout.strides[sectors]
+        table = move_table(shapes, *pieces, target.offsets, dense_strides(shapes))
+        return structure, Copying(table, layout.reach, target.reach)
 
     def _by_sector(self, keywords: dict[str, Any]) -> dict[str, Any]:
         """A keyword with a value per block maps rows to the values of their sectors."""
@@ -211,13 +202,19 @@ class AxesCall(BoundCall):
         return [values[sector][1] for sector in range(len(values))]
 
 
-class Split(NamedTuple):
-    structure: Structure
-    copying: Copying
+class Splits(NamedTuple):
+    parts: list[tuple[Structure, Copying | None]]  # for each factor
 
     @property
     def nbytes(self) -> int:
-        return self.structure.nbytes + self.copying.nbytes
+        return sum(x.nbytes for part in self.parts for x in part if x is not None)
+
+
+@functools.cache
+def _roles(description: Description) -> tuple[str, ...]:
+    """Of the two matrices that a factorization may give, the first has the rows."""
+    sides = iter(("left", "right"))
+    return tuple("values" if slot.ndim == 1 else next(sides) for slot in description.outputs)
 
 
 def _checked_axes(axes: Any, structure: Structure) -> tuple[tuple[int, ...], ...]:

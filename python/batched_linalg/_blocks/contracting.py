@@ -22,6 +22,8 @@ from .copying import Copying, block_copies
 from .linear import NO_SCALE, Apply, Linear
 
 NO_WORDS: Integers = np.zeros(0, np.int64)
+# Tests put a size here, so that small networks are cut into slices too.
+SLICE_BYTES: tuple[int, ...] = ()
 _NOWHERE = Memory(0, 0, (), (0,))
 _RECORD_BYTES = 160  # of a move or a product in a plan
 
@@ -63,6 +65,7 @@ class Wiring(NamedTuple):
             "path": counted(self.path),
             "result": counted([] if self.codes is None else [self.codes]),
             "nonzeros": [self.nonzeros],
+            "slice_bytes": [SLICE_BYTES],
             "constants": [self.constants] if reads_constants else [],
         }
         tables: dict[str, Any] = {

@@ -7,6 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from .._blocks.by_axes import AxesCall
+from .._blocks.matmul_call import MatmulCall
 from .._blocks.multilinear_call import MultilinearCall
 from .._call.bind import (
     Blockwise,
@@ -26,6 +27,7 @@ from .._call.protocol import DETECT_DTYPE, OutputSource, core
 from .._call.run import Outcome, decide, run, run_if_plain, run_into
 from .._call.thread_count import thread_count
 from .multilinear import on_threads, through_flat_arrays
+from .plain_products import multiply_if_plain
 
 _ONE_ERROR = struct.Struct("d")
 
@@ -34,11 +36,17 @@ def evaluate(
     operation: Operation[Result], inputs: Inputs, keywords: GivenKeywords, out: object
 ) -> Result:
     """The commonest calls, on NumPy's matrices, take as little Python as can be."""
-    blocks: Any = inputs[0]
+    blocks: Any = inputs[0] if inputs else None
     kind = type(blocks)
     # A copy, so that the blocks stay alive whatever another thread does to the container.
     arrays = blocks.copy() if kind is list else _as_list(blocks)
-    if arrays and out is None and type(arrays[0]) is np.ndarray:
+    if len(inputs) > 1:
+        is_plain = kind is type(inputs[1]) is list and arrays and type(arrays[0]) is np.ndarray
+        if is_plain and operation.call_type is MatmulCall:
+            products = multiply_if_plain(operation, blocks, cast(Any, inputs[1]), keywords, out)
+            if products is not None:
+                return cast(Result, products)
+    elif arrays and out is None and type(arrays[0]) is np.ndarray:
         threads = thread_count(keywords.get("threads"))
         try:
             known = _request(operation, len(arrays), threads, tuple(keywords), *keywords.values())
@@ -81,7 +89,7 @@ def _request(
     keywords = dict(zip(names, values, strict=True))
     if not are_plain(keywords):
         raise TypeError("the cache must not hold on to these keywords")
-    if not isinstance(operation, Blockwise) or len(operation.description.inputs) > 1:
+    if not isinstance(operation, Blockwise):
         return None
     job = operation.bind([[None] * count], keywords | {"threads": threads}).job
     assert job is not None

@@ -23,6 +23,7 @@ import torch
 from torch import Tensor
 
 from .._arrays.library import DType
+from .._arrays.structure import StructuredArray
 from .._arrays.torch import DTYPES, working_dtype
 from .._call.bind import OPERATIONS, BoundCall
 from .._call.containers import AbstractArray
@@ -150,11 +151,13 @@ def _at(tensors: Sequence[Tensor], positions: Sequence[int]) -> list[Tensor]:
 
 def _leaves(result: Any) -> Iterator[Tensor]:
     """Ranks, and the results of no blocks, become tensors too."""
-    if isinstance(result, Mapping | list | tuple):
+    if isinstance(result, Packed | StructuredArray):
+        yield torch.as_tensor(result._data)
+    elif isinstance(result, Mapping | list | tuple):
         for part in result.values() if isinstance(result, Mapping) else result:
             yield from _leaves(part)
-    elif isinstance(result, Packed | Tensor):
-        yield torch.as_tensor(result.data) if isinstance(result, Packed) else result
+    elif isinstance(result, Tensor):
+        yield result
     else:
         yield _token(result) if type(result) is int else torch.tensor(result, dtype=torch.float64)
 

@@ -10,7 +10,7 @@ module Contract
 using ...Jobs: @plain, Allocations, Buckets, Caller, DType, Description, Growing, Job, Label, Labels,
     Operation, Option, PlanRow, Question, Settings, Span, Summary, Table, Tuples, View, ALIGNMENT,
     BAD_ROW, CPU, FLOAT32, INTEGERS, MOST_ENTRIES, NOBODY, NO_VIEW, TOO_LARGE, add!, address, aligned,
-    allocate, as_name, bytecount, contents, copy_labels!, distribute!, element_bytes, extend!,
+    allocate, as_name, bytecount, contents, copy_labels!, distribute!, element_bytes, entry, extend!,
     extended, fail,
     is_complex, keep, look_up, option, part_range, positions_where, provide_outputs!, real_dtype,
     repeated, require, row_classes, shorten!, slice, tabulate, views, with_allocations
@@ -38,12 +38,14 @@ using ..Copy: ScaledMove, clear_on_cpu!, clear_vector, move_nanoseconds, move_on
 # | `nonzeros`   | for some operands: its number, a count, and by ascending position each |
 # |              | nonzero's position and its two parts as `Float64`. The entries must not change |
 # | `constants`  | operands on the host that must not change, and may be read while planning |
+# | `slice_bytes`| in place of the usual size of a slice, so that small tests reach every path |
 #
 # The result's blocks lie back to back. The widths are its entries, its number of blocks, and then
 # their labels. An index may have any number of holders, but only a given `result` one that no
 # operand has.
 const NETWORK_OPTIONS =
-    [Option.((:sizes, :subscripts, :blocks, :path, :result, :nonzeros, :constants), INTEGERS)...]
+    [Option(name, INTEGERS) for name in
+     (:sizes, :subscripts, :blocks, :path, :result, :nonzeros, :constants, :slice_bytes)]
 
 struct Contracting <: Operation
     description::Description

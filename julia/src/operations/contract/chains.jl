@@ -47,6 +47,11 @@ through_extent(pattern::Pattern, root::Pattern) = prod(pattern.legs; init=1.0) d
     has_index(root, leg.index) ? max(sum(Float64, leg.sizes; init=0.0), 1.0) : 1.0
 end
 
+"The same for their labels. A band is never cut, so this bounds the number of bands."
+through_labels(pattern::Pattern, root::Pattern) = prod(pattern.legs; init=1.0) do leg
+    has_index(root, leg.index) ? max(Float64(length(leg.sizes)), 1.0) : 1.0
+end
+
 """
 By estimate, the entries that pass through main memory for this chain and all below it. A tensor in
 the chain counts in full if not even one value of the slices' indices fits the cache.
@@ -57,7 +62,7 @@ function chain_traffic(network::Network, tree::Span{Node}, parents::Span{Int},
     values = through_extent(tree[start].pattern, result)
     has_bands = parents[start] != root && !is_foldable(network, first_side) &&
         tree[parents[start]].entries >= BANDED_GROWTH * tree[start].entries
-    has_bands && (values *= through_extent(tree[first_side].pattern, result))
+    has_bands && (values *= through_labels(tree[first_side].pattern, result))
     spilled(node) = tree[node].entries * min(tree[node].entries / (values * limits.far), 1.0)
     total, node = traffic[start] + spilled(start) + 2tree[root].entries, start
     while node != root
@@ -65,6 +70,10 @@ function chain_traffic(network::Network, tree::Span{Node}, parents::Span{Int},
         total += traffic[side] + spilled(node)
         is_foldable(network, side) || (total += tree[side].entries)
     end
+    # Slices write long runs of the result if they are cut along its slowest axes.
+    rank = length(network.output)
+    fastest = something(findlast(i -> has_index(tree[start].pattern, i), network.output), rank)
+    root == length(tree) && (total += tree[root].entries * fastest / 4max(rank, 1))
     # A sparse constant is folded only as a side.
     return total + (is_foldable(network, start) ? tree[parents[start]].multiplications : 0.0)
 end

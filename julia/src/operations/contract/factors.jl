@@ -142,10 +142,12 @@ end
 
 """
 The factor with these `lines`, whose `inner_axes` go from the slowest to the fastest. It is copied to
-`buffer`, unless its blocks are its matrices already. The caller says which way its `runs_inwards`.
+`buffer`, unless its blocks are its matrices already. If it `runs_inwards`, the inner positions are
+contiguous, and otherwise those of the lines.
 """
 function Factor(memory::Allocations, writer::Writer, tensor::Tensor, lines::Lines, inner::Buckets,
-    inner_axes::Span{Int}, runs_inwards::Bool, buffer::Int, limits::Limits)
+    inner_axes::Span{Int}, runs_inwards::Bool, buffer::Int)
+    limits = writer.limits
     classes = Classes(memory, tensor.pattern, lines.tuples, inner, inner_axes)
     line_panels, starts = ntuple(_ -> allocate(memory, Int, length(lines.tuples)), Val(2))
     matrices, entries = Growing{View}(memory, length(classes.lines)), 0

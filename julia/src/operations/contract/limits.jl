@@ -11,11 +11,18 @@ end
 
 const NEAR_BYTES, FAR_BYTES, GPU_SLICE_BYTES = 512 << 10, 8 << 20, 512 << 20
 
-function Limits(settings::Settings)
-    element = element_bytes(settings.dtype)
-    settings.platform == CPU ||
-        return Limits(GPU_SLICE_BYTES / element, GPU_SLICE_BYTES / element, typemax(Int) ÷ 2, 1, 1)
-    return Limits(NEAR_BYTES / element, FAR_BYTES / element, 96, REGISTER_BYTES ÷ element, 32)
+"Rows of a wider matrix lie too far apart for the kernel, which goes down a few columns at a time."
+const WIDEST_PANEL = 96
+
+const MOST_SHARES = 32
+
+function Limits(job::Job)
+    element, is_on_cpu = element_bytes(job.settings.dtype), job.settings.platform == CPU
+    bytes = entry(option(job, :slice_bytes), 1, is_on_cpu ? FAR_BYTES : GPU_SLICE_BYTES)
+    require(bytes > 0, "a slice has no room")
+    is_on_cpu || return Limits(bytes / element, bytes / element, typemax(Int) ÷ 2, 1, 1)
+    return Limits(bytes / element * (NEAR_BYTES / FAR_BYTES), bytes / element,
+        min(isqrt(bytes ÷ 64), WIDEST_PANEL), REGISTER_BYTES ÷ element, MOST_SHARES)
 end
 
 "Multiplications that take as long as moving an entry in the cache, and through main memory."

@@ -14,7 +14,6 @@ struct Lowering
     writer::Writer
     tree::Span{Node}
     chain::Chain
-    limits::Limits
     splits::Span{Positions}
     bundles::Growing{Bundle}
     box::Box
@@ -30,9 +29,9 @@ and the operands that are `constants` are laid out once. Each slice takes its ta
 """
 function lower!(memory::Allocations, writer::Writer, network::Network, tree::Span{Node},
     chain::Chain, tensors::Span{Tensor}, target::Tensor, constants::Members, pool::Span{UInt8})
-    limits, start = Limits(writer.settings), tensors[chain.start]
+    limits, start = writer.limits, tensors[chain.start]
     units = Units(memory, tree, chain, start.pattern, limits)
-    lowering = Lowering(writer, tree, chain, limits, chain_splits(memory, network, tree, chain),
+    lowering = Lowering(writer, tree, chain, chain_splits(memory, network, tree, chain),
         Growing{Bundle}(memory), repeated(memory, WHOLE, length(network.legs)),
         Leg(BAND, repeated(memory, 1, units.bands > 1 ? units.bands : 0)))
     sides, buffers_before = allocate(memory, Side, length(chain.steps)), length(writer.buffers)
@@ -115,7 +114,7 @@ function laid_out_side(memory::Allocations, lowering::Lowering, given::Tensor, p
     inner = Tuples(memory, pattern.labels, with_long_runs!(inner_axes, pattern))
     lines = lines_of(memory, lowering, pattern, other_axes(memory, pattern, inner_axes), position + 1)
     factor = Factor(memory, lowering.writer, tensor, lines, Buckets(memory, inner), inner_axes, false,
-        buffer, lowering.limits)
+        buffer)
     links = tabulate(i -> factor.links[i].inner, memory, Int, length(factor.links))
     return Side(all_ones(memory, ONE), pattern, inner, factor, Buckets(memory, links, length(inner)))
 end
@@ -135,7 +134,7 @@ end
 "Append the task of one slice, and return how many entries of the result it writes."
 function lower_slice!(memory::Allocations, lowering::Lowering, tensor::Tensor, sides::Span{Side},
     destination::Destination)
-    (; writer, chain, limits), planned = lowering, Growing{Multiplication}(memory, length(sides))
+    (; writer, chain), planned = lowering, Growing{Multiplication}(memory, length(sides))
     for (position, side) in enumerate(sides)
         if chain.steps[position].folds
             can_fold(tensor, side.constant, writer.settings.dtype) ||
@@ -144,7 +143,7 @@ function lower_slice!(memory::Allocations, lowering::Lowering, tensor::Tensor, s
         else
             factor = as_factor(memory, lowering, tensor, side, position)
             tensor, products = multiplied(memory, writer, factor, side.factor, side.links,
-                other_half(writer, factor.buffer), limits)
+                other_half(writer, factor.buffer))
             add!(planned, products)
         end
     end
@@ -170,7 +169,7 @@ function as_factor(memory::Allocations, lowering::Lowering, given::Tensor, side:
     runs_inwards = run >= min(SHORT_RUN, typical_run(lines.pattern)) &&
         typical_width(side.factor) >= min(SHORT_RUN, typical_run(lines.pattern))
     return Factor(memory, lowering.writer, tensor, lines, inner, inner_axes, runs_inwards,
-        other_half(lowering.writer, tensor.buffer), lowering.limits)
+        other_half(lowering.writer, tensor.buffer))
 end
 
 "Terms multiply with each constant, so beyond this many for each block they are added up first."

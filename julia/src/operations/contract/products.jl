@@ -75,11 +75,12 @@ end
 
 "The tensor that the products of `A` and `B` make in `buffer`. Their stage is filled in later."
 function multiplied(memory::Allocations, writer::Writer, A::Factor, B::Factor, B_links::Buckets,
-    buffer::Int, limits::Limits)
+    buffer::Int)
     (pairs, overlaps), is_row_major = class_pairs(memory, A, B, B_links), runs_along_B(A, B)
     tiles, entries, origins, blocks = Growing{Tile}(memory, length(pairs)), 0, 0, 0
     for (pair, (a, b)) in enumerate(pairs), j in panels_of(B, b), i in panels_of(A, a)
-        C, taken = new_matrix(entries, A.matrices[i].rows, B.matrices[j].rows, is_row_major, limits)
+        C, taken = new_matrix(entries, A.matrices[i].rows, B.matrices[j].rows, is_row_major,
+            writer.limits)
         add!(tiles, Tile(pair, i, j, C, origins))
         entries, origins = entries + taken, origins + length(A.panels[i])
         blocks += length(A.panels[i]) * length(B.panels[j])

@@ -69,6 +69,7 @@ end
 struct Writer
     kept::Allocations
     settings::Settings
+    limits::Limits
     buffers::Growing{Buffer}
     rounds::Growing{Round}
     tasks::Growing{Task}
@@ -86,7 +87,7 @@ function Writer(memory::Allocations, job::Job)
     foreach(operand -> add!(buffers, Buffer(OPERAND, operand, 0, true)), 1:job.inputs[1].count)
     result = add!(buffers, Buffer(RESULT, 0, 0, true))
     foreach(half -> add!(buffers, Buffer(SCRATCH, half, 0, true)), 1:2)
-    return Writer(job.allocations, job.settings, buffers, Growing{Round}(memory),
+    return Writer(job.allocations, job.settings, Limits(job), buffers, Growing{Round}(memory),
         Growing{Task}(memory), Growing{Stage}(memory), Growing{ScaledMove}(memory, 1024),
         Growing{Axis}(memory, 4096), repeated(memory, 0, 2), repeated(memory, 0.0, 1), result,
         result + 1)

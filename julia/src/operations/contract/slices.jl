@@ -93,39 +93,35 @@ function cut_into_slices(memory::Allocations, tree::Span{Node}, chain::Chain, st
         every = tabulate(identity, memory, Int, unit_count(units))
         return repeated(memory, Slice(every, 1, Table()), 1)
     end
-    entries, work, order = measure_units(memory, tree, chain, start, side, units)
-    shares = map!((held, done) -> max(2held / room, for_threads * done / total), work, entries, work)
-    scale = min(MOST_SLICES / sum(unit -> shares[unit], order; init=0.0), 1.0)
-    return filled_slices(memory, start, units, order, map!(share -> scale * share, shares, shares))
+    shares, order = measure_units(memory, tree, chain, start, side, units)
+    parts = min(max(2peak_entries(tree, chain) / room, for_threads), MOST_SLICES)
+    map!(share -> share * parts, shares, shares)
+    return filled_slices(memory, start, units, order, shares)
 end
 
 step_work(tree::Span{Node}, step::ChainStep) =
     (step.folds ? 0.0 : tree[step.result].multiplications) + MOVE_WORK * tree[step.result].entries
 
 """
-For each unit the entries of its largest tensor, and its work. Also those that reach the result, in
-an order in which units with the same blocks are neighbours, since their products can be joined.
+For each unit, its share of the chain's largest tensor, which stands for its share of the work too.
+Also the units in an order in which those with the same blocks are neighbours, since their products
+can be joined. A unit that has no entries in that tensor is left out.
 """
 function measure_units(memory::Allocations, tree::Span{Node}, chain::Chain, start::Pattern,
     side::Pattern, units::Units)
-    count, order = unit_count(units), Table()
-    peaks, work, entries = ntuple(_ -> repeated(memory, 0.0, count), Val(3))
-    for position in Int(units.bands > 1):length(chain.steps)
-        node = tree[position == 0 ? chain.start : chain.steps[position].result]
-        pattern, found = node.pattern, units_in(memory, units, node.pattern, start, side)
-        per_entry = position == 0 ? MOVE_WORK :
-            step_work(tree, chain.steps[position]) / max(node.entries, 1)
-        fill!(entries, 0)
-        for block in 1:length(pattern)
-            found[block] > 0 && (entries[found[block]] += extent(pattern, block))
-        end
-        for unit in 1:count
-            peaks[unit] = max(peaks[unit], entries[unit])
-            work[unit] += per_entry * entries[unit]
-        end
-        isempty(order) && (order = alike_in_a_row(memory, pattern, found, start, side, units))
+    first = units.bands > 1 ? chain.steps[1].result : chain.start
+    largest = foldl(chain.steps; init=first) do node, step
+        tree[step.result].entries > tree[node].entries ? step.result : node
     end
-    return peaks, work, reaching(memory, order, entries)
+    pattern, shares = tree[largest].pattern, repeated(memory, 0.0, unit_count(units))
+    found = units_in(memory, units, pattern, start, side)
+    for block in 1:length(pattern)
+        found[block] > 0 && (shares[found[block]] += extent(pattern, block) / tree[largest].entries)
+    end
+    found = first == largest ? found : units_in(memory, units, tree[first].pattern, start, side)
+    order = alike_in_a_row(memory, tree[first].pattern, found, start, side, units)
+    kept = positions_where(i -> shares[order[i]] > 0, memory, length(order))
+    return shares, map!(i -> order[i], kept, kept)
 end
 
 function alike_in_a_row(memory::Allocations, pattern::Pattern, found::Span{Int}, start::Pattern,
@@ -136,11 +132,6 @@ function alike_in_a_row(memory::Allocations, pattern::Pattern, found::Span{Int},
     columns = map!((column, unit) -> unit == 0 ? 0 : column, rest.numbers, rest.numbers, found)
     return Buckets(memory, row_classes(memory, found, unit_count(units),
         Buckets(memory, columns, length(rest)))...).items
-end
-
-function reaching(memory::Allocations, order::Span{Int}, entries::Span{Float64})
-    kept = positions_where(i -> entries[order[i]] > 0, memory, length(order))
-    return map!(i -> order[i], kept, kept)
 end
 
 "`shares` has the part of a slice that each unit fills."
