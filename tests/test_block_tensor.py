@@ -94,8 +94,7 @@ def test_arithmetic(rng, library):
 def test_to_dense_on_every_device(backend, rng):
     blocks = some_blocks(rng)
     tensor = on_device(backend, blocks)
-    if hasattr(tensor.data, "reshape"):
-        np.testing.assert_array_equal(backend.fetch(tensor.to_dense(LEGS)), dense(blocks, LEGS))
+    np.testing.assert_array_equal(backend.fetch(tensor.to_dense(LEGS)), dense(blocks, LEGS))
 
 
 @pytest.mark.parametrize("scale", [0, 1e-300, 1e300, np.inf])

@@ -115,11 +115,12 @@ class BlockTensor(StructuredArray, Mapping[Key, _Array], Generic[_Array]):
         entries = self._entries()
         if not entries.shape[0]:
             return abs(entries).sum()
-        sizes = abs(entries * 1.0)
+        entries = entries * 1.0
+        sizes = abs(entries)
         # Scaled, so that the squares neither overflow nor vanish.
         limits = np.finfo(np.float32 if sizes.dtype.itemsize == 4 else np.float64)
         largest = sizes.max().clip(float(limits.tiny), float(limits.max))
-        return largest * _vector_norm(sizes / largest)
+        return largest * _vector_norm(entries / largest)
 
     def _entries(self) -> Any:
         """Each block's, once, and nothing else."""

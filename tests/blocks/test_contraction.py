@@ -110,9 +110,8 @@ def test_out(backend, rng):
     first = on_host(backend, H(operands[1]))
     for keys in (list(first), list(first)[::-1]):
         out = on_device(backend, {key: np.full_like(first[key], np.nan) for key in keys})
-        if backend.library != "cupy" or hasattr(out.data, "__getitem__"):
-            assert H(operands[1], out=out) is out
-            network.check(on_host(backend, out))
+        assert H(operands[1], out=out) is out
+        network.check(on_host(backend, out))
 
 
 def test_a_wrong_out_is_refused():

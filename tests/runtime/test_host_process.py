@@ -107,11 +107,13 @@ def test_importing_starts_nothing_and_calls_neither_compile_nor_allocate_in_juli
         session.library.jl_gc_get_total_bytes(ctypes.byref(total))
         return total.value
 
+    called_below = ("matmul", "copy", "tensordot", "einsum")
+
     def use_everything():
         for dtype in "fdFD":
             blocks = [(block + block.T).astype(dtype) for block in BLOCKS[:5]]
             for name in bl.__all__:
-                if name.startswith("batched_") and name[8:] not in ("matmul", "copy", "tensordot"):
+                if name.startswith("batched_") and name[8:] not in called_below:
                     rule = {"maxrank": 9} if "trunc" in name else {}
                     solves = name == "batched_solve"
                     getattr(bl, name)(*[blocks] * (1 + solves), threads=2, **rule)
@@ -123,6 +125,9 @@ def test_importing_starts_nothing_and_calls_neither_compile_nor_allocate_in_juli
             bl.batched_matmul(*bl.batched_qr_compact(bl.pack(blocks)))
             tensor = {(0, 0, 0): np.ones((2, 3, 4), dtype)}
             bl.batched_tensordot(tensor, tensor, (1, 1))
+            bl.batched_einsum("abc,dbc,def->aef", tensor, tensor, tensor, threads=2)
+            bl.Contraction("abc,dbc,def->aef", tensor, tensor, tensor, constants=(0, 1))(tensor)
+            bl.batched_svd_trunc(bl.BlockTensor(tensor), axes=([1], [0, 2]), maxrank=2)
         bl.truncation_ranks(EXPECTED, maxrank=9)
 
     work()

@@ -58,7 +58,7 @@ struct Tuples
     numbers::Span{Int}      # for each block
     leaders::Span{Int}      # for each tuple, its first block
     slots::Span{Label}      # of leaders
-    radices::Span{Int}      # for each axis, if there is a slot for every tuple; else they are hashed
+    radices::Span{Int}      # for each axis, if every tuple has a slot; else they are hashed
     is_hashed::Bool
 end
 

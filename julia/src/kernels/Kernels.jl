@@ -5,8 +5,8 @@ docs/architecture.md has a glossary.
 """
 module Kernels
 
-using ..Jobs: @plain, Arena, Crew, Span, View, ALIGNMENT, CHECK_BOUNDS, MOST_PARTS, address, aligned,
-    in_parts, in_turning_parts, insertion_sort!, part_count, part_range, slice
+using ..Jobs: @plain, Arena, Crew, Span, View, ALIGNMENT, CHECK_BOUNDS, MOST_PARTS, address,
+    aligned, in_parts, in_turning_parts, insertion_sort!, part_count, part_range, slice
 import ..Jobs: carve
 
 include("simd.jl")

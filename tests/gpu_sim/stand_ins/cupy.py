@@ -108,6 +108,18 @@ class ndarray:
     def __len__(self):
         return self.shape[0]
 
+    def __getitem__(self, key):
+        """Only a range of a vector."""
+        start, stop, step = key.indices(len(self))
+        assert (self.ndim, step) == (1, 1)
+        moved = self.data + start * self.strides[0]
+        return ndarray(max(stop - start, 0), self.dtype, moved, self.strides)
+
+    def reshape(self, shape):
+        """Only of a dense vector."""
+        assert self.strides == (self.itemsize,) and math.prod(shape) == self.size
+        return ndarray(shape, self.dtype, self.data)
+
     def get(self):
         return self.data.mem.download(self.data.ptr, self.shape, self.strides, self.dtype)
 

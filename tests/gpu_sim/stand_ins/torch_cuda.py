@@ -23,6 +23,7 @@ _DESCRIPTIONS = {
 }
 _VIEWS = {"as_strided", "view", "unbind", "detach", "mT", "mH", "conj", "imag"}
 _VIEWS |= {"narrow", "split_with_sizes", "unsafe_split_with_sizes", "permute"}
+_VIEWS |= {"reshape", "__getitem__"}  # as we call them, on a vector
 
 
 def _numpy_dtype(dtype):

@@ -51,7 +51,8 @@ function run_rounds(caller::Caller, job::Job, (; program, kept)::PlannedOnCpu, r
     are_constant::Bool)
     memory, rounds, dtype = job.allocations, program.rounds, job.settings.dtype
     chosen = positions_where(i -> rounds[i].is_constant == are_constant, memory, length(rounds))
-    schedules = tabulate(i -> schedule_round(job, rounds[chosen[i]]), memory, Schedule, length(chosen))
+    schedules =
+        tabulate(i -> schedule_round(job, rounds[chosen[i]]), memory, Schedule, length(chosen))
     shared = are_constant ? 0 : aligned(room_for(program, SHARED) * element_bytes(dtype))
     workspace = allocate(memory, UInt8, shared + maximum(sweep_bytes, schedules; init=0))
     places = Places(program.buffers, views(job.inputs[1]), result, workspace.data, kept,
@@ -67,7 +68,7 @@ end
 function run_group!((; places, tasks)::Running, ::Type{T}, group::Group, _, scratch) where {T}
     for member in group.members, stage in tasks[member].stages
         vector(buffer) = vector_of(places, buffer, tasks[member], scratch + PRODUCT_SCRATCH_BYTES)
-        first, second, target = vector(stage.sources[1]), vector(stage.sources[2]), vector(stage.target)
+        (first, second), target = map(vector, stage.sources), vector(stage.target)
         for move in stage.moves
             factor = T <: Real ? T(real(move.factor)) : T(move.factor)
             move!(target, first, slice(stage.axes, Int(move.first):move.first+move.count-1),

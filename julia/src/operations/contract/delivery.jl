@@ -37,8 +37,9 @@ function deliver!(memory::Allocations, writer::Writer, given::Tensor, destinatio
         offset = target.windows[window, 0]
         for axis in 1:rank
             index = pattern.legs[axis].index
-            position = !is_split(splits[index]) ? skipped(box, index) :
-                pattern.labels[block, axis] - 1 - splits[index].before[labels[block, in_target[axis]]]
+            split = splits[index]
+            position = !is_split(split) ? skipped(box, index) :
+                pattern.labels[block, axis] - 1 - split.before[labels[block, in_target[axis]]]
             strides[axis] = stride_of(target, window, in_target[axis])
             offset += position * strides[axis]
         end

@@ -85,7 +85,8 @@ function Lines(memory::Allocations, pattern::Pattern, axes::Span{Int}, bundled::
         tabulate(i -> kept[i] == 0 ? leg : pattern.legs[kept[i]], memory, Leg, length(kept)),
         Labels(memory, length(kept), length(pattern)))
     for block in 1:length(pattern), i in 1:length(kept)
-        coarse.labels[block, i] = kept[i] == 0 ? bundle_labels[block] : pattern.labels[block, kept[i]]
+        coarse.labels[block, i] =
+            kept[i] == 0 ? bundle_labels[block] : pattern.labels[block, kept[i]]
     end
     order = with_long_runs!(all_axes(memory, coarse), coarse)
     tuples = Tuples(memory, coarse.labels, order)
@@ -141,9 +142,9 @@ function new_matrix(offset::Int, rows::Int, cols::Int, is_row_major::Bool, limit
 end
 
 """
-The factor with these `lines`, whose `inner_axes` go from the slowest to the fastest. It is copied to
-`buffer`, unless its blocks are its matrices already. If it `runs_inwards`, the inner positions are
-contiguous, and otherwise those of the lines.
+The factor with these `lines`, whose `inner_axes` go from the slowest to the fastest. It is copied
+to `buffer`, unless its blocks are its matrices already. If it `runs_inwards`, the inner positions
+are contiguous, and otherwise those of the lines.
 """
 function Factor(memory::Allocations, writer::Writer, tensor::Tensor, lines::Lines, inner::Buckets,
     inner_axes::Span{Int}, runs_inwards::Bool, buffer::Int)
@@ -218,7 +219,8 @@ function read_in_place!(matrices::Span{View}, tensor::Tensor, lines::Lines, line
     all(block -> minimum(strides(block)) > 0 && strides(block)[1+runs_inwards] == 1, 1:blocks) ||
         return false
     for block in 1:blocks
-        (; window, origin), panel = terms_of(tensor, block)[1], line_panels[lines.tuples.numbers[block]]
+        (; window, origin) = terms_of(tensor, block)[1]
+        panel = line_panels[lines.tuples.numbers[block]]
         origin > 0 && (tensor.is_needed[origin] = true)
         matrices[panel] =
             View(Ptr{UInt8}(tensor.windows[window, 0]), size(matrices[panel])..., strides(block)...)

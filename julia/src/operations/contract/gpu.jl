@@ -18,7 +18,8 @@ function run_on_gpu(::Contracting, caller::Caller, job::Job, planned::Ptr)
             vectors = map(buffer -> vector_of(places, buffer, task, workspace + shared),
                 (stage.sources..., stage.target))
             with_allocations() do memory
-                isempty(stage.moves) ? multiply(memory, queue, stage.products, vectors, blas_workspace) :
+                isempty(stage.moves) ?
+                    multiply(memory, queue, stage.products, vectors, blas_workspace) :
                     move_on_gpu(memory, queue, stage.moves, stage.axes, vectors[1], vectors[3])
             end
         end

@@ -24,8 +24,8 @@ end
 const BAND = 0
 
 """
-Append the rounds that compute the `chain` into `target`. `tensors` has the nodes that are in memory,
-and the operands that are `constants` are laid out once. Each slice takes its tables from `pool`.
+Append the rounds that compute the `chain` into `target`. `tensors` has the nodes in memory, and
+the operands that are `constants` are laid out once. Each slice takes its tables from `pool`.
 """
 function lower!(memory::Allocations, writer::Writer, network::Network, tree::Span{Node},
     chain::Chain, tensors::Span{Tensor}, target::Tensor, constants::Members, pool::Span{UInt8})
@@ -46,7 +46,8 @@ function lower!(memory::Allocations, writer::Writer, network::Network, tree::Spa
         share_out!(writer)
         finish_round!(writer; is_constant)
     end
-    blocks, destination = Buckets(memory, units.tuples), Destination(memory, target, tree[chain.root])
+    blocks = Buckets(memory, units.tuples)
+    destination = Destination(memory, target, tree[chain.root])
     shared_bundles, written = length(lowering.bundles), 0
     for part in cut_into_slices(memory, tree, chain, start.pattern, units, limits)
         set_box!(lowering.box, part, start.pattern, units)
@@ -112,11 +113,13 @@ function laid_out_side(memory::Allocations, lowering::Lowering, given::Tensor, p
         axis_of(pattern, i <= has_bands ? BAND : other.legs[shared[i-has_bands]].index)
     end
     inner = Tuples(memory, pattern.labels, with_long_runs!(inner_axes, pattern))
-    lines = lines_of(memory, lowering, pattern, other_axes(memory, pattern, inner_axes), position + 1)
-    factor = Factor(memory, lowering.writer, tensor, lines, Buckets(memory, inner), inner_axes, false,
-        buffer)
+    outer_axes = other_axes(memory, pattern, inner_axes)
+    lines = lines_of(memory, lowering, pattern, outer_axes, position + 1)
+    factor = Factor(memory, lowering.writer, tensor, lines, Buckets(memory, inner), inner_axes,
+        false, buffer)
     links = tabulate(i -> factor.links[i].inner, memory, Int, length(factor.links))
-    return Side(all_ones(memory, ONE), pattern, inner, factor, Buckets(memory, links, length(inner)))
+    return Side(all_ones(memory, ONE), pattern, inner, factor,
+        Buckets(memory, links, length(inner)))
 end
 
 "The start's part in a slice. `blocks` has the start's by their tuple."
@@ -154,7 +157,8 @@ function lower_slice!(memory::Allocations, lowering::Lowering, tensor::Tensor, s
     return written
 end
 
-function as_factor(memory::Allocations, lowering::Lowering, given::Tensor, side::Side, position::Int)
+function as_factor(memory::Allocations, lowering::Lowering, given::Tensor, side::Side,
+    position::Int)
     inner_axes = matching_axes(memory, given.pattern, side.pattern, side.inner.axes)
     partners = look_up(memory, side.inner, given.pattern.labels, inner_axes)
     meeting = positions_where(block -> partners[block] > 0, memory, length(partners))

@@ -154,7 +154,8 @@ where they decide between orders that multiply alike: a sparse constant costs no
 that is made anyway, and of two large results one has to wait in main memory.
 """
 @inline function operations(A::Extent, B::Extent, multiplications::Float64)
-    needed, are_operands = A.share * B.share * multiplications, ispow2(A.members) && ispow2(B.members)
+    needed = A.share * B.share * multiplications
+    are_operands = ispow2(A.members) && ispow2(B.members)
     are_operands && (A.is_sparse || B.is_sparse) && return MOVE_WORK * needed
     waiting = ispow2(A.members) || ispow2(B.members) ? 0.0 : min(A.stored, B.stored)
     return needed + SPILL_WORK * max(waiting - NEAR_BYTES / sizeof(Float64), 0) +

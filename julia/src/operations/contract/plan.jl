@@ -57,7 +57,9 @@ write_program(job::Job) = with_pool(memory -> write_program(memory, job))
     tree = contraction_tree(memory, job, network)
     widths, rows = lay_out_result(memory, job, network, tree[end].pattern)
     chains = cut_into_chains(memory, network, tree, Limits(job))
-    foreach(chain -> chain.root == length(tree) || check_size(job, tree[chain.root].entries), chains)
+    for chain in chains
+        chain.root == length(tree) || check_size(job, tree[chain.root].entries)
+    end
     writer, tensors = Writer(memory, job), allocate(memory, Tensor, length(tree))
     pool = allocate(memory, UInt8, SLICE_BYTES)
     foreach(i -> tensors[i] = without_zero_blocks(memory, network, i), 1:operand_count(network))
@@ -109,7 +111,8 @@ function vector_of(places::Places, buffer::Int, task::Task, scratch::Ptr{UInt8})
     home == RESULT && return places.result
     home == SCRATCH && return View(scratch + (place - 1) * task.halves[1] * element,
         task.halves[place], 1, element, 0)
-    return View((home == KEPT ? places.kept : places.shared) + place * element, entries, 1, element, 0)
+    start = home == KEPT ? places.kept : places.shared
+    return View(start + place * element, entries, 1, element, 0)
 end
 
 const NO_TASK = Task(Span{Stage}(), (0, 0), 0.0)
@@ -123,7 +126,8 @@ const NO_TASK = Task(Span{Stage}(), (0, 0), 0.0)
 function summarized(job::Job, program::Program, widths::Span{Int}, bytes::Int)
     rows, tables = allocate(job.allocations, PlanRow, 2), repeated(job.allocations, bytes, 1)
     rows[1], rows[2] = PlanRow(as_name("moves"), 0, 0, 1), PlanRow(as_name("products"), 0, 0, 0)
-    larger(row, count, m, n) = PlanRow(row.kernel, row.blocks + count, max(row.rows, m), max(row.cols, n))
+    larger(row, count, m, n) =
+        PlanRow(row.kernel, row.blocks + count, max(row.rows, m), max(row.cols, n))
     each_stage(program) do (; moves, products)
         for move in moves
             rows[1] = larger(rows[1], 1, move.entries, 1)
@@ -133,6 +137,7 @@ function summarized(job::Job, program::Program, widths::Span{Int}, bytes::Int)
         tables[1] += bytecount(products) + sizeof(Stage) + sizeof(Task) + 6ALIGNMENT
     end
     flops = program.multiplications * (is_complex(job.settings.dtype) ? 8 : 2)
-    buffers = (room_for(program, SHARED) + room_for(program, KEPT)) * element_bytes(job.settings.dtype)
+    buffers =
+        (room_for(program, SHARED) + room_for(program, KEPT)) * element_bytes(job.settings.dtype)
     return Summary(tables[1] + buffers + bytecount(widths), flops, rows, widths)
 end

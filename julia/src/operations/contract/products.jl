@@ -31,7 +31,8 @@ end
 "The pairs of classes that share an inner tuple, and their overlaps. `B_links` has B's by tuple."
 function class_pairs(memory::Allocations, A::Factor, B::Factor, B_links::Buckets)
     classes = length(A.class_ends) - 1
-    A_links = Buckets(memory, tabulate(i -> A.links[i].class, memory, Int, length(A.links)), classes)
+    A_links =
+        Buckets(memory, tabulate(i -> A.links[i].class, memory, Int, length(A.links)), classes)
     pairs, overlaps = Growing{NTuple{2,Int}}(memory, classes), Growing{Overlap}(memory, classes)
     latest = repeated(memory, 0, length(B.class_ends) - 1)
     for class in 1:classes
@@ -86,8 +87,8 @@ function multiplied(memory::Allocations, writer::Writer, A::Factor, B::Factor, B
         blocks += length(A.panels[i]) * length(B.panels[j])
     end
     reserve!(writer, buffer, entries)
-    stage = add!(writer.stages, Stage((A.buffer, B.buffer), buffer, Span{ScaledMove}(), Span{Axis}(),
-        Span{Product}()))
+    stage = add!(writer.stages, Stage((A.buffer, B.buffer), buffer, Span{ScaledMove}(),
+        Span{Axis}(), Span{Product}()))
     by_pair = Buckets(memory, tabulate(i -> overlaps[i].pair, memory, Int, length(overlaps)),
         length(pairs))
     planned = Multiplication(stage, A, B, overlaps, by_pair, contents(tiles),
@@ -109,7 +110,8 @@ function tiled_tensor(memory::Allocations, planned::Multiplication, blocks::Int,
         copy_labels!(labels, window, before_rows, rows.labels, row, 1:rank_of(rows))
         copy_labels!(labels, window, before_cols, cols.labels, col, 1:rank_of(cols))
         tensor.terms[window] = Term(window, tile.origin + place, 1)
-        tensor.windows[window, 0] = Int(address(UInt8, tile.C, A.starts[row] + 1, B.starts[col] + 1))
+        tensor.windows[window, 0] =
+            Int(address(UInt8, tile.C, A.starts[row] + 1, B.starts[col] + 1))
         dense_strides!((axis, stride) -> set_stride!(tensor, window, before_rows + axis, stride),
             rows, row, long_rows, tile.C.row_stride)
         dense_strides!((axis, stride) -> set_stride!(tensor, window, before_cols + axis, stride),
@@ -133,7 +135,8 @@ function list_products!(memory::Allocations, writer::Writer, planned::Multiplica
             for (position, number) in enumerate(by_pair[tile.pair])
                 (; in_A, in_B, depth) = overlaps[number]
                 add!(products, Product(window(left, rows, in_A+1:in_A+depth),
-                    window(right, in_B+1:in_B+depth, cols), window(tile.C, rows, cols), position > 1))
+                    window(right, in_B+1:in_B+depth, cols), window(tile.C, rows, cols),
+                    position > 1))
                 writer.multiplications[1] += Float64(length(rows)) * depth * length(cols)
             end
         end

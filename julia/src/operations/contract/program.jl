@@ -174,8 +174,8 @@ nanoseconds(stage::Stage, dtype::DType) =
 
 function add_task!(writer::Writer, stages::Span{Stage})
     cost = sum(stage -> nanoseconds(stage, writer.settings.dtype), stages; init=0.0)
-    isempty(stages) ||
-        add!(writer.tasks, Task(keep(writer.kept, stages), (writer.halves[1], writer.halves[2]), cost))
+    halves = writer.halves[1], writer.halves[2]
+    isempty(stages) || add!(writer.tasks, Task(keep(writer.kept, stages), halves, cost))
     fill!(writer.halves, 0)
     return
 end

@@ -61,7 +61,8 @@ function Units(memory::Allocations, tree::Span{Node}, chain::Chain, start::Patte
     side_tuples = Tuples(memory, side.labels, axes)
     bands, count = row_classes(memory, side_tuples.numbers, length(side_tuples),
         Buckets(memory, Tuples(memory, side.labels, other_axes(memory, side, axes))))
-    pays = count > 1 && grown.entries >= max(BANDED_GROWTH, count / 2) * tree[chain.start].entries &&
+    least_growth = max(BANDED_GROWTH, count / 2)
+    pays = count > 1 && grown.entries >= least_growth * tree[chain.start].entries &&
         length(tuples) * count <= 4length(grown.pattern)
     return pays ? Units(tuples, side_tuples, bands, count) : plain
 end
@@ -87,8 +88,11 @@ function cut_into_slices(memory::Allocations, tree::Span{Node}, chain::Chain, st
     sides = sum(step -> step.folds ? 0.0 : tree[step.side].entries, chain.steps; init=0.0)
     wanted = 2peak_entries(tree, chain) / values * (sides <= limits.near ? NEAR_VALUES : FAR_VALUES)
     room = clamp(wanted, limits.near, limits.far)
-    total = sum(step -> step_work(tree, step), chain.steps; init=MOVE_WORK * tree[chain.start].entries)
-    for_threads = min(total / SHARED_WORK, values / FEWEST_VALUES, limits.shares)
+    total = MOVE_WORK * tree[chain.start].entries +
+        sum(step -> step_work(tree, step), chain.steps; init=0.0)
+    # A lone product has nothing to keep in the cache, which would make up for thin slices.
+    fewest = length(chain.steps) == 1 && sides > limits.near ? FAR_VALUES : FEWEST_VALUES
+    for_threads = min(total / SHARED_WORK, values / fewest, limits.shares)
     if 2peak_entries(tree, chain) <= room && for_threads < 2 && units.bands == 1
         every = tabulate(identity, memory, Int, unit_count(units))
         return repeated(memory, Slice(every, 1, Table()), 1)

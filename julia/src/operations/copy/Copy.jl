@@ -1,10 +1,10 @@
 "Strided pieces of one flat array go into another, by a table of moves. The target is their sum."
 module Copy
 
-using ...Jobs: Allocations, Arena, Caller, DType, Description, Job, Operation, Option, PlanRow, Span, Summary, View,
-    ALIGNMENT, BAD_ROW, INTEGERS, MOST_ENTRIES, allocate, as_name, bytecount, carve, check_scales,
-    chosen, element_bytes, fail, keep, layout_bytes, numbers, option, provide_outputs!, require,
-    scale_of, slice, views, with_allocations, with_eltype
+using ...Jobs: Allocations, Arena, Caller, DType, Description, Job, Operation, Option, PlanRow,
+    Span, Summary, View, ALIGNMENT, BAD_ROW, INTEGERS, MOST_ENTRIES, allocate, as_name, bytecount,
+    carve, check_scales, chosen, element_bytes, fail, keep, layout_bytes, numbers, option,
+    provide_outputs!, require, scale_of, slice, views, with_allocations, with_eltype
 import ...Jobs: plan_on_cpu, plan_on_gpu, run_on_cpu, run_on_gpu, summarize_on_cpu, summarize_on_gpu
 using ...Kernels: Axis, Weight, INNER_AXES, fill_view!, mark_targets!, move!, prefetch, simplify!
 using ...CpuRuntime: Group, Kernel, Schedule, new_scratch, part_of, schedule_runs, sweep!,

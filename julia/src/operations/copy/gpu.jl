@@ -37,7 +37,7 @@ function run_on_gpu(::Copying, caller::Caller, job::Job, planned::Ptr)
         conjugates=chosen(job, :conj) == 1, adds=adds(job, plan), may_overlap=!plan.is_disjoint)
 end
 
-"The moves of one sum need their `axes` in one order, so that a thread has the same entries in each."
+"The moves of one sum need their `axes` in one order, so a thread has the same entries in each."
 function move_on_gpu(memory::Allocations, queue::Queue, moves::Span{ScaledMove}, axes::Span{Axis},
     source::View, target::View; clears=false, conjugates=false, adds=false, may_overlap=false)
     table, parts = new_table(arena -> table_layout(arena, moves, axes), memory)
@@ -47,7 +47,8 @@ function move_on_gpu(memory::Allocations, queue::Queue, moves::Span{ScaledMove},
         last < length(moves) && moves[last+1].adds && continue
         for done in 0:step:moves[first].entries-1, move in slice(moves, first:last)
             pieces[filled+=1] = MovePiece(move.source, move.target, move.first - 1, move.count,
-                (done, min(done + step, move.entries)), move.adds ? 0 : last - first + 1, move.factor)
+                (done, min(done + step, move.entries)), move.adds ? 0 : last - first + 1,
+                move.factor)
         end
         first = last + 1
     end
@@ -71,6 +72,6 @@ end
 
 function summarize_on_gpu(::Copying, job::Job, planned::Ptr)
     plan = unsafe_load(Ptr{PlannedMoves}(planned))
-    return summarized(job, plan, 2layout_bytes(arena -> table_layout(arena, plan.moves, plan.axes)) +
-        length(plan.moves) * sizeof(ScaledMove))
+    table_bytes = layout_bytes(arena -> table_layout(arena, plan.moves, plan.axes))
+    return summarized(job, plan, 2table_bytes + length(plan.moves) * sizeof(ScaledMove))
 end

@@ -17,8 +17,8 @@ import ...Jobs: answer
 #
 #   - the numbers of sectors, of row tuples and of column tuples;
 #   - for each sector, as they first appear among the blocks, its rows and columns;
-#   - for each row tuple and then for each column tuple: its sector, its start and its labels, sorted
-#     by those;
+#   - for each row tuple and then for each column tuple: its sector, its start and its labels,
+#     sorted by those;
 #   - for each block its move into the sectors, which lie back to back, as `copy` takes it.
 struct Fusing <: Question
     description::Description
@@ -98,7 +98,8 @@ function find_sectors!(memory::Allocations, rows::Lines, columns::Lines, lines::
         sectors[root!(parents, row)] == 0 && (sectors[root!(parents, row)] = count += 1)
     end
     map!(row -> sectors[root!(parents, row)], rows.sectors, 1:length(rows.tuples))
-    map!(i -> sectors[root!(parents, before_columns + i)], columns.sectors, 1:length(columns.tuples))
+    map!(i -> sectors[root!(parents, before_columns + i)], columns.sectors,
+        1:length(columns.tuples))
     return count
 end
 
@@ -138,8 +139,8 @@ function written_out(memory::Allocations, job::Job, blocks::Blocks, rows::Lines,
     heights = place_lines!(memory, slice(table, ends[1]+1:ends[2]), rows, sectors)
     widths = place_lines!(memory, slice(table, ends[2]+1:ends[3]), columns, sectors)
     entries = sum(i -> Float64(heights[i]) * widths[i], 1:sectors; init=0.0)
-    entries < MOST_ENTRIES ||
-        fail(TOO_LARGE; detail=unsafe_trunc(Int, min(entries * element_bytes(job.settings.dtype), 9e18)))
+    bytes = entries * element_bytes(job.settings.dtype)
+    entries < MOST_ENTRIES || fail(TOO_LARGE; detail=unsafe_trunc(Int, min(bytes, 9e18)))
     offsets = repeated(memory, 0, sectors + 1)
     for sector in 1:sectors
         table[2+2sector], table[3+2sector] = heights[sector], widths[sector]

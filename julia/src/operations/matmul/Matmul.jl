@@ -1,10 +1,10 @@
 "C[k] = Σ scale * op(A[i]) * op(B[j]), over the rows (i, j, k) of a table."
 module Matmul
 
-using ...Jobs: Allocations, Arena, Caller, DType, Description, Job, Operation, Option, PlanRow, Span, Summary, View,
-    BAD_ROW, INTEGERS, MOST_ENTRIES, OUT_OF_MEMORY, allocate, as_name, bytecount, carve,
-    check_scales, chosen, element_bytes, fail, is_complex, keep, layout_bytes, numbers, option,
-    provide_outputs!, require, scale_of, slice, stable_sort!, views
+using ...Jobs: Allocations, Arena, Caller, DType, Description, Job, Operation, Option, PlanRow,
+    Span, Summary, View, BAD_ROW, INTEGERS, MOST_ENTRIES, OUT_OF_MEMORY, allocate, as_name,
+    bytecount, carve, check_scales, chosen, element_bytes, fail, is_complex, keep, layout_bytes,
+    numbers, option, provide_outputs!, require, scale_of, slice, stable_sort!, views
 import ...Jobs: plan_on_cpu, plan_on_gpu, run_on_cpu, run_on_gpu, summarize_on_cpu, summarize_on_gpu
 using ...Kernels: ProductForm, BAND_SCRATCH_BYTES, PRODUCT_SCRATCH_BYTES, along_rows, fill_view!,
     has_rows, is_slow_in_place, multiply_along_rows!, multiply_by_blas!, multiply_large!, window
