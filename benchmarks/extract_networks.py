@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import networks
+from benchmarks import ipeps, networks
 
 # The bond dimensions of DMRG in turn, each with its sweeps.
 HUBBARD_SWEEPS, HEISENBERG_SWEEPS = {128: 6, 256: 1, 512: 2, 1024: 2}, {128: 4, 256: 1, 512: 2}
@@ -55,12 +55,9 @@ def run_cylinders(folder: Path) -> None:
     run_dmrg(folder, "heisenberg", heisenberg, HEISENBERG_SWEEPS)
 
 
-def run_ctmrg(path: Path, state: Any, gates: Any, steps: int, bond: int, chi: int) -> None:
-    """So many steps in imaginary time, and three sweeps. It keeps one corner's tensors."""
+def run_ctmrg(path: Path, state: Any, chi: int) -> None:
+    """Three sweeps. It keeps one corner's tensors."""
     fpeps = importlib.import_module("yastn.tn.fpeps")
-    for _ in range(steps):
-        options = {"D_total": bond, "tol": 1e-14}
-        fpeps.evolution_step_(fpeps.EnvNTU(state, which="NN"), gates, opts_svd=options)
     environment = fpeps.EnvCTM(state, init="eye")
     environment.ctmrg_(opts_svd={"D_total": chi, "tol": 1e-14}, max_sweeps=3)
     local = environment[0, 0]
@@ -69,19 +66,8 @@ def run_ctmrg(path: Path, state: Any, gates: Any, steps: int, bond: int, chi: in
 
 
 def run_planes(folder: Path) -> None:
-    yastn, fpeps = map(importlib.import_module, ("yastn", "yastn.tn.fpeps"))
-    geometry, make = fpeps.CheckerboardLattice(), fpeps.gates
-    spin = yastn.operators.Spin12(sym="U1")
-    state = fpeps.product_peps(geometry, {(0, 0): spin.vec_z(1), (0, 1): spin.vec_z(-1)})
-    exchange = make.gate_nn_Heisenberg(1, 0.05, spin.I(), spin.sz(), spin.sp(), spin.sm())
-    gates = make.distribute(geometry, gates_nn=exchange)
-    run_ctmrg(folder / "ctm_heisenberg.pkl", state, gates, 10, 8, 96)
-    ops = yastn.operators.SpinfulFermions(sym="U1xU1")
-    state = fpeps.product_peps(geometry, {(0, 0): ops.vec_n((1, 0)), (0, 1): ops.vec_n((0, 1))})
-    hops = [make.gate_nn_hopping(1, 0.025, ops.I(), ops.c(s), ops.cp(s)) for s in "ud"]
-    local = make.gate_local_Coulomb(0, 0, 8, 0.025, ops.I(), ops.n("u"), ops.n("d"))
-    gates = make.distribute(geometry, gates_nn=hops, gates_local=local)
-    run_ctmrg(folder / "ctm_hubbard.pkl", state, gates, 5, 12, 60)
+    run_ctmrg(folder / "ctm_heisenberg.pkl", ipeps.heisenberg(8), 96)
+    run_ctmrg(folder / "ctm_hubbard.pkl", ipeps.hubbard(12), 60)
 
 
 def hamiltonian_tables(tensors: dict[str, Any]) -> dict[str, Any]:

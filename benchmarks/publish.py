@@ -79,6 +79,8 @@ _REPORTS: dict[str, Callable[[argparse.Namespace], tuple[object, ...]]] = {
     "products": lambda chosen: (chosen.threads, chosen.effort, chosen.data),
     "matmul_shapes": lambda chosen: (chosen.effort,),
     "contractions": lambda chosen: (chosen.effort,),
+    "product_svd": lambda chosen: (chosen.effort,),
+    "ctmrg": lambda _: (),
     "eig_and_solve": lambda chosen: (chosen.threads, chosen.effort),
     "cluster": lambda chosen: (chosen.threads,),
 }

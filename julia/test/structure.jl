@@ -3,7 +3,7 @@
 using BatchedLinalg, Test
 
 const LAYERS = [:Jobs, :Kernels, :CpuRuntime, :GpuRuntime, :Factorizations, :Truncations, :Svd,
-    :Matmul, :Copy]
+    :Qr, :Matmul, :Copy]
 
 "`parent` and all modules in it."
 function modules_in(parent::Module)

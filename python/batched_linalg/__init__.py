@@ -20,6 +20,7 @@ from .errors import (
 from .packed import Packed
 from .planning import Plan, plan
 from .polar import batched_left_polar, batched_right_polar
+from .product_svd import batched_product_svd_trunc
 from .products import batched_matmul
 from .qr import batched_lq_compact, batched_lq_full, batched_qr_compact, batched_qr_full
 from .solve import batched_solve
@@ -53,6 +54,7 @@ __all__ = [
     "batched_lq_compact",
     "batched_lq_full",
     "batched_matmul",
+    "batched_product_svd_trunc",
     "batched_qr_compact",
     "batched_qr_full",
     "batched_right_polar",

@@ -4,12 +4,25 @@ Containers and keywords are as there, with three differences: there is no `out`,
 always `padded`, and `on_error` is "nan" by default. Keywords are constants of a compiled program.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, Unpack
 
 import jax
 
-from . import copies, eig, eigh, einsum, polar, products, qr, solve, svd, tensordot, truncation
+from . import (
+    copies,
+    eig,
+    eigh,
+    einsum,
+    polar,
+    product_svd,
+    products,
+    qr,
+    solve,
+    svd,
+    tensordot,
+    truncation,
+)
 from ._arrays.numpy import NUMPY
 from ._base.pytrees import JAX_TREES, register_with
 from ._base.signatures import (
@@ -45,6 +58,7 @@ __all__ = [
     "batched_lq_compact",
     "batched_lq_full",
     "batched_matmul",
+    "batched_product_svd_trunc",
     "batched_qr_compact",
     "batched_qr_full",
     "batched_right_polar",
@@ -62,11 +76,14 @@ register_with(JAX_TREES)
 
 
 def _blockwise(operation: Blockwise[Result], keywords: Mapping[str, Any], *inputs: Any) -> Result:
-    """With the defaults of this module."""
-    defaults = {"on_error": "nan", **({"padded": True} if operation.description.truncates else {})}
+    return evaluate(operation, inputs, _with_defaults(keywords, operation.description.truncates))
+
+
+def _with_defaults(keywords: Mapping[str, Any], truncates: bool) -> GivenKeywords:
+    defaults = {"on_error": "nan", **({"padded": True} if truncates else {})}
     if keywords.get("padded", True) is not True:
         raise ValueError("JAX needs shapes that do not depend on the data; leave padded out")
-    return evaluate(operation, inputs, {**defaults, **keywords})
+    return {**defaults, **keywords}
 
 
 def batched_svd_compact(
@@ -91,6 +108,16 @@ def batched_svd_trunc(
 ) -> svd.TruncatedSVDResult[Any]:
     """`U, S, Vh, error`, with zeros in place of what the rule discards."""
     return _blockwise(svd.SVD_TRUNC, {"axes": axes, **keywords}, blocks)
+
+
+def batched_product_svd_trunc(
+    factors: Iterable[Any], *, trans: str | None = None, **keywords: Unpack[SVDCut]
+) -> svd.TruncatedSVDResult[Any]:
+    """`batched_svd_trunc` of the product of the factors."""
+    given = _with_defaults({"trans": trans, **keywords}, truncates=True)
+    inputs = product_svd.as_inputs(factors)
+    result: svd.TruncatedSVDResult[Any] = evaluate(product_svd.PRODUCT_SVD_TRUNC, inputs, given)
+    return result
 
 
 def batched_eig_full(blocks: Any, **keywords: Unpack[GaugeKeywords]) -> eig.EigResult[Any]:

@@ -5,7 +5,6 @@ import pickle
 import batched_linalg as bl
 import numpy as np
 import torch
-
 from stored.samples import block
 
 LEG = {"a": 2, (0, 1): 1}

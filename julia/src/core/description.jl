@@ -73,6 +73,8 @@ struct Description
     is_tabled::Bool
     "Whether it cuts each group of blocks to ranks, and reports an error for each."
     truncates::Bool
+    "Whether its last input has several blocks for each of the first's."
+    is_chained::Bool
 end
 
 const SLOT_PATTERN = r"(?:(real|complex) )?(?:(left|values|right) )?(\w+)\[(.*?)]"
@@ -88,7 +90,7 @@ equal sides, and see `SHORTER_SIDE`. Any other letter that no input has is `TABL
 without drivers of its own may end the common ones early, at `last_driver`.
 """
 function Description(name::Symbol, signature::String; options=Option[], drivers=[],
-    last_driver=DEVICE, truncates=false)
+    last_driver=DEVICE, truncates=false, is_chained=false)
     bound, special = Dict{Char,Side}(), Dict('k' => SHORTER_SIDE, 'r' => DECIDED_SIDE)
     slots(text, is_input) = map(enumerate(eachmatch(SLOT_PATTERN, text))) do (position, found)
         element, role, slot_name, axes = found
@@ -103,7 +105,7 @@ function Description(name::Symbol, signature::String; options=Option[], drivers=
     common = [:auto => [CPU, CUDA, ROCM], :host => [CPU, CUDA, ROCM], :device => [CUDA, ROCM]]
     is_tabled = any(side.input == TABLED for slot in outputs for side in slot.sides)
     return Description(name, inputs, outputs, options, [common[AUTO:last_driver]; drivers],
-        is_tabled, truncates)
+        is_tabled, truncates, is_chained)
 end
 
 "Call `f(block, length)` with each block's length of this `side`."

@@ -99,8 +99,10 @@ function check_job(job::Job)
     for (known, table) in zip(description.options, job.options)
         require(isempty(table) || fits(known, table, blocks, groups), "an option does not fit")
     end
+    is_chain(slot) = description.is_chained && slot === description.inputs[end]
     for (slot, input) in zip(description.inputs, inputs)
-        require(input.count >= 0 && (input.count == blocks || description.is_tabled) &&
+        has_any_count = description.is_tabled || is_chain(slot)
+        require(input.count >= 0 && (input.count == blocks || has_any_count) &&
             input.ndim == max(length(slot.sides), 2), "an input does not fit the job")
         index = first_misfit(input, slot, inputs, Table())
         index == 0 || fail(slot === description.inputs[1] ? NOT_SQUARE : SIDES_DIFFER; index)
@@ -109,8 +111,8 @@ function check_job(job::Job)
     longest = maximum(side_bound, inputs)
     for slots in (description.inputs, description.outputs), slot in slots
         # A tabled operation bounds its own sizes.
-        (description.is_tabled || blocks * Float64(longest)^length(slot.sides) < MOST_ENTRIES) &&
-            continue
+        (description.is_tabled || is_chain(slot)) && continue
+        blocks * Float64(longest)^length(slot.sides) < MOST_ENTRIES && continue
         entries = fill!(allocate(job.allocations, Float64, blocks), 1)
         for side in slot.sides
             each_length((block, n) -> entries[block] *= n,

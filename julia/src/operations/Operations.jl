@@ -17,6 +17,7 @@ const OPERATIONS = (
     include("solve/Solve.jl").OPERATIONS...,
     include("contract/Contract.jl").OPERATIONS...,
     include("fuse/Fuse.jl").OPERATIONS...,
+    include("product_svd/ProductSvd.jl").OPERATIONS...,
 )
 
 const DESCRIPTIONS = [operation.description for operation in OPERATIONS]

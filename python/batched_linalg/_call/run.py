@@ -1,7 +1,7 @@
 """Runs a job on arrays in memory."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from .hooks import DeviceHooks, OutputHooks, OutputRule
 from .inputs import Prepared, in_memory
 from .job import Job
 from .protocol import DETECT_DTYPE, OutputSource
+
+# Turns a call's blocks into the core's operands.
+Describe: TypeAlias = Callable[[Library[Any], Sequence[Blocks]], list[Operand]]
 
 
 class Outcome(NamedTuple):
@@ -28,14 +31,24 @@ def as_operand(library: Library[Any], blocks: Blocks) -> Operand:
     return library.operand(blocks.arrays, blocks.ndim)
 
 
-def run(job: Job, prepared: Prepared, container: Container, rule: OutputRule) -> Outcome:
+def as_operands(library: Library[Any], inputs: Sequence[Blocks]) -> list[Operand]:
+    return [as_operand(library, blocks) for blocks in inputs]
+
+
+def run(
+    job: Job,
+    prepared: Prepared,
+    container: Container,
+    rule: OutputRule,
+    describe: Describe = as_operands,
+) -> Outcome:
     """Into new arrays in this kind of container. For a list, the core can make NumPy's itself."""
     library, dtype = prepared.library, prepared.dtype
     if library.wraps_core_arrays and container.has_array_per_block:
-        answer = _submit(job, prepared, OutputSource.FROM_CORE, None)
+        answer = _submit(job, prepared, OutputSource.FROM_CORE, None, describe)
         return _from_core(job, library, dtype, container, answer)
     hooks = OutputHooks(library, dtype, job.description.outputs, rule)
-    answer = _submit(job, prepared, OutputSource.FROM_HOOKS, hooks)
+    answer = _submit(job, prepared, OutputSource.FROM_HOOKS, hooks, describe)
     if hooks.errors or not job.description.truncates:
         return Outcome(hooks.made, hooks.errors)
     ranks, errors = _decision(library, dtype, answer)
@@ -46,7 +59,7 @@ def run_into(job: Job, prepared: Prepared, targets: Sequence[Blocks]) -> None:
     """Into the user's arrays, which have been checked."""
     hooks = DeviceHooks(prepared.library, prepared.dtype)
     try:
-        _submit(job, prepared, OutputSource.FROM_USER, hooks, targets)
+        _submit(job, prepared, OutputSource.FROM_USER, hooks, as_operands, targets)
     finally:
         for blocks in targets:
             prepared.library.mark_written(blocks.arrays)
@@ -78,13 +91,14 @@ def _submit(
     prepared: Prepared,
     source: OutputSource,
     hooks: DeviceHooks | None,
+    describe: Describe,
     targets: Sequence[Blocks] = (),
 ) -> list[Any]:
     library, inputs = prepared.library, prepared.inputs
     if not prepared.are_in_memory:
         inputs = [in_memory(library, blocks) for blocks in inputs]
     with library.in_use():
-        operands = [as_operand(library, blocks) for blocks in (*inputs, *targets)]
+        operands = describe(library, [*inputs, *targets])
         try:
             return job.submit(operands, prepared.dtype, source, library.device(), hooks)
         finally:

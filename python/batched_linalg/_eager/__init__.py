@@ -6,9 +6,10 @@ from typing import Any, cast
 
 import numpy as np
 
-from .._blocks.by_axes import AxesCall
+from .._blocks.composed import ComposedCall
 from .._blocks.matmul_call import MatmulCall
 from .._blocks.multilinear_call import MultilinearCall
+from .._blocks.product_svd_call import ProductCall
 from .._call.bind import (
     Blockwise,
     BlockwiseCall,
@@ -101,7 +102,12 @@ def execute(call: BoundCall) -> Any:
     """The public result."""
     if isinstance(call, RankingCall):
         return _rank(call)
-    if isinstance(call, AxesCall):
+    if isinstance(call, ProductCall) and not call.is_formed:
+        prepared = prepare(call.inputs)
+        if not prepared.needs_derivatives:
+            made = run(call.core_job, prepared, call.container, call.outputs, call.operands)
+            return call.result([blocks.wrap() for blocks in made.outputs], made.errors)
+    if isinstance(call, ComposedCall):
         return call.through(on_threads(call.threads), functools.partial(evaluate, out=None))
     if call.job is None:
         assert isinstance(call, MultilinearCall)

@@ -11,7 +11,7 @@ from .._arrays.library import DType
 from .._arrays.numpy import DTYPES
 from .._autodiff.factors import grouping, refuse_unfollowed
 from .._base.cache import CACHE
-from .._blocks.by_axes import AxesCall
+from .._blocks.composed import ComposedCall
 from .._blocks.matmul_call import MatmulCall
 from .._blocks.multilinear_call import MultilinearCall
 from .._blocks.products import Products
@@ -36,7 +36,7 @@ def evaluate(operation: Operation[Result], inputs: Inputs, keywords: GivenKeywor
     result: Result
     if isinstance(call, BlockwiseCall):
         result = _blockwise(call, dtype)
-    elif isinstance(call, AxesCall):
+    elif isinstance(call, ComposedCall):
         result = call.through(applying(call.threads), evaluate)
     elif isinstance(call, RankingCall):
         result = _rank(call, dtype)

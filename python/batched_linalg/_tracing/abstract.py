@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from .._blocks.by_axes import AxesCall
+from .._blocks.composed import ComposedCall
 from .._blocks.linear import Linear
 from .._call.bind import BlockwiseCall, BoundCall
 from .._call.containers import AbstractArray, Flat, Stacked
@@ -21,7 +21,7 @@ class Arithmetic(NamedTuple):
 
 def abstract_result(call: BoundCall, arithmetic: Arithmetic) -> Any:
     """Only the numbers of axes are checked. The run will check the sides."""
-    if isinstance(call, AxesCall):
+    if isinstance(call, ComposedCall):
         return call.through(
             _abstract_map,
             lambda operation, *arguments: abstract_result(operation.bind(*arguments), arithmetic),

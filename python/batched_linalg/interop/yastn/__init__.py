@@ -26,6 +26,7 @@ from .._hooks import Release, replaced
 from .._imports import once_imported
 from .._noise import with_noise
 from . import _tables as tables
+from ._ctmrg_hooks import CTMRG_MODULE, taking_over_ctmrg
 from ._metas import MetaShelves
 
 __all__ = ["backend", "enabled"]
@@ -60,7 +61,7 @@ def enabled(
     """Within this context, YASTN multiplies, copies and factors all blocks in one call.
 
     That holds for every tensor on its NumPy or torch back end, whenever it was made, and in all
-    threads of the process. YASTN still truncates.
+    threads of the process. `EnvCTM` makes its projectors and moves by our means too.
 
     Args:
         backend: The one back end to serve instead, as `backend()` takes it.
@@ -69,14 +70,21 @@ def enabled(
         SetupError: This version of YASTN is unknown to the adapter.
     """
     thread_count(threads)  # refuses a wrong one now, not in the middle of a run
+    served: set[str] = set()
     with ExitStack() as stack:
 
         def serve(module: ModuleType) -> None:
             batched = _Batched(_checked(module), threads)
+            served.add(module.BACKEND_ID)
             for name in _HOOKS:
                 stack.enter_context(replaced(module, name, getattr(batched, name)))
 
-        serve(_checked("np" if backend is None else backend))
+        def serve_ctmrg(module: ModuleType) -> None:
+            stack.enter_context(taking_over_ctmrg(module, _RELEASE, served, threads))
+
+        serve(first := _checked("np" if backend is None else backend))
+        package = first.__name__.rpartition(".backend.")[0]
+        stack.enter_context(once_imported(f"{package}.{CTMRG_MODULE}", serve_ctmrg))
         if backend is None:
             # Importing it ourselves would need torch, and make YASTN reseed torch's generator.
             stack.enter_context(once_imported("yastn.backend.backend_torch", serve))

@@ -1,0 +1,73 @@
+# The thin matrices of the iteration. They lie on the host, by rows.
+
+new_panel(memory::Allocations, rows::Int, cols::Int, dtype::DType) =
+    View(allocate(memory, UInt8, rows * cols * element_bytes(dtype)).data, rows, cols,
+        cols * element_bytes(dtype), element_bytes(dtype))
+
+new_values(memory::Allocations, count::Int, dtype::DType) =
+    new_panel(memory, count, 1, real_dtype(dtype))
+
+columns_of(X::View, range::UnitRange{Int}) = window(X, 1:X.rows, range)
+first_columns(X::View, count::Int) = columns_of(X, 1:count)
+
+"The largest real or imaginary part, or NaN if any is not finite."
+largest_entry(X::View, dtype::DType) = with_eltype(dtype) do T
+    largest = poison = zero(real(T))
+    for i in 1:X.rows
+        @simd for j in 1:X.cols
+            x = unsafe_load(address(T, X, i, j))
+            largest = ifelse(largest_part(x) > largest, largest_part(x), largest)
+            poison += (real(x) - real(x)) + (imag(x) - imag(x))
+        end
+    end
+    Float64(largest + poison)
+end
+
+"`target` = 2^`power` × `source`, or its conjugate. The two may be the same."
+function copy_scaled!(target::View, source::View, power::Int, dtype::DType, conjugates::Bool=false)
+    target === source && power == 0 && !conjugates && return
+    with_eltype(dtype) do T
+        # In thirds, since the whole power need not be a number.
+        third = clamp(power ÷ 3, exponent(floatmin(real(T))), exponent(floatmax(real(T))))
+        a, b = ldexp(one(real(T)), third), ldexp(one(real(T)), third + power % 3)
+        for i in 1:target.rows, j in 1:target.cols
+            x = unsafe_load(address(T, source, i, j)) * a * a * b
+            unsafe_store!(address(T, target, i, j), conjugates ? conj(x) : x)
+        end
+    end
+end
+
+"Each column's 2-norm, for entries that are not far from `unit`."
+function column_norms(memory::Allocations, X::View, unit::Float64, dtype::DType)
+    squares, inverse = repeated(memory, 0.0, X.cols), inv(unit)
+    with_eltype(dtype) do T
+        for i in 1:X.rows, j in 1:X.cols
+            squares[j] += abs2(unsafe_load(address(T, X, i, j)) * inverse)
+        end
+    end
+    return map!(square -> sqrt(square) * unit, squares, squares)
+end
+
+function frobenius_norm(memory::Allocations, X::View, dtype::DType)
+    largest = largest_entry(X, dtype)
+    largest > floatmin(Float64) || return largest
+    return largest * sqrt(sum(norm -> abs2(norm / largest), column_norms(memory, X, largest, dtype)))
+end
+
+"SplitMix64's output function, as a number in (0, 1]."
+function uniform(state::UInt64)
+    state = (state ⊻ (state >> 30)) * 0xbf58476d1ce4e5b9
+    state = (state ⊻ (state >> 27)) * 0x94d049bb133111eb
+    return (((state ⊻ (state >> 31)) >> 11) + 1) * 2.0^-53
+end
+
+"Standard normal entries, which follow from their rows and from `first` plus their columns alone."
+fill_gaussian!(X::View, first::Int, dtype::DType) = with_eltype(dtype) do T
+    for i in 1:X.rows, j in 1:X.cols
+        state = (((first + j) << 33 + 2i) % UInt64) * 0x9e3779b97f4a7c15
+        radius = sqrt(-log(uniform(state)))
+        sine, cosine = sincospi(2uniform(state + 0x9e3779b97f4a7c15))
+        x = T <: Real ? sqrt(2) * radius * cosine : complex(radius * cosine, radius * sine)
+        unsafe_store!(address(T, X, i, j), T(x))
+    end
+end
