@@ -59,10 +59,10 @@ the chain counts in full if not even one value of the slices' indices fits the c
 function chain_traffic(network::Network, tree::Span{Node}, parents::Span{Int},
     traffic::Span{Float64}, start::Int, root::Int, limits::Limits)
     result, first_side = tree[root].pattern, sibling(tree, parents, start)
-    values = through_extent(tree[start].pattern, result)
     has_bands = parents[start] != root && !is_foldable(network, first_side) &&
         tree[parents[start]].entries >= BANDED_GROWTH * tree[start].entries
-    has_bands && (values *= through_labels(tree[first_side].pattern, result))
+    bands = has_bands ? through_labels(tree[first_side].pattern, result) : 1.0
+    values = bands * through_extent(tree[start].pattern, result)
     spilled(node) = tree[node].entries * min(tree[node].entries / (values * limits.far), 1.0)
     total, node = traffic[start] + spilled(start) + 2tree[root].entries, start
     while node != root

@@ -173,8 +173,10 @@ nanoseconds(stage::Stage, dtype::DType) =
     sum(x -> product_nanoseconds(x.A, x.B, dtype), stage.products; init=0.0)
 
 function add_task!(writer::Writer, stages::Span{Stage})
-    cost = sum(stage -> nanoseconds(stage, writer.settings.dtype), stages; init=0.0)
-    halves = writer.halves[1], writer.halves[2]
+    halves, cost = (writer.halves[1], writer.halves[2]), 0.0
+    for stage in stages     # A `sum` of sums would not be inferred.
+        cost += nanoseconds(stage, writer.settings.dtype)
+    end
     isempty(stages) || add!(writer.tasks, Task(keep(writer.kept, stages), halves, cost))
     fill!(writer.halves, 0)
     return
