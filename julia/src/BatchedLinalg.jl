@@ -41,7 +41,9 @@ include("bindings/julia/polar.jl")
 include("bindings/julia/solve.jl")
 include("bindings/julia/matmul.jl")
 include("bindings/julia/copy.jl")
-include("bindings/julia/tensordot.jl")
+foreach(name -> include("bindings/julia/$name.jl"), ["structure", "block_tensor", "rearranging",
+    "tensor_arithmetic", "tensor_pullbacks", "subscripts", "contracting", "network", "einsum",
+    "contraction", "tensordot", "by_axes"])
 
 public_name(operation::Operation, suffix="") = Symbol(:batched_, operation.description.name, suffix)
 

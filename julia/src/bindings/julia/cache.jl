@@ -2,7 +2,7 @@
 
 mutable struct CacheEntry
     const value::Any
-    const bytes::Int
+    bytes::Int
     last_use::Int
 end
 
@@ -40,6 +40,18 @@ function add_entry!(cache::BoundedCache, key, value)
         shrink!(cache, cache.limit - cache.limit ÷ 8 - entry.bytes)
     cache.bytes += entry.bytes
     return cache.entries[key] = entry
+end
+
+"Count so many more `bytes` for the entry under this `key`, if it is still there."
+function grow!(cache::BoundedCache, key, bytes::Int)
+    @lock cache.lock begin
+        entry = @something get(cache.entries, key, nothing) return
+        entry.bytes += bytes
+        cache.bytes += bytes
+        entry.bytes > cache.limit && (cache.bytes -= pop!(cache.entries, key).bytes)
+        cache.bytes > cache.limit && shrink!(cache, cache.limit - cache.limit ÷ 8)
+    end
+    return
 end
 
 "Drop the entries that were used longest ago, until at most so many `bytes` are left."

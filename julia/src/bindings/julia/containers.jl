@@ -26,6 +26,11 @@ struct Rows
     noun::String
 end
 
+"One thing, which an error calls by this `name`."
+struct Named
+    name::String
+end
+
 "A dictionary that iterates in the order in which its sectors came."
 struct SectorDict{K,V} <: AbstractDict{K,V}
     keys::Vector{K}
@@ -121,6 +126,7 @@ block_name(container::Stacked, i::Int) = Tuple(CartesianIndices(container.axes)[
 
 block_label(container, i::Int) = "block $(repr(block_name(container, i)))"
 block_label(container::Rows, i::Int) = "$(container.noun) $i"
+block_label(container::Named, ::Int) = container.name
 
 "What a message calls item number `i`."
 item_label(container, i::Int) =

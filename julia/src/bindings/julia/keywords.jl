@@ -80,6 +80,7 @@ end
 
 function check_name(description::Description, name::Symbol)
     takes(description, name) && return
+    name === :axes && refuse("axes goes with a BlockTensor, in the factorizations that take one")
     known = [[option.name for option in description.options]; :driver; :threads; :on_error]
     refuse("$name is not a keyword here; this function has ",
         join(filter(other -> takes(description, other), known), ", "))

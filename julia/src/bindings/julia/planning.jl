@@ -24,7 +24,8 @@ The [`Plan`](@ref) for calling `f`, one of the `batched_` functions, with these 
 of element type `T`. `shapes` is a container of `(m, n)`, or the size of a stack. `device` is
 `:cpu`, or any array that lies on the GPU in question. Nothing is factored. A function of two
 containers takes a pair of such `shapes`, which for `batched_matmul` are vectors or `Packed`. For
-`batched_copy` it is the `Moves`.
+`batched_copy` it is the `Moves`. `batched_einsum` and `batched_tensordot` take a tuple with a
+dictionary from labels to sizes for each operand, and the keyword `subscripts` or `axes`.
 """
 function plan(f, shapes, T::Type; device=:cpu, keywords...)
     operation = get(() -> refuse("$f is not one of the batched_ functions"), FUNCTIONS, f)

@@ -11,6 +11,23 @@ KeptPlan() = finalizer(kept -> free_all(kept.allocations), KeptPlan(Allocations(
 
 Base.deepcopy_internal(kept::KeptPlan, ::IdDict) = kept
 
+"Plan the `job` into memory that outlives it."
+function plan_into!(kept::KeptPlan, operation::Operation, job::Job)
+    (; description, settings, options, inputs, results) = job
+    return kept.planned =
+        plan_job(operation, Job(description, settings, options, inputs, results, kept.allocations))
+end
+
+"The answer of an operation that is only planned, for input vectors of these `lengths`."
+function ask(question::Operation, name::String, lengths::Vector{Int}, keywords::NamedTuple)
+    # The narrowest type refuses only what none could hold.
+    return with_job(question.description, Named(name), length(lengths), Float32, HOST_DEVICE,
+        keywords) do job
+        describe_sizes!(job.inputs[1], tuple.(lengths, 1))
+        collect(summarize_job(question, job, plan_job(question, job)).widths)
+    end::Vector{Int}
+end
+
 "`scale` as `Scales`, checked against the number of `rows`."
 function checked_scales(scale, rows::Int)
     scale isa Union{Nothing,Number} && return Scales(scale)
@@ -34,14 +51,11 @@ function run_tabled(make_output::F, operation::Operation, noun::String, inputs::
     ndim = length(description.outputs[1].sides)
     return using_device(device, items) do
         with_job(description, Rows(noun), count, T, device, keywords, last(inputs)[1]) do job
-            (; settings, options, allocations, results) = job
+            (; allocations, results) = job
             map(inputs, ntuple(identity, length(inputs))) do (_, arrays), position
                 describe!(job.inputs[position], arrays, ndim)
             end
-            if kept !== nothing && kept.planned == C_NULL
-                kept.planned = plan_job(operation,
-                    Job(description, settings, options, job.inputs, results, kept.allocations))
-            end
+            kept !== nothing && kept.planned == C_NULL && plan_into!(kept, operation, job)
             kept === nothing || (kept.last_use = time_ns())
             planned = kept === nothing ? plan_job(operation, job) : kept.planned
             output = @something out make_output(summarize_job(operation, job, planned).widths)
@@ -66,14 +80,17 @@ function check_out(items, accumulate, ::Type{T}, device::Device) where {T}
 end
 
 "The [`Plan`](@ref) for inputs with blocks of these `sizes`. `shapes(widths)` gives its shapes."
-function plan_tabled(shapes, operation::Operation, noun::String, sizes, T::Type, device, keywords)
+plan_tabled(shapes, operation::Operation, noun::String, arguments...) =
+    plan_tabled(shapes, operation, Rows(noun), arguments...)
+
+function plan_tabled(shapes, operation::Operation, rows::Union{Rows,Named}, sizes, T::Type, device,
+    keywords)
     description, count = operation.description, length(sizes[1])
     return on_planned_device(T, device) do T, device
-        with_job(description, Rows(noun), count, T, device, keywords, length(sizes[end])) do job
+        with_job(description, rows, count, T, device, keywords, length(sizes[end])) do job
             foreach(describe_sizes!, job.inputs, sizes)
-            (; workspace_bytes, flops, rows, widths) =
-                summarize_job(operation, job, plan_job(operation, job))
-            Plan(shapes(widths), workspace_bytes, flops, collect(rows))
+            found = summarize_job(operation, job, plan_job(operation, job))
+            Plan(shapes(found.widths), found.workspace_bytes, found.flops, collect(found.rows))
         end
     end::Plan
 end
