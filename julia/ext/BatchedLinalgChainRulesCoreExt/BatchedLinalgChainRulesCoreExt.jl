@@ -2,9 +2,11 @@
 module BatchedLinalgChainRulesCoreExt
 
 using BatchedLinalg
-using BatchedLinalg: FUNCTIONS, SectorDict, filled, pairs_in_order, sectors, shortcut
+using BatchedLinalg: FUNCTIONS, SectorDict, as_gradient, block_at, block_position, dense_gradient,
+    filled, key_at, like_input, operand_like, pairs_in_order, sectors, shortcut, without_gaps
 using ChainRulesCore: ChainRulesCore, AbstractThunk, AbstractZero, HasReverseMode, NoTangent,
     RuleConfig, Tangent, backing, rrule_via_ad, unthunk
+using LinearAlgebra: dot, norm
 
 const Factorization = Union{map(typeof, collect(keys(FUNCTIONS)))...}
 const Reverse = RuleConfig{>:HasReverseMode}
@@ -50,7 +52,7 @@ end
 
 "The cotangent of the `data` of `packed`."
 data_tangent(g, packed::Packed) = g isa Tangent ? unthunk(g.data) :
-    BatchedLinalg.as_gradient(packed, filled(plain(g), packed)).data
+    as_gradient(packed, filled(plain(g), packed)).data
 
 function ChainRulesCore.rrule(::Type{Packed}, data, shapes; keywords...)
     packed = Packed(data, shapes; keywords...)
@@ -94,5 +96,6 @@ item_tangents(pairs, gradients::AbstractDict) =
 
 include("dict_tangent.jl")
 include("dictionaries.jl")
+include("block_tensors.jl")
 
 end

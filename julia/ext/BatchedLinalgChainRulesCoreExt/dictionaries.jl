@@ -6,7 +6,8 @@ with_sector_dicts(result) = result
 with_sector_dicts(result::AbstractDict) = SectorDict(result)
 with_sector_dicts(result::NamedTuple) = map(with_sector_dicts, result)
 
-const OnContainers = Union{Factorization,typeof(batched_matmul),typeof(batched_tensordot)}
+const OnContainers = Union{Factorization,typeof(batched_matmul),typeof(batched_tensordot),
+    typeof(batched_einsum),Contraction,Type{BlockTensor}}
 
 function ChainRulesCore.rrule(config::Reverse, f::OnContainers, arguments...; keywords...)
     readings = map(argument -> read_by_indexing(config, argument), arguments)
