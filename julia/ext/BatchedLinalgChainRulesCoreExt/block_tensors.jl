@@ -1,7 +1,9 @@
 # The tangent of a `BlockTensor` is that of its `data`, so that it adds up like any struct's.
 
+# ChainRulesCore allows a dictionary's own `Tangent` no fields, hence `Any`.
+tangent_of(::BlockTensor, gradient) = Tangent{Any}(; structure=NoTangent(), gradient.data)
+
 plain(tensor::BlockTensor) = tensor
-tangent_of(tensor::BlockTensor, gradient) = Tangent{typeof(tensor)}(; gradient.data)
 with_sector_dicts(tensor::BlockTensor) = tensor
 read_by_indexing(::Reverse, tensor::BlockTensor) = tensor, identity
 

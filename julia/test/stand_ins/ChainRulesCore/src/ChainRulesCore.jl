@@ -24,7 +24,11 @@ struct Tangent{Primal,Parts}
     parts::Parts
 end
 
-with_parts(::Type{Primal}, parts) where {Primal} = Tangent{Primal,typeof(parts)}(parts)
+function with_parts(::Type{Primal}, parts) where {Primal}
+    Primal <: AbstractDict && !(parts isa AbstractDict) &&
+        throw(ArgumentError("the tangent of a dictionary must be backed by one"))
+    return Tangent{Primal,typeof(parts)}(parts)
+end
 
 Tangent{Primal}(parts...; named...) where {Primal} =
     with_parts(Primal, isempty(parts) ? NamedTuple(named) : parts)
