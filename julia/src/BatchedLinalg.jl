@@ -21,9 +21,9 @@ using .Jobs: Allocations, Caller, DType, Description, Failure, Job, Operand, Ope
     PlanRow, Platform, Results, Service, Settings, Side, Slot, Span, Status, Table, View, ALLOCATE,
     CHOICE, CPU, DECIDED_SIDE, FREE, GROUPS, INTEGERS, JOIN_WORKERS, LEFT_VECTORS, MESSAGES, NUMBER,
     OUTPUT_OVERLAPS_INPUT, PER_BLOCK, PER_GROUP, PROVIDE_OUTPUTS, REAL, SAME, START_WORKERS,
-    SUCCESS, TOO_LARGE, UNKNOWN_DRIVER, UNSET, VALUES, WARN, WEIGHTS, allocate, bits, block_count, bytecount,
-    entry, fail, find_role, free_all, new_operands, plan_job, run_job, set_record!, summarize_job,
-    views, with_allocations
+    SUCCESS, TOO_LARGE, UNKNOWN_DRIVER, UNSET, VALUES, WARN, WEIGHTS, allocate, bits, block_count,
+    bytecount, entry, fail, find_role, free_all, new_operands, plan_job, run_job, set_record!,
+    summarize_job, views, with_allocations
 using .Kernels: Guard, PullbackOptions, largest_part, over_value, unit_for
 using .CpuRuntime: Team, work_in
 using .Operations.Factorizations: pull_back, whole

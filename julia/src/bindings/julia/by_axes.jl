@@ -153,6 +153,7 @@ end
 
 "The splits of the factors in a `result`, by name. The first matrix is the left one."
 function splits_for(matrix::Matricized, result::NamedTuple, is_padded::Bool)
+    @nospecialize result
     factors = filter(name -> result[name] isa Packed, keys(result))
     left = findfirst(X -> X isa Packed{<:Any,2}, result)
     side(name) = result[name] isa Packed{<:Any,1} ? :bond : name === left ? :left : :right

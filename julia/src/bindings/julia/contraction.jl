@@ -21,7 +21,11 @@ struct Contraction
     workspace_bytes::Int
 end
 
-function Contraction(subscripts::AbstractString, operands...; constants=(), optimize=nothing)
+Contraction(subscripts::AbstractString, operands...; constants=(), optimize=nothing) =
+    new_contraction(String(subscripts), operands, constants, optimize)
+
+Base.@nospecializeinfer function new_contraction(subscripts::String, @nospecialize(operands::Tuple),
+    @nospecialize(constants), @nospecialize(optimize))
     count, names = length(operands), operand_names(length(operands))
     parsed, path = Subscripts(subscripts, count), checked_path(optimize, count)
     applicable(iterate, constants) && all(i -> i isa Integer && 1 <= i <= count, constants) ||
@@ -54,8 +58,9 @@ function batched_einsum_pullback(H::Contraction, operands...; threads=nothing)
     return result, call_pullback(call, result, operands, H.free, threads)
 end
 
-function planned_call((; network, free, vectors)::Contraction, @nospecialize(operands::Tuple),
+Base.@nospecializeinfer function planned_call(H::Contraction, @nospecialize(operands::Tuple),
     threads)
+    (; network, free, vectors) = H
     length(operands) == length(free) || refuse("the contraction takes $(length(free)) operands ",
         "beside its constants, not $(length(operands))")
     given = copy(vectors)

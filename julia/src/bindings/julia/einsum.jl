@@ -15,7 +15,8 @@ fewest operations on these blocks is sought.
 batched_einsum(subscripts::AbstractString, operands...; optimize=nothing, threads=nothing,
     out=nothing) = run_call(einsum_call(subscripts, operands, optimize), out, threads)
 
-function einsum_call(subscripts::AbstractString, @nospecialize(operands::Tuple), optimize)
+Base.@nospecializeinfer function einsum_call(subscripts::AbstractString,
+    @nospecialize(operands::Tuple), @nospecialize(optimize))
     text, count = String(subscripts), length(operands)
     count > 0 || refuse("a contraction needs an operand; pass one for each in the subscripts")
     names = operand_names(count)
@@ -45,7 +46,7 @@ function batched_einsum_pullback(subscripts::AbstractString, operands...; optimi
     threads=nothing)
     call = einsum_call(subscripts, operands, optimize)
     result = run_call(call, nothing, threads)
-    return result, call_pullback(call, result, operands, eachindex(operands), threads)
+    return result, call_pullback(call, result, operands, collect(keys(operands)), threads)
 end
 
 function plan(::typeof(batched_einsum), shapes, T::Type; subscripts::AbstractString,

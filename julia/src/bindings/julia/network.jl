@@ -76,7 +76,7 @@ function cached_call(subscripts, description, names::Vector{String}, tensors::Ve
         result_for(network, structures))
 end
 
-as_tensors(@nospecialize(operands), names::Vector{String}) =
+Base.@nospecializeinfer as_tensors(@nospecialize(operands), names::Vector{String}) =
     BlockTensor[as_tensor(operands[i], names[i]) for i in eachindex(names)]
 
 result_tensor((; network, vectors, result)::NetworkCall, threads) =
@@ -112,16 +112,18 @@ end
 The function from the cotangent of the `result` of a `call` to the gradients by the `operands`,
 which stand at these `positions`.
 """
-function call_pullback(call::NetworkCall, result, operands::Tuple, positions, threads)
-    @nospecialize
-    (; contracting, structures) = call.network
-    return Pullback() do given
-        cotangent = flat_cotangent(given, result)
-        map(operands, Tuple(positions)) do operand, position
-            blocks = operand_gradient(contracting, call.vectors, position, cotangent, threads)
-            operand_like(operand, on_structure(densely(structures[position]), blocks))
-        end
+call_pullback(call::NetworkCall, result, operands::Tuple, positions, threads) =
+    Pullback(g -> call_gradients(call, flat_cotangent(g, result), operands, positions, threads))
+
+Base.@nospecializeinfer function call_gradients((; network, vectors)::NetworkCall,
+    @nospecialize(cotangent), @nospecialize(operands::Tuple), positions, threads)
+    gradients = []
+    for (i, position) in enumerate(positions)
+        blocks = operand_gradient(network.contracting, vectors, position, cotangent, threads)
+        structure = densely(network.structures[position])
+        push!(gradients, operand_like(operands[i], on_structure(structure, blocks)))
     end
+    return Tuple(gradients)
 end
 
 "The keys and the sizes from a dictionary of sizes, which errors call by this `name`."

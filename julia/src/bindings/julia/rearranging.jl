@@ -2,10 +2,10 @@
 
 export to_dense
 
-"From the blocks of a source to the same ones of a target. A block that is not there counts as 0."
+"From the blocks of a source to the same ones of a target."
 struct Rearrangement
     moves::Moves{Nothing}
-    stray::Int      # a block of the source that the target lacks
+    stray::Int      # a block of the source that the target lacks, or 0
     lacking::Int    # and the other way round
     bytes::Int
 end

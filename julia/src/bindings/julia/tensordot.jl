@@ -127,7 +127,7 @@ function batched_tensordot_pullback(A, B, axes; threads=nothing)
     if has_tensor(A, B)
         call = tensordot_call(A, B, axes)
         tensor = result_tensor(call, threads)
-        return tensor, call_pullback(call, tensor, (A, B), 1:2, threads)
+        return tensor, call_pullback(call, tensor, (A, B), [1, 2], threads)
     end
     C = batched_tensordot(A, B, axes; threads)
     return C, Pullback(gC -> paired_gradients((A, B), axes, filled(gC, C), threads))
