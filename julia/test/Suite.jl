@@ -32,5 +32,6 @@ include("suite/accuracy.jl")
 include("suite/interface.jl")
 include("suite/cuts.jl")
 include("suite/products.jl")
+include("suite/tensors.jl")
 
 end

@@ -2,9 +2,11 @@
 # Julia's heap. What it takes from malloc instead stays within the plan.
 
 using BatchedLinalg, Test
-using BatchedLinalg: HOST_DEVICE, Listed, describe!, with_job
-using BatchedLinalg.Jobs: Allocations, Caller, Job, Service, Span, PROVIDE_OUTPUTS, bits,
-    block_count, plan_job, run_job, set_shapes!, set_start!, sides, steps
+using BatchedLinalg: CONTRACT, FUSE, HOST_DEVICE, RESULT_BLOCKS, Listed, core_options, describe!,
+    with_job
+using BatchedLinalg.Jobs: Allocations, Caller, Job, Operand, Question, Service, Span, NOBODY,
+    PROVIDE_OUTPUTS, bits, block_count, plan_job, run_job, set_shapes!, set_start!, sides, steps,
+    summarize_job
 using Main.Families, Main.Suite
 
 const ROOM, JOB = zeros(UInt8, 1 << 23), Ref{Job}()
@@ -92,4 +94,47 @@ end
     factors = Tuple(BatchedLinalg.factorize(operation.whole, blocks))
     bytes_used(operation.cut, factors, (maxrank=40, padded=true))
     @test bytes_used(operation.cut, factors, (maxrank=40, padded=true)).heap == 0
+end
+
+"What planning, summarizing and, unless it is a question, running take from Julia's heap."
+function table_bytes(operation, vectors::Vector{Vector{T}}, options::NamedTuple) where {T}
+    return with_job(operation.description, Listed(), length(vectors), T, HOST_DEVICE,
+        (; options..., threads=1)) do job
+        describe!(job.inputs[1], vectors, 1)
+        job.results.outputs[1] = Operand(job.allocations, 1, 1)
+        result = zeros(T, summarize_job(operation, job, plan_job(operation, job)).widths[1])
+        describe!(job.results.outputs[1], (result,), 1)
+        GC.@preserve vectors result planned_heap_bytes(operation, job)
+    end
+end
+
+@noinline planned_heap_bytes(operation, job::Job) = @allocated begin
+    planned = plan_job(operation, job)
+    summarize_job(operation, job, planned)
+    operation isa Question || run_job(operation, NOBODY, job, planned)
+end
+
+@testset "$subscripts" for (subscripts, constants, side) in (("aab,b,bc->c", [2], 3),
+    ("ab,cd->cadb", [], 3), ("awb,asc,wsux,cxd->bud", [1, 3, 4], 50))
+
+    legs = Dict(letter => [0 => letter in "wsux" ? 2 : side, 1 => 2] for letter in subscripts)
+    tensors = map(split(first(split(subscripts, "->")), ',')) do letters
+        sides = [sum(last, legs[letter]) for letter in letters]
+        array = length(letters) == 4 ? Float64.(rand(sides...) .< 0.1) : rand(sides...)
+        BlockTensor(array, [legs[letter] for letter in letters])
+    end
+    (; network) = Contraction(subscripts, tensors...; constants)
+    options = core_options(network.contracting.wiring)
+    for operation in (CONTRACT, RESULT_BLOCKS), T in (Float64, ComplexF32)
+        run() = table_bytes(operation, [Vector{T}(tensor.data) for tensor in tensors], options)
+        run()
+        @test run() == 0
+    end
+end
+
+@testset "fuse" for square in (false, true)
+    blocks = [0, 0, 1, 2, 3, 6, 1, 0, 3, 2, 12, 2, 2, 1, 1]
+    run() = table_bytes(FUSE, [Float64[]], (; blocks, rows=[0], columns=[1], square))
+    run()
+    @test run() == 0
 end

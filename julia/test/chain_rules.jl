@@ -100,3 +100,34 @@ end
     @test all(result -> result isa SectorDict, (U, S, error, C, D))
     @test C[0, 0] ≈ D[0, 0] ≈ A^2
 end
+
+@testset "block tensors" begin
+    leg = [0 => 1, 1 => 2]
+    # The first two blocks share an entry, and the last entry is in none.
+    T = BlockTensor(randn(rng, ComplexF64, 7), [0 0; 0 1; 1 1], [1 1; 1 2; 2 2]; offsets=[0, 0, 2])
+    other = BlockTensor([(1, 0) => randn(rng, 2, 1), (1, 1) => randn(rng, 2, 2)])
+    entries(X) = X isa BlockTensor ? X.data : X isa Tangent ? backing(X).data : X
+    like(X, data) = X isa BlockTensor ? with_data(X, data) : data
+    noise(X::Number) = randn(rng, typeof(X))
+    noise(X) = randn!(rng, similar(entries(X)))
+    for (f, arguments...) in Any[(BlockTensor, T), (conj, T), (-, T, other), (+, T, T), (norm, T),
+        (*, 2.0, T), (/, T, 1.0 + 2im), (to_dense, T, (leg, reverse(leg))),
+        (BlockTensor, A, (leg, leg)), (BlockTensor, T.data, ((0,), (1,)), ((1,), (2,))),
+        (BatchedLinalg.block_at, T, 2), (batched_einsum, "ab,ba->", T, other),
+        (batched_tensordot, T, other, 1), (batched_svd_vals, T),
+        (Contraction("ab,bc->ac", other, T; constants=1), T)]
+
+        result, pullback = rrule(f, arguments...)
+        g = noise(result)
+        tangents = pullback(result isa BlockTensor ? Tangent{Any}(; data=g) : g)[2:end]
+        for (i, X) in enumerate(arguments)
+            @test (tangents[i] === NoTangent()) == (X isa Union{Tuple,String,Int})
+            tangents[i] === NoTangent() && continue
+            direction = noise(X)
+            moved(step) = entries(f(setindex!(collect(Any, arguments),
+                like(X, entries(X) + step * direction), i)...))
+            slope = real(dot(g, (moved(1e-6) - moved(-1e-6)) / 2e-6))
+            @test real(dot(entries(tangents[i]), direction)) ≈ slope rtol = 1e-5
+        end
+    end
+end

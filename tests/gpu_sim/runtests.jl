@@ -109,5 +109,6 @@ end
     @test_logs test_accuracy(backend)
     test_interface(backend)
     Suite.test_products(backend)
+    Suite.test_tensors(backend)
     test_extension(upload, package, second_device)
 end

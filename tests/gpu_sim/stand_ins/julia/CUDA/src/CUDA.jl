@@ -5,8 +5,9 @@ import SimulatedArrays as Sim
 
 const CuArray = Sim.DeviceArray{0}
 const CuDevice = Sim.Device{0}
-const StridedCuArray{T,N} =
-    Union{CuArray{T,N},SubArray{T,N,<:CuArray,<:Tuple{Vararg{Base.RangeIndex}}}}
+# The real package's `reshape` gives a `CuArray`.
+const StridedCuArray{T,N} = Union{CuArray{T,N},Base.ReshapedArray{T,N,<:CuArray},
+    SubArray{T,N,<:CuArray,<:Tuple{Vararg{Base.RangeIndex}}}}
 
 struct OutOfGPUMemoryError <: Exception end
 Sim.out_of_memory(::CuDevice) = OutOfGPUMemoryError()

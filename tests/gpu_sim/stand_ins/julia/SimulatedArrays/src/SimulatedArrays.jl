@@ -137,4 +137,17 @@ Base.copyto!(target::DeviceArray, source::DeviceArray) =
 Base.copyto!(target::DeviceArray, source::LinearAlgebra.Adjoint{<:Any,<:DeviceArray}) =
     gather!(target, parent(source), transpose(LinearIndices(parent(source))), -1)
 
+# The real packages have kernels for these. Here they go through the host.
+uploaded(host::Array, like::DeviceArray{V}) where {V} =
+    with_device(() -> DeviceArray{V}(host), like.device)
+
+Base.conj(A::DeviceArray{V,<:Complex}) where {V} = uploaded(conj(Array(A)), A)
+Base.real(A::DeviceArray{V,<:Complex}) where {V} = uploaded(real(Array(A)), A)
+Base.:-(A::DeviceArray, B::DeviceArray) = uploaded(Array(A) - Array(B), A)
+Base.:*(A::DeviceArray, factor::Number) = uploaded(Array(A) * factor, A)
+LinearAlgebra.norm(A::DeviceArray, p::Real=2) = LinearAlgebra.norm(Array(A), p)
+
+Base.copyto!(target::DeviceArray, start::Integer, source::DeviceArray, first::Integer,
+    count::Integer) = copyto!(target, copyto!(Array(target), start, Array(source), first, count))
+
 end
