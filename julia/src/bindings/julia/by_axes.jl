@@ -230,7 +230,7 @@ const SQUARE_BY_AXES = (batched_eigh_full, batched_eigh_vals, batched_eigh_trunc
 for f in (batched_svd_compact, batched_svd_vals, batched_svd_trunc, SQUARE_BY_AXES...,
     batched_qr_compact, batched_lq_compact)
 
-    name, with_pullback = nameof(f), Symbol(f, :_pullback)
+    name, pullback_name = nameof(f), Symbol(f, :_pullback)
     text = """
         $name(tensor::BlockTensor; axes=(1, 2), keywords...)
 
@@ -241,7 +241,7 @@ for f in (batched_svd_compact, batched_svd_vals, batched_svd_trunc, SQUARE_BY_AX
     @eval begin
         @doc $text $name(tensor::BlockTensor; axes=nothing, keywords...) =
             by_axes($name, tensor, axes, values(keywords))
-        $with_pullback(tensor::BlockTensor; axes=nothing, keywords...) =
-            by_axes_with_pullback($name, $with_pullback, tensor, axes, values(keywords))
+        $pullback_name(tensor::BlockTensor; axes=nothing, keywords...) =
+            by_axes_with_pullback($name, $pullback_name, tensor, axes, values(keywords))
     end
 end
