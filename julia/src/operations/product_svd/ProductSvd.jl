@@ -26,6 +26,8 @@ using ..Matmul: ProductInputs, Sums, Term, MATMUL, multiply_on_gpu
 
 struct TruncatingProduct <: Operation
     description::Description
+    "A factor on the cost of forming a block. Tests raise it, so that small ones iterate."
+    reluctance::Float64
 end
 
 # Only the shapes of `product` are read. `factors` has the blocks of one factor after another, and
@@ -33,7 +35,7 @@ end
 const PRODUCT_SVD_TRUNC = TruncatingProduct(Description(:product_svd_trunc,
     "product[m,n], factors[a,b] -> $KEPT_FACTORS";
     options=[TRUNCATION.options; Option(:forms, INTEGERS)], truncates=true, is_chained=true,
-    last_driver=AUTO))
+    last_driver=AUTO), 1.0)
 
 const OPERATIONS = (PRODUCT_SVD_TRUNC,)
 

@@ -8,10 +8,12 @@ struct Chain
     job::Job
     factors::Span{View}
     forms::Table
+    reluctance::Float64
 end
 
-function Chain(caller::Caller, job::Job)
-    chain = Chain(Host(caller, job), job, views(job.inputs[2]), option(job, :forms))
+function Chain(operation::TruncatingProduct, caller::Caller, job::Job)
+    chain = Chain(Host(caller, job), job, views(job.inputs[2]), option(job, :forms),
+        operation.reluctance)
     require(length(chain.forms) > 0 && all(in(0:3), chain.forms) &&
         length(chain.factors) == length(chain.forms) * block_count(job), "the forms do not fit")
     for (block, product) in enumerate(views(job.inputs[1]))
@@ -66,9 +68,9 @@ end
 const NOT_FINITE = typemax(Int)
 
 """
-For each of the `blocks`, Y = 2^-power × M X, or the same with Mᴴ. Return the powers, which bring the
-largest entry of each Y near 1. The entries of X are at most about 1. The first `skipped` factors that
-X would meet are left out.
+For each of the `blocks`, Y = 2^-power × M X, or the same with Mᴴ. Return the powers, which bring
+the largest entry of each Y near 1. The entries of X are at most about 1. The first `skipped`
+factors that X would meet are left out.
 """
 function apply!(memory::Allocations, chain::Chain, blocks::Span{Int}, Y::Span{View}, X::Span{View},
     is_adjoint::Bool, skipped::Int=0)
@@ -78,7 +80,8 @@ function apply!(memory::Allocations, chain::Chain, blocks::Span{Int}, Y::Span{Vi
         longest(i) = maximum(k -> maximum(factor_size(chain, blocks[i], k)), 1:count)
         room(i) = new_panel(scratch, longest(i), X[i].cols, dtype)
         spares = ntuple(Val(2)) do spare
-            tabulate(i -> count - skipped > spare ? room(i) : NO_VIEW, scratch, View, length(blocks))
+            is_needed = count - skipped > spare
+            tabulate(i -> is_needed ? room(i) : NO_VIEW, scratch, View, length(blocks))
         end
         sources = keep(scratch, X)
         for step in skipped+1:count
@@ -116,8 +119,8 @@ function apply_in_range!(memory::Allocations, chain::Chain, Y::Span{View}, A::Sp
         powers[i] -= shift(i)
         copy
     end
-    multiply_anywhere!(chain, each_view(i -> Y[i], memory, again), each_view(i -> A[i], memory, again),
-        form, shifted)
+    multiply_anywhere!(chain, each_view(i -> Y[i], memory, again),
+        each_view(i -> A[i], memory, again), form, shifted)
     foreach(i -> largest[i] = largest_entry(Y[i], dtype), again)
     for i in 1:length(Y)
         isnan(largest[i]) && (powers[i] = NOT_FINITE)
@@ -184,8 +187,7 @@ function form!(memory::Allocations, chain::Chain, blocks::Span{Int}, products::S
     dtype = chain.host.dtype
     for is_adjoint in (false, true)
         is_wide(block) = product_size(chain, block)[1] < product_size(chain, block)[2]
-        chosen = positions_where(i -> is_wide(blocks[i]) == is_adjoint, memory, length(blocks))
-        map!(i -> blocks[i], chosen, chosen)
+        chosen = blocks_where(block -> is_wide(block) == is_adjoint, memory, blocks)
         tall = each_view(memory, chosen) do block
             m, n = product_size(chain, block)
             new_panel(memory, max(m, n), min(m, n), dtype)

@@ -6,16 +6,16 @@ plan_on_cpu(::TruncatingProduct, ::Job) = C_NULL
 summarize_on_cpu(::TruncatingProduct, job::Job, _) = with_decision(NO_WORK, job, 0)
 summarize_on_gpu(::TruncatingProduct, job::Job, _) = with_decision(NO_WORK, job, 0)
 
-function run_on_cpu(::TruncatingProduct, caller::Caller, job::Job, _)
-    rule, kept = Rule(job), kept_factors(Chain(caller, job))
+function run_on_cpu(operation::TruncatingProduct, caller::Caller, job::Job, _)
+    rule, kept = Rule(job), kept_factors(Chain(operation, caller, job))
     will_raise(job) || deliver!(caller, job, rule, kept)
 end
 
 "The kept factors are made on the host, and uploaded."
-function run_on_gpu(::TruncatingProduct, caller::Caller, job::Job, _)
+function run_on_gpu(operation::TruncatingProduct, caller::Caller, job::Job, _)
     (; description, allocations, results), queue, rule = job, Queue(caller, job), Rule(job)
     refuse_capture(queue, MUST_USE_HOST)
-    kept = kept_factors(Chain(caller, job))
+    kept = kept_factors(Chain(operation, caller, job))
     will_raise(job) && return
     widths = rule.pads ? most_kept(job, rule) : results.ranks
     provide_outputs!(caller, job, widths)
@@ -36,11 +36,10 @@ function run_on_gpu(::TruncatingProduct, caller::Caller, job::Job, _)
 end
 
 @noinline function deliver!(caller::Caller, job::Job, rule::Rule, kept::Factors)
-    is_single = real_dtype(job.settings.dtype) == FLOAT32
     norms = repeated(job.allocations, ZERO_NORM, job.settings.groups)
     for (block, values) in enumerate(kept.values), i in values.rows:-1:1
-        group = group_of(rule, block)
-        norms[group] = add_value(norms[group], magnitude_at(values, i, is_single), weight(rule, block))
+        group, value = group_of(rule, block), value_in(values, i, job.settings.dtype)
+        norms[group] = add_value(norms[group], value, weight(rule, block))
     end
     map!(norm -> rule.normalizes && norm.sum > 0 ? norm : UNIT_NORM, norms, norms)
     delivery = Delivery(caller, job, rule, norms)
@@ -63,7 +62,9 @@ end
     products, faults = repeated(memory, NO_VIEW, count), repeated(memory, SUCCESS, count)
     is_formed = repeated(memory, false, count)
     while true
-        lacking = positions_where(b -> leaders[b] == b && !iterates[b] && !is_formed[b], memory, count)
+        lacking = positions_where(memory, count) do block
+            leaders[block] == block && !iterates[block] && !is_formed[block]
+        end
         form!(memory, chain, lacking, products, faults)
         foreach(block -> is_formed[block] = true, lacking)
         cores = tabulate(memory, View, count) do block
@@ -136,10 +137,11 @@ have resolved. Take those off the iteration, and return whether there were any.
 function form_unresolved!(chain::Chain, rule::Rule, subspaces::Span{Subspace}, leaders::Span{Int},
     iterates::Span{Bool}, kept::Factors)
     (; job), dtype, before = chain, chain.host.dtype, count(iterates)
-    levels, tolerances = repeated(job.allocations, Inf, job.settings.groups), numbers(job, :multiplet_tol)
+    levels = repeated(job.allocations, Inf, job.settings.groups)
+    tolerances = numbers(job, :multiplet_tol)
     for (block, values) in enumerate(kept.values)
         values.rows > 0 || continue
-        group, last = group_of(rule, block), magnitude_at(values, values.rows, real_dtype(dtype) == FLOAT32)
+        group, last = group_of(rule, block), value_in(values, values.rows, dtype)
         levels[group] = min(levels[group], last * (1 - clamp(entry(tolerances, group, 0.0), 0, 1)))
     end
     for (block, leader) in enumerate(leaders)
@@ -179,8 +181,9 @@ function expand!(memory::Allocations, chain::Chain, kept::Factors, blocks::Span{
     subspace_of::F) where {F}
     (; host, job), dtype = chain, chain.host.dtype
     rank(block) = job.results.ranks[block]
-    left = each_view(b -> transpose(new_panel(memory, rank(b), product_size(chain, b)[1], dtype)), memory, blocks)
-    right = each_view(b -> new_panel(memory, rank(b), product_size(chain, b)[2], dtype), memory, blocks)
+    vectors(block, axis) = new_panel(memory, rank(block), product_size(chain, block)[axis], dtype)
+    left = each_view(block -> transpose(vectors(block, 1)), memory, blocks)
+    right = each_view(block -> vectors(block, 2), memory, blocks)
     multiply!(host, left, each_view(b -> left_basis(subspace_of(b)), memory, blocks),
         each_view(b -> kept.left[b], memory, blocks))
     multiply!(host, right, each_view(b -> kept.right[b], memory, blocks),

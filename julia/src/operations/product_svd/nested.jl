@@ -7,7 +7,8 @@ struct Host
     threads::Int
 end
 
-Host(caller::Caller, job::Job) = Host(without_outputs(caller), job.settings.dtype, job.settings.threads)
+Host(caller::Caller, job::Job) =
+    Host(without_outputs(caller), job.settings.dtype, job.settings.threads)
 
 "`table(name)` gives the options. A block that fails gets NaN."
 function nested_job(table::F, memory::Allocations, host::Host, description::Description,
@@ -46,6 +47,11 @@ const AS_IS, ADJOINT = 0, 3
             name === :scale && subtracts ? minus_one : Table()
         run_nested(MATMUL, host, nested_job(table, memory, host, MATMUL.description, (A, B), (C,)))
     end
+end
+
+@inline function blocks_where(holds::F, memory::Allocations, blocks::Span{Int}) where {F}
+    found = positions_where(i -> holds(blocks[i]), memory, length(blocks))
+    return map!(i -> blocks[i], found, found)
 end
 
 "`f(block)` for each of the `blocks`."

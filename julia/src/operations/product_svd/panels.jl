@@ -7,6 +7,8 @@ new_panel(memory::Allocations, rows::Int, cols::Int, dtype::DType) =
 new_values(memory::Allocations, count::Int, dtype::DType) =
     new_panel(memory, count, 1, real_dtype(dtype))
 
+value_in(values::View, i::Int, dtype::DType) = magnitude_at(values, i, real_dtype(dtype) == FLOAT32)
+
 columns_of(X::View, range::UnitRange{Int}) = window(X, 1:X.rows, range)
 first_columns(X::View, count::Int) = columns_of(X, 1:count)
 
@@ -51,8 +53,11 @@ end
 function frobenius_norm(memory::Allocations, X::View, dtype::DType)
     largest = largest_entry(X, dtype)
     largest > floatmin(Float64) || return largest
-    return largest * sqrt(sum(norm -> abs2(norm / largest), column_norms(memory, X, largest, dtype)))
+    return total_norm(column_norms(memory, X, largest, dtype), largest)
 end
+
+total_norm(norms::Span{Float64}, unit::Float64) =
+    unit * sqrt(sum(norm -> abs2(norm / unit), norms; init=0.0))
 
 "SplitMix64's output function, as a number in (0, 1]."
 function uniform(state::UInt64)

@@ -1,13 +1,13 @@
 # Which blocks iterate, with how many columns, and which are formed after all.
 #
 # No block knows its rank beforehand. So after each step the rule is applied to the Ritz values of
-# all blocks, and gives a level that each has to resolve. Further values, such as those of the formed
-# blocks, only raise that level. All costs count multiplications.
+# all blocks, and gives a level that each has to resolve. Further values, such as those of the
+# formed blocks, only raise that level. All costs count multiplications.
 
 "The steps that a block with a steep spectrum takes, the check included."
 const EXPECTED_STEPS = 5
 
-"Factoring a formed m×n block costs so many times m n min(m, n), if its values fall fast and if not."
+"Truncating an m×n block costs so many times m n min(m, n), if its values fall fast and if not."
 const STEEP_TRUNCATION, FLAT_TRUNCATION = 0.5, 2.0
 
 "An iteration that has taken so many steps is not converging."
@@ -18,7 +18,7 @@ step_cost(chain::Chain, block::Int, width::Real) =
 
 function formed_cost(chain::Chain, block::Int, truncation::Float64)
     m, n = product_size(chain, block)
-    return forming_cost(chain, block) + truncation * m * n * min(m, n)
+    return chain.reluctance * (forming_cost(chain, block) + truncation * m * n * min(m, n))
 end
 
 "The columns for a block that keeps so many values."
@@ -42,11 +42,12 @@ function first_widths(memory::Allocations, chain::Chain, rule::Rule, leaders::Sp
         rank >= side(block) && max(limits.atol, limits.rtol) > 0 && (rank = Float64(FIRST_RANK))
         # A bound on the error needs all values.
         needs_all = max(limits.maxerror, limits.maxrelerror) != UNSET || length(chain.forms) == 1
-        widths[leader] = max(widths[leader], width_for(needs_all ? side(block) : clamp(rank, 4, max(side(block), 4))))
+        expected = needs_all ? side(block) : max(min(rank, side(block)), 4)
+        widths[leader] = max(widths[leader], width_for(expected))
     end
     return map!(widths, 1:count) do block
-        pays = 2widths[block] <= side(block) && EXPECTED_STEPS * step_cost(chain, block, widths[block]) <
-            formed_cost(chain, block, STEEP_TRUNCATION)
+        cost = EXPECTED_STEPS * step_cost(chain, block, widths[block])
+        pays = 2widths[block] <= side(block) && cost < formed_cost(chain, block, STEEP_TRUNCATION)
         pays ? widths[block] : 0
     end
 end
@@ -68,7 +69,7 @@ function find_levels(memory::Allocations, job::Job, rule::Rule, subspaces::Span{
     return levels
 end
 
-"Nothing after the last value that a block itself may keep matters. Its first may set `rtol`'s scale."
+"Nothing after the last value that a block may keep matters. Its first may set `rtol`'s scale."
 function block_level(subspace::Subspace, block::Int, level::Float64, job::Job, rule::Rule)
     most = clamp(cap(entry(rule.block_maxrank, block, UNSET)), 1, subspace.values.rows + 1.0)
     return max(level, ritz_value(subspace, unsafe_trunc(Int, most), job.settings.dtype))
@@ -114,12 +115,16 @@ function next_width(chain::Chain, block::Int, subspace::Subspace, level::Float64
     fits(width) = 2width <= min(product_size(chain, block)...)
     spent < formed && subspace.steps < MOST_STEPS || return 0
     if is_saturated(subspace, level, dtype)
-        is_flat = ritz_value(subspace, now - PROBES, dtype) >= FLAT_FALL * ritz_value(subspace, 1, dtype)
+        last_kept = ritz_value(subspace, now - PROBES, dtype)
+        is_flat = last_kept >= FLAT_FALL * ritz_value(subspace, 1, dtype)
         pays = fits(2now) && EXPECTED_STEPS * step_cost(chain, block, 2now) < formed
         return pays && !is_flat ? 2now : 0
     end
-    remaining(width) = step_cost(chain, block, width) *
-        max(ceil(age_when_done(subspace, level, width, dtype)) + 1 - (width == now) * subspace.age, 1)
+    function remaining(width)
+        age = width == now ? subspace.age : 0
+        steps = ceil(age_when_done(subspace, level, width, dtype)) + 1 - age
+        return max(steps, 1) * step_cost(chain, block, width)
+    end
     best = now
     for wider in (now + PROBES, aligned(3now ÷ 2 + PROBES ÷ 2, 4), 2now, 3now)
         fits(wider) && remaining(wider) < remaining(best) && (best = wider)
@@ -142,11 +147,11 @@ end
 function take_round!(memory::Allocations, chain::Chain, rule::Rule, subspaces::Span{Subspace},
     leaders::Span{Int}, iterates::Span{Bool})
     (; job), dtype, count = chain, chain.host.dtype, length(leaders)
-    among(holds, blocks) = (found = positions_where(i -> holds(blocks[i]), memory, length(blocks));
-        map!(i -> blocks[i], found, found))
+    among(holds, blocks) = blocks_where(holds, memory, blocks)
     levels = find_levels(memory, job, rule, subspaces, leaders)
     active = positions_where(memory, count) do block
-        iterates[block] && !is_done(subspaces[block], levels[block], product_size(chain, block), dtype)
+        iterates[block] &&
+            !is_done(subspaces[block], levels[block], product_size(chain, block), dtype)
     end
     isempty(active) && return false
     advance!(memory, chain, subspaces, among(block -> subspaces[block].steps > 0, active))
@@ -169,7 +174,7 @@ function steer!(chain::Chain, subspaces::Span{Subspace}, blocks::Span{Int}, iter
         subspace = subspaces[block]
         wanted = next_width(chain, block, subspace, levels[block], is_settled)
         iterates[block] = wanted > 0
-        wanted > width(subspace) &&
-            (subspaces[block] = widened(chain.job.allocations, subspace, subspace.V.rows, wanted, dtype))
+        wanted > width(subspace) || continue
+        subspaces[block] = widened(chain.job.allocations, subspace, subspace.V.rows, wanted, dtype)
     end
 end

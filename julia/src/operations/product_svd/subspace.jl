@@ -14,7 +14,7 @@
 # The iteration starts from Gaussian columns, of which the last `PROBES` are Ω. Say that U came
 # from j steps, whose operators multiply to Mⱼ, and let P project on its other columns, which do not
 # depend on Ω. Then ‖E‖ʲ ≤ ‖(I - P) Mⱼ‖, by Proposition 8.6 of Halko, Martinsson and Tropp (SIAM
-# Review 53, 217). And ‖(I - P) Mⱼ Ω‖ ≥ ‖(I - P) Mⱼ‖ ‖Ωᴴ z‖, for that matrix's leading right vector z.
+# Review 53, 217). And ‖(I - P) Mⱼ Ω‖ ≥ ‖(I - P) Mⱼ‖ ‖Ωᴴ z‖, for z that matrix's top right vector.
 # The left side is known: it is the norm of the product of the trailing blocks of the j triangles R.
 # The square of ‖Ωᴴ z‖ has a χ² distribution with 16 degrees of freedom, or is twice as concentrated
 # if complex, and so lies below 0.2² with a probability under 1e-18. That leaves room for a million
@@ -56,7 +56,7 @@ width(subspace::Subspace) = subspace.V.cols
 has_triplets(subspace::Subspace) = subspace.age >= 2
 
 ritz_value(subspace::Subspace, i::Int, dtype::DType) =
-    i > subspace.values.rows ? 0.0 : magnitude_at(subspace.values, i, real_dtype(dtype) == FLOAT32)
+    i > subspace.values.rows ? 0.0 : value_in(subspace.values, i, dtype)
 
 epsilon(dtype::DType) = real_dtype(dtype) == FLOAT32 ? Float64(eps(Float32)) : eps(Float64)
 
@@ -85,9 +85,7 @@ function take_step!(memory::Allocations, chain::Chain, subspaces::Span{Subspace}
     dtype, extreme = chain.host.dtype, repeated(memory, false, length(subspaces))
     most_power = real_dtype(dtype) == FLOAT32 ? 64 : 900
     directions = map((false, true)) do is_adjoint
-        found = positions_where(i -> isodd(subspaces[blocks[i]].steps) == is_adjoint, memory,
-            length(blocks))
-        map!(i -> blocks[i], found, found)
+        blocks_where(block -> isodd(subspaces[block].steps) == is_adjoint, memory, blocks)
     end
     for (chosen, is_adjoint) in zip(directions, (false, true))
         X = each_view(memory, chosen) do block
@@ -95,7 +93,8 @@ function take_step!(memory::Allocations, chain::Chain, subspaces::Span{Subspace}
             first_columns(V, V.cols + (steps == 0) * TAIL_COLUMNS)
         end
         Y = tabulate(memory, View, length(chosen)) do i
-            image_room(chain, subspaces[chosen[i]], product_size(chain, chosen[i])[1+is_adjoint], X[i].cols)
+            rows = product_size(chain, chosen[i])[1+is_adjoint]
+            image_room(chain, subspaces[chosen[i]], rows, X[i].cols)
         end
         for (block, image, power) in zip(chosen, Y, apply!(memory, chain, chosen, Y, X, is_adjoint))
             extreme[block] = power == NOT_FINITE || abs(power) > most_power
@@ -137,16 +136,16 @@ function advance!(memory::Allocations, chain::Chain, subspaces::Span{Subspace}, 
         power = norm > 0 ? exponent(norm) : 0
         copy_scaled!(trailing[i], trailing[i], -power, dtype)
         # The scale that earlier blocks had is in the last logarithm, but for their own norm.
-        before = old.age == 0 ? 0.0 : old.log_norms[2] - log2(frobenius_norm(memory, old.trailing, dtype))
+        before = old.age == 0 ? 0.0 :
+            old.log_norms[2] - log2(frobenius_norm(memory, old.trailing, dtype))
         subspaces[block] = changed(old; age=old.age + 1, U=old.V, V=bases[i], R=triangles[i],
             trailing=trailing[i], ceiling=Inf,
             log_norms=(old.log_norms[2], norm > 0 ? before + log2(norm) : -Inf))
     end
-    ready = positions_where(i -> has_triplets(subspaces[blocks[i]]), memory, length(blocks))
-    map!(i -> blocks[i], ready, ready)
+    ready = blocks_where(block -> has_triplets(subspaces[block]), memory, blocks)
     W = each_view(square, memory, ready)
     values = each_view(block -> new_values(kept, width(subspaces[block]), dtype), memory, ready)
-    unused = each_view(block -> new_panel(memory, size(subspaces[block].R)..., dtype), memory, ready)
+    unused = each_view(b -> new_panel(memory, size(subspaces[b].R)..., dtype), memory, ready)
     factor!(host, SVD_COMPACT, each_view(block -> subspaces[block].R, memory, ready),
         (W, values, unused))
     for (i, block) in enumerate(ready)
@@ -156,8 +155,9 @@ end
 
 "Take from each of the `panels` its part in the span of the orthonormal `bases`."
 function project_out!(memory::Allocations, host::Host, panels::Span{View}, bases::Span{View})
-    parts = tabulate(i -> new_panel(memory, bases[i].cols, panels[i].cols, host.dtype), memory, View,
-        length(panels))
+    parts = tabulate(memory, View, length(panels)) do i
+        new_panel(memory, bases[i].cols, panels[i].cols, host.dtype)
+    end
     multiply!(host, parts, bases, panels, (ADJOINT, AS_IS))
     multiply!(host, panels, bases, parts; subtracts=true)
 end
@@ -170,7 +170,8 @@ function check!(memory::Allocations, chain::Chain, subspaces::Span{Subspace}, bl
     multiply!(chain.host, residuals, field(x -> x.image), field(x -> x.W))
     project_out!(memory, chain.host, residuals, field(x -> x.U))
     for (block, residual) in zip(blocks, residuals)
-        subspaces[block] = checked(memory, subspaces[block], residual, product_size(chain, block), dtype)
+        sides = product_size(chain, block)
+        subspaces[block] = checked(memory, subspaces[block], residual, sides, dtype)
     end
 end
 
@@ -187,7 +188,7 @@ function checked(memory::Allocations, subspace::Subspace, residuals::View, sides
             epsilon(dtype) * largest + floor * (value(i) / largest))
     end
     outside = exp2((subspace.log_norms[1] - log2(LEAST_PROBE_NORM)) / (subspace.age - 1))
-    residual = largest * sqrt(sum(norm -> abs2(norm / largest), norms))
+    residual = total_norm(norms, largest)
     return changed(subspace; ceiling=hypot(value(converged + 1), outside), residual,
         nearly=leading(i -> norms[i] <= floor))
 end
