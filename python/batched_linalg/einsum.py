@@ -10,7 +10,7 @@ import numpy as np
 from ._arrays import library_of
 from ._arrays.library import TracedError
 from ._arrays.numpy import NUMPY
-from ._arrays.structure import Structure, StructuredArray, on_structure
+from ._arrays.structure import Structure, StructuredArray, StructureIdentity, on_structure
 from ._base.dynamo import constant, in_whole_graph
 from ._blocks.einsum_call import ContractionCall, EinsumCall, checked_subscripts
 from ._blocks.network import Network, listed_nonzeros
@@ -77,7 +77,7 @@ class Contraction:
         self._given: list[Any] = [None] * len(operands)
         self._promoted = self._given
         if in_whole_graph():  # The graph's operator plans when it runs.
-            identities = tuple(x._structure.identity for x in tensors)
+            identities = tuple(_dense_identity(x._structure.identity) for x in tensors)
             self._network = Network((text, identities, _path(optimize), (), b"", None))
         else:
             untraced(Contraction._plan)(self, text, tensors, fixed, checked_path(optimize))
@@ -90,7 +90,8 @@ class Contraction:
         for position in fixed:
             tensors[position] = self._given[position] = self._constant(tensors[position], position)
             nonzeros += _nonzeros(position, tensors[position].data)
-        structures = [tensor._structure for tensor in tensors]
+        # Later operands are copied into these, so their blocks must not overlap.
+        structures = [tensor._structure.densely() for tensor in tensors]
         identity = text, tuple(x.identity for x in structures), path, fixed, nonzeros, None
         self._network = Network(identity, structures)
         with contextlib.suppress(TracedError):  # likewise
@@ -217,6 +218,11 @@ class ContractionOperator:
             raise ValueError(f"the vector has shape {tuple(x.shape)}; pass {self.shape[0]} entries")
         tensor: BlockTensor[Any] = on_structure(self._space, x)
         return tensor
+
+
+@constant
+def _dense_identity(identity: StructureIdentity) -> StructureIdentity:
+    return Structure(identity).densely().identity
 
 
 def _positions(constants: Any, count: int) -> tuple[int, ...]:

@@ -103,6 +103,13 @@ def test_a_call_names_what_differs_from_the_plan(rng):
     assert H(x).data.tolist() == [1] * 5
 
 
+def test_the_planned_operand_may_have_blocks_that_overlap():
+    shared = bl.BlockTensor.from_flat(np.array([1.0, 2]), [[0], [1]], [[1], [2]], [0, 0])
+    H = bl.Contraction("a->a", shared)
+    assert H(shared).data.tolist() == [1, 1, 2]
+    assert H({(0,): [5.0], (1,): [6.0, 7]}).data.tolist() == [5, 6, 7]
+
+
 def test_out(backend, rng):
     network = effective_hamiltonian(rng, 3)
     operands = [on_device(backend, blocks) for blocks in network.operands]

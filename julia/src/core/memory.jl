@@ -99,6 +99,18 @@ end
     f(allocations)
 end
 
+"The same, from so many `bytes` of its own. Nested calls of the above would defeat inference."
+@inline function with_pool(f::F, bytes::Int) where {F}
+    owner, allocations = Allocations(), Allocations()
+    try
+        lend!(allocations, allocate(owner, UInt8, bytes))
+        return f(allocations)
+    finally
+        free_all(allocations)
+        free_all(owner)
+    end
+end
+
 function allocate(allocations::Allocations, ::Type{T}, count::Integer; zeroed=false) where {T}
     0 <= count < typemax(Int) ÷ 2sizeof(T) || fail(OUT_OF_MEMORY)
     return Span{T}(take_bytes(allocations.head, count * sizeof(T), zeroed), count)

@@ -13,7 +13,7 @@ using ...Jobs: @plain, Allocations, Buckets, Caller, DType, Description, Growing
     address, aligned, allocate, as_name, bytecount, contents, copy_labels!, distribute!,
     element_bytes, entry, extend!, extended, fail, is_complex, keep, look_up, option, part_range,
     positions_where, provide_outputs!, real_dtype, repeated, require, row_classes, shorten!, slice,
-    tabulate, views, with_allocations
+    tabulate, views, with_allocations, with_pool
 import ...Jobs: answer, plan_on_cpu, plan_on_gpu, run_on_cpu, run_on_gpu, summarize_on_cpu,
     summarize_on_gpu
 using ...Kernels: Axis, ProductForm, Weight, INNER_AXES, PRODUCT_SCRATCH_BYTES, REGISTER_BYTES,

@@ -40,17 +40,13 @@ end
 "A plan makes thousands of short-lived tables. Most fit these bytes, which stay in the cache."
 const NETWORK_BYTES, SLICE_BYTES = 3 << 20, 1 << 20
 
-"Run `f(memory)` on memory that goes afterwards."
-@inline with_pool(f::F) where {F} =
-    with_allocations(outer -> with_allocations(f, allocate(outer, UInt8, NETWORK_BYTES)))
-
-answer(::ResultBlocks, job::Job) = with_pool() do memory
+answer(::ResultBlocks, job::Job) = with_pool(NETWORK_BYTES) do memory
     network = Network(memory, job)
     first(lay_out_result(memory, job, network, contraction_tree(memory, job, network)[end].pattern))
 end
 
 "The program, and the job's widths."
-write_program(job::Job) = with_pool(memory -> write_program(memory, job))
+write_program(job::Job) = with_pool(memory -> write_program(memory, job), NETWORK_BYTES)
 
 @noinline function write_program(memory::Allocations, job::Job)
     network = Network(memory, job)
