@@ -139,8 +139,9 @@ def test_no_function_takes_it_as_a_plain_mapping():
     blocks = {(0, 0): np.eye(2)}
     tensor = bl.BlockTensor(blocks)
     by_axes = "svd_compact svd_vals svd_trunc eigh_full eigh_vals eigh_trunc qr_compact lq_compact"
+    own = "einsum tensordot copy product_svd_trunc"
     others = [name for name in bl.__all__ if name.startswith("batched_")]
-    others = set(others) - {f"batched_{x}" for x in f"{by_axes} einsum tensordot copy".split()}
+    others = set(others) - {f"batched_{x}" for x in f"{by_axes} {own}".split()}
     calls = [lambda: bl.pack(tensor), lambda: bl.truncation_ranks(tensor, maxrank=1)]
     calls += [lambda: bl.batched_svd_vals(blocks, out=tensor)]
     calls += [lambda: bl.batched_matmul(blocks, blocks, out=tensor)]

@@ -7,12 +7,13 @@ include("Families.jl")
 include("HostileMatrices.jl")
 include("HostileCuts.jl")
 include("HostileGradients.jl")
+include("HostileProducts.jl")
 include("EigChecks.jl")
 include("SolveChecks.jl")
 
 using BatchedLinalg, LinearAlgebra, Random
 
-const BATCH, GRADIENTS = 2000, 500
+const BATCH, GRADIENTS, PRODUCTS = 2000, 500, 250
 const TYPES = (Float32, Float64, ComplexF32, ComplexF64)
 
 Base.@kwdef mutable struct Tally
@@ -58,6 +59,10 @@ function fuzz(wanted::Int, seed::Int)
         for (route, operation) in SolveChecks.ROUTES, T in TYPES
             record!(factors, "solve by $route, seed $seed",
                 SolveChecks.try_batch(rng, operation, T, BATCH)...)
+        end
+        for T in TYPES
+            record!(factors, "a product of $T, the seed of `try_product`",
+                HostileProducts.try_products(rng, T, PRODUCTS)..., PRODUCTS)
         end
         println("seed $seed: $factors; gradients of $gradients")
         flush(stdout)

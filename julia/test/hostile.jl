@@ -6,6 +6,7 @@ using Main.Families, Main.Suite
 include("HostileMatrices.jl")
 include("HostileCuts.jl")
 include("HostileGradients.jl")
+include("HostileProducts.jl")
 
 @testset "$f $T on $route" for (f, operation) in FUNCTIONS, T in TYPES,
     (route, keywords) in HostileMatrices.cpu_routes(operation)
@@ -23,4 +24,8 @@ end
 
 @testset "joint cuts of $f $T" for (f, operation) in FUNCTIONS, T in TYPES
     is_truncating(operation) && @test HostileCuts.try_cuts(Xoshiro(1), operation, T, 150)[2] == []
+end
+
+@testset "products of $T" for T in TYPES
+    @test HostileProducts.try_products(Xoshiro(1), T, 100)[2] == []
 end

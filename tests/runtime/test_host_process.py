@@ -107,7 +107,7 @@ def test_importing_starts_nothing_and_calls_neither_compile_nor_allocate_in_juli
         session.library.jl_gc_get_total_bytes(ctypes.byref(total))
         return total.value
 
-    called_below = ("matmul", "copy", "tensordot", "einsum")
+    called_below = ("matmul", "copy", "tensordot", "einsum", "product_svd_trunc")
 
     def use_everything():
         for dtype in "fdFD":
@@ -122,6 +122,7 @@ def test_importing_starts_nothing_and_calls_neither_compile_nor_allocate_in_juli
                 bl.batched_svd_trunc(blocks, maxrank=9, driver=driver)
             bl.batched_svd_compact(np.ones((3, 2, 2), dtype))
             bl.batched_matmul(blocks, blocks, threads=2)
+            bl.batched_product_svd_trunc([[np.ones((200, 200), dtype), blocks[0]]] * 4, maxrank=2)
             bl.batched_matmul(*bl.batched_qr_compact(bl.pack(blocks)))
             tensor = {(0, 0, 0): np.ones((2, 3, 4), dtype)}
             bl.batched_tensordot(tensor, tensor, (1, 1))

@@ -85,3 +85,20 @@ def test_what_reads_entries_needs_concrete_arrays():
                 traced(torch.ones(2))
         compiled = torch.compile(function, backend="eager")  # which may break its graph
         torch.testing.assert_close(compiled(torch.ones(2)), function(torch.ones(2)))
+
+
+@pytest.mark.parametrize("is_tensor", [False, True])
+def test_the_svd_of_a_product_is_compiled_with_its_gradient(is_tensor):
+    def loss(data):
+        factors = [
+            bl.BlockTensor.from_flat(x, [[0, 0]], [[3, 3]]) if is_tensor else [x.reshape(3, 3)]
+            for x in data
+        ]
+        result = bl.batched_product_svd_trunc(factors, trans="NT", maxrank=2, padded=True)
+        return result.error + (result.S.data if is_tensor else result.S[0]).sum()
+
+    data = torch.linspace(1, 4, 18, dtype=torch.float64).square().sin().reshape(2, 9)
+    compiled = torch.compile(loss, fullgraph=True, backend="aot_eager")
+    torch.testing.assert_close(compiled(data), loss(data))
+    data.requires_grad_()
+    torch.testing.assert_close(*(torch.autograd.grad(f(data), data) for f in (compiled, loss)))

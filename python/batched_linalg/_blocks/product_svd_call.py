@@ -11,7 +11,7 @@ from .._arrays.layout import Layout
 from .._arrays.library import Library, Operand, Strided
 from .._arrays.structure import StructuredArray
 from .._call.bind import BlockwiseCall, BoundCall, Inputs, Operation
-from .._call.containers import AbstractArray, Blocks, Flat, Stacked, unwrap_alike
+from .._call.containers import AbstractArray, Blocks, Flat, Stacked, unwrap, unwrap_alike
 from .._call.inputs import check_shape
 from .._call.job import Job
 from .._call.keywords import choice
@@ -52,7 +52,7 @@ def _bind(
 
 
 class ProductCall(ComposedCall):
-    """The core can do it all. Derivatives and compilers take it `through` the formed product."""
+    """The core can do it all. Derivatives and tracers go `through` the formed product."""
 
     operation: ProductTruncation
 
@@ -68,8 +68,8 @@ class ProductCall(ComposedCall):
                 raise ValueError(
                     f"{blocks.operand} has {count} blocks and factor 0 has {wanted}; pass as many"
                 )
-        self._truncation = self._bind_truncation(self.inputs)
-        self.threads, self.container = self._truncation.threads, self._truncation.container
+        self.truncation = self._bind_truncation(self.inputs)
+        self.threads, self.container = self.truncation.threads, self.truncation.container
 
     def _bind_truncation(self, inputs: Sequence[Blocks]) -> BlockwiseCall:
         """That of the product, of which only the shapes exist."""
@@ -86,37 +86,41 @@ class ProductCall(ComposedCall):
         return self.operation.truncation.bind_blocks((product,), self._keywords)
 
     def outputs(self, widths: Widths | None = None, minimum: Minimum = min) -> list[Output]:
-        return self._truncation.outputs(widths, minimum)
+        return self.truncation.outputs(widths, minimum)
 
     def result(self, outputs: Sequence[Any], errors: Sequence[object] = ()) -> Any:
-        return self._truncation.result(outputs, errors)
+        return self.truncation.result(outputs, errors)
 
     def through(self, apply: Apply, evaluate: Evaluate) -> Any:
-        product, letter = self._factors[0], self._letters[0]
+        return self.formed(self._factors, evaluate)
+
+    def formed(self, factors: Inputs, evaluate: Evaluate) -> Any:
+        """The public result for `factors` like the call's own."""
+        product, letter = factors[0], self._letters[0]
         keywords = {"threads": self._keywords.get("threads")}
-        for factor, following in zip(self._factors[1:], self._letters[1:], strict=True):
+        for factor, following in zip(factors[1:], self._letters[1:], strict=True):
             forms = {"transa": letter, "transb": following}
             product = evaluate(self.operation.matmul, (product, factor), keywords | forms)
             letter = "N"
         if letter != "N":
-            product = _turned(self.inputs[0], FORMS[letter])
+            product = _turned(unwrap(product, 2), FORMS[letter])
         return evaluate(self.operation.truncation, (product,), self._keywords)
 
     @property
     def is_formed(self) -> bool:
         """A driver that the caller names is one for the formed product."""
-        return self._truncation.job.keywords.driver != "auto"
+        return self.truncation.job.keywords.driver != "auto"
 
     @functools.cached_property
     def core_job(self) -> Job:
-        job = self._truncation.job.as_operation(self.operation.name)
+        job = self.truncation.job.as_operation(self.operation.name)
         forms = np.array([FORMS[letter].number for letter in self._letters])
         keywords = dataclasses.replace(job.keywords, tables=job.keywords.tables | {"forms": forms})
         return Job(keywords, job.threads, job.container, len(forms) * job.container.count)
 
     def operands(self, library: Library[Any], factors: Sequence[Blocks]) -> list[Operand]:
         """The product's shapes, and the blocks of one factor after another."""
-        (product,), arrays = self._truncation.inputs, [x for part in factors for x in part.arrays]
+        (product,), arrays = self.truncation.inputs, [x for part in factors for x in part.arrays]
         places = list(map(library.memory, arrays))
         if isinstance(product.container, Flat):
             tables = []

@@ -14,20 +14,21 @@ from .._base.cache import CACHE
 from .._blocks.composed import ComposedCall
 from .._blocks.matmul_call import MatmulCall
 from .._blocks.multilinear_call import MultilinearCall
+from .._blocks.product_svd_call import ProductCall
 from .._blocks.products import Products
 from .._call.bind import BlockwiseCall, GivenKeywords, Inputs, Operation, RankingCall, Result
 from .._call.containers import Flat, Keyed, Stacked
-from .._call.job import Job
 from .._formulas.norms import differentiable_errors
 from ..packed import on_layout
 from .arrangements import Arrangement
 from .blockwise import BlockwiseWork
-from .descriptors import Descriptor
+from .descriptors import Descriptor, job_key
 from .inputs import join, prepare, without_gaps
 from .linear import applying, joining
 from .namespace import xp
 from .primitives import Arrays, CoreWork, as_written
 from .problem import ArrayForm, Problem, by_operand
+from .product_svd import truncate_product
 
 
 def evaluate(operation: Operation[Result], inputs: Inputs, keywords: GivenKeywords) -> Result:
@@ -36,6 +37,8 @@ def evaluate(operation: Operation[Result], inputs: Inputs, keywords: GivenKeywor
     result: Result
     if isinstance(call, BlockwiseCall):
         result = _blockwise(call, dtype)
+    elif isinstance(call, ProductCall) and call.container.count and not call.is_formed:
+        result = truncate_product(call, dtype, lambda factors: call.formed(factors, evaluate))
     elif isinstance(call, ComposedCall):
         result = call.through(applying(call.threads), evaluate)
     elif isinstance(call, RankingCall):
@@ -46,14 +49,6 @@ def evaluate(operation: Operation[Result], inputs: Inputs, keywords: GivenKeywor
         assert isinstance(call, MultilinearCall)
         result = _through_flat_arrays(call, dtype)
     return result
-
-
-def _as_key(job: Job) -> tuple[object, ...]:
-    """All that distinguishes a job."""
-    keywords, container = job.keywords, job.container
-    names = tuple(map(repr, container.keys)) if isinstance(container, Keyed) else type(container)
-    tables = tuple((name, table.tobytes()) for name, table in keywords.tables.items())
-    return job.description, str(keywords.driver), keywords.gives_nan, job.threads, names, tables
 
 
 def _blockwise(call: BlockwiseCall, dtype: DType) -> Any:
@@ -72,7 +67,7 @@ def _blockwise(call: BlockwiseCall, dtype: DType) -> Any:
     if not len(layouts[0]):
         return _without_blocks(call, dtype)
     work = CACHE.made(
-        (_as_key(job), dtype, form, *layouts),
+        (job_key(job), dtype, form, *layouts),
         lambda: BlockwiseWork(Problem(job, derivative, dtype, layouts, form, form)),
     )
     problem, arrays = work.problem, [array for blocks in inputs for array in blocks.arrays]
@@ -125,7 +120,7 @@ def _rank(call: RankingCall, dtype: DType) -> Any:
     ranks: Any
     errors, ranks = jnp.zeros(job.keywords.group_count, values.dtype), jnp.zeros(0, jnp.int32)
     if len(layout):
-        key, operands = (_as_key(job), dtype, layout), [Arrangement.flat(layout)]
+        key, operands = (job_key(job), dtype, layout), [Arrangement.flat(layout)]
         errors, ranks = CACHE.made(key, lambda: CoreWork(Descriptor(job, dtype, operands)))(
             [values]
         )

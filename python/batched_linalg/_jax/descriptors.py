@@ -27,6 +27,14 @@ class Kind(NamedTuple):
     dtype: np.dtype[Any]
 
 
+def job_key(job: Job) -> tuple[object, ...]:
+    """All that distinguishes a job."""
+    keywords, container = job.keywords, job.container
+    names = tuple(map(repr, container.keys)) if isinstance(container, Keyed) else type(container)
+    tables = tuple((name, table.tobytes()) for name, table in keywords.tables.items())
+    return job.description, str(keywords.driver), keywords.gives_nan, job.threads, names, tables
+
+
 class Descriptor:
     def __init__(
         self,

@@ -21,7 +21,7 @@ using ..Truncations: Delivery, Norm, Rule, NO_WORK, UNIT_NORM, ZERO_NORM, add_va
     cap, copy_kept!, each_group, find_cut!, group_of, limit_tables, limits_of, magnitude,
     magnitude_at, most_kept, ranked_values, spoil_errors!, weight, with_decision
 using ..Svd: KEPT_FACTORS, SVD_COMPACT, SVD_TRUNC, TRUNCATION
-using ..Qr: QR_COMPACT
+using ..Qr: QR_COMPACT, QR_FULL
 using ..Matmul: ProductInputs, Sums, Term, MATMUL, multiply_on_gpu
 
 struct TruncatingProduct <: Operation
@@ -44,6 +44,7 @@ include("nested.jl")
 include("chain.jl")
 include("subspace.jl")
 include("steering.jl")
+include("reduced.jl")
 include("finish.jl")
 
 end

@@ -37,6 +37,7 @@ function factor_size(chain::Chain, block::Int, position::Int)
 end
 
 product_size(chain::Chain, block::Int) = size(views(chain.job.inputs[1])[block])
+is_wide(chain::Chain, block::Int) = <(product_size(chain, block)...)
 
 "The multiplications that it takes to apply a block to one vector."
 column_cost(chain::Chain, block::Int) =
@@ -186,8 +187,7 @@ function form!(memory::Allocations, chain::Chain, blocks::Span{Int}, products::S
     faults::Span{Status})
     dtype = chain.host.dtype
     for is_adjoint in (false, true)
-        is_wide(block) = product_size(chain, block)[1] < product_size(chain, block)[2]
-        chosen = blocks_where(block -> is_wide(block) == is_adjoint, memory, blocks)
+        chosen = blocks_where(block -> is_wide(chain, block) == is_adjoint, memory, blocks)
         tall = each_view(memory, chosen) do block
             m, n = product_size(chain, block)
             new_panel(memory, max(m, n), min(m, n), dtype)

@@ -59,49 +59,19 @@ end
         widened(memory, Subspace(), product_size(chain, block)[2], widths[block], dtype)
     end
     iterate!(chain, rule, subspaces, leaders, iterates)
-    products, faults = repeated(memory, NO_VIEW, count), repeated(memory, SUCCESS, count)
-    is_formed = repeated(memory, false, count)
+    reduced, faults = repeated(memory, UNREDUCED, count), repeated(memory, SUCCESS, count)
     while true
-        lacking = positions_where(memory, count) do block
-            leaders[block] == block && !iterates[block] && !is_formed[block]
-        end
-        form!(memory, chain, lacking, products, faults)
-        foreach(block -> is_formed[block] = true, lacking)
-        cores = tabulate(memory, View, count) do block
-            leader = leaders[block]
-            iterates[leader] ? core_of(memory, subspaces[leader], dtype) :
-                faults[leader] == SUCCESS ? products[leader] : not_a_number(memory, dtype)
-        end
-        kept = truncate_jointly!(chain, cores)
+        reduce_all!(memory, chain, reduced, faults, subspaces, leaders, iterates)
+        kept = truncate_jointly!(chain, each_view(leader -> reduced[leader].core, memory, leaders))
         rule.grows && form_unresolved!(chain, rule, subspaces, leaders, iterates, kept) && continue
+        regrade!(memory, chain, reduced, leaders, kept) && continue
         for (block, leader) in enumerate(leaders)
             faults[leader] == SUCCESS || (job.results.status[block] = faults[leader])
         end
-        reduced = positions_where(block -> iterates[leaders[block]], memory, count)
         add_tails!(memory, chain, rule, subspaces, leaders, iterates)
-        expand!(memory, chain, kept, reduced, block -> subspaces[leaders[block]])
+        expand!(memory, chain, kept, tabulate(b -> reduced[leaders[b]], memory, Reduced, count))
         return kept
     end
-end
-
-function not_a_number(memory::Allocations, dtype::DType)
-    block = new_panel(memory, 1, 1, dtype)
-    with_eltype(T -> fill_view!(T, block, NaN), dtype)
-    return block
-end
-
-"Whether V is on the left of M. The last step, which only checked, went the other way."
-has_V_on_the_left(subspace::Subspace) = iseven(subspace.steps)
-
-left_basis(subspace::Subspace) = has_V_on_the_left(subspace) ? subspace.V : subspace.U
-right_basis(subspace::Subspace) = has_V_on_the_left(subspace) ? subspace.U : subspace.V
-
-"The small matrix between the two bases."
-function core_of(memory::Allocations, subspace::Subspace, dtype::DType)
-    has_V_on_the_left(subspace) && return subspace.R
-    adjoint = new_panel(memory, size(subspace.R)..., dtype)
-    copy_scaled!(adjoint, transpose(subspace.R), 0, dtype, true)
-    return adjoint
 end
 
 "The ordinary truncation by the job's rule. It is padded, since then its outputs can be given."
@@ -174,24 +144,4 @@ function add_tails!(memory::Allocations, chain::Chain, rule::Rule, subspaces::Sp
         is_spoilt && !will_raise(job) && (job.results.status[block] = OVERFLOW)
     end
     spoil_errors!(job, rule)
-end
-
-"Replace the vectors of these `blocks`' cores by those of their products."
-function expand!(memory::Allocations, chain::Chain, kept::Factors, blocks::Span{Int},
-    subspace_of::F) where {F}
-    (; host, job), dtype = chain, chain.host.dtype
-    rank(block) = job.results.ranks[block]
-    vectors(block, axis) = new_panel(memory, rank(block), product_size(chain, block)[axis], dtype)
-    left = each_view(block -> transpose(vectors(block, 1)), memory, blocks)
-    right = each_view(block -> vectors(block, 2), memory, blocks)
-    multiply!(host, left, each_view(b -> left_basis(subspace_of(b)), memory, blocks),
-        each_view(b -> kept.left[b], memory, blocks))
-    multiply!(host, right, each_view(b -> kept.right[b], memory, blocks),
-        each_view(b -> right_basis(subspace_of(b)), memory, blocks), (AS_IS, ADJOINT))
-    for (block, U, Vh) in zip(blocks, left, right)
-        chosen(job, :fix_gauge) == 0 && with_eltype(dtype) do T
-            fix_gauge!(Tile(T, U), Tile(T, transpose(Vh)), zero(real(T)))
-        end
-        kept.left[block], kept.right[block] = U, Vh
-    end
 end

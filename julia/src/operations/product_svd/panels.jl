@@ -39,6 +39,12 @@ function copy_scaled!(target::View, source::View, power::Int, dtype::DType, conj
     end
 end
 
+function adjoint_of(memory::Allocations, X::View, dtype::DType)
+    adjoint = new_panel(memory, X.cols, X.rows, dtype)
+    copy_scaled!(adjoint, transpose(X), 0, dtype, true)
+    return adjoint
+end
+
 "Each column's 2-norm, for entries that are not far from `unit`."
 function column_norms(memory::Allocations, X::View, unit::Float64, dtype::DType)
     squares, inverse = repeated(memory, 0.0, X.cols), inv(unit)

@@ -16,8 +16,8 @@ AHEAD = dict(zip("ltrb", "trbl", strict=True))
 BEHIND = {ahead: side for side, ahead in AHEAD.items()}
 OPPOSITE = {side: AHEAD[ahead] for side, ahead in AHEAD.items()}
 
-# Where the layers' lines cross. The second list gives the same signs, since parity is conserved. Its
-# gates do not link the top and right sides with the other two, as the first's do.
+# Where the layers' lines cross. The second list gives the same signs, since parity is conserved.
+# Its gates do not link the top and right sides with the other two, as the first's do.
 _GATES: tuple[Gate, ...] = (("T", "lL"), ("R", "bB"))
 _TURNED_GATES: tuple[Gate, ...] = (
     *(("b", "s"), ("B", "TR")),

@@ -1,0 +1,126 @@
+# Each block as a core between orthonormal bases, which is what the joint truncation sees.
+#
+# A formed product errs by ε times its largest value in every direction, which swamps the vectors of
+# small values. CTMRG divides by their roots, and would not converge. The factors determine them far
+# better: applied to a basis that holds the large directions in columns of their own, they give the
+# other columns with errors that are as small as those. The iteration has such bases anyway, and a
+# formed block gets one from its first truncation.
+
+"The block is `left * core * right'`. An absent basis is the identity."
+struct Reduced
+    left::View
+    core::View
+    right::View
+end
+
+const UNREDUCED = Reduced(NO_VIEW, NO_VIEW, NO_VIEW)
+
+is_plain(block::Reduced) = block.left === NO_VIEW === block.right
+
+"Whether V is on the left of M. The last step, which only checked, went the other way."
+has_V_on_the_left(subspace::Subspace) = iseven(subspace.steps)
+
+left_basis(subspace::Subspace) = has_V_on_the_left(subspace) ? subspace.V : subspace.U
+
+function Reduced(memory::Allocations, subspace::Subspace, dtype::DType)
+    (; U, R, V) = subspace
+    has_V_on_the_left(subspace) && return Reduced(V, R, U)
+    return Reduced(U, adjoint_of(memory, R, dtype), V)
+end
+
+"Give each leader its core. One that has left the iteration since the last call is formed."
+function reduce_all!(memory::Allocations, chain::Chain, reduced::Span{Reduced},
+    faults::Span{Status}, subspaces::Span{Subspace}, leaders::Span{Int}, iterates::Span{Bool})
+    dtype, products = chain.host.dtype, repeated(memory, NO_VIEW, length(leaders))
+    lacking = positions_where(memory, length(leaders)) do block
+        (; left, right) = reduced[block]
+        has_iterated = left !== NO_VIEW && right !== NO_VIEW
+        leaders[block] == block && !iterates[block] &&
+            (reduced[block] === UNREDUCED || has_iterated)
+    end
+    form!(memory, chain, lacking, products, faults)
+    for block in lacking
+        core = faults[block] == SUCCESS ? products[block] : not_a_number(memory, dtype)
+        reduced[block] = Reduced(NO_VIEW, core, NO_VIEW)
+    end
+    for block in 1:length(leaders)
+        iterates[block] && (reduced[block] = Reduced(memory, subspaces[block], dtype))
+    end
+end
+
+function not_a_number(memory::Allocations, dtype::DType)
+    block = new_panel(memory, 1, 1, dtype)
+    with_eltype(T -> fill_view!(T, block, NaN), dtype)
+    return block
+end
+
+"A formed block is formed again if it keeps a value below this power of ε times its largest."
+const GRADED_POWER = 3 / 8
+
+"""
+Form those blocks again whose `kept` values span a wide range, on a basis for their shorter side
+that begins with the kept vectors. Return whether there were any.
+"""
+function regrade!(memory::Allocations, chain::Chain, reduced::Span{Reduced}, leaders::Span{Int},
+    kept::Factors)
+    dtype, any_done = chain.host.dtype, false
+    least = exp2(GRADED_POWER * log2(epsilon(dtype)))
+    is_graded(values) = values.rows > 1 &&
+        value_in(values, values.rows, dtype) < least * value_in(values, 1, dtype)
+    for is_adjoint in (false, true)
+        is_taken = repeated(memory, false, length(leaders))
+        blocks = positions_where(memory, length(leaders)) do block
+            leader = leaders[block]
+            is_due = length(chain.forms) > 1 && is_plain(reduced[leader]) && !is_taken[leader] &&
+                is_wide(chain, block) == is_adjoint && is_graded(kept.values[block])
+            is_due && (is_taken[leader] = true)
+        end
+        vectors = each_view(memory, blocks) do block
+            is_adjoint ? kept.left[block] : adjoint_of(memory, kept.right[block], dtype)
+        end
+        bases = completed(memory, chain.host, vectors)
+        images = each_view(memory, blocks) do block
+            core = reduced[leaders[block]].core     # whose memory serves again
+            is_adjoint ? transpose(core) : core
+        end
+        powers = apply!(memory, chain, blocks, images, bases, is_adjoint)
+        for (block, basis, image, power) in zip(blocks, bases, images, powers)
+            copy_scaled!(image, image, power, dtype, is_adjoint)
+            reduced[leaders[block]] = is_adjoint ? Reduced(basis, transpose(image), NO_VIEW) :
+                Reduced(NO_VIEW, image, basis)
+        end
+        any_done |= !isempty(blocks)
+    end
+    return any_done
+end
+
+"Unitary matrices that begin with the orthonormal `vectors`."
+function completed(memory::Allocations, host::Host, vectors::Span{View})
+    each(f) = tabulate(i -> f(vectors[i]), memory, View, length(vectors))
+    bases = each(X -> new_panel(memory, X.rows, X.rows, host.dtype))
+    factor!(host, QR_FULL, vectors, (bases, each(X -> new_panel(memory, size(X)..., host.dtype))))
+    return bases
+end
+
+"Replace the vectors of the cores by those of the blocks."
+function expand!(memory::Allocations, chain::Chain, kept::Factors, reduced::Span{Reduced})
+    (; host, job), dtype, count = chain, chain.host.dtype, length(reduced)
+    room(block, axis) =
+        new_panel(memory, job.results.ranks[block], product_size(chain, block)[axis], dtype)
+    blocks = positions_where(block -> reduced[block].left !== NO_VIEW, memory, count)
+    left = each_view(block -> transpose(room(block, 1)), memory, blocks)
+    multiply!(host, left, each_view(block -> reduced[block].left, memory, blocks),
+        each_view(block -> kept.left[block], memory, blocks))
+    foreach((block, U) -> kept.left[block] = U, blocks, left)
+    others = positions_where(block -> reduced[block].right !== NO_VIEW, memory, count)
+    right = each_view(block -> room(block, 2), memory, others)
+    multiply!(host, right, each_view(block -> kept.right[block], memory, others),
+        each_view(block -> reduced[block].right, memory, others), (AS_IS, ADJOINT))
+    foreach((block, Vh) -> kept.right[block] = Vh, others, right)
+    chosen(job, :fix_gauge) == 0 && with_eltype(dtype) do T
+        for block in blocks
+            fix_gauge!(Tile(T, kept.left[block]), Tile(T, transpose(kept.right[block])),
+                zero(real(T)))
+        end
+    end
+end
