@@ -43,7 +43,7 @@ include("bindings/julia/matmul.jl")
 include("bindings/julia/copy.jl")
 foreach(name -> include("bindings/julia/$name.jl"), ["structure", "block_tensor", "rearranging",
     "tensor_arithmetic", "tensor_pullbacks", "subscripts", "contracting", "network", "einsum",
-    "contraction", "tensordot", "by_axes"])
+    "contraction", "tensordot", "by_axes", "chain", "sector_chain", "product_svd"])
 
 public_name(operation::Operation, suffix="") = Symbol(:batched_, operation.description.name, suffix)
 
@@ -51,7 +51,7 @@ public_name(operation::Operation, suffix="") = Symbol(:batched_, operation.descr
 const FUNCTIONS = Dict{Function,Operation}(
     getfield(@__MODULE__, public_name(operation)) => operation for operation in OPERATIONS
     if isdefined(@__MODULE__, public_name(operation, :_pullback)) &&
-       !operation.description.is_tabled)
+       !operation.description.is_tabled && !operation.description.is_chained)
 
 for (f, operation) in FUNCTIONS
     inputs = operation.description.inputs

@@ -33,5 +33,6 @@ include("suite/interface.jl")
 include("suite/cuts.jl")
 include("suite/products.jl")
 include("suite/tensors.jl")
+include("suite/product_svd.jl")
 
 end

@@ -10,9 +10,9 @@ include("Suite.jl")
 using .Suite
 
 const PARTS = ["structure", "new_operation", "accuracy", "hostile", "interface", "failures",
-    "eig", "solve", "products", "contractions", "block_tensors", "allocations", "inference", "docs",
-    "gradients", "chain_rules", "lane_widths", "contention"]
-const SLOW_PARTS = ["hostile", "block_tensors", "lane_widths"]
+    "eig", "solve", "products", "contractions", "block_tensors", "product_svd", "allocations",
+    "inference", "docs", "gradients", "chain_rules", "lane_widths", "contention"]
+const SLOW_PARTS = ["hostile", "block_tensors", "product_svd", "lane_widths"]
 
 chosen_parts() = isempty(ARGS) ? PARTS : ARGS == ["slow"] ? SLOW_PARTS :
     ARGS == ["quick"] ? setdiff(PARTS, SLOW_PARTS) : ARGS

@@ -110,5 +110,8 @@ end
     test_interface(backend)
     Suite.test_products(backend)
     Suite.test_tensors(backend)
+    @testset "the SVD of a product, $T" for T in (Float64, ComplexF32)
+        Suite.test_product_svd(backend, T)
+    end
     test_extension(upload, package, second_device)
 end

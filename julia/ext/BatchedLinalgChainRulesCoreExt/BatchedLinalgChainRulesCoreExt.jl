@@ -15,11 +15,11 @@ for f in keys(FUNCTIONS)
     @eval with_pullback(::typeof($f)) = $(Symbol(f, :_pullback))
 end
 
+check_differentiable(blocks) = blocks isa Union{AbstractArray,AbstractDict,Tuple} ||
+    throw(ArgumentError("cannot differentiate by a $(typeof(blocks)); `collect` the blocks first"))
+
 function ChainRulesCore.rrule(f::Factorization, containers...; keywords...)
-    for blocks in containers
-        blocks isa Union{AbstractArray,AbstractDict,Tuple} || throw(ArgumentError(
-            "cannot differentiate by a $(typeof(blocks)); `collect` the blocks first"))
-    end
+    foreach(check_differentiable, containers)
     result, pullback = with_pullback(f)(containers...; keywords...)
     function tangents_pullback(g)
         gradients = length(containers) == 1 ? (pullback(plain(g)),) : pullback(plain(g))
@@ -27,6 +27,20 @@ function ChainRulesCore.rrule(f::Factorization, containers...; keywords...)
     end
     return with_sector_dicts(result), tangents_pullback
 end
+
+function ChainRulesCore.rrule(::typeof(batched_product_svd_trunc), factors; keywords...)
+    result, pullback = batched_product_svd_trunc_pullback(factors; keywords...)
+    foreach(check_differentiable, factors)
+    function factors_pullback(g)
+        tangents = map(tangent_of, Tuple(factors), pullback(plain(g)))
+        return NoTangent(), listed_tangent(factors, tangents)
+    end
+    return with_sector_dicts(result), factors_pullback
+end
+
+"The tangent of a `list`, from those of its members."
+listed_tangent(list::Tuple, tangents) = Tangent{typeof(list)}(tangents...)
+listed_tangent(::AbstractVector, tangents) = collect(tangents)
 
 function ChainRulesCore.rrule(::typeof(batched_matmul), A, B; keywords...)
     C, pullback = batched_matmul_pullback(A, B; keywords...)

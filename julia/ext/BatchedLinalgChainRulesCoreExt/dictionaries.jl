@@ -21,6 +21,19 @@ function ChainRulesCore.rrule(config::Reverse, f::OnContainers, arguments...; ke
     return result, indexing_pullback
 end
 
+function ChainRulesCore.rrule(config::Reverse, f::typeof(batched_product_svd_trunc),
+    factors::Union{Tuple,AbstractVector}; keywords...)
+    readings = map(factor -> read_by_indexing(config, factor), Tuple(factors))
+    result, pullback = ChainRulesCore.rrule(f, map(first, readings); keywords...)
+    stores = storing_pullbacks(config, result)
+    function indexing_pullback(g)
+        tangents = backing(pullback(g)[2])
+        foreach(store -> store(NoTangent()), stores)
+        return NoTangent(), listed_tangent(factors, map(|>, tangents, map(last, readings)))
+    end
+    return result, indexing_pullback
+end
+
 "The `argument`, a dictionary as its pairs, and the way back for the tangent of that."
 read_by_indexing(_, argument) = argument, identity
 

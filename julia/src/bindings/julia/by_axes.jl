@@ -12,15 +12,37 @@ end
 "From the core's table, which has a column for each."
 Lines(table::Matrix{Int}) = Lines(table[1, :] .+ 1, table[2, :], table[end:-1:3, :] .+ 1)
 
-"Where the core puts the blocks. The sectors lie back to back."
-struct Fusion
+"Where the sectors of a tensor lie: in the target of the `moves`, or without any in its own data."
+struct Gathering
     shapes::Vector{Dims{2}}
-    rows::Lines
-    columns::Lines
-    moves::Moves{Nothing}
+    offsets::Vector{Int}
+    moves::Union{Moves{Nothing},Nothing}
 end
 
-held_bytes(fusion::Fusion) = 2held_bytes(fusion.moves)
+function gathered((; shapes, offsets, moves)::Gathering, data::AbstractVector, threads)
+    moves === nothing && return Packed(data, shapes, offsets, :F)
+    size = sum(prod, shapes; init=0)
+    return Packed(batched_copy(data, moves; size, threads), shapes, offsets, :F)
+end
+
+"The gradient by a `tensor`, from that by its gathered sectors."
+scattered((; moves)::Gathering, tensor::BlockTensor, (; data)::Packed, threads) =
+    with_data(tensor, moves === nothing ? data :
+        batched_copy(data, reversed(moves, false); size=length(tensor.data), threads))
+
+"The sectors of one tensor, or of a product of several, each of which has its gathering."
+struct Fusion
+    rows::Lines
+    columns::Lines
+    gatherings::Vector{Gathering}
+end
+
+sector_count(fusion::Fusion) = length(first(fusion.gatherings).shapes)
+
+# Twice, for the lines and the key.
+held_bytes(fusion::Fusion) = 2 * sum(fusion.gatherings) do (; shapes, moves)
+    moves === nothing ? KEY_BYTES * length(shapes) + 512 : held_bytes(moves)
+end
 
 "`codes` stand for the labels of the `structure`'s blocks."
 function Fusion(structure::Structure, codes::Matrix{Int}, rows, columns, is_square::Bool)
@@ -36,11 +58,11 @@ function Fusion(structure::Structure, codes::Matrix{Int}, rows, columns, is_squa
         map(table, heights, counts, 3 .+ cumsum(heights .* counts))
     shapes = Dims{2}[(side[2], side[1]) for side in eachcol(sides)]
     reach = (structure.reach, sum(prod, shapes; init=0))
-    return Fusion(shapes, Lines(row_table), Lines(column_table),
-        Moves(moves, Scales(nothing), reach))
+    return Fusion(Lines(row_table), Lines(column_table),
+        [Gathering(shapes, back_to_back(shapes), Moves(moves, Scales(nothing), reach))])
 end
 
-"A tensor as one matrix. `key` tells its fusion in the cache."
+"A tensor, or a product of several, as one matrix. `key` tells its fusion in the cache."
 struct Matricized
     row_legs::Vector{Leg}
     column_legs::Vector{Leg}
@@ -107,7 +129,7 @@ end
 
 "For each sector a row that `given` has, or `nothing`."
 function named_rows(matrix::Matricized, name::Symbol, given::AbstractDict)
-    rows = Vector{Any}(nothing, length(matrix.fusion.shapes))
+    rows = Vector{Any}(nothing, sector_count(matrix.fusion))
     for (position, sector) in enumerate(matrix.fusion.rows.sectors)
         row = row_key(matrix, position)
         haskey(given, row) || continue
@@ -160,19 +182,17 @@ function splits_for(matrix::Matricized, result::NamedTuple, is_padded::Bool)
     return Dict(name => Split(matrix, result[name], side(name), is_padded) for name in factors)
 end
 
-"`call(sectors; keywords...)` on the fused `tensor`, for the public function `f`, and the matrix."
-function on_sectors(call, f, tensor::BlockTensor, axes, keywords::NamedTuple)
+"`call(sectors; keywords...)` for this `operation`, with the sectors of each of the `tensors`."
+function on_sectors(call, operation::Operation, matrix::Matricized, tensors::Vector{Any},
+    keywords::NamedTuple)
     @nospecialize
     get(keywords, :out, nothing) === nothing ||
         refuse("out does not go with a BlockTensor; leave it out")
-    (; description) = FUNCTIONS[f]
-    matrix = Matricized(tensor.structure, axes, f in SQUARE_BY_AXES)
-    (; shapes, moves), threads = matrix.fusion, get(keywords, :threads, nothing)
-    lengths = map(prod, shapes)
-    data = batched_copy(tensor.data, moves; threads)
-    sectors = Packed(data, shapes, cumsum(lengths) .- lengths, :F)
+    threads = get(keywords, :threads, nothing)
+    sectors = Any[gathered(gathering, tensor.data, threads)
+                  for (gathering, tensor) in zip(matrix.fusion.gatherings, tensors)]
     try
-        return call(sectors; sector_keywords(matrix, description, keywords)...), matrix
+        return call(sectors; sector_keywords(matrix, operation.description, keywords)...)
     catch error
         error isa BlockError || rethrow()
         sector = "sector $(error.index), which has the row $(first_row(matrix, error.index)),"
@@ -196,27 +216,31 @@ end
 
 by_name(result) = result isa NamedTuple ? result : (; values=result)
 
-function by_axes(f, tensor::BlockTensor, axes, keywords::NamedTuple)
+"The result of `on_sectors`, as tensors."
+function by_sectors(call, operation::Operation, matrix::Matricized, given::Vector{Any},
+    keywords::NamedTuple)
     @nospecialize
-    result, matrix = on_sectors(f, f, tensor, axes, keywords)
+    result = on_sectors(call, operation, matrix, given, keywords)
     return public_result(first(split_result(matrix, by_name(result), keywords)))
 end
 
-function by_axes_with_pullback(f, f_pullback, tensor::BlockTensor, axes, keywords::NamedTuple)
+"`call` gives a pullback too. Both it and ours return a tuple, with a gradient for each tensor."
+function by_sectors_with_pullback(call, operation::Operation, matrix::Matricized,
+    given::Vector{Any}, keywords::NamedTuple)
     @nospecialize
-    (result, pullback), matrix = on_sectors(f_pullback, f, tensor, axes, keywords)
+    result, pullback = on_sectors(call, operation, matrix, given, keywords)
     factors, threads = by_name(result), get(keywords, :threads, nothing)
     tensors, splits = split_result(matrix, factors, keywords)
-    function pull(given)
+    function pull(received)
         names = keys(tensors)
-        named = named_cotangents(length(names) == 1 ? (given,) : given, names)
+        named = named_cotangents(length(names) == 1 ? (received,) : received, names)
         cotangents = map(names, Tuple(named)) do name, g
             g === nothing || !haskey(splits, name) ? g :
                 fused_cotangent(filled(g, tensors[name]).data, splits[name], factors[name], threads)
         end
-        (; data) = pullback(public_result(NamedTuple{names}(cotangents)))
-        backwards = reversed(matrix.fusion.moves, false)
-        return with_data(tensor, batched_copy(data, backwards; size=length(tensor.data), threads))
+        gradients = pullback(public_result(NamedTuple{names}(cotangents)))
+        return Tuple(scattered(gathering, given[i], gradients[i], threads)
+                     for (i, gathering) in enumerate(matrix.fusion.gatherings))
     end
     return public_result(tensors), Pullback(pull)
 end
@@ -226,6 +250,24 @@ fused_cotangent(data::AbstractVector, (; moves)::Split, factor::Packed, threads)
         batched_copy(data, reversed(moves, false); size=length(factor.data), threads))
 
 const SQUARE_BY_AXES = (batched_eigh_full, batched_eigh_vals, batched_eigh_trunc)
+
+function by_axes(f, tensor::BlockTensor, axes, keywords::NamedTuple)
+    @nospecialize
+    call(sectors; options...) = f(only(sectors); options...)
+    matrix = Matricized(tensor.structure, axes, f in SQUARE_BY_AXES)
+    return by_sectors(call, FUNCTIONS[f], matrix, Any[tensor], keywords)
+end
+
+function by_axes_with_pullback(f, f_pullback, tensor::BlockTensor, axes, keywords::NamedTuple)
+    @nospecialize
+    function call(sectors; options...)
+        result, pullback = f_pullback(only(sectors); options...)
+        return result, tuple ∘ pullback
+    end
+    matrix = Matricized(tensor.structure, axes, f in SQUARE_BY_AXES)
+    tensors, pull = by_sectors_with_pullback(call, FUNCTIONS[f], matrix, Any[tensor], keywords)
+    return tensors, Pullback(only ∘ pull)
+end
 
 for f in (batched_svd_compact, batched_svd_vals, batched_svd_trunc, SQUARE_BY_AXES...,
     batched_qr_compact, batched_lq_compact)

@@ -84,15 +84,19 @@ function named_result(signature::Typed, containers::Tuple, out, keywords::NamedT
     return first(run_operation(signature, inputs, out, keywords))
 end
 
-"Return the result by name, and for a truncation each block's rank."
-function run_operation(signature::Typed, inputs::Inputs{T}, out, keywords::NamedTuple) where {T}
+"""
+Return the result by name, and for a truncation each block's rank. The inputs after the first have
+`others` blocks.
+"""
+function run_operation(signature::Typed, inputs::Inputs{T}, out, keywords::NamedTuple,
+    others::Int=inputs.count) where {T}
     (; container, count, device) = inputs
     truncates(signature) && !(out isa Union{Nothing,Decided}) &&
         refuse("out is not a keyword of a truncation")
     kind = output_kind(signature, container, keywords)
     outputs, ranks, errors = using_device(device, first(inputs.items)) do
         with_job(job -> run_on_inputs(signature, job, inputs, kind, out),
-            signature.operation.description, container, count, T, device, keywords)
+            signature.operation.description, container, count, T, device, keywords, others)
     end
     truncates(signature) || return outputs, nothing
     labels = block_labels(container, count, keywords)

@@ -42,8 +42,14 @@ end
 
 "Blocks of these sizes, back to back in a new vector on the device of `like`."
 function new_packed(like, ::Type{T}, sizes::Vector{<:Dims}, order::Symbol) where {T}
+    data = new_array(like, T, (sum(prod, sizes; init=0),))
+    return Packed(data, sizes, back_to_back(sizes), order)
+end
+
+"The offsets of blocks of these `sizes`."
+function back_to_back(sizes::Vector{<:Dims})
     lengths = map(prod, sizes)
-    return Packed(new_array(like, T, (sum(lengths),)), sizes, cumsum(lengths) .- lengths, order)
+    return cumsum(lengths) .- lengths
 end
 
 Base.size(A::Packed) = size(A.shapes)
@@ -66,13 +72,13 @@ new_array(like::Packed, ::Type{T}, dims::Dims) where {T} = new_array(like.data, 
 is_readable(::Type{T}, ::Type{Packed{S,N,D}}) where {T,S,N,D} = is_readable(T, D)
 readable(::Type{T}, A::Packed) where {T} = with_data(A, readable(T, A.data))
 
-function describe_blocks!(operand::Operand, ::Int, A::Packed, ndim::Int)
+function describe_blocks!(operand::Operand, filled::Int, A::Packed, ndim::Int)
     (; data, shapes, offsets, order) = A
     start, step = data_pointer(data), only(strides(data)) * sizeof(eltype(data))
     for (block, (size, offset)) in enumerate(zip(shapes, offsets))
         block_strides = dense_strides(size, order)
-        set_record!(operand[block], start + offset * step, i -> size[i],
+        set_record!(operand[filled+block], start + offset * step, i -> size[i],
             i -> block_strides[i] * step, ndim)
     end
-    return length(A)
+    return filled + length(A)
 end
