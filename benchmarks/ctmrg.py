@@ -87,7 +87,7 @@ def row(name: str) -> list[str]:
     if not _path(case).exists():
         _in_a_fresh_process(_prepare, case)
     plain, adapted = (_in_a_fresh_process(_run, case, x) for x in (False, True))
-    np.testing.assert_allclose(plain[2], adapted[2], rtol=0, atol=1e-6, err_msg=name)
+    np.testing.assert_allclose(plain[2], adapted[2], rtol=0, atol=1e-10, err_msg=name)
     times = [markdown.duration(run[0] / case.sweeps) for run in (plain, adapted)]
     memory = f"{plain[1]:.0f} and {adapted[1]:.0f} MB"
     return [name, *times, markdown.ratio(plain[0] / adapted[0]), memory]

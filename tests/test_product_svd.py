@@ -108,6 +108,17 @@ def test_keywords_act_as_in_the_truncation(backend, rng, keywords):
     assert ours.error == pytest.approx(theirs.error, rel=0.5)
 
 
+@pytest.mark.parametrize(("side", "dtype"), [(30, "complex128"), (400, "float64")])
+@pytest.mark.parametrize("order", [1, -1])
+def test_small_values_are_resolved_where_the_factors_share_them(backend, rng, side, dtype, order):
+    """The formed product would give the last, 1e-13, to three digits."""
+    values = 0.1 ** np.arange(side)
+    factors = [[A] for A in chain(rng, values, dtype)[::order]]
+    trans = "NNNN" if order == 1 else "CCCC"
+    _, (S,), _, _ = backend.call(bl.batched_product_svd_trunc, factors, trans=trans, maxrank=14)
+    np.testing.assert_allclose(S, values[:14], rtol=1e-7)
+
+
 def test_every_container(rng):
     factors = [
         np.stack(x) for x in zip(*(chain(rng, steep(SIDE, s)) for s in (1, 0.3)), strict=True)

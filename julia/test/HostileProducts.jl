@@ -65,6 +65,8 @@ function try_product(rng, ::Type{T}) where {T}
                for i in 1:count]
     weights = is_weighted ? rand(rng, 1.0:3.0, blocks) : ones(blocks)
     rule = draw_rule(rng, spectra, weights, excess * eps(R))
+    # Any bound on the error, even 0, would have all blocks formed.
+    rand(rng, 1:8) == 1 || (rule = Base.structdiff(rule, (; maxerror=0)))
     result = BatchedLinalg.product_truncation(rand(rng, OPERATIONS), factors; trans, threads=1,
         rule...)
     exact, total = truncation_ranks(spectra; rule...), sum(length, spectra) + 4blocks

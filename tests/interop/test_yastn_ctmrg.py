@@ -41,7 +41,9 @@ def served(monkeypatch):
 
 def random_state(symmetry, lattice=None, layers=2, **options):
     fermionic, charges = SYMMETRIES[symmetry]
-    config = yastn.make_config(sym=symmetry, fermionic=fermionic if layers == 2 else False, **options)
+    config = yastn.make_config(
+        sym=symmetry, fermionic=fermionic if layers == 2 else False, **options
+    )
     config.backend.random_seed(0)
     lattice = lattice or fpeps.CheckerboardLattice()
     sizes = [2, 1, 1, 1][: len(charges)]
@@ -173,7 +175,7 @@ def test_another_version_keeps_its_own_steps(monkeypatch, served):
 def test_a_converged_run_has_the_same_physics(model, bond, chi):
     state = getattr(ipeps, model)(bond)
     ours, theirs = fpeps.EnvCTM(state, init="eye"), fpeps.EnvCTM(state, init="eye")
-    options = {"opts_svd": {"D_total": chi, "tol": 1e-10}, "max_sweeps": 60, "corner_tol": 1e-11}
+    options = {"opts_svd": {"D_total": chi, "tol": 1e-14}, "max_sweeps": 30, "corner_tol": 1e-10}
     expected = theirs.ctmrg_(**options)
     with enabled():
         found = ours.ctmrg_(**options)

@@ -25,7 +25,7 @@ NO_WORDS: Integers = np.zeros(0, np.int64)
 # Tests put a size here, so that small networks are cut into slices too.
 SLICE_BYTES: tuple[int, ...] = ()
 _NOWHERE = Memory(0, 0, (), (0,))
-_RECORD_BYTES = 160  # of a move or a product in a plan
+_RECORD_BYTES = 128  # of a move or a product in a plan
 
 
 class Indexed(NamedTuple):

@@ -65,6 +65,8 @@ function each_stage(f::F, program::Program) where {F}
     end
 end
 
+const RECENT_BITS = 12
+
 "Collects a program. What is finished goes to the `kept` memory, and the lists are used again."
 struct Writer
     kept::Allocations
@@ -76,6 +78,7 @@ struct Writer
     stages::Growing{Stage}
     moves::Growing{ScaledMove}
     axes::Growing{Axis}
+    recent_axes::Span{Int32}    # by a hash of some axes, where such last began
     halves::Span{Int}
     multiplications::Span{Float64}
     result::Int     # the buffers of the result and of the first half of the scratch
@@ -89,8 +92,8 @@ function Writer(memory::Allocations, job::Job)
     foreach(half -> add!(buffers, Buffer(SCRATCH, half, 0, true)), 1:2)
     return Writer(job.allocations, job.settings, Limits(job), buffers, Growing{Round}(memory),
         Growing{Task}(memory), Growing{Stage}(memory), Growing{ScaledMove}(memory, 1024),
-        Growing{Axis}(memory, 4096), repeated(memory, 0, 2), repeated(memory, 0.0, 1), result,
-        result + 1)
+        Growing{Axis}(memory, 4096), repeated(memory, Int32(0), 1 << RECENT_BITS),
+        repeated(memory, 0, 2), repeated(memory, 0.0, 1), result, result + 1)
 end
 
 Program(writer::Writer) = Program(keep(writer.kept, contents(writer.buffers)),
@@ -150,11 +153,29 @@ are all that may have a side above 1.
         # On a GPU the terms of a sum have to take the target's entries in one order.
         count = writer.settings.platform == CPU ? simplify!(room) : merge_axes!(room)
         shorten!(writer.axes, first - 1 + count)
-        add!(writer.moves, ScaledMove(tensor.windows[window, 0], offset, entries, first % Int32,
-            count % Int16, adds, factor))
+        add!(writer.moves, ScaledMove(tensor.windows[window, 0], offset, entries,
+            share_axes!(writer, first), count % Int16, adds, factor))
         tensor.is_scaled && (writer.multiplications[1] += entries)
         adds = true
     end
+end
+
+"""
+Drop the axes from `first` on if an earlier move of the stage is known to have the same, and return
+where they begin. Small blocks have few shapes, and their axes would be most of a plan.
+"""
+@inline function share_axes!(writer::Writer, first::Int)
+    axes, mixed = contents(writer.axes), UInt(0)
+    for (; side, source, target) in slice(axes, first:length(axes))
+        mixed = (mixed + (side + source << 16 + target << 36) % UInt) * 0x9e3779b97f4a7c15
+    end
+    slot, count = (mixed >> (64 - RECENT_BITS)) % Int + 1, length(axes) - first + 1
+    earlier = Int(writer.recent_axes[slot])
+    if 0 < earlier <= first - count && all(i -> axes[earlier+i] === axes[first+i], 0:count-1)
+        shorten!(writer.axes, first - 1)
+        return earlier % Int32
+    end
+    return writer.recent_axes[slot] = first % Int32
 end
 
 "End a stage with the moves that were added."

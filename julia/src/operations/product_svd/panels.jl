@@ -4,6 +4,9 @@ new_panel(memory::Allocations, rows::Int, cols::Int, dtype::DType) =
     View(allocate(memory, UInt8, rows * cols * element_bytes(dtype)).data, rows, cols,
         cols * element_bytes(dtype), element_bytes(dtype))
 
+like(memory::Allocations, panels::Span{View}, dtype::DType) =
+    tabulate(i -> new_panel(memory, size(panels[i])..., dtype), memory, View, length(panels))
+
 new_values(memory::Allocations, count::Int, dtype::DType) =
     new_panel(memory, count, 1, real_dtype(dtype))
 

@@ -6,45 +6,44 @@
 # other columns with errors that are as small as those. The iteration has such bases anyway, and a
 # formed block gets one from its first truncation.
 
-"The block is `left * core * right'`. An absent basis is the identity."
+@enum Reduction::UInt8 PENDING ITERATED FORMED REGRADED
+
+"The block is `left * core * right'`. One that is only `FORMED` has no bases."
 struct Reduced
+    kind::Reduction
     left::View
     core::View
     right::View
 end
 
-const UNREDUCED = Reduced(NO_VIEW, NO_VIEW, NO_VIEW)
+const UNREDUCED = Reduced(PENDING, NO_VIEW, NO_VIEW, NO_VIEW)
 
-is_plain(block::Reduced) = block.left === NO_VIEW === block.right
+"From N U = V R, where N is the block or its adjoint."
+reduced_by(memory::Allocations, kind::Reduction, U::View, V::View, R::View, is_adjoint::Bool,
+    dtype::DType) =
+    is_adjoint ? Reduced(kind, U, adjoint_of(memory, R, dtype), V) : Reduced(kind, V, R, U)
 
 "Whether V is on the left of M. The last step, which only checked, went the other way."
 has_V_on_the_left(subspace::Subspace) = iseven(subspace.steps)
 
 left_basis(subspace::Subspace) = has_V_on_the_left(subspace) ? subspace.V : subspace.U
 
-function Reduced(memory::Allocations, subspace::Subspace, dtype::DType)
-    (; U, R, V) = subspace
-    has_V_on_the_left(subspace) && return Reduced(V, R, U)
-    return Reduced(U, adjoint_of(memory, R, dtype), V)
-end
-
 "Give each leader its core. One that has left the iteration since the last call is formed."
 function reduce_all!(memory::Allocations, chain::Chain, reduced::Span{Reduced},
     faults::Span{Status}, subspaces::Span{Subspace}, leaders::Span{Int}, iterates::Span{Bool})
     dtype, products = chain.host.dtype, repeated(memory, NO_VIEW, length(leaders))
     lacking = positions_where(memory, length(leaders)) do block
-        (; left, right) = reduced[block]
-        has_iterated = left !== NO_VIEW && right !== NO_VIEW
-        leaders[block] == block && !iterates[block] &&
-            (reduced[block] === UNREDUCED || has_iterated)
+        leaders[block] == block && !iterates[block] && reduced[block].kind in (PENDING, ITERATED)
     end
     form!(memory, chain, lacking, products, faults)
     for block in lacking
         core = faults[block] == SUCCESS ? products[block] : not_a_number(memory, dtype)
-        reduced[block] = Reduced(NO_VIEW, core, NO_VIEW)
+        reduced[block] = Reduced(FORMED, NO_VIEW, core, NO_VIEW)
     end
     for block in 1:length(leaders)
-        iterates[block] && (reduced[block] = Reduced(memory, subspaces[block], dtype))
+        iterates[block] || continue
+        (; U, V, R), is_adjoint = subspaces[block], !has_V_on_the_left(subspaces[block])
+        reduced[block] = reduced_by(memory, ITERATED, U, V, R, is_adjoint, dtype)
     end
 end
 
@@ -71,8 +70,9 @@ function regrade!(memory::Allocations, chain::Chain, reduced::Span{Reduced}, lea
         is_taken = repeated(memory, false, length(leaders))
         blocks = positions_where(memory, length(leaders)) do block
             leader = leaders[block]
-            is_due = length(chain.forms) > 1 && is_plain(reduced[leader]) && !is_taken[leader] &&
-                is_wide(chain, block) == is_adjoint && is_graded(kept.values[block])
+            is_due = length(chain.forms) > 1 && reduced[leader].kind == FORMED &&
+                !is_taken[leader] && is_wide(chain, block) == is_adjoint &&
+                is_graded(kept.values[block])
             is_due && (is_taken[leader] = true)
         end
         vectors = each_view(memory, blocks) do block
@@ -84,10 +84,12 @@ function regrade!(memory::Allocations, chain::Chain, reduced::Span{Reduced}, lea
             is_adjoint ? transpose(core) : core
         end
         powers = apply!(memory, chain, blocks, images, bases, is_adjoint)
-        for (block, basis, image, power) in zip(blocks, bases, images, powers)
-            copy_scaled!(image, image, power, dtype, is_adjoint)
-            reduced[leaders[block]] = is_adjoint ? Reduced(basis, transpose(image), NO_VIEW) :
-                Reduced(NO_VIEW, image, basis)
+        foreach((image, power) -> copy_scaled!(image, image, power, dtype), images, powers)
+        # An SVD would mix the graded columns, but keeps the grading of their triangle.
+        others, triangles = like(memory, images, dtype), like(memory, bases, dtype)
+        factor!(chain.host, QR_COMPACT, images, (others, triangles))
+        for (block, U, V, R) in zip(blocks, bases, others, triangles)
+            reduced[leaders[block]] = reduced_by(memory, REGRADED, U, V, R, is_adjoint, dtype)
         end
         any_done |= !isempty(blocks)
     end
@@ -96,9 +98,10 @@ end
 
 "Unitary matrices that begin with the orthonormal `vectors`."
 function completed(memory::Allocations, host::Host, vectors::Span{View})
-    each(f) = tabulate(i -> f(vectors[i]), memory, View, length(vectors))
-    bases = each(X -> new_panel(memory, X.rows, X.rows, host.dtype))
-    factor!(host, QR_FULL, vectors, (bases, each(X -> new_panel(memory, size(X)..., host.dtype))))
+    bases = tabulate(memory, View, length(vectors)) do i
+        new_panel(memory, vectors[i].rows, vectors[i].rows, host.dtype)
+    end
+    factor!(host, QR_FULL, vectors, (bases, like(memory, vectors, host.dtype)))
     return bases
 end
 
@@ -107,20 +110,17 @@ function expand!(memory::Allocations, chain::Chain, kept::Factors, reduced::Span
     (; host, job), dtype, count = chain, chain.host.dtype, length(reduced)
     room(block, axis) =
         new_panel(memory, job.results.ranks[block], product_size(chain, block)[axis], dtype)
-    blocks = positions_where(block -> reduced[block].left !== NO_VIEW, memory, count)
+    blocks = positions_where(block -> reduced[block].kind != FORMED, memory, count)
     left = each_view(block -> transpose(room(block, 1)), memory, blocks)
+    right = each_view(block -> room(block, 2), memory, blocks)
     multiply!(host, left, each_view(block -> reduced[block].left, memory, blocks),
         each_view(block -> kept.left[block], memory, blocks))
-    foreach((block, U) -> kept.left[block] = U, blocks, left)
-    others = positions_where(block -> reduced[block].right !== NO_VIEW, memory, count)
-    right = each_view(block -> room(block, 2), memory, others)
-    multiply!(host, right, each_view(block -> kept.right[block], memory, others),
-        each_view(block -> reduced[block].right, memory, others), (AS_IS, ADJOINT))
-    foreach((block, Vh) -> kept.right[block] = Vh, others, right)
-    chosen(job, :fix_gauge) == 0 && with_eltype(dtype) do T
-        for block in blocks
-            fix_gauge!(Tile(T, kept.left[block]), Tile(T, transpose(kept.right[block])),
-                zero(real(T)))
+    multiply!(host, right, each_view(block -> kept.right[block], memory, blocks),
+        each_view(block -> reduced[block].right, memory, blocks), (AS_IS, ADJOINT))
+    for (block, U, Vh) in zip(blocks, left, right)
+        chosen(job, :fix_gauge) == 0 && with_eltype(dtype) do T
+            fix_gauge!(Tile(T, U), Tile(T, transpose(Vh)), zero(real(T)))
         end
+        kept.left[block], kept.right[block] = U, Vh
     end
 end

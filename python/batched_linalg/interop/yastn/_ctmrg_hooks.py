@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import math
 import sys
 import warnings
 from collections.abc import Callable, Collection, Iterator
@@ -20,8 +21,8 @@ from ._projectors import Options
 CTMRG_MODULE = "tn.fpeps.envs._env_ctm"
 _PROJECTORS, _UPDATE = "update_extended_2x2_projectors_", "_update_env_"
 
-# Up to this side of an enlarged corner, YASTN's own step is as fast.
-SMALLEST_SIDE = 0
+# Below this side of an enlarged corner, YASTN's step is as fast, unless a site has so many blocks.
+SMALLEST_SIDE, MANY_BLOCKS = 128, 24
 
 
 @contextmanager
@@ -75,6 +76,10 @@ def _is_served(env: Any, sites: list[Any], backends: Collection[str]) -> bool:
     for lattice in (env.env, env.proj):
         tensors += [x for site in sites for x in vars(lattice[site]).values() if x is not None]
     if any(tensor.yastn_dtype not in ("float64", "complex128") for tensor in tensors):
+        return False
+    edges = [edge for site in sites if (edge := env[site].t) is not None]
+    has_few_blocks = len(tensors[0].slices) < MANY_BLOCKS
+    if has_few_blocks and all(math.prod(x.get_shape()[:2]) < SMALLEST_SIDE for x in edges):
         return False
     return config.backend.BACKEND_ID == "np" or not _may_be_differentiated(tensors)
 

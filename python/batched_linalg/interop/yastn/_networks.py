@@ -16,7 +16,9 @@ from ..._arrays.layout import dense_strides
 from ..._arrays.structure import Structure
 from ..._base.cache import CACHE
 from ..._base.types import Integers
-from ...copies import Moves, batched_copy
+from ..._blocks.copying import Copying, move_table
+from ..._blocks.linear import NO_SCALE
+from ..._eager.multilinear import apply_linear
 from ...einsum import batched_einsum
 from ...tensors import BlockTensor
 from ._legs import Leg, UnservedError, all_parities, parity_mask, swap_signs
@@ -26,7 +28,6 @@ from ._tensors import FusedBlocks, Unfused, identity_of, unfused
 Gate = tuple[str, str]
 
 _PARITY_INDICES = "uv"
-_MOVE_BYTES, _BLOCK_BYTES = 640, 256  # with the core's copies and plans
 
 
 class Operand(NamedTuple):
@@ -118,8 +119,7 @@ def contract(
         (_Fusing, result._structure, of_result, mask, legs),
         lambda: _Fusing(result._structure, of_result, mask, legs),
     )
-    size = fusing.blocks.size
-    return fusing.blocks, batched_copy(result.data, fusing.moves, size=size, threads=threads)
+    return fusing.blocks, fusing.copy.apply(result.data, False, threads)
 
 
 def _check_legs(operands: Sequence[Operand]) -> None:
@@ -138,8 +138,22 @@ def _check_legs(operands: Sequence[Operand]) -> None:
 def _as_block_tensor(operand: Operand, signs: _Signs, mask: int, threads: int) -> BlockTensor[Any]:
     key = (_Unfusing, signs, mask, operand.opaque, *identity_of(operand.tensor))
     unfusing = CACHE.made(key, lambda: _Unfusing(operand.blocks, signs, mask))
-    source, conj = operand.tensor.data, operand.conjugates
-    return unfusing.like.with_data(batched_copy(source, unfusing.moves, conj=conj, threads=threads))
+    data = unfusing.copy.apply(operand.tensor.data, operand.conjugates, threads)
+    return unfusing.like.with_data(data)
+
+
+class _SignedCopy:
+    """It is kept short and planned in each call. Its plan would take six times the memory."""
+
+    def __init__(self, table: Integers, signs: Integers | None, size: int) -> None:
+        self.table, self.size = table.astype(np.min_scalar_type(table.max())), size
+        self.signs = None if signs is None else signs.astype(np.int8)
+        self.nbytes = self.table.nbytes + len(table)
+
+    def apply(self, source: Any, conj: bool, threads: int) -> Any:
+        scale = NO_SCALE if self.signs is None else self.signs.astype(float)
+        copying = Copying(self.table.astype(np.int64), len(source), self.size, scale, conj)
+        return apply_linear(copying, source, threads=threads)
 
 
 class _Unfusing:
@@ -159,10 +173,11 @@ class _Unfusing:
         shapes, strides = blocks.shapes[rows], blocks.strides[rows]
         sizes, scale = shapes.prod(1), signs.scale(labels, mask)
         target = sizes.cumsum() - sizes, dense_strides(shapes)
-        self.moves = Moves(shapes, blocks.offsets[rows], strides, *target, scale)
+        table = move_table(shapes, blocks.offsets[rows], strides, *target)
+        self.copy = _SignedCopy(table, scale, int(sizes.sum()))
         sides = np.column_stack([shapes, np.ones((len(rows), len(signs.links)), np.int64)])
         self.like = BlockTensor.from_flat(np.broadcast_to(0.0, sizes.sum()), labels, sides)
-        self.nbytes = 8192 + (_MOVE_BYTES + _BLOCK_BYTES) * len(rows)
+        self.nbytes = self.copy.nbytes + self.like._structure.nbytes
 
 
 class _Fusing:
@@ -180,7 +195,15 @@ class _Fusing:
             offsets += place.starts * step
             strides += [stride * step for stride in place.strides]
         layout, leaves = structure.layout, slice(len(strides))
-        source = layout.shapes[:, leaves], layout.offsets, layout.strides[:, leaves]
+        shapes, targets = _with_merged_axes(layout.shapes[:, leaves], np.column_stack(strides))
         scale = signs.scale(np.column_stack(columns), mask)
-        self.moves = Moves(*source, offsets, np.column_stack(strides), scale)
-        self.nbytes = self.blocks.nbytes + structure.nbytes + _MOVE_BYTES * len(structure)
+        table = move_table(shapes, layout.offsets, dense_strides(shapes), offsets, targets)
+        self.copy = _SignedCopy(table, scale, self.blocks.size)
+        self.nbytes = self.blocks.nbytes + structure.nbytes + self.copy.nbytes
+
+
+def _with_merged_axes(shapes: Integers, strides: Integers) -> tuple[Integers, Integers]:
+    """Neighbours that are one run in all blocks become one axis, which shortens a long table."""
+    ends_run = np.append((strides[:, :-1] != strides[:, 1:] * shapes[:, 1:]).any(0), True)
+    starts = np.flatnonzero(np.roll(ends_run, 1))
+    return np.multiply.reduceat(shapes, starts, axis=1), strides[:, ends_run]
