@@ -49,7 +49,8 @@ def batched_product_svd_trunc(
         "padded": padded,
         **rule,
     }
-    return dispatch(PRODUCT_SVD_TRUNC, as_inputs(factors), keywords)
+    result: TruncatedSVDResult[Any] = dispatch(PRODUCT_SVD_TRUNC, as_inputs(factors), keywords)
+    return result
 
 
 def as_inputs(factors: Iterable[Any]) -> tuple[Any, ...]:

@@ -1,9 +1,11 @@
 """Our steps of CTMRG against YASTN's own. YASTN is not on PyPI: put a checkout on PYTHONPATH."""
 
 import contextlib
+import functools
 
 import numpy as np
 import pytest
+import scipy.linalg
 from batched_linalg.interop.yastn import _ctmrg_hooks, enabled
 from numpy.testing import assert_allclose
 
@@ -172,8 +174,11 @@ def test_another_version_keeps_its_own_steps(monkeypatch, served):
 
 
 @pytest.mark.parametrize(("model", "bond", "chi"), [("heisenberg", 3, 31), ("hubbard", 4, 25)])
-def test_a_converged_run_has_the_same_physics(model, bond, chi):
+def test_a_converged_run_has_the_same_physics(model, bond, chi, monkeypatch):
+    """It keeps values down to 1e-14 of the largest. With gesdd, YASTN errs there by 1e-9."""
+    by_gesvd = functools.partial(scipy.linalg.svd, full_matrices=False, lapack_driver="gesvd")
     state = getattr(ipeps, model)(bond)
+    monkeypatch.setattr(state.config.backend, "safe_svd", by_gesvd)
     ours, theirs = fpeps.EnvCTM(state, init="eye"), fpeps.EnvCTM(state, init="eye")
     options = {"opts_svd": {"D_total": chi, "tol": 1e-14}, "max_sweeps": 30, "corner_tol": 1e-10}
     expected = theirs.ctmrg_(**options)

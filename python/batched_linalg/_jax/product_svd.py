@@ -56,7 +56,8 @@ def truncate_product(call: ProductCall, dtype: DType, form_it: Callable[[list[An
             join(blocks.with_arrays(arrays), layout, dtype, call.threads)[: layout.reach]
             for blocks, arrays, layout in zip(call.inputs, factors, layouts, strict=True)
         ]
-        *outputs, (errors,) = by_operand(work.problem.outputs, work(flats))
+        results: list[Any] = work(flats)
+        *outputs, (errors,) = by_operand(work.problem.outputs, results)
         return [*outputs, list(errors)]
 
     def formed(factors: Nested) -> Nested:

@@ -7,8 +7,14 @@
 "The steps that a block with a steep spectrum takes, the check included."
 const EXPECTED_STEPS = 5
 
-"Truncating an m×n block costs so many times m n min(m, n), if its values fall fast and if not."
-const STEEP_TRUNCATION, FLAT_TRUNCATION = 0.5, 2.0
+"Truncating an m×n block costs so many times m n min(m, n), unless its spectrum is flat."
+const TRUNCATION_COST = 0.5
+
+"""
+The products that form a block are faster than a step's thin ones, by about this factor. It counts
+only against a spectrum that is known to fall slowly, since a steep one may be formed twice.
+"""
+const FORMING_SPEED = 1.3
 
 "An iteration that has taken so many steps is not converging."
 const MOST_STEPS = 40
@@ -16,9 +22,9 @@ const MOST_STEPS = 40
 step_cost(chain::Chain, block::Int, width::Real) =
     width * (column_cost(chain, block) + 5.0 * width * max(product_size(chain, block)...))
 
-function formed_cost(chain::Chain, block::Int, truncation::Float64)
+function formed_cost(chain::Chain, block::Int)
     m, n = product_size(chain, block)
-    return chain.reluctance * (forming_cost(chain, block) + truncation * m * n * min(m, n))
+    return chain.reluctance * (forming_cost(chain, block) + TRUNCATION_COST * m * n * min(m, n))
 end
 
 "The columns for a block that keeps so many values."
@@ -47,7 +53,7 @@ function first_widths(memory::Allocations, chain::Chain, rule::Rule, leaders::Sp
     end
     return map!(widths, 1:count) do block
         cost = EXPECTED_STEPS * step_cost(chain, block, widths[block])
-        pays = 2widths[block] <= side(block) && cost < formed_cost(chain, block, STEEP_TRUNCATION)
+        pays = 2widths[block] <= side(block) && cost < formed_cost(chain, block)
         pays ? widths[block] : 0
     end
 end
@@ -110,7 +116,7 @@ const FLAT_FALL = 0.5
 "The width with which a block that has triplets goes on, or 0 if it is to be formed."
 function next_width(chain::Chain, block::Int, subspace::Subspace, level::Float64, is_settled::Bool)
     dtype, now = chain.host.dtype, width(subspace)
-    formed = formed_cost(chain, block, FLAT_TRUNCATION)
+    formed = formed_cost(chain, block) / FORMING_SPEED
     spent = subspace.spent / now * step_cost(chain, block, now)
     fits(width) = 2width <= min(product_size(chain, block)...)
     spent < formed && subspace.steps < MOST_STEPS || return 0

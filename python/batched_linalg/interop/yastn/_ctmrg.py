@@ -35,7 +35,8 @@ def update_projectors(
     # Across a bond of size 1, YASTN takes further sites in.
     if any(corner.site.leg(BEHIND[corner.side]).sizes.sum() == 1 for corner in corners):
         raise UnservedError
-    ring, made = Ring(corners, threads), []
+    ring = Ring(corners, threads)
+    made: list[tuple[tuple[Any, str], Any]] = []
     for side in _MOVES[move]:
         first, is_transposed = _PRODUCTS[side]
         way, ends = (-1, (BEHIND, AHEAD)) if is_transposed else (1, (AHEAD, BEHIND))
@@ -47,8 +48,8 @@ def update_projectors(
         if options.is_partial and all(x is not None for x in last):
             guess = partial(env._partial_svd_predict_spec, *(x.get_legs(-1) for x in last))
         made += zip(places, ring.projectors(first, is_transposed, options, guess), strict=True)
-    for place, projector in made:
-        setattr(*place, projector)
+    for (holder, name), projector in made:
+        setattr(holder, name, projector)
 
 
 def update_site(threads: int, target: Any, site: Any, env: Any, move: str) -> None:
