@@ -153,22 +153,20 @@ end
 function take_round!(memory::Allocations, chain::Chain, rule::Rule, subspaces::Span{Subspace},
     leaders::Span{Int}, iterates::Span{Bool})
     (; job), dtype, count = chain, chain.host.dtype, length(leaders)
-    among(holds, blocks) = blocks_where(holds, memory, blocks)
     levels = find_levels(memory, job, rule, subspaces, leaders)
     active = positions_where(memory, count) do block
         iterates[block] &&
             !is_done(subspaces[block], levels[block], product_size(chain, block), dtype)
     end
     isempty(active) && return false
-    advance!(memory, chain, subspaces, among(block -> subspaces[block].steps > 0, active))
-    steer!(chain, subspaces, among(block -> has_triplets(subspaces[block]), active), iterates,
-        find_levels(memory, job, rule, subspaces, leaders),
-        all(block -> has_triplets(subspaces[block]), active))
-    for block in take_step!(memory, chain, subspaces, among(block -> iterates[block], active))
-        iterates[block] = false
-    end
+    advance!(memory, chain, subspaces, blocks_where(b -> subspaces[b].steps > 0, memory, active))
+    known = blocks_where(block -> has_triplets(subspaces[block]), memory, active)
+    steer!(chain, subspaces, known, iterates, find_levels(memory, job, rule, subspaces, leaders),
+        length(known) == length(active))
+    stepping = blocks_where(block -> iterates[block], memory, active)
+    foreach(block -> iterates[block] = false, take_step!(memory, chain, subspaces, stepping))
     check!(memory, chain, subspaces,
-        among(block -> iterates[block] && has_triplets(subspaces[block]), active))
+        blocks_where(b -> iterates[b] && has_triplets(subspaces[b]), memory, known))
     return true
 end
 
