@@ -18,6 +18,8 @@ TensorKit.braid!(target::RoutedMap, source::AdjointTensorMap, p::TO.Index2Tuple,
 
 TO.tensoralloc(::Type{Routed{T}}, count::Int, ::Val{true}, ::TO.DefaultAllocator) where {T} =
     borrow(T, count)
+TO.tensoralloc(::Type{Routed{T}}, count::Int, ::Val{false}, ::TO.DefaultAllocator) where {T} =
+    new_result(T, count)
 TO.tensorfree!(vector::Routed, ::TO.DefaultAllocator) = give_back(vector)
 
 # No derivative passes through these, so nothing needs the whole factors that would be made here.

@@ -2,8 +2,11 @@
 # their spaces, and it then writes straight into them.
 
 const TruncationSpace = TensorKit.Factorizations.TruncationSpace
+const SpaceStrategy = TruncationSpace{<:Any,typeof(abs)}
 
-function limits_of(strategy::TruncationSpace{<:Any,typeof(abs)}, t::TensorMap)
+limits_of(strategy::SpaceStrategy, t::TensorMap) = space_limits(strategy, t)
+
+function space_limits(strategy::SpaceStrategy, t)
     strategy.rev && sectortype(strategy.space) === sectortype(t) || return nothing
     return Limits(block_maxrank=Int[dim(strategy.space, c) for c in blocksectors(t)])
 end

@@ -56,9 +56,17 @@ Base.@kwdef struct Limits
     block_maxrank::Union{Vector{Int},Nothing} = nothing
 end
 
-"Our keywords for the settings of a `BatchedAlgorithm`. `is_inner` is PEPSKit's extension's mark."
-algorithm_keywords(; driver=:auto, fixgauge=true, threads=nothing, is_inner=false) =
-    (; driver, threads)
+"""
+    truncate_unit_product(factors::Tuple, alg)
+
+MatrixAlgebraKit's `svd_trunc` of the product of some `TensorMap`s, divided by its norm. The result
+is `nothing` if it takes the formed product to tell what the truncation of `alg` keeps.
+"""
+function truncate_unit_product end
+
+"Our keywords for the settings of a `BatchedAlgorithm`. The last two are marks for PEPSKit."
+algorithm_keywords(; driver=:auto, fixgauge=true, threads=nothing, is_direct=false,
+    is_differentiable=false) = (; driver, threads)
 
 gauge_keywords(; fixgauge=true, others...) =
     (; algorithm_keywords(; others...)..., fix_gauge=fixgauge)

@@ -30,29 +30,71 @@ end
 
 const HostVector = Union{Vector,Routed}
 
-spare_buffers(::Type{T}) where {T} = get!(Vector{Vector{T}},
-    get!(IdDict{Type,Any}, task_local_storage(), Routed)::IdDict{Type,Any}, T)::Vector{Vector{T}}
+"""
+For each element type, buffers by ascending length. While nobody uses them the collector may take
+them, which it seldom does between two steps.
+"""
+mutable struct Spares
+    const lock::ReentrantLock
+    const kept::WeakRef
+    buffers::IdDict{Type,Any}
+    users::Int
+end
 
-"Run `f()`, and then leave this task's spare buffers to the collector."
+const SPARES = Spares(ReentrantLock(), WeakRef(), IdDict{Type,Any}(), 0)
+
+spare_buffers(::Type{T}) where {T} = get!(Vector{Vector{T}}, SPARES.buffers, T)::Vector{Vector{T}}
+
+"Run `f()`, during which the buffers that are given back serve again, on any task."
 function with_spare_buffers(f::F) where {F}
+    @lock SPARES.lock if (SPARES.users += 1) == 1
+        SPARES.buffers = something(SPARES.kept.value, SPARES.buffers)
+    end
     try
         return f()
     finally
-        delete!(task_local_storage(), Routed)
+        @lock SPARES.lock if (SPARES.users -= 1) == 0
+            SPARES.kept.value, SPARES.buffers = SPARES.buffers, IdDict{Type,Any}()
+        end
     end
 end
 
-"A vector on the shortest spare buffer that fits. If none does, a new one replaces the longest."
-function borrow(::Type{T}, count::Int) where {T}
-    spares = spare_buffers(T)   # by ascending length
-    position = findfirst(buffer -> length(buffer) >= count, spares)
-    position === nothing && !isempty(spares) && pop!(spares)
-    buffer = position === nothing ? Vector{T}(undef, count) : popat!(spares, position)
-    return Routed{T}(buffer, count, true)
+"""
+A vector on the shortest spare buffer that fits, and has at most `most` entries. If there is none, a
+new one replaces the next shorter.
+"""
+function borrow(::Type{T}, count::Int, most::Int=typemax(Int)) where {T}
+    spare = @lock SPARES.lock begin
+        spares = spare_buffers(T)
+        shorter = searchsortedfirst(spares, 1:count; by=length) - 1
+        fits = shorter < length(spares) && length(spares[shorter+1]) <= most
+        fits || shorter == 0 || deleteat!(spares, shorter)
+        fits ? popat!(spares, shorter + 1) : nothing
+    end
+    return Routed{T}(@something(spare, Vector{T}(undef, count)), count, true)
 end
 
 function give_back(x::Routed{T}) where {T}
-    spares = spare_buffers(T)
-    x.is_borrowed && insert!(spares, searchsortedfirst(spares, x.buffer; by=length), x.buffer)
+    x.is_borrowed && @lock SPARES.lock if SPARES.users > 0
+        spares = spare_buffers(T)
+        insert!(spares, searchsortedfirst(spares, x.buffer; by=length), x.buffer)
+    end
     return nothing
+end
+
+"The vectors that `new_result` has borrowed on this task, or `nothing` outside `with_loans`."
+current_loans() = get(task_local_storage(), Routed, nothing)::Union{Vector{Routed},Nothing}
+
+"`f()`, and the results of all contractions in it, which are borrowed. The caller gives them back."
+function with_loans(f::F) where {F}
+    loans = Routed[]
+    return task_local_storage(f, Routed, loans)::Base.promote_op(f), loans
+end
+
+"A vector for the result of a contraction. It may be held for long, so its buffer fits closely."
+function new_result(::Type{T}, count::Int) where {T}
+    loans = @something current_loans() return Routed{T}(undef, count)
+    vector = borrow(T, count, count + count ÷ 8)
+    push!(loans, vector)
+    return vector
 end

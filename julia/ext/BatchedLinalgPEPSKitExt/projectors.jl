@@ -1,0 +1,28 @@
+# Projectors from the enlarged corners, of which no two are multiplied.
+
+const Corners = Tuple{Vararg{TensorMap{T}}} where {T<:BlasFloat}
+const DirectSvd = SVDAdjoint{<:MAK.TruncatedAlgorithm{<:Direct}}
+
+"Contracting a tensor with `corner` is multiplying it by this."
+function twisted(corner::TensorMap)
+    BraidingStyle(sectortype(corner)) isa Fermionic || return corner
+    return twist(corner, filter(axis -> isdual(space(corner, axis)), codomainind(corner)))
+end
+
+"PEPSKit's projectors and their `info`, or `nothing` if the truncation needs the formed product."
+function direct_projectors(corners::NTuple{N,TensorMap}, alg::SVDAdjoint) where {N}
+    factors = (first(corners), map(twisted, Base.tail(corners))...)
+    U, S, V, error = @something truncate_unit_product(factors, alg.fwd_alg) return nothing
+    # The bond that is cut lies in the middle. The projectors leave out its twist.
+    before, after = factors[1:N÷2], (corners[N÷2+1], factors[N÷2+2:N]...)
+    inverse_root = PEPSKit.sdiag_pow(S, -0.5)
+    P_left = foldr(*, after; init=V') * inverse_root
+    P_right = inverse_root * foldl(*, before; init=U')
+    return (P_left, P_right), (; U, S, V, truncation_error=error / norm(S))
+end
+
+for Kind in (HalfInfiniteProjector, FullInfiniteProjector)
+    @eval PEPSKit.compute_projector(corners::Corners, alg::$Kind{<:DirectSvd}) =
+        @something direct_projectors(corners, alg.decomposition_alg) invoke(
+            PEPSKit.compute_projector, Tuple{Any,$Kind}, corners, alg)
+end
