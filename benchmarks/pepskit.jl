@@ -12,7 +12,10 @@ const BONDS = [
     (U1Space(-1 => 1, 0 => 2, 1 => 1), U1Space(-2 => 4, -1 => 7, 0 => 10, 1 => 7, 2 => 4)),
     (U1Space(-1 => 2, 0 => 2, 1 => 2), U1Space(-2 => 6, -1 => 11, 0 => 14, 1 => 11, 2 => 6))]
 
-const STEPS = 4
+const STEPS, EARLIER_STEPS = 4, 8
+
+"The ratio of one weight on a bond to the one before."
+const BOND_FALL = 0.3
 
 "Print a row for two functions, whose results must agree."
 function compare(name, theirs, ours; rounds)
@@ -29,12 +32,39 @@ function corner_spectra(network, start; keywords...)
     return mapreduce(corner -> svd_vals(corner).data, vcat, environment.corners)
 end
 
+"The `state` with weights on its bonds that fall as those of a ground state do."
+function with_bond_weights(state)
+    function weighted(tensor)
+        roots = map(axis -> bond_roots(domain(tensor)[axis]), 1:4)
+        return tensor * foldl(⊗, roots)
+    end
+    return InfinitePEPS(map(weighted, state.A))
+end
+
+function bond_roots(V)
+    roots = id(V)
+    for (sector, part) in blocks(roots)
+        part .*= sqrt.(BOND_FALL .^ (abs(sector.charge) .+ 2 .* (0:size(part, 1)-1)))
+    end
+    return roots
+end
+
 function compare_ctmrg(name, V, E)
     state = InfinitePEPS(randn, Float64, PHYSICAL, V; unitcell=(2, 2))
-    network, start = InfiniteSquareNetwork(state), CTMRGEnv(randn, Float64, state, E)
+    start = CTMRGEnv(randn, Float64, state, E)
     decomposition_alg = SVDAdjoint(fwd_alg=BatchedAlgorithm(threads=1))
-    compare("$STEPS steps of CTMRG, $name", () -> corner_spectra(network, start),
-        () -> corner_spectra(network, start; decomposition_alg); rounds=3)
+    function row(work, state, start)
+        network = InfiniteSquareNetwork(state)
+        compare("$STEPS steps of CTMRG, $work, $name", () -> corner_spectra(network, start),
+            () -> corner_spectra(network, start; decomposition_alg); rounds=3)
+    end
+    # From a random environment the spectra are flat, and most of the norm is discarded.
+    row("from a random environment", state, start)
+    for (work, peps) in ("later" => state, "later, with bond weights" => with_bond_weights(state))
+        later, _ = leading_boundary(start, peps, SimultaneousCTMRG(; miniter=EARLIER_STEPS,
+            maxiter=EARLIER_STEPS, verbosity=0, decomposition_alg))
+        row(work, peps, later)
+    end
 end
 
 function compare_permutation(name, V, E)
