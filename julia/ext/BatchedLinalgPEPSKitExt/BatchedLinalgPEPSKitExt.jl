@@ -1,6 +1,6 @@
 """
 With `BatchedAlgorithm` as its decomposition, a step of CTMRG finds its projectors without the
-product of the corners, permutes by `BatchedBackend` and reuses its temporaries.
+product of large corners, permutes by `BatchedBackend` and reuses its temporaries.
 """
 module BatchedLinalgPEPSKitExt
 
@@ -11,7 +11,7 @@ using PEPSKit: C4vCTMRG, C4vEighProjector, CTMRGEnv, EighAdjoint, EnlargedCorner
     FullInfiniteProjector, HalfInfiniteProjector, InfiniteSquareNetwork, PEPSKit, SVDAdjoint,
     SequentialCTMRG, SimultaneousCTMRG, @set, ignore_derivatives
 using TensorKit: BraidingStyle, DiagonalTensorMap, Fermionic, GradedSpace, TensorKit, TensorMap,
-    codomainind, isdual, sectortype, space, twist
+    codomain, codomainind, dim, isdual, sectortype, space, twist
 import MatrixAlgebraKit as MAK
 
 include("steps.jl")

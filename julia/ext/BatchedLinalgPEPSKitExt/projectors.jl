@@ -1,4 +1,4 @@
-# Projectors from the enlarged corners, of which no two are multiplied.
+# Projectors from the enlarged corners, whose product is formed only where that is faster.
 
 const Corners = Tuple{Vararg{TensorMap{T}}} where {T<:BlasFloat}
 const DirectSvd = SVDAdjoint{<:MAK.TruncatedAlgorithm{<:Direct}}
@@ -9,10 +9,21 @@ function twisted(corner::TensorMap)
     return twist(corner, filter(axis -> isdual(space(corner, axis)), codomainind(corner)))
 end
 
-"PEPSKit's projectors and their `info`, or `nothing` if the truncation needs the formed product."
+"""
+A corner is D² times as wide as the bond that is kept of it. From these ratios on, iterating on two
+corners, and on four, beats their product with the spectra that CTMRG has.
+"""
+const LEAST_ENLARGEMENT = (two=120, four=60)
+
+function may_iterate(corners::Tuple)
+    least = length(corners) == 2 ? LEAST_ENLARGEMENT.two : LEAST_ENLARGEMENT.four
+    return dim(codomain(first(corners))) >= least * dim(space(first(corners), 1))
+end
+
+"PEPSKit's projectors, and their `info`."
 function direct_projectors(corners::NTuple{N,TensorMap}, alg::SVDAdjoint) where {N}
     factors = (first(corners), map(twisted, Base.tail(corners))...)
-    U, S, V, error = @something truncate_unit_product(factors, alg.fwd_alg) return nothing
+    U, S, V, error = truncate_unit_product(factors, alg.fwd_alg, may_iterate(corners))
     # The bond that is cut lies in the middle. The projectors leave out its twist.
     before, after = factors[1:N÷2], (corners[N÷2+1], factors[N÷2+2:N]...)
     inverse_root = PEPSKit.sdiag_pow(S, -0.5)
@@ -23,6 +34,5 @@ end
 
 for Kind in (HalfInfiniteProjector, FullInfiniteProjector)
     @eval PEPSKit.compute_projector(corners::Corners, alg::$Kind{<:DirectSvd}) =
-        @something direct_projectors(corners, alg.decomposition_alg) invoke(
-            PEPSKit.compute_projector, Tuple{Any,$Kind}, corners, alg)
+        direct_projectors(corners, alg.decomposition_alg)
 end

@@ -6,7 +6,7 @@ using BatchedLinalg: Decided, HostVector, Limits, Routed, PLAN_CACHE, as_rows, b
     dense_strides, factor_blocks!, gauge_keywords, give_back, new_packed, new_result, refuse,
     rescaled, shortcut
 import BatchedLinalg: held_bytes, limits_of
-using LinearAlgebra: BlasFloat, checksquare
+using LinearAlgebra: BlasFloat, checksquare, mul!
 import LinearAlgebra: norm, transpose!
 using TensorKit: AbelianTreeTransformer, AbstractTensorMap, AdjointTensorMap, DiagonalTensorMap,
     GenericTreeTransformer, TO, TensorKit, TensorMap, block, blocks, blocksectors, codomain, dim,

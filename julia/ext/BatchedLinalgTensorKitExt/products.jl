@@ -11,8 +11,31 @@ TensorKit.sectortype(::UnitProduct{I}) where {I} = I
 
 limits_of(strategy::SpaceStrategy, product::UnitProduct) = space_limits(strategy, product)
 
-function BatchedLinalg.truncate_unit_product(factors::NTuple{N,TensorMap{T}},
-    (; alg, trunc)::Truncating) where {N,T<:BlasFloat}
+function BatchedLinalg.truncate_unit_product(factors::Tuple, alg::Truncating, may_iterate::Bool)
+    result = may_iterate ? truncate_unformed(factors, alg) : nothing
+    return @something result truncate_formed(factors, alg)
+end
+
+function truncate_formed(factors::Tuple, alg::Truncating)
+    product = temporary_product(factors...)
+    result = MAK.svd_trunc!(TensorKit.scale!(product, inv(norm(product))), alg)
+    TO.tensorfree!(product, TO.DefaultAllocator())
+    return result
+end
+
+function temporary_product(A::TensorMap, B::TensorMap, others::TensorMap...)
+    pA, pB = map(t -> (TensorKit.codomainind(t), TensorKit.domainind(t)), (A, B))
+    pAB = (first(pA), TensorKit.numout(A) .+ ntuple(identity, TensorKit.numin(B)))
+    C = TO.tensoralloc_contract(scalartype(A), A, pA, false, B, pB, false, pAB, Val(true))
+    mul!(C, A, B)
+    isempty(others) && return C
+    product = temporary_product(C, others...)
+    TO.tensorfree!(C, TO.DefaultAllocator())
+    return product
+end
+
+"The result is `nothing` if it takes the formed product to tell what `trunc` keeps."
+function truncate_unformed(factors::NTuple{N,TensorMap{T}}, (; alg, trunc)::Truncating) where {N,T}
     outer = codomain(first(factors)) ← domain(last(factors))
     sectors = collect(sectortype(outer), blocksectors(outer))
     limits = limits_of(trunc, UnitProduct(sectors))

@@ -100,6 +100,8 @@ const SPECTRA = [batched_svd_vals, blocks -> batched_svd_trunc(blocks; maxrank=4
     end
 end
 
+include("zygote_block_tensors.jl")
+
 if Base.identify_package("TensorKit") === nothing
     @test_skip "TensorKit's rules, which need it in the environment"
 else

@@ -57,10 +57,10 @@ Base.@kwdef struct Limits
 end
 
 """
-    truncate_unit_product(factors::Tuple, alg)
+    truncate_unit_product(factors::Tuple, alg, may_iterate::Bool)
 
-MatrixAlgebraKit's `svd_trunc` of the product of some `TensorMap`s, divided by its norm. The result
-is `nothing` if it takes the formed product to tell what the truncation of `alg` keeps.
+MatrixAlgebraKit's `svd_trunc` of the product of some `TensorMap`s, divided by its norm. If it
+`may_iterate`, and our rule can express the truncation, that is by `batched_product_svd_trunc`.
 """
 function truncate_unit_product end
 
