@@ -1,0 +1,38 @@
+# Projectors from the enlarged corners, whose product is formed only where that is faster.
+
+const Corners = Tuple{Vararg{TensorMap{T}}} where {T<:BlasFloat}
+const DirectSvd = SVDAdjoint{<:MAK.TruncatedAlgorithm{<:Direct}}
+
+"Contracting a tensor with `corner` is multiplying it by this."
+function twisted(corner::TensorMap)
+    BraidingStyle(sectortype(corner)) isa Fermionic || return corner
+    return twist(corner, filter(axis -> isdual(space(corner, axis)), codomainind(corner)))
+end
+
+"""
+A corner is D² times as wide as the bond that is kept of it. From these ratios on, iterating on two
+corners, and on four, beats their product with the spectra that CTMRG has.
+"""
+const LEAST_ENLARGEMENT = (two=120, four=60)
+
+function may_iterate(corners::Tuple)
+    least = length(corners) == 2 ? LEAST_ENLARGEMENT.two : LEAST_ENLARGEMENT.four
+    return dim(codomain(first(corners))) >= least * dim(space(first(corners), 1))
+end
+
+"PEPSKit's projectors, and their `info`."
+function direct_projectors(corners::NTuple{N,TensorMap}, alg::SVDAdjoint) where {N}
+    factors = (first(corners), map(twisted, Base.tail(corners))...)
+    U, S, V, error = truncate_unit_product(factors, alg.fwd_alg, may_iterate(corners))
+    # The bond that is cut lies in the middle. The projectors leave out its twist.
+    before, after = factors[1:N÷2], (corners[N÷2+1], factors[N÷2+2:N]...)
+    inverse_root = PEPSKit.sdiag_pow(S, -0.5)
+    P_left = foldr(*, after; init=V') * inverse_root
+    P_right = inverse_root * foldl(*, before; init=U')
+    return (P_left, P_right), (; U, S, V, truncation_error=error / norm(S))
+end
+
+for Kind in (HalfInfiniteProjector, FullInfiniteProjector)
+    @eval PEPSKit.compute_projector(corners::Corners, alg::$Kind{<:DirectSvd}) =
+        direct_projectors(corners, alg.decomposition_alg)
+end
