@@ -41,9 +41,6 @@ def _prepare(name: str, adapted: bool) -> None:
     stack = _process["stack"] = contextlib.ExitStack()
     if adapted:
         batched_svd_vals([[[1.0]]])  # starts Julia
-    if library == "yastn":
-        arguments.insert(0, interop.yastn.backend(threads=1) if adapted else "np")
-    elif adapted:
         stack.enter_context(getattr(interop, library).enabled(threads=1))
     importlib.import_module("scipy.linalg")  # whose BLAS is to be limited too
     stack.enter_context(threadpoolctl.threadpool_limits(1))

@@ -15,10 +15,10 @@ import numpy as np
 Work = Callable[[], Any]
 
 
-def _hubbard_peps(backend: Any, bond: int) -> tuple[Any, Any, Callable[[Any], Any]]:
+def _hubbard_peps(bond: int) -> tuple[Any, Any, Callable[[Any], Any]]:
     """YASTN's operators, an iPEPS of the Hubbard model, and a step in imaginary time."""
     yastn, fpeps = map(importlib.import_module, ("yastn", "yastn.tn.fpeps"))
-    ops = yastn.operators.SpinfulFermions(sym="U1xU1", backend=backend)
+    ops = yastn.operators.SpinfulFermions(sym="U1xU1")
     geometry, identity = fpeps.CheckerboardLattice(), ops.I()
     neel = {(0, 0): ops.vec_n((1, 0)), (0, 1): ops.vec_n((0, 1))}
     state = fpeps.product_peps(geometry, neel)
@@ -35,13 +35,13 @@ def _hubbard_peps(backend: Any, bond: int) -> tuple[Any, Any, Callable[[Any], An
     return ops, state, step
 
 
-def yastn_update(backend: Any, bond: int) -> Work:
-    _, state, step = _hubbard_peps(backend, bond)
+def yastn_update(bond: int) -> Work:
+    _, state, step = _hubbard_peps(bond)
     return lambda: max(info.truncation_error for info in step(state.copy()))
 
 
-def yastn_ctmrg(backend: Any, bond: int, chi: int) -> Work:
-    ops, state, _ = _hubbard_peps(backend, bond)
+def yastn_ctmrg(bond: int, chi: int) -> Work:
+    ops, state, _ = _hubbard_peps(bond)
     options = {"D_total": chi, "tol": 1e-12}
     start = importlib.import_module("yastn.tn.fpeps").EnvCTM(state, init="eye")
     start.ctmrg_(opts_svd=options, max_sweeps=4)
@@ -54,9 +54,9 @@ def yastn_ctmrg(backend: Any, bond: int, chi: int) -> Work:
     return run
 
 
-def yastn_dmrg(backend: Any, sites: int, chi: int) -> Work:
+def yastn_dmrg(sites: int, chi: int) -> Work:
     yastn, mps = map(importlib.import_module, ("yastn", "yastn.tn.mps"))
-    ops = yastn.operators.SpinfulFermions(sym="U1xU1", backend=backend)
+    ops = yastn.operators.SpinfulFermions(sym="U1xU1")
     terms = [mps.Hterm(4, [i], [ops.n("u") @ ops.n("d")]) for i in range(sites)]
     for bond in [(i, i + 1)[::way] for i in range(sites - 1) for way in (1, -1)]:
         terms += [mps.Hterm(-1, bond, [ops.cp(spin), ops.c(spin)]) for spin in "ud"]

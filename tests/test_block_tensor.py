@@ -135,6 +135,16 @@ def test_errors():
             make()
 
 
+def test_its_tables_make_it_again():
+    labels, shapes, offsets = [[7, -(10**9)], [-2, 5]], [[1, 2], [2, 1]], [3, 0]
+    for rows in (labels, [[3, 0], [-2, 5]]):
+        tensor = bl.BlockTensor.from_flat(np.arange(5.0), rows, shapes, offsets)
+        tables = [table.tolist() for table in (tensor.labels, tensor.shapes, tensor.offsets)]
+        assert tables == [rows, shapes, offsets] and list(tensor) == list(map(tuple, rows))
+    with pytest.raises(TypeError, match="integer"):
+        _ = bl.BlockTensor({("up",): np.ones(1)}).labels
+
+
 def test_no_function_takes_it_as_a_plain_mapping():
     blocks = {(0, 0): np.eye(2)}
     tensor = bl.BlockTensor(blocks)

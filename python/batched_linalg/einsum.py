@@ -16,7 +16,7 @@ from ._blocks.einsum_call import ContractionCall, EinsumCall, checked_subscripts
 from ._blocks.network import Network, listed_nonzeros
 from ._blocks.subscripts import Path, checked_path
 from ._call.bind import GivenKeywords, Inputs, Operation
-from ._call.inputs import as_vector, in_memory, prepare
+from ._call.inputs import as_vector, in_memory, prepare, prepare_flat
 from ._call.job import Summary
 from ._call.thread_count import thread_count
 from ._dispatch import dispatch, refuse_traced, untraced
@@ -108,6 +108,10 @@ class Contraction:
         with library.untransformed():
             plain = list(map(library.unwrapped, arrays))
             if isinstance(tensor, BlockTensor):
+                if library is NUMPY and tensor._structure.layout.is_back_to_back:
+                    return tensor._with(
+                        np.array(prepare_flat(plain)[1][0][: tensor._structure.layout.reach])
+                    )
                 return self._copy(tensor._with(*plain))
             return self._copy(dict(zip(tensor, plain, strict=True)) if plain else tensor)
 
@@ -196,7 +200,7 @@ class ContractionOperator:
         thread_count(threads)
         self._contraction, self._threads = contraction, threads
         self._network = contraction._network.closed(contraction._free[0])
-        self._space: Structure = self._network.result
+        self._space: Structure = self._network.structures[contraction._free[0]]
         size = self._space.layout.reach
         self.shape = (size, size)
         self.dtype = contraction._library.native_dtype(contraction._dtype)

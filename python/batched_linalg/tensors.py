@@ -3,6 +3,7 @@
 import functools
 import json
 import numbers
+import operator
 import sys
 from collections.abc import Hashable, ItemsView, Iterator, Mapping, Sequence, ValuesView
 from typing import Any, Generic, TypeVar
@@ -19,9 +20,11 @@ from ._arrays.structure import (
     checked_legs,
     from_tables,
     on_structure,
+    shapes_for,
 )
 from ._base.dynamo import constant, in_whole_graph
 from ._base.pytrees import NODES, TreeNode, register_pytrees
+from ._base.types import Integers
 from ._blocks.rearranging import nonzero_blocks
 from ._blocks.tensor_calls import FromDenseCall, TensorCopyCall, TensorSumCall, ToDenseCall
 from ._call.bind import Operation
@@ -97,6 +100,19 @@ class BlockTensor(StructuredArray, Mapping[Key, _Array], Generic[_Array]):
     def legs(self) -> tuple[dict[Hashable, int], ...]:
         """For each axis, the size of each label. Some labels may have no block."""
         return tuple(dict(leg) for leg in self._structure.legs)
+
+    @property
+    def labels(self) -> Integers:
+        """A row per block, as `from_flat` takes them with `shapes` and `offsets`."""
+        return untraced(_integer_labels)(self._structure)
+
+    @property
+    def shapes(self) -> Integers:
+        return self._structure.layout.shapes
+
+    @property
+    def offsets(self) -> Integers:
+        return self._structure.layout.offsets
 
     def with_data(self, data: _Other) -> "BlockTensor[_Other]":
         """The same blocks on another array."""
@@ -258,6 +274,12 @@ def _vector_norm(entries: Any) -> Any:
 def _flat_structure(labels: Any, shapes: Any, offsets: Any) -> Structure:
     starts = None if offsets is None else as_integers(offsets, "offsets", 1)
     return from_tables(as_integers(labels, "labels", 2), as_integers(shapes, "shapes", 2), starts)
+
+
+def _integer_labels(structure: Structure) -> Integers:
+    legs: list[list[Any]] = [[label for label, _ in leg] for leg in structure.legs]
+    tables = [np.array(list(map(operator.index, leg)), np.int64) for leg in legs]
+    return shapes_for(tables, structure.codes)
 
 
 def _dense_structure(array: Any, legs: Any) -> Structure:

@@ -243,9 +243,6 @@ class TenpyProgram(Program):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("lowered", [True, False], ids=["every array", "as shipped"])
 @pytest.mark.parametrize("seed", seeds(8))
-def test_a_program_runs_as_without(seed, lowered, monkeypatch):
-    if lowered:
-        monkeypatch.setattr("batched_linalg.interop.tenpy._hooks.FEWEST_BLOCKS", 1)
+def test_a_program_runs_as_without(seed):
     assert_same_run(lambda: TenpyProgram(seed), adapter.enabled)

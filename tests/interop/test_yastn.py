@@ -133,7 +133,7 @@ def test_the_context_restores_yastn_after_nesting_and_errors():
         made_inside = batched_backend(threads=3)
         raise KeyError
     assert vars(module) == before
-    assert made_inside.svd.__self__.original.svd is module.svd
+    assert made_inside.svd.__wrapped__ is module.svd
     with pytest.raises(ValueError, match="threads"), enabled(threads=0):
         pass
     assert vars(module) == before
@@ -146,13 +146,15 @@ import sys
 import yastn
 from batched_linalg import interop
 
-with interop.yastn.enabled():
-    with interop.yastn.enabled(threads=1):
+with interop.yastn.enabled() as outer:
+    with interop.yastn.enabled(threads=1) as inner:
         assert "yastn.backend.backend_torch" not in sys.modules
         module = yastn.make_config(backend="torch").backend
-        assert module.svd.__self__.threads == 1
-    assert module.svd.__self__.threads is None
-assert module.svd.__module__ == module.__name__
+        matrix = yastn.rand(yastn.make_config(backend="torch"), s=(1, -1), D=(2, 2))
+        matrix.qr(axes=(0, 1))
+    matrix.svd(axes=(0, 1))
+assert (inner.served, outer.served) == ({"QR": 1}, {"SVD": 1})
+assert not hasattr(module.svd, "__wrapped__")
 assert "batched_linalg.interop" not in repr([sys.meta_path, module.__spec__])
 """
     subprocess.run([sys.executable, "-c", program], check=True)
@@ -211,8 +213,7 @@ def test_a_back_end_may_be_given_as_a_module():
 
 def test_the_back_end_is_one_module_and_yastns_is_untouched():
     assert batched_backend() is batched_backend("np")
-    assert batched_backend().svd.__module__ == "batched_linalg.interop.yastn"
-    assert yastn.backend.backend_np.svd.__module__ == "yastn.backend.backend_np"
+    assert batched_backend().svd.__wrapped__ is yastn.backend.backend_np.svd
 
 
 def test_an_unknown_yastn_is_refused(monkeypatch):

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 
 from .._base.types import Integers, Shape
-from .layout import Layout, find_rows
+from .layout import Layout, find_rows, row_keys
 
 Key: TypeAlias = tuple[Hashable, ...]
 # The labels of one axis, each with its size. A label's position here is its *code*.
@@ -31,6 +31,10 @@ class Structure:
         """Without `offsets`, the blocks lie back to back."""
         legs = tuple(legs)
         layout = Layout(shapes_for(list(map(leg_sizes, legs)), codes), offsets)
+        return Structure.with_layout(legs, codes, layout)
+
+    @staticmethod
+    def with_layout(legs: tuple[Leg, ...], codes: Integers, layout: Layout) -> "Structure":
         structure = Structure((legs, codes.tobytes(), layout.offsets.tobytes()))
         structure.layout = layout
         return structure
@@ -146,15 +150,28 @@ def from_tables(labels: Integers, shapes: Integers, offsets: Integers | None) ->
             f"labels is {labels.shape} and shapes {shapes.shape}; give both, and any offsets, a "
             "row per block"
         )
-    legs, codes = [], np.empty(labels.shape, np.int64)
-    for axis, column in enumerate(labels.T):
-        distinct, codes[:, axis] = np.unique(column, return_inverse=True)
-        legs.append(distinct.tolist())
-    firsts = find_rows(codes, codes)
-    for second in np.flatnonzero(firsts != np.arange(len(codes)))[:1]:
+    legs, codes = _numbered(labels)
+    keys = np.sort(row_keys(codes))
+    if (keys[1:] == keys[:-1]).any():
+        firsts = find_rows(codes, codes)
+        second = (firsts != np.arange(len(codes))).argmax()
         first, key = firsts[second], tuple(labels[second].tolist())
         raise ValueError(f"blocks {first} and {second} both have the labels {key}; add them up")
     return _with_sizes(legs, codes, shapes, offsets, "")
+
+
+def _numbered(labels: Integers) -> tuple[list[list[Any]], Integers]:
+    """The distinct labels of each column, ascending, and each entry's position among those."""
+    least, most = int(labels.min(initial=0)), int(labels.max(initial=0))
+    if most - least > 1024 + len(labels):
+        found = [np.unique(column, return_inverse=True) for column in labels.T]
+        return [x.tolist() for x, _ in found], np.column_stack([codes for _, codes in found])
+    # Close labels need no sorting, and all axes go at once.
+    is_used = np.zeros((labels.shape[1], most - least + 1), bool)
+    places = labels + (np.arange(labels.shape[1]) * is_used.shape[1] - least)
+    is_used.reshape(-1)[places] = True
+    legs = [(row.nonzero()[0] + least).tolist() for row in is_used]
+    return legs, (is_used.cumsum(1) - 1).take(places)
 
 
 def _with_sizes(
@@ -164,18 +181,23 @@ def _with_sizes(
     offsets: Integers | None,
     operand: str,
 ) -> Structure:
-    legs = []
-    for axis, names in enumerate(labels):
-        sizes, column = np.zeros(len(names), np.int64), codes[:, axis]
-        sizes[column] = shapes[:, axis]
-        if len(wrong := np.flatnonzero(sizes[column] != shapes[:, axis])):
-            code = column[wrong[0]]
-            raise ValueError(
-                f"label {names[code]!r} has the sizes {shapes[wrong[0], axis]} and {sizes[code]} "
-                f"on axis {axis}{_of(operand)}; give it one size"
-            )
-        legs.append(tuple(zip(names, sizes.tolist(), strict=True)))
-    return Structure.with_codes(legs, codes, offsets)
+    # The sizes of all legs, end to end.
+    starts = list(itertools.accumulate(map(len, labels), initial=0))
+    sizes, places = np.zeros(starts[-1], np.int64), codes + np.array(starts[:-1], np.int64)
+    sizes[places] = shapes
+    if (differs := sizes[places] != shapes).any():
+        axis, block = np.argwhere(differs.T)[0]
+        name, both = (
+            labels[axis][codes[block, axis]],
+            (shapes[block, axis], sizes[places[block, axis]]),
+        )
+        raise ValueError(
+            f"label {name!r} has the sizes {both[0]} and {both[1]} on axis {axis}{_of(operand)}; "
+            "give it one size"
+        )
+    rest = iter(sizes.tolist())
+    legs = tuple(tuple(zip(names, rest, strict=False)) for names in labels)
+    return Structure.with_layout(legs, codes, Layout(shapes, offsets))
 
 
 def _of(operand: str) -> str:

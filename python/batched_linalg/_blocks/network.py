@@ -79,9 +79,7 @@ class Network:
         if (prescribed := self.identity[5]) is not None:
             return Structure(prescribed)
         codes, layout = self.contracting.result
-        structure = Structure((self._open_legs, codes.tobytes(), layout.offsets.tobytes()))
-        structure.layout = layout
-        return structure
+        return Structure.with_layout(self._open_legs, codes, layout)
 
     def result_for(self, structures: Sequence[Structure]) -> Structure:
         """A plan serves all labels that are equal, such as 1 and True. A call gets its own back."""
@@ -98,6 +96,9 @@ class Network:
         space, reached = structures[position], self.result
         while True:
             comparison = Comparison(reached, space, ("the result", f"operand {position}"))
+            is_the_same = np.array_equal(comparison.positions, np.arange(len(space)))
+            if is_the_same and space is self.structures[position]:
+                return self  # with the plan that it has
             structures[position] = space = comparison.union()
             operands = tuple(structure.identity for structure in structures)
             if (comparison.positions >= 0).all():

@@ -7,14 +7,17 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-__all__ = ["symmray", "tenpy", "varipeps", "yastn"]
+from ._report import Report
+
+_ADAPTERS = ["symmray", "tenpy", "varipeps", "yastn"]
+__all__ = ["Report", "symmray", "tenpy", "varipeps", "yastn"]
 
 if TYPE_CHECKING:
     from . import symmray, tenpy, varipeps, yastn
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name not in __all__:
+    if name not in _ADAPTERS:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return importlib.import_module(f"{__name__}.{name}")
 

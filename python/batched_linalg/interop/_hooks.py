@@ -7,10 +7,11 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import wraps
 from itertools import takewhile
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._call.thread_count import thread_count
 from ..errors import SetupError
+from ._report import DeclinedError, Report
 
 # For each function that is replaced now: the library's own, and then the replacements as they came.
 _layers: dict[tuple[Any, str], list[Any]] = {}
@@ -65,30 +66,48 @@ def replaced(owner: Any, name: str, replacement: Callable[..., Any]) -> Iterator
                 del _layers[owner, name]
 
 
+class Hook(NamedTuple):
+    """A function of ours for `owner.name`, which is a kind of `step` in the report.
+
+    It takes the thread count and then the library's arguments, under the library's names or as
+    `*others`. It raises a `DeclinedError` to let the library's own function run.
+    """
+
+    step: str
+    owner: Any
+    name: str
+    ours: Callable[..., Any]
+
+
 @contextmanager
 def standing_in(
-    release: Release, hooks: Iterable[tuple[Any, str, Any]], threads: int | None
+    release: Release, hooks: Iterable[Hook], threads: int | None, report: Report
 ) -> Iterator[None]:
-    """Replace each `owner.name` by a function of ours.
-
-    That takes the thread count and then the library's arguments, under the library's names or as
-    `*others`. It returns `NotImplemented` to let the library's own function run.
-    """
+    thread_count(threads)  # refuses a wrong one now, not in the middle of a run
     with ExitStack() as stack:
-        for owner, name, ours in hooks:
-            parameters = list(inspect.signature(ours).parameters)[1:]
+        for hook in hooks:
+            parameters = list(inspect.signature(hook.ours).parameters)[1:]
             named = " ".join(takewhile(lambda parameter: parameter != "others", parameters))
-            original = release.hook(owner, name, named)
-            stack.enter_context(replaced(owner, name, _with_fallback(ours, original, threads)))
+            original = release.hook(hook.owner, hook.name, named)
+            replacement = with_fallback(hook, original, threads, report)
+            stack.enter_context(replaced(hook.owner, hook.name, replacement))
         yield
 
 
-def _with_fallback(
-    ours: Callable[..., Any], original: Callable[..., Any], threads: int | None
-) -> Any:
+def with_fallback(
+    hook: Hook, original: Callable[..., Any], threads: int | None, report: Report
+) -> Callable[..., Any]:
+    step, _, _, ours = hook
+
     @wraps(original)
     def replacement(*arguments: Any, **keywords: Any) -> Any:
-        result = ours(thread_count(threads), *arguments, **keywords)
-        return original(*arguments, **keywords) if result is NotImplemented else result
+        try:
+            result = ours(thread_count(threads), *arguments, **keywords)
+        except DeclinedError as reason:
+            report.declined[step, str(reason)] += 1
+        else:
+            report.served[step] += 1
+            return result
+        return original(*arguments, **keywords)
 
     return replacement

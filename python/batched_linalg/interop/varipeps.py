@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ._hooks import Release, standing_in
+from ._hooks import Hook, Release, standing_in
+from ._report import Report
 
 __all__ = ["enabled"]
 
@@ -12,7 +13,7 @@ _RELEASE = Release("variPEPS", "1.5", "run `pip install 'varipeps==1.5.*'`")
 
 
 @contextmanager
-def enabled(*, threads: int | None = None, broadening: float | None = None) -> Iterator[None]:
+def enabled(*, threads: int | None = None, broadening: float | None = None) -> Iterator[Report]:
     """Within this context variPEPS takes our SVD. It still truncates, and fixes the gauge.
 
     Entering and leaving clear JAX's caches of compiled programs. `broadening` stands in for
@@ -35,10 +36,13 @@ def enabled(*, threads: int | None = None, broadening: float | None = None) -> I
         return svd
 
     parts = {"svd_wrapper": slice(3), "svd_only_u": slice(2), "svd_only_vt": slice(1, 3)}
-    hooks = [(varipeps.utils.svd, name, giving(part)) for name, part in parts.items()]
+    hooks = [
+        Hook("SVD, as traced", varipeps.utils.svd, name, giving(part))
+        for name, part in parts.items()
+    ]
     try:
-        with standing_in(_RELEASE, hooks, threads):
+        with standing_in(_RELEASE, hooks, threads, report := Report()):
             jax.clear_caches()
-            yield
+            yield report
     finally:
         jax.clear_caches()

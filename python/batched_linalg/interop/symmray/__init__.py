@@ -1,9 +1,11 @@
 """symmray's reshapes, contractions and splits, and so quimb's, in one batch per array."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from functools import partial
 
-from .._hooks import Release, replaced, standing_in
+from .._hooks import Hook, Release, standing_in
+from .._report import Report
 
 __all__ = ["enabled"]
 
@@ -11,7 +13,7 @@ _RELEASE = Release("symmray", "0.5", "run `pip install 'symmray==0.5.*'`")
 
 
 @contextmanager
-def enabled(*, threads: int | None = None) -> Iterator[None]:
+def enabled(*, threads: int | None = None) -> Iterator[Report]:
     """Within this context, symmray fuses, unfuses, contracts and splits an array in one call each.
 
     That holds for NumPy blocks, bosonic or fermionic, from symmray or from quimb, and in all
@@ -29,11 +31,12 @@ def enabled(*, threads: int | None = None) -> Iterator[None]:
     from symmray.sparse.sparse_array_common import SparseArrayCommon
 
     from ._hooks import HOOKS
-    from ._splits import batched_split
+    from ._splits import split
 
-    with standing_in(_RELEASE, HOOKS, threads), ExitStack() as stack:
-        for layout in (SparseArrayCommon, PackedArrayCommon, FlatArrayCommon):
-            original = _RELEASE.hook(layout, "_split_abelian", "self fn charge_side max_bond_mode")
-            split = batched_split(original, layout is FlatArrayCommon, threads)
-            stack.enter_context(replaced(layout, "_split_abelian", split))
-        yield
+    hooks = HOOKS.copy()
+    for layout in (SparseArrayCommon, PackedArrayCommon, FlatArrayCommon):
+        original = _RELEASE.hook(layout, "_split_abelian", "self fn charge_side max_bond_mode")
+        ours = partial(split, original, layout is FlatArrayCommon)
+        hooks.append(Hook("split", layout, "_split_abelian", ours))
+    with standing_in(_RELEASE, hooks, threads, report := Report()):
+        yield report

@@ -13,6 +13,8 @@ from symmray.sparse import sparse_array_common as sparse
 from ..._arrays.numpy import NUMPY
 from ..._base.cache import CACHE
 from ..._eager.multilinear import on_threads
+from .._hooks import Hook
+from .._report import DeclinedError
 from . import _plans as plans
 
 # With fewer blocks, or larger ones, symmray's loops are as fast.
@@ -30,18 +32,18 @@ def _planned(planner: Any, arrays: list[Any], how: Any) -> Any:
 
 
 def _applied(planner: Any, arrays: list[Any], how: Any, work: int, threads: int) -> Any:
-    """The result's indices and blocks, or None. `work` is about the number of blocks to handle."""
+    """The result's indices and blocks. `work` is about the number of blocks to handle."""
     if work < FEWEST_BLOCKS or not all(array.ndim for array in arrays):
-        return None
+        raise DeclinedError("few blocks")
     lists = [list(array.get_all_blocks()) for array in arrays]
     if not all(map(NUMPY.are_plain, lists, [array.ndim for array in arrays])):
-        return None
+        raise DeclinedError("not NumPy's blocks of one dtype")
     sizes = [sum(map(_SIZE, blocks)) for blocks in lists]
     if sum(sizes) > _MOST_MEAN_ENTRIES * work:
-        return None
+        raise DeclinedError("large blocks")
     plan: plans.SectorPlan = _planned(planner, arrays, how)
     if plan.step is None or plan.sizes != sizes:
-        return None
+        raise DeclinedError("no blocks that fit")
     flats, apply = list(map(NUMPY.concatenate, lists)), on_threads(threads)
     step = plan.step
     data: Any = (
@@ -57,18 +59,18 @@ def _fuse(
     threads: int, self: Any, *axes_groups: Any, mode: str = "auto", inplace: bool = False
 ) -> Any:
     if mode not in ("auto", "insert") or not any(axes_groups):
-        return NotImplemented
+        raise DeclinedError("another mode")
     groups = tuple(tuple(group) for group in axes_groups if group)
     parts = _applied(plans.fusing, [self], groups, self.num_blocks, threads)
-    return self._modify_or_copy(**parts, inplace=inplace) if parts else NotImplemented
+    return self._modify_or_copy(**parts, inplace=inplace)
 
 
 def _unfuse(threads: int, self: Any, axis: int, inplace: bool = False) -> Any:
     if (fused := self.indices[axis].subinfo) is None or not fused.extents:
-        return NotImplemented
+        raise DeclinedError("no blocks that fit")
     pieces = self.num_blocks * sum(map(len, fused.extents.values())) // len(fused.extents)
     parts = _applied(plans.unfusing, [self], axis % self.ndim, pieces, threads)
-    return self._modify_or_copy(**parts, inplace=inplace) if parts else NotImplemented
+    return self._modify_or_copy(**parts, inplace=inplace)
 
 
 def _contract(
@@ -84,15 +86,14 @@ def _contract(
     # symmray's loop over matrices takes a fraction of the time of that over tensors.
     work = (a.num_blocks + b.num_blocks) // (4 if max(a.ndim, b.ndim) <= 2 else 1)
     how = (*map(tuple, (left_axes, axes_a, axes_b, right_axes)), may_fuse)
-    if not (parts := _applied(plans.contracting, [a, b], how, work, threads)):
-        return NotImplemented
+    parts = _applied(plans.contracting, [a, b], how, work, threads)
     label = sparse.maybe_keep_label(a.label, b.label)
     return a.new_with(**parts, charge=a.symmetry.combine(a.charge, b.charge), label=label)
 
 
 def _align(_: int, a: Any, b: Any, axes_a: Any, axes_b: Any, inplace: bool = False) -> Any:
     if not (a.num_blocks + b.num_blocks >= 32 * FEWEST_BLOCKS and a.num_blocks and b.num_blocks):
-        return NotImplemented
+        raise DeclinedError("few blocks")
     plan: plans.Alignment = _planned(plans.aligning, [a, b], (tuple(axes_a), tuple(axes_b)))
     return tuple(
         array._modify_or_copy(
@@ -104,10 +105,10 @@ def _align(_: int, a: Any, b: Any, axes_a: Any, axes_b: Any, inplace: bool = Fal
     )
 
 
-HOOKS: list[tuple[Any, str, Any]] = [
-    (sparse.SparseArrayCommon, "_fuse_core_abelian", _fuse),
-    (sparse.SparseArrayCommon, "_unfuse_abelian", _unfuse),
-    (sparse, "drop_misaligned_sectors", _align),
-    (sparse, "_tensordot_blockwise", partial(_contract, False)),
-    (sparse, "_tensordot_via_fused", partial(_contract, True)),
+HOOKS = [
+    Hook("fusion", sparse.SparseArrayCommon, "_fuse_core_abelian", _fuse),
+    Hook("fusion", sparse.SparseArrayCommon, "_unfuse_abelian", _unfuse),
+    Hook("alignment", sparse, "drop_misaligned_sectors", _align),
+    Hook("contraction", sparse, "_tensordot_blockwise", partial(_contract, False)),
+    Hook("contraction", sparse, "_tensordot_via_fused", partial(_contract, True)),
 ]

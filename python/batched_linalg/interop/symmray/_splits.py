@@ -6,7 +6,6 @@ phases and the truncation remain symmray's work.
 """
 
 from collections.abc import Callable, Hashable
-from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from ...eigh import batched_eigh_full
 from ...qr import batched_lq_compact, batched_qr_compact
 from ...svd import batched_svd_compact, batched_svd_trunc
 from .._noise import all_with_noise
+from .._report import DeclinedError
 from ._ties import rounding, with_exact_ties, with_lapacks_zeros
 
 _Options = dict[str, Any]
@@ -35,29 +35,33 @@ _KNOWN_OPTIONS = frozenset(
 )  # fmt: skip
 
 
-def batched_split(own_split: Callable[..., Any], stacked: bool, threads: int | None) -> Any:
-    @wraps(own_split)
-    def split(self: Any, *, fn: Any = None, **options: Any) -> Any:
-        if fn is not None or self.ndim != 2 or not options.keys() <= _KNOWN_OPTIONS:
-            return own_split(self, fn=fn, **options)
-        blocks = [self.blocks] if stacked else list(self.get_all_blocks())
-        method = _method(options, Absorb.parse(options["absorb"]))
-        if method is None or not blocks or not all(map(_is_ours, blocks)):
-            return own_split(self, **options)
-        if stacked:
-            splits = [_factor(method, blocks[0], options, threads)]
-        else:
-            splits = list(zip(*_factor(method, blocks, options, threads), strict=True))
-            if method not in ("qr", "lq") and _cuts_by_count(options):
-                splits = with_lapacks_zeros(method, splits, blocks, options["max_bond"])
-        by_block = dict(zip(map(_identity, blocks), splits, strict=True))
+def split(
+    own_split: Callable[..., Any],
+    stacked: bool,
+    threads: int,
+    self: Any,
+    *others: Any,
+    **options: Any,
+) -> Any:
+    if options.pop("fn", None) is not None or self.ndim != 2 or options.keys() - _KNOWN_OPTIONS:
+        raise DeclinedError("other options")
+    blocks = [self.blocks] if stacked else list(self.get_all_blocks())
+    if (method := _method(options, Absorb.parse(options["absorb"]))) is None:
+        raise DeclinedError("other options")
+    if not blocks or not all(map(_is_ours, blocks)):
+        raise DeclinedError("not NumPy's blocks of LAPACK's dtypes")
+    if stacked:
+        splits = [_factor(method, blocks[0], options, threads)]
+    else:
+        splits = list(zip(*_factor(method, blocks, options, threads), strict=True))
+        if method not in ("qr", "lq") and _cuts_by_count(options):
+            splits = with_lapacks_zeros(method, splits, blocks, options["max_bond"])
+    by_block = dict(zip(map(_identity, blocks), splits, strict=True))
 
-        def look_up(block: Any, absorb: Any, max_bond: int = -1, **_: Any) -> _Split:
-            return _finish(method, by_block[_identity(block)], Absorb.parse(absorb), max_bond)
+    def look_up(block: Any, absorb: Any, max_bond: int = -1, **_: Any) -> _Split:
+        return _finish(method, by_block[_identity(block)], Absorb.parse(absorb), max_bond)
 
-        return own_split(self, fn=look_up, **options)
-
-    return split
+    return own_split(self, *others, fn=look_up, **options)
 
 
 def _is_ours(block: Any) -> bool:

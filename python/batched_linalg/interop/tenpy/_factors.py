@@ -4,11 +4,15 @@ from typing import Any
 
 import numpy as np
 from tenpy.linalg import np_conserved as npc
+from tenpy.linalg.truncation import truncate
+from tenpy.tools.params import asConfig
 
 from ...eigh import batched_eigh_full
 from ...qr import batched_qr_compact
-from ...svd import batched_svd_compact, batched_svd_full, batched_svd_vals
+from ...svd import batched_svd_compact, batched_svd_full, batched_svd_trunc, batched_svd_vals
 from .._noise import all_with_noise
+from .._report import DeclinedError
+from ._arrays import new_array, require_lapack_blocks
 
 
 def _not_empty(S: Any) -> Any:
@@ -18,26 +22,71 @@ def _not_empty(S: Any) -> Any:
 
 
 def _matrix(legs: Any, qtotal: Any, blocks: Any, rows: Any, columns: Any) -> Any:
-    """A TeNPy matrix with `blocks[i]` in sector `(rows[i], columns[i])` of its legs."""
-    matrix = npc.Array.__new__(npc.Array)  # The constructor's checks take longer than a small SVD.
-    matrix.legs, matrix.chinfo, matrix.dtype = legs, legs[0].chinfo, blocks[0].dtype
-    matrix.qtotal, matrix._labels = matrix.chinfo.make_valid(qtotal), [None, None]
-    matrix._set_shape()
-    matrix._data = blocks
-    matrix._qdata = np.column_stack([rows, columns])
+    matrix = new_array(legs, qtotal, blocks, np.column_stack([rows, columns]))
     matrix._qdata_sorted = bool((columns[:-1] < columns[1:]).all())
     return matrix
 
 
-def svd_compact(a: Any, cutoff: float | None, qtotals: Any, qconj: int, threads: int | None) -> Any:
+def svd(
+    threads: int,
+    a: Any,
+    full_matrices: bool,
+    compute_uv: bool,
+    overwrite_a: bool,
+    cutoff: float | None,
+    qtotal_LR: Any,
+    inner_qconj: int,
+) -> Any:
+    require_lapack_blocks(a)
+    if full_matrices:
+        return _svd_full(a, qtotal_LR, threads)
+    if not compute_uv:
+        return _svd_vals(a, cutoff, threads)
     U, S, Vh = batched_svd_compact(a._data, threads=threads)
     S = all_with_noise(S, a._data, has_vectors=True)
-    ranks = [len(s) if cutoff is None else np.count_nonzero(s > cutoff) for s in S]
+    ranks = [len(s) if cutoff is None else int((s > cutoff).sum()) for s in S]
+    return _leading_factors(a, (U, S, Vh), ranks, qtotal_LR, inner_qconj)
+
+
+def svd_theta(
+    threads: int,
+    theta: Any,
+    trunc_par: Any,
+    qtotal_LR: Any = (None, None),
+    inner_labels: Any = ("vR", "vL"),
+) -> Any:
+    """We find only what `chi_max` lets TeNPy keep, and one value more. TeNPy decides from those."""
+    require_lapack_blocks(theta)
+    options = asConfig(trunc_par, "truncation")
+    chi_max, (left, right) = options.get("chi_max", 100, int), qtotal_LR
+    if theta.rank != 2 or not theta.is_completely_blocked() or right is not None:
+        raise DeclinedError("other legs")
+    if not chi_max or chi_max >= (count := sum(min(block.shape) for block in theta._data)):
+        raise DeclinedError("nothing to spare; goes on as an SVD")
+    U, S, Vh, error = batched_svd_trunc(theta._data, maxrank=chi_max + 1, threads=threads)
+    found = np.concatenate(S)
+    if not found.all():
+        raise DeclinedError("nothing to spare; goes on as an SVD")
+    # Equal values with the same weight stand for the others.
+    rest = np.full(count - len(found), error / np.sqrt(max(count - len(found), 1)))
+    values = np.concatenate([found, rest.clip(max=found.min())]).astype(found.dtype)
+    norm = np.linalg.norm(values)
+    is_kept, kept_norm, truncation_error = truncate(values / norm, options)
+    owners = np.arange(len(S)).repeat(list(map(len, S)))
+    largest = np.argsort(-found, kind="stable")[: np.count_nonzero(is_kept)]
+    ranks = np.bincount(owners[largest], minlength=len(S)).tolist()
+    left = theta.chinfo.make_valid(left)
+    U, S, Vh = _leading_factors(theta, (U, S, Vh), ranks, (left, theta.qtotal - left), 1)
+    U.iset_leg_labels([theta._labels[0], inner_labels[0]])
+    Vh.iset_leg_labels([inner_labels[1], theta._labels[1]])
+    return U, S / norm / kept_norm, Vh, truncation_error, norm * kept_norm
+
+
+def _leading_factors(a: Any, factors: Any, ranks: list[int], qtotals: Any, qconj: int) -> Any:
+    """So many triplets of each block, as TeNPy's arrays."""
     kept = _not_empty([block for block, rank in enumerate(ranks) if rank])
-    if cutoff is not None or len(kept) < len(ranks):
-        U = [U[i][:, : ranks[i]].copy() for i in kept]
-        S = [S[i][: ranks[i]] for i in kept]
-        Vh = [Vh[i][: ranks[i]] for i in kept]
+    U = [np.ascontiguousarray(factors[0][i][:, : ranks[i]]) for i in kept]
+    S, Vh = ([blocks[i][: ranks[i]] for i in kept] for blocks in factors[1:])
     rows, columns = a._qdata[kept].T
     inner = np.arange(len(kept), dtype=np.intp)
     charges = a.chinfo.make_valid(qconj * (qtotals[1] - a.legs[1].get_charge(columns)))
@@ -49,7 +98,7 @@ def svd_compact(a: Any, cutoff: float | None, qtotals: Any, qconj: int, threads:
     )
 
 
-def svd_full(a: Any, qtotals: Any, threads: int | None) -> Any:
+def _svd_full(a: Any, qtotals: Any, threads: int) -> Any:
     U, S, Vh = batched_svd_full(a._data, threads=threads)
     S = all_with_noise(S, a._data, has_vectors=True)
     (left, right), (rows, columns) = a.legs, a._qdata.T
@@ -60,11 +109,15 @@ def svd_full(a: Any, qtotals: Any, threads: int | None) -> Any:
     )
 
 
-def eigh(a: Any, sort: str | None, uplo: Any, threads: int | None) -> Any:
+def eigh(threads: int, hermitian: bool, a: Any, sort: str | None, UPLO: Any = "L") -> Any:
+    require_lapack_blocks(a)
+    is_square = a.rank == 2 and a.shape[0] == a.shape[1] and not np.any(a.qtotal)
+    if not (hermitian and is_square and UPLO.upper() in ("L", "U")):
+        raise DeclinedError("not Hermitian")
     a.legs[0].test_contractible(a.legs[1])
     piped, a = a.as_completely_blocked()
     leg = a.legs[0]
-    D, V = batched_eigh_full(a._data, UPLO=uplo, threads=threads)
+    D, V = batched_eigh_full(a._data, UPLO=UPLO, threads=threads)
     # A sector without a block has the eigenvalue 0, and any basis.
     values = np.zeros(leg.ind_len)
     vectors = npc.diag(1.0, leg, dtype=np.promote_types(a.dtype, np.float64))
@@ -79,20 +132,33 @@ def eigh(a: Any, sort: str | None, uplo: Any, threads: int | None) -> Any:
     return values, vectors.split_legs(0) if piped else vectors
 
 
-def svd_vals(a: Any, cutoff: float | None, threads: int | None) -> Any:
+def _svd_vals(a: Any, cutoff: float | None, threads: int) -> Any:
     spectra = batched_svd_vals(a._data, threads=threads)
     S = np.concatenate(all_with_noise(spectra, a._data, has_vectors=False))
     return None, _not_empty(S if cutoff is None else S[cutoff < S]), None
 
 
-def qr(a: Any, labels: Any, qtotal: Any, qconj: int, threads: int | None) -> Any:
+def qr(
+    threads: int,
+    a: Any,
+    mode: str = "reduced",
+    inner_labels: Any = (None, None),
+    cutoff: float | None = None,
+    pos_diag_R: bool = False,  # ours always is
+    qtotal_Q: Any = None,
+    inner_qconj: int = 1,
+) -> Any:
     """The new leg has the sectors of the first that hold a block, in their order."""
+    require_lapack_blocks(a)
+    if a.rank != 2 or mode != "reduced" or cutoff is not None:
+        raise DeclinedError("another mode, or a cutoff")
+    labels, qconj = inner_labels, inner_qconj
     outer = a.get_leg_labels()
     piped, a = a.as_completely_blocked()
     order = a._qdata[:, 0].argsort()
     (rows, columns), inner = a._qdata[order].T, np.arange(len(order), dtype=np.intp)
     Q, R = batched_qr_compact([a._data[block] for block in order], threads=threads)
-    qtotal = a.chinfo.make_valid(qtotal)
+    qtotal = a.chinfo.make_valid(qtotal_Q)
     charges = a.chinfo.make_valid(qconj * (a.legs[0].get_charge(rows) - qtotal))
     leg = npc.LegCharge.from_qind(a.chinfo, np.cumsum([0, *map(len, R)]), charges, qconj)
     q = _matrix([a.legs[0], leg.conj()], qtotal, Q, rows, inner)

@@ -22,9 +22,10 @@ from ...eigh import batched_eigh_full
 from ...packed import on_layout
 from ...qr import batched_qr_compact
 from ...svd import batched_svd_compact, batched_svd_vals
-from .._hooks import Release, replaced
+from .._hooks import Hook, Release, replaced, with_fallback
 from .._imports import once_imported
 from .._noise import with_noise
+from .._report import DeclinedError, Report
 from . import _tables as tables
 from ._ctmrg_hooks import CTMRG_MODULE, taking_over_ctmrg
 from ._metas import MetaShelves
@@ -43,6 +44,10 @@ _HOOKS = {
     "transpose_and_merge": "data order meta_new meta_mrg Dsize",
 }
 
+# What the report calls them, unless they are copies.
+_STEPS = {"svd": "SVD", "svdvals": "SVD", "eigh": "eigh", "qr": "QR"}
+_STEPS |= dict.fromkeys(("dot", "transpose_dot_sum", "dot_diag"), "product")
+
 # With fewer blocks than this, YASTN's loop is as fast as our call.
 FEWEST_BLOCKS = 4
 # On a GPU, blocks of more entries than this on average are better off with the vendor's kernels.
@@ -57,7 +62,7 @@ _METAS = MetaShelves()
 @contextmanager
 def enabled(
     backend: str | ModuleType | None = None, *, threads: int | None = None
-) -> Iterator[None]:
+) -> Iterator[Report]:
     """Within this context, YASTN multiplies, copies and factors all blocks in one call.
 
     That holds for every tensor on its NumPy or torch back end, whenever it was made, and in all
@@ -70,17 +75,16 @@ def enabled(
         SetupError: This version of YASTN is unknown to the adapter.
     """
     thread_count(threads)  # refuses a wrong one now, not in the middle of a run
-    served: set[str] = set()
+    served, report = set[str](), Report()
     with ExitStack() as stack:
 
         def serve(module: ModuleType) -> None:
-            batched = _Batched(_checked(module), threads)
+            for name, replacement in _replacements(_checked(module), threads, report).items():
+                stack.enter_context(replaced(module, name, replacement))
             served.add(module.BACKEND_ID)
-            for name in _HOOKS:
-                stack.enter_context(replaced(module, name, getattr(batched, name)))
 
         def serve_ctmrg(module: ModuleType) -> None:
-            stack.enter_context(taking_over_ctmrg(module, _RELEASE, served, threads))
+            stack.enter_context(taking_over_ctmrg(module, _RELEASE, served, threads, report))
 
         serve(first := _checked("np" if backend is None else backend))
         package = first.__name__.rpartition(".backend.")[0]
@@ -88,7 +92,7 @@ def enabled(
         if backend is None:
             # Importing it ourselves would need torch, and make YASTN reseed torch's generator.
             stack.enter_context(once_imported("yastn.backend.backend_torch", serve))
-        yield
+        yield report
 
 
 def backend(base: str | ModuleType = "np", *, threads: int | None = None) -> ModuleType:
@@ -126,11 +130,22 @@ def _originals(module: ModuleType) -> SimpleNamespace:
     )
 
 
+def _replacements(module: ModuleType, threads: int | None, report: Report) -> dict[str, Any]:
+    batched, originals = _Batched(module, threads), vars(_originals(module))
+
+    def replacement(name: str) -> Any:
+        method = getattr(batched, name)
+        hook = Hook(_STEPS.get(name, "copy"), module, name, lambda _, *x, **y: method(*x, **y))
+        return with_fallback(hook, originals[name], threads, report)
+
+    return {name: replacement(name) for name in _HOOKS}
+
+
 @cache  # YASTN compares configurations, and keys its caches by them.
 def _extended(base: ModuleType, threads: int | None) -> ModuleType:
-    module, batched = ModuleType(f"{__name__}.backend_{base.BACKEND_ID}"), _Batched(base, threads)
+    module = ModuleType(f"{__name__}.backend_{base.BACKEND_ID}")
     vars(module).update({name: item for name, item in vars(base).items() if name[:2] != "__"})
-    vars(module).update({name: getattr(batched, name) for name in _HOOKS}, __doc__=base.__doc__)
+    vars(module).update(_replacements(base, threads, Report()), __doc__=base.__doc__)
     return module
 
 
@@ -154,20 +169,20 @@ class _Batched:
 
     def __init__(self, module: ModuleType, threads: int | None) -> None:
         CACHE.reserve(_CACHE_BYTES)
-        self.original, self.threads = _originals(module), threads
+        self.threads = threads
         self.is_numpy = module.BACKEND_ID == "np"
         self.dtypes = {
             dtype if self.is_numpy else getattr(sys.modules["torch"], dtype.name)
             for dtype in DTYPES
         }
 
-    def _pays(self, meta: Any, data: Any, other: Any = None) -> bool:
-        return (
-            len(meta) >= FEWEST_BLOCKS
-            and data.dtype in self.dtypes
-            and (other is None or other.dtype in self.dtypes)
-            and (self.is_numpy or data.is_cpu or len(data) < _LARGE_ON_GPU * len(meta))
-        )
+    def _require_gain(self, meta: Any, data: Any, other: Any = None) -> None:
+        if len(meta) < FEWEST_BLOCKS:
+            raise DeclinedError("few blocks")
+        if data.dtype not in self.dtypes or not (other is None or other.dtype in self.dtypes):
+            raise DeclinedError("another dtype")
+        if not (self.is_numpy or data.is_cpu or len(data) < _LARGE_ON_GPU * len(meta)):
+            raise DeclinedError("large blocks")
 
     def _run(self, arrays: Sequence[Any], build: Any, meta: Any, *rest: Any, more: Any = ()) -> Any:
         """`more` is long, and follows from `meta`, since YASTN works the two out together."""
@@ -180,8 +195,7 @@ class _Batched:
         return apply_linear(table, *arrays, threads=threads)
 
     def dot(self, Adata: Any, Bdata: Any, meta_dot: Any, Dsize: int) -> Any:
-        if not self._pays(meta_dot, Adata, Bdata):
-            return self.original.dot(Adata, Bdata, meta_dot, Dsize)
+        self._require_gain(meta_dot, Adata, Bdata)
         return self._run((Adata, Bdata), tables.dot, meta_dot)
 
     def transpose_dot_sum(
@@ -189,40 +203,35 @@ class _Batched:
         Aorder: Any, Border: Any, Dsize: int,
     ) -> Any:  # fmt: skip
         blocks, orders = (Areshape, Breshape), (tuple(Aorder), tuple(Border))
-        if not (meta_dot and self._pays(max(blocks, key=len), Adata, Bdata)):
-            return self.original.transpose_dot_sum(Adata, Bdata, meta_dot, *blocks, *orders, Dsize)
+        self._require_gain(meta_dot and max(blocks, key=len), Adata, Bdata)
         return self._run((Adata, Bdata), tables.transpose_dot_sum, meta_dot, *orders, more=blocks)
 
     def dot_diag(
         self, Adata: Any, Bdata: Any, meta: Any, Dsize: int, axis: int, a_ndim: int
     ) -> Any:
         # We pass over the data three times, which only many small blocks make up for.
-        is_small = a_ndim > 1 and Dsize < 1024 * (len(meta) - 2 * FEWEST_BLOCKS)
-        if not (is_small and self._pays(meta, Adata, Bdata)):
-            return self.original.dot_diag(Adata, Bdata, meta, Dsize, axis, a_ndim)
+        if not (a_ndim > 1 and Dsize < 1024 * (len(meta) - 2 * FEWEST_BLOCKS)):
+            raise DeclinedError("few or large blocks")
+        self._require_gain(meta, Adata, Bdata)
         return self._run((Adata, Bdata), tables.dot_diag, meta, Dsize, axis)
 
     def transpose_and_merge(
         self, data: Any, order: Any, meta_new: Any, meta_mrg: Any, Dsize: int
     ) -> Any:
-        if not self._pays(meta_mrg, data):
-            return self.original.transpose_and_merge(data, order, meta_new, meta_mrg, Dsize)
+        self._require_gain(meta_mrg, data)
         build = tables.transpose_and_merge
         return self._run((data,), build, meta_mrg, tuple(order), Dsize, more=[meta_new])
 
     def unmerge(self, data: Any, meta: Any) -> Any:
-        if not self._pays(meta, data):
-            return self.original.unmerge(data, meta)
+        self._require_gain(meta, data)
         return self._run((data,), tables.unmerge, meta, len(data))
 
     def negate_blocks(self, Adata: Any, slices: Any) -> Any:
-        if not self._pays(slices, Adata):
-            return self.original.negate_blocks(Adata, slices)
+        self._require_gain(slices, Adata)
         return self._run((Adata,), tables.negate_blocks, slices, len(Adata))
 
     def transpose(self, data: Any, axes: Any, meta_transpose: Any) -> Any:
-        if not self._pays(meta_transpose, data):
-            return self.original.transpose(data, axes, meta_transpose)
+        self._require_gain(meta_transpose, data)
         copy = _by_contents(tables.transpose, meta_transpose, tuple(axes), len(data))
         return apply_linear(copy, data, threads=thread_count(self.threads))
 
@@ -252,7 +261,7 @@ class _Batched:
 
     def svd(self, data: Any, meta: Any, sizes: Any, *others: Any, **options: Any) -> Any:
         if not meta or others or options.get("fullrank_uv"):
-            return self.original.svd(data, meta, sizes, *others, **options)
+            raise DeclinedError("other options, or no blocks")
         broadening = options.get("ad_decomp_reg", 1e-12)
         if getattr(data, "requires_grad", False):
             # Ours is relative to a block's scale. It must not exceed YASTN's, which is absolute.
@@ -264,7 +273,7 @@ class _Batched:
 
     def svdvals(self, data: Any, meta: Any, sizeS: int, **_: Any) -> Any:
         if not meta:
-            return self.original.svdvals(data, meta, sizeS)
+            raise DeclinedError("no blocks")
         (S,) = self._factors(batched_svd_vals, data, meta, (4,), [sizeS])
         return self._noisy(S, data, meta, has_vectors=False)
 
@@ -272,10 +281,10 @@ class _Batched:
         self, data: Any, meta: Any = None, sizes: Any = (1, 1), *others: Any, **options: Any
     ) -> Any:
         if not meta or others or options:  # One dense matrix, or an order of YASTN's own.
-            return self.original.eigh(data, meta, sizes, *others, **options)
+            raise DeclinedError("other options, or no blocks")
         return self._factors(partial(batched_eigh_full, UPLO="L"), data, meta, (4, 2), sizes)
 
     def qr(self, data: Any, meta: Any, sizes: Any) -> Any:
         if not meta:
-            return self.original.qr(data, meta, sizes)
+            raise DeclinedError("no blocks")
         return self._factors(batched_qr_compact, data, meta, (2, 4), sizes)

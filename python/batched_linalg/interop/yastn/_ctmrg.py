@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from ._legs import UnservedError
+from .._report import DeclinedError
 from ._projectors import Options, Ring
 from ._sites import (
     AHEAD,
@@ -34,7 +34,7 @@ def update_projectors(
     ]
     # Across a bond of size 1, YASTN takes further sites in.
     if any(corner.site.leg(BEHIND[corner.side]).sizes.sum() == 1 for corner in corners):
-        raise UnservedError
+        raise DeclinedError("a bond of size 1")
     ring = Ring(corners, threads)
     made: list[tuple[tuple[Any, str], Any]] = []
     for side in _MOVES[move]:

@@ -5,7 +5,7 @@ import importlib
 import math
 import sys
 import warnings
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from types import ModuleType
 from typing import Any
@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from ...errors import SetupError
-from .._hooks import Release, standing_in
+from .._hooks import Hook, Release, standing_in
+from .._report import DeclinedError, Report
 from ._ctmrg import update_projectors, update_site
-from ._legs import UnservedError
 from ._projectors import Options
 
 CTMRG_MODULE = "tn.fpeps.envs._env_ctm"
@@ -27,36 +27,38 @@ SMALLEST_SIDE, MANY_BLOCKS = 128, 24
 
 @contextmanager
 def taking_over_ctmrg(
-    module: ModuleType, release: Release, backends: Collection[str], threads: int | None
+    module: ModuleType,
+    release: Release,
+    backends: Collection[str],
+    threads: int | None,
+    report: Report,
 ) -> Iterator[None]:
     """For tensors on these `backends`. A version with other steps keeps its own."""
 
-    def serve(step: Callable[[], None], env: Any, sites: list[Any]) -> Any:
-        try:
-            if _is_served(env, sites, backends) and _steps_agree(module, release):
-                return step()
-        except UnservedError:
-            pass
-        return NotImplemented
+    def require_served(env: Any, sites: list[Any]) -> None:
+        _require_served(env, sites, backends)
+        if not _steps_agree(module, release):
+            raise DeclinedError("another version")
 
     def projectors(
         threads: int, env: Any, tl: Any, tr: Any, bl: Any, br: Any, move: str, opts_svd: Any,
         **kwargs: Any,
-    ) -> Any:  # fmt: skip
-        def step() -> None:
-            update_projectors(threads, env, sites, move, Options.read(opts_svd, kwargs))
+    ) -> None:  # fmt: skip
+        require_served(env, sites := [tl, tr, br, bl])
+        update_projectors(threads, env, sites, move, Options.read(opts_svd, kwargs))
 
-        return serve(step, env, sites := [tl, tr, br, bl])
-
-    def update(threads: int, env_tmp: Any, site: Any, env: Any, move: str) -> Any:
+    def update(threads: int, env_tmp: Any, site: Any, env: Any, move: str) -> None:
         around = [env.nn_site(site, d=(x, y)) for x in (-1, 0, 1) for y in (-1, 0, 1)]
-        step = functools.partial(update_site, threads, env_tmp, site, env, move)
-        return serve(step, env, [x for x in around if x is not None])
+        require_served(env, [x for x in around if x is not None])
+        update_site(threads, env_tmp, site, env, move)
 
-    hooks = (module, _PROJECTORS, projectors), (module.EnvCTM, _UPDATE, update)
+    hooks = [
+        Hook("CTMRG's projectors", module, _PROJECTORS, projectors),
+        Hook("CTMRG's move", module.EnvCTM, _UPDATE, update),
+    ]
     with ExitStack() as stack:
         try:
-            stack.enter_context(standing_in(release, hooks, threads))
+            stack.enter_context(standing_in(release, hooks, threads, report))
         except SetupError as error:
             _warn(str(error))
         yield
@@ -66,22 +68,23 @@ def _warn(cause: str) -> None:
     warnings.warn(f"YASTN's CTMRG keeps its own steps: {cause}", RuntimeWarning, stacklevel=2)
 
 
-def _is_served(env: Any, sites: list[Any], backends: Collection[str]) -> bool:
+def _require_served(env: Any, sites: list[Any], backends: Collection[str]) -> None:
     config = env.config
     is_hard = (config.force_fusion or config.default_fusion) == "hard"
     if not (is_hard and config.backend.BACKEND_ID in backends):
-        return False
+        raise DeclinedError("another back end or fusion")
     layers = [env.psi.ket, env.psi.bra] if hasattr(env.psi, "ket") else [env.psi]
     tensors = [layer[site] for layer in layers for site in sites]
     for lattice in (env.env, env.proj):
         tensors += [x for site in sites for x in vars(lattice[site]).values() if x is not None]
     if any(tensor.yastn_dtype not in ("float64", "complex128") for tensor in tensors):
-        return False
+        raise DeclinedError("not double precision")
     edges = [edge for site in sites if (edge := env[site].t) is not None]
     has_few_blocks = len(tensors[0].slices) < MANY_BLOCKS
     if has_few_blocks and all(math.prod(x.get_shape()[:2]) < SMALLEST_SIDE for x in edges):
-        return False
-    return config.backend.BACKEND_ID == "np" or not _may_be_differentiated(tensors)
+        raise DeclinedError("few and small blocks")
+    if config.backend.BACKEND_ID != "np" and _may_be_differentiated(tensors):
+        raise DeclinedError("gradients")
 
 
 def _may_be_differentiated(tensors: list[Any]) -> bool:
@@ -110,7 +113,7 @@ def _steps_agree(module: ModuleType, release: Release) -> bool:
             update_site(1, ours, site, ours.copy(), move)
             for name, tensor in vars(theirs[site]).items():
                 if not (getattr(ours[site], name) - tensor).norm() < 1e-9:
-                    raise UnservedError(f"its tensor {name} differs from ours")
+                    raise DeclinedError(f"its tensor {name} differs from ours")
     except Exception as error:  # A changed version may fail in any way.
         _warn(f"this version works in another way ({error!r})")
         return False

@@ -8,16 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._base.types import Integers
+from .._report import DeclinedError
 
 Charge = tuple[int, ...]
 
 # Each component of a charge has a field in its label, so that labels sort as charges do.
 MOST_COMPONENTS, _FIELD_BITS = 3, 20
 _ZERO = 1 << (_FIELD_BITS - 1)
-
-
-class UnservedError(Exception):
-    """The step is left to YASTN. Nothing has been changed."""
 
 
 def _fields(components: int) -> Integers:
@@ -27,7 +24,7 @@ def _fields(components: int) -> Integers:
 def labels_for(charges: Integers) -> Integers:
     """The last axis has the components."""
     if charges.shape[-1] > MOST_COMPONENTS or np.abs(charges).max(initial=0) >= _ZERO:
-        raise UnservedError
+        raise DeclinedError("huge charges")
     return (charges + _ZERO) @ _fields(charges.shape[-1])
 
 
@@ -80,7 +77,7 @@ class Leg:
         sizes = dict(zip(*self.tuples, strict=True))
         for charge, size in zip(*other.tuples, strict=True):
             if sizes.setdefault(charge, size) != size or other.sign != self.sign:
-                raise UnservedError
+                raise DeclinedError("legs that do not fit")
         return plain_leg(self.symmetry, self.sign, *zip(*sorted(sizes.items()), strict=True))
 
     def places(self, labels: Sequence[Integers]) -> Places:

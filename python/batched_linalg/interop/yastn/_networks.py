@@ -21,7 +21,8 @@ from ..._blocks.linear import NO_SCALE
 from ..._eager.multilinear import apply_linear
 from ...einsum import batched_einsum
 from ...tensors import BlockTensor
-from ._legs import Leg, UnservedError, all_parities, parity_mask, swap_signs
+from .._report import DeclinedError
+from ._legs import Leg, all_parities, parity_mask, swap_signs
 from ._tensors import FusedBlocks, Unfused, identity_of, unfused
 
 # A swap gate between two sets of indices. A tensor or the result holds all of each set.
@@ -104,7 +105,7 @@ def contract(
     operands, mask = [*environment, *layers], parity_mask(environment[0].tensor.config)
     _check_legs(operands)
     if any(any(operand.tensor.n) for operand in environment):
-        raise UnservedError
+        raise DeclinedError("a tensor with a charge")
     holders = (*(x.indices for x in environment), indices, *(x.indices for x in layers))
     shares = _share_out(tuple(gates) if mask else (), holders).copy()
     of_result = shares.pop(len(environment))
@@ -114,7 +115,7 @@ def contract(
     subscripts = ",".join(share.subscripts for share in shares) + "->" + of_result.subscripts
     result = batched_einsum(subscripts, *tensors, threads=threads)
     if not len(result):
-        raise UnservedError
+        raise DeclinedError("nothing is left")
     fusing = CACHE.made(
         (_Fusing, result._structure, of_result, mask, legs),
         lambda: _Fusing(result._structure, of_result, mask, legs),
@@ -128,7 +129,7 @@ def _check_legs(operands: Sequence[Operand]) -> None:
     for operand in operands:
         leaves = [leaf for leg in operand.legs for leaf in leg.leaves]
         if len(leaves) != len(operand.indices):
-            raise UnservedError
+            raise DeclinedError("other fusions")
         for index, leaf in zip(operand.indices, leaves, strict=True):
             if index in ends and ends[index].conj() is not leaf:
                 ends[index].conj().union(leaf)

@@ -15,7 +15,8 @@ from ...copies import Moves, batched_copy, pack
 from ...packed import Packed
 from ...product_svd import batched_product_svd_trunc
 from ...products import batched_matmul
-from ._legs import Charge, FusedLeg, Leg, UnservedError, plain_leg
+from .._report import DeclinedError
+from ._legs import Charge, FusedLeg, Leg, plain_leg
 from ._sites import EnlargedCorner
 from ._tensors import FusedBlocks
 
@@ -53,7 +54,7 @@ class Options(NamedTuple):
         options = Options(**{name: given[name] for name in given.keys() & Options._fields})
         is_known = options.policy in ("fullrank", *_PARTIAL_POLICIES)
         if is_misplaced or not is_known or any(given[name] for name in others):
-            raise UnservedError
+            raise DeclinedError("other options")
         return options
 
     @property
@@ -91,7 +92,7 @@ class Ring:
         sectors = self._sectors[inner]
         limits = _rank_limits(bond, bond.charges[sectors], column_sign, options, guess)
         if not len(live := np.flatnonzero(limits)):
-            raise UnservedError
+            raise DeclinedError("nothing is left")
         factors = [Packed(x.data, x.shapes[live], x.offsets[live]) for x in factors]
         U, Vh = self._scaled_vectors(factors, form, limits[live], options)
         right = self._product(factors[3], Vh, form, "C")
@@ -121,7 +122,7 @@ class Ring:
             threads=self._threads,
         )
         if not len(S.data):
-            raise UnservedError
+            raise DeclinedError("nothing is left")
         backend = self._like.config.backend
         if options.fix_signs:  # by YASTN's rule, which is steady where entries tie
             meta = [(None, None, *x, None, *y) for x, y in zip(_rows(U), _rows(Vh), strict=True)]

@@ -7,7 +7,8 @@ capital that of the bra's. A lattice without physical legs has only the first.
 
 from typing import Any, NamedTuple
 
-from ._legs import Leg, UnservedError, fused_leg
+from .._report import DeclinedError
+from ._legs import Leg, fused_leg
 from ._networks import Gate, Operand, contract
 from ._tensors import FusedBlocks
 
@@ -41,13 +42,13 @@ class Site:
         if not hasattr(tensor, "ket"):
             self.layers = [Operand(tensor, _SITE_LEGS)]
             if any(tensor.n):
-                raise UnservedError
+                raise DeclinedError("a tensor with a charge")
             return
         ket, bra = tensor.ket, tensor.bra
         is_plain = tensor.op is None and not tensor.swaps and tensor.trans == (0, 1, 2, 3)
         is_balanced = ket.n == bra.n and not (ket.config.fermionic and any(ket.n))
         if not (is_plain and is_balanced and ket.hfs[ket.trans[-1]] == bra.hfs[bra.trans[-1]]):
-            raise UnservedError
+            raise DeclinedError("a site with a charge or an operator")
         self.layers = [
             Operand(ket, _SITE_LEGS + "s", opaque=4),
             Operand(bra, _SITE_LEGS.upper() + "s", opaque=4, conjugates=True),

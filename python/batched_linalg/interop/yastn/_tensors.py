@@ -9,7 +9,8 @@ import numpy as np
 from ..._arrays.layout import dense_strides, expand_ranges, row_keys
 from ..._base.cache import CACHE
 from ..._base.types import Integers
-from ._legs import FusedLeg, Leg, UnservedError, fused_leg, labels_for, plain_leg
+from .._report import DeclinedError
+from ._legs import FusedLeg, Leg, fused_leg, labels_for, plain_leg
 
 _BLOCK_BYTES = 400  # of YASTN's own tuples, which a key or a value of the cache keeps alive
 
@@ -36,7 +37,7 @@ def identity_of(tensor: Any) -> tuple[Any, ...]:
 def unfused(tensor: Any, opaque: int | None = None) -> Unfused:
     """Its legs are plain, or fused from two plain ones. The axis `opaque` counts as plain."""
     if tensor.isdiag or not tensor.slices or tensor.ndim != tensor.ndim_n:
-        raise UnservedError
+        raise DeclinedError("a diagonal, empty or meta-fused tensor")
     return CACHE.made((unfused, opaque, *identity_of(tensor)), lambda: _unfused(tensor, opaque))
 
 
@@ -69,7 +70,7 @@ def _unfused(tensor: Any, opaque: int | None) -> Unfused:
 
 def _fused_from(symmetry: Any, fusion: Any) -> FusedLeg:
     if fusion.op != "poo" or fusion.s[0] != fusion.s[1]:
-        raise UnservedError
+        raise DeclinedError("other fusions")
     return fused_leg(*map(plain_leg, repeat(symmetry), fusion.s[1:], fusion.t, fusion.D))
 
 
@@ -77,7 +78,7 @@ def _pairs_in(leg: FusedLeg, labels: Integers, sides: Integers) -> tuple[Integer
     """For each pair in the sectors with these labels: which of those holds it, and itself."""
     sectors = leg.labels.searchsorted(labels).clip(max=len(leg.labels) - 1)
     if (leg.labels[sectors] != labels).any() or (leg.sizes[sectors] != sides).any():
-        raise UnservedError
+        raise DeclinedError("other fusions")
     counts = np.bincount(leg.pair_sectors)
     owners, ranks = expand_ranges((counts.cumsum() - counts)[sectors], counts[sectors])
     return owners, leg.pairs_by_sector[ranks]
