@@ -11,7 +11,7 @@ using .Suite
 
 const PARTS = ["structure", "new_operation", "accuracy", "hostile", "interface", "failures",
     "eig", "solve", "products", "contractions", "block_tensors", "product_svd", "allocations",
-    "inference", "docs", "gradients", "chain_rules", "lane_widths", "contention"]
+    "spare_buffers", "inference", "docs", "gradients", "chain_rules", "lane_widths", "contention"]
 const SLOW_PARTS = ["hostile", "block_tensors", "product_svd", "lane_widths"]
 
 chosen_parts() = isempty(ARGS) ? PARTS : ARGS == ["slow"] ? SLOW_PARTS :

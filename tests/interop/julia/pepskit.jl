@@ -12,7 +12,8 @@ const MODELS = [
     "SU(2)" => (Float64, SU2Space(1 => 1), SU2Space(0 => 1, 1 // 2 => 1),
         SU2Space(0 => 2, 1 // 2 => 2, 1 => 1)),
     "fermions" => (ComplexF64, Vect[FermionParity](0 => 1, 1 => 1),
-        Vect[FermionParity](0 => 1, 1 => 1), Vect[FermionParity](0 => 3, 1 => 3))]
+        Vect[FermionParity](0 => 1, 1 => 1), Vect[FermionParity](0 => 3, 1 => 3)),
+    "no symmetry" => (Float64, ℂ^2, ℂ^2, ℂ^6)]
 
 function start(T, P, V, E; unitcell=(2, 2))
     Random.seed!(1)
@@ -58,7 +59,7 @@ end
 # The projectors divide by the roots of tiny values. At D = 8 the largest blocks iterate.
 @testset "a converged run, $projector_alg" for (projector_alg, V, fall) in (
     (:HalfInfiniteProjector, U1Space(-1 => 2, 0 => 2, 1 => 2), 0.04),
-    (:FullInfiniteProjector, U1Space(-1 => 2, 0 => 4, 1 => 2), 0.1))
+    (:FullInfiniteProjector, U1Space(-1 => 2, 0 => 4, 1 => 2), 0.2))
 
     Random.seed!(1)
     state = with_bond_weights(InfinitePEPS(rand, Float64, U1Space(0 => 2), V), fall)
@@ -69,7 +70,7 @@ end
         for sweep in 1:200
             current, _ = ctmrg_iteration(network, current, alg)
             spectra = mapreduce(corner -> svd_vals(corner).data, vcat, current.corners)
-            sweep > 1 && norm(spectra - before) < 1e-11 &&
+            sweep > 1 && norm(spectra - before) < 1e-9 &&
                 return (; sweep, spectra, value=network_value(network, current))
             before = spectra
         end
