@@ -36,25 +36,26 @@ them, which it seldom does between two steps.
 """
 mutable struct Spares
     const lock::ReentrantLock
-    const kept::WeakRef
+    # Made anew each time: the collector would not clear one that came from the package's image.
+    kept::Union{WeakRef,Nothing}
     buffers::IdDict{Type,Any}
     users::Int
 end
 
-const SPARES = Spares(ReentrantLock(), WeakRef(), IdDict{Type,Any}(), 0)
+const SPARES = Spares(ReentrantLock(), nothing, IdDict{Type,Any}(), 0)
 
 spare_buffers(::Type{T}) where {T} = get!(Vector{Vector{T}}, SPARES.buffers, T)::Vector{Vector{T}}
 
 "Run `f()`, during which the buffers that are given back serve again, on any task."
 function with_spare_buffers(f::F) where {F}
-    @lock SPARES.lock if (SPARES.users += 1) == 1
+    @lock SPARES.lock if (SPARES.users += 1) == 1 && SPARES.kept !== nothing
         SPARES.buffers = something(SPARES.kept.value, SPARES.buffers)
     end
     try
         return f()
     finally
         @lock SPARES.lock if (SPARES.users -= 1) == 0
-            SPARES.kept.value, SPARES.buffers = SPARES.buffers, IdDict{Type,Any}()
+            SPARES.kept, SPARES.buffers = WeakRef(SPARES.buffers), IdDict{Type,Any}()
         end
     end
 end
