@@ -31,10 +31,12 @@ end
         give_back(vector)
         return WeakRef(vector.buffer)
     end
+    # In a function of its own, so that no reference stays behind here.
+    @noinline are_one(a::WeakRef, b::WeakRef) = a.value !== nothing && a.value === b.value
     GC.enable(false)
     buffer, again = lent(), lent()
+    @test are_one(buffer, again)
     GC.enable(true)
-    @test objectid(buffer.value) == objectid(again.value)
     GC.gc()
     @test buffer.value === nothing
 end
