@@ -11,7 +11,7 @@ import pytest
 from support.networks import dense, on_device, on_host
 
 # A block of this side iterates if it keeps about ten values, and a smaller one is formed.
-SIDE = 230
+SIDE = 300
 TURNS = {"N": lambda x: x, "T": lambda x: x.T, "C": lambda x: x.conj().T}
 
 
@@ -108,7 +108,7 @@ def test_keywords_act_as_in_the_truncation(backend, rng, keywords):
     assert ours.error == pytest.approx(theirs.error, rel=0.5)
 
 
-@pytest.mark.parametrize(("side", "dtype"), [(30, "complex128"), (400, "float64")])
+@pytest.mark.parametrize(("side", "dtype"), [(30, "complex128"), (420, "float64")])
 @pytest.mark.parametrize("order", [1, -1])
 def test_small_values_are_resolved_where_the_factors_share_them(backend, rng, side, dtype, order):
     """The formed product would give the last, 1e-13, to three digits."""

@@ -17,7 +17,7 @@ CONTAINERS = {
 
 @pytest.mark.parametrize("contain", CONTAINERS.values(), ids=CONTAINERS)
 def test_it_gives_what_numpys_arrays_do_under_jit_and_vmap(rng, contain):
-    samples = rng.normal(size=(2, 3, 2, 200, 200)) * 0.7 ** np.arange(200)
+    samples = rng.normal(size=(2, 3, 2, 260, 260)) * 0.7 ** np.arange(260)
     keywords = {"trans": "NTN", "maxrank": 5, "padded": True}
 
     def leaves(module, factors):

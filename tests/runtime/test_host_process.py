@@ -122,7 +122,7 @@ def test_importing_starts_nothing_and_calls_neither_compile_nor_allocate_in_juli
                 bl.batched_svd_trunc(blocks, maxrank=9, driver=driver)
             bl.batched_svd_compact(np.ones((3, 2, 2), dtype))
             bl.batched_matmul(blocks, blocks, threads=2)
-            bl.batched_product_svd_trunc([[np.ones((200, 200), dtype), blocks[0]]] * 4, maxrank=2)
+            bl.batched_product_svd_trunc([[np.ones((260, 260), dtype), blocks[0]]] * 4, maxrank=2)
             bl.batched_matmul(*bl.batched_qr_compact(bl.pack(blocks)))
             tensor = {(0, 0, 0): np.ones((2, 3, 4), dtype)}
             bl.batched_tensordot(tensor, tensor, (1, 1))

@@ -8,12 +8,12 @@ module ProductSvd
 using ...Jobs: @plain, Allocations, Caller, DType, Description, Job, Operand, Operation, Option,
     Results, Settings, Span, Status, Summary, Table, View, AUTO, CPU, FLOAT32, FREE, INTEGERS,
     NONFINITE_INPUT, NOBODY, NO_VIEW, OVERFLOW, SIDES_DIFFER, SUCCESS, UNSET, address, aligned,
-    allocate, ask, block_count, chosen, element_bytes, entry, fail, keep, new_operands, numbers,
-    option, plan_job, positions_where, provide_outputs!, real_bytes, real_dtype, repeated, require,
-    run_job, set_shapes!, slice, stable_sort!, tabulate, views, will_raise, with_allocations,
-    with_eltype
+    allocate, ask, block_count, chosen, element_bytes, entry, fail, is_complex, keep, new_operands,
+    numbers, option, plan_job, positions_where, provide_outputs!, real_bytes, real_dtype, repeated,
+    require, run_job, set_shapes!, slice, stable_sort!, tabulate, views, will_raise,
+    with_allocations, with_eltype
 import ...Jobs: plan_on_cpu, run_on_cpu, run_on_gpu, summarize_on_cpu, summarize_on_gpu
-using ...Kernels: Tile, fill_view!, fix_gauge!, largest_part, window
+using ...Kernels: Tile, fill_view!, fix_gauge!, window
 using ...GpuRuntime: Queue, MUST_USE_HOST, download, lay_out!, refuse_capture, require_on_device,
     run_and_wait, transfer_operands, upload, without_outputs
 using ..Factorizations: Factors

@@ -1,7 +1,7 @@
 # The factors of all blocks, wherever they lie, as something that multiplies panels on the host.
 #
-# A panel is scaled by a power of two after each factor. So only a product that is itself out of
-# range overflows, whatever the scales of its factors.
+# A panel that nears the ends of the range is scaled by a power of two. So only a product that is
+# itself out of range overflows, whatever the scales of its factors.
 
 struct Chain
     host::Host
@@ -69,8 +69,8 @@ end
 const NOT_FINITE = typemax(Int)
 
 """
-For each of the `blocks`, Y = 2^-power × M X, or the same with Mᴴ. Return the powers, which bring
-the largest entry of each Y near 1. The entries of X are at most about 1. The first `skipped`
+For each of the `blocks`, Y = 2^-power × M X, or the same with Mᴴ. Return the powers, which keep
+the largest entry of each Y well within range, as that of X has to be. The first `skipped`
 factors that X would meet are left out.
 """
 function apply!(memory::Allocations, chain::Chain, blocks::Span{Int}, Y::Span{View}, X::Span{View},
@@ -101,19 +101,24 @@ function apply!(memory::Allocations, chain::Chain, blocks::Span{Int}, Y::Span{Vi
     return powers
 end
 
-"A panel is scaled once its largest entry is further than this power of two from 1."
-const LOOSE_POWER = 4
+half_range(dtype::DType) = real_dtype(dtype) == FLOAT32 ? 64 : 512
+
+"The power of two to take out of a panel with this `largest` entry. Well within range that is 0."
+function excess_power(largest::Float64, dtype::DType)
+    isnan(largest) && return NOT_FINITE
+    return largest > 0 && abs(exponent(largest)) > half_range(dtype) ÷ 8 ? exponent(largest) : 0
+end
 
 function apply_in_range!(memory::Allocations, chain::Chain, Y::Span{View}, A::Span{View}, form::Int,
     X::Span{View}, powers::Span{Int})
     dtype = chain.host.dtype
-    half_range = real_dtype(dtype) == FLOAT32 ? 64 : 512
+    half = half_range(dtype)
     multiply_anywhere!(chain, Y, A, form, X)
     largest = tabulate(i -> largest_entry(Y[i], dtype), memory, Float64, length(Y))
     # A factor near the ends of the range overflows, or loses digits, even on entries near 1.
-    is_extreme(i) = !(largest[i] > ldexp(1.0, -3half_range ÷ 2)) && powers[i] != NOT_FINITE
+    is_extreme(i) = !(largest[i] > ldexp(1.0, -3half ÷ 2)) && powers[i] != NOT_FINITE
     again = positions_where(is_extreme, memory, length(Y))
-    shift(i) = isnan(largest[i]) ? -half_range : half_range
+    shift(i) = isnan(largest[i]) ? -half : half
     shifted = each_view(memory, again) do i
         copy = new_panel(memory, size(X[i])..., dtype)
         copy_scaled!(copy, X[i], shift(i), dtype)
@@ -124,11 +129,13 @@ function apply_in_range!(memory::Allocations, chain::Chain, Y::Span{View}, A::Sp
         each_view(i -> A[i], memory, again), form, shifted)
     foreach(i -> largest[i] = largest_entry(Y[i], dtype), again)
     for i in 1:length(Y)
-        isnan(largest[i]) && (powers[i] = NOT_FINITE)
-        powers[i] != NOT_FINITE && largest[i] > 0 && abs(exponent(largest[i])) > LOOSE_POWER ||
-            continue
-        copy_scaled!(Y[i], Y[i], -exponent(largest[i]), dtype)
-        powers[i] += exponent(largest[i])
+        excess = excess_power(largest[i], dtype)
+        if NOT_FINITE in (excess, powers[i])
+            powers[i] = NOT_FINITE
+        else
+            copy_scaled!(Y[i], Y[i], -excess, dtype)
+            powers[i] += excess
+        end
     end
 end
 
@@ -198,13 +205,13 @@ function form!(memory::Allocations, chain::Chain, blocks::Span{Int}, products::S
                 power == NOT_FINITE || copy_scaled!(product, product, power, dtype, is_adjoint)
                 products[block] = is_adjoint ? transpose(product) : product
                 faults[block] = power == NOT_FINITE ? NONFINITE_INPUT :
-                    isnan(largest_entry(product, dtype)) ? OVERFLOW : SUCCESS
+                    power > 0 && isnan(largest_entry(product, dtype)) ? OVERFLOW : SUCCESS
             end
         end
     end
 end
 
-"The host starts from a copy of the factor at the narrow end, and a GPU from the identity."
+"The host starts from the factor at the narrow end, and a GPU from the identity."
 function form_tall!(memory::Allocations, chain::Chain, blocks::Span{Int}, tall::Span{View},
     is_adjoint::Bool)
     dtype, count = chain.host.dtype, length(chain.forms)
@@ -221,11 +228,11 @@ function form_tall!(memory::Allocations, chain::Chain, blocks::Span{Int}, tall::
     starts = tabulate(memory, View, length(blocks)) do i
         given = factor_of(chain, blocks[i], position)
         factor = isodd(form) ? transpose(given) : given
+        powers[i] = excess_power(largest_entry(factor, dtype), dtype)
+        conjugates = form >= 2 && is_complex(dtype)
+        count > 1 && powers[i] == 0 && !conjugates && return factor
         copy = count == 1 ? tall[i] : new_panel(memory, size(factor)..., dtype)
-        copy_scaled!(copy, factor, 0, dtype, form >= 2)
-        largest = largest_entry(copy, dtype)
-        powers[i] = isnan(largest) ? NOT_FINITE : largest > 0 ? exponent(largest) : 0
-        powers[i] == NOT_FINITE || copy_scaled!(copy, copy, -powers[i], dtype)
+        copy_scaled!(copy, factor, powers[i] == NOT_FINITE ? 0 : -powers[i], dtype, conjugates)
         copy
     end
     further = apply!(memory, chain, blocks, tall, starts, is_adjoint, 1)

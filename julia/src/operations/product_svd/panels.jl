@@ -16,21 +16,37 @@ columns_of(X::View, range::UnitRange{Int}) = window(X, 1:X.rows, range)
 first_columns(X::View, count::Int) = columns_of(X, 1:count)
 
 "The largest real or imaginary part, or NaN if any is not finite."
-largest_entry(X::View, dtype::DType) = with_eltype(dtype) do T
-    largest = poison = zero(real(T))
-    for i in 1:X.rows
-        @simd for j in 1:X.cols
-            x = unsafe_load(address(T, X, i, j))
-            largest = ifelse(largest_part(x) > largest, largest_part(x), largest)
-            poison += (real(x) - real(x)) + (imag(x) - imag(x))
+function largest_entry(X::View, dtype::DType)
+    rows = abs(X.row_stride) < abs(X.col_stride) ? transpose(X) : X
+    return with_eltype(dtype) do T
+        bits = magnitude_bits(zero(T))
+        for i in 1:rows.rows
+            first = address(T, rows, i, 1)
+            # With a constant step, the loop runs on vectors.
+            found = rows.col_stride == sizeof(T) ? largest_bits(first, sizeof(T), rows.cols) :
+                largest_bits(first, rows.col_stride, rows.cols)
+            bits = max(bits, found)
         end
+        largest = Float64(reinterpret(real(T), bits))
+        isfinite(largest) ? largest : NaN
     end
-    Float64(largest + poison)
+end
+
+"They are ordered like the larger part, and end with Inf and NaN."
+magnitude_bits(x::Number) =
+    max(reinterpret(Signed, abs(real(x))), reinterpret(Signed, abs(imag(x))))
+
+@inline function largest_bits(first::Ptr{T}, step::Int, count::Int) where {T}
+    bits = magnitude_bits(zero(T))
+    @simd for j in 0:count-1
+        bits = max(bits, magnitude_bits(unsafe_load(first + j * step)))
+    end
+    return bits
 end
 
 "`target` = 2^`power` × `source`, or its conjugate. The two may be the same."
 function copy_scaled!(target::View, source::View, power::Int, dtype::DType, conjugates::Bool=false)
-    target === source && power == 0 && !conjugates && return
+    target === source && power == 0 && !(conjugates && is_complex(dtype)) && return
     with_eltype(dtype) do T
         # In thirds, since the whole power need not be a number.
         third = clamp(power ÷ 3, exponent(floatmin(real(T))), exponent(floatmax(real(T))))

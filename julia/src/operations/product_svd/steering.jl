@@ -10,10 +10,7 @@ const EXPECTED_STEPS = 5
 "Truncating an m×n block costs so many times m n min(m, n), unless its spectrum is flat."
 const TRUNCATION_COST = 0.5
 
-"""
-The products that form a block are faster than a step's thin ones, by about this factor. It counts
-only against a spectrum that is known to fall slowly, since a steep one may be formed twice.
-"""
+"The products that form a block are faster than a step's thin ones, by about this factor."
 const FORMING_SPEED = 1.3
 
 "An iteration that has taken so many steps is not converging."
@@ -24,7 +21,8 @@ step_cost(chain::Chain, block::Int, width::Real) =
 
 function formed_cost(chain::Chain, block::Int)
     m, n = product_size(chain, block)
-    return chain.reluctance * (forming_cost(chain, block) + TRUNCATION_COST * m * n * min(m, n))
+    multiplications = forming_cost(chain, block) + TRUNCATION_COST * m * n * min(m, n)
+    return chain.reluctance * multiplications / FORMING_SPEED
 end
 
 "The columns for a block that keeps so many values."
@@ -113,10 +111,18 @@ end
 "A saturated basis whose values fall by less than this is on a flat spectrum."
 const FLAT_FALL = 0.5
 
+"The first step shows a flat spectrum if its triangle's diagonal falls by less than this."
+const FLAT_START = 0.02
+
+function begins_flat(chain::Chain, (; steps, R)::Subspace)
+    diagonal(i) = largest_entry(window(R, i:i, i:i), chain.host.dtype)
+    return steps == 1 && diagonal(R.rows) > chain.reluctance * FLAT_START * diagonal(1)
+end
+
 "The width with which a block that has triplets goes on, or 0 if it is to be formed."
 function next_width(chain::Chain, block::Int, subspace::Subspace, level::Float64, is_settled::Bool)
     dtype, now = chain.host.dtype, width(subspace)
-    formed = formed_cost(chain, block) / FORMING_SPEED
+    formed = formed_cost(chain, block)
     spent = subspace.spent / now * step_cost(chain, block, now)
     fits(width) = 2width <= min(product_size(chain, block)...)
     spent < formed && subspace.steps < MOST_STEPS || return 0
@@ -160,6 +166,7 @@ function take_round!(memory::Allocations, chain::Chain, rule::Rule, subspaces::S
     end
     isempty(active) && return false
     advance!(memory, chain, subspaces, blocks_where(b -> subspaces[b].steps > 0, memory, active))
+    foreach(block -> iterates[block] &= !begins_flat(chain, subspaces[block]), active)
     known = blocks_where(block -> has_triplets(subspaces[block]), memory, active)
     steer!(chain, subspaces, known, iterates, find_levels(memory, job, rule, subspaces, leaders),
         length(known) == length(active))
