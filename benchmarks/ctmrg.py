@@ -59,14 +59,11 @@ def row(name: str) -> list[str]:
         first_runs.measure("yastn", state, partial(setup, case), x) for x in (False, True)
     )
     np.testing.assert_allclose(ours.result, plain.result, rtol=0, atol=1e-10, err_msg=name)
-    times = [markdown.duration(run.seconds / case.sweeps) for run in (plain, ours)]
-    memory = f"{plain.megabytes:.0f} and {ours.megabytes:.0f} MB"
-    return [name, *times, markdown.ratio(plain.seconds / ours.seconds), memory]
+    return [name, *first_runs.cells(plain, ours, case.sweeps)]
 
 
 def report() -> str:
-    heads = ["First run", "A sweep without us", "With us", "Gain", "Peak memory"]
-    return markdown.table(heads, list(map(row, CASES)))
+    return markdown.table(first_runs.HEADS, list(map(row, CASES)))
 
 
 if __name__ == "__main__":

@@ -21,7 +21,10 @@ from typing import Any, NamedTuple
 import batched_linalg as bl
 import threadpoolctl
 
+from benchmarks import markdown
+
 STATES = Path.home() / ".cache" / "batched-linalg-benchmarks"
+HEADS = ["First run", "Without us", "With us", "Gain", "Peak memory"]
 
 # From a stored state to the work, which returns numbers that an adapter must not change.
 Setup = Callable[[Any], Callable[[], Any]]
@@ -45,6 +48,13 @@ def stored(library: str, prepare: Callable[..., Any], *arguments: Any) -> Path:
 def measure(library: str, state: Path, setup: Setup, is_adapted: bool) -> Run:
     run: Run = _in_a_fresh_process(_run, library, state, setup, is_adapted)
     return run
+
+
+def cells(plain: Run, adapted: Run, repeats: int = 1) -> list[str]:
+    """Those under the `HEADS`, but for the first."""
+    times = [markdown.duration(run.seconds / repeats) for run in (plain, adapted)]
+    memory = f"{plain.megabytes:.0f} and {adapted.megabytes:.0f} MB"
+    return [*times, markdown.ratio(plain.seconds / adapted.seconds), memory]
 
 
 def _in_a_fresh_process(function: Callable[..., Any], *arguments: Any) -> Any:

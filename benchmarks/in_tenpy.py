@@ -35,14 +35,11 @@ def row(name: str) -> list[str]:
         for is_adapted in (False, True)
     )
     np.testing.assert_allclose(ours.result, plain.result, rtol=1e-8, err_msg=name)
-    times = [markdown.duration(run.seconds) for run in (plain, ours)]
-    memory = f"{plain.megabytes:.0f} and {ours.megabytes:.0f} MB"
-    return [name, *times, markdown.ratio(plain.seconds / ours.seconds), memory]
+    return [name, *first_runs.cells(plain, ours)]
 
 
 def report() -> str:
-    heads = ["First run", "Without us", "With us", "Gain", "Peak memory"]
-    return markdown.table(heads, list(map(row, CASES)))
+    return markdown.table(first_runs.HEADS, list(map(row, CASES)))
 
 
 if __name__ == "__main__":

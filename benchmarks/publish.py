@@ -81,6 +81,7 @@ _REPORTS: dict[str, Callable[[argparse.Namespace], tuple[object, ...]]] = {
     "contractions": lambda chosen: (chosen.effort,),
     "product_svd": lambda chosen: (chosen.effort,),
     "ctmrg": lambda _: (),
+    "in_yastn": lambda _: (),
     "in_tenpy": lambda _: (),
     "eig_and_solve": lambda chosen: (chosen.threads, chosen.effort),
     "cluster": lambda chosen: (chosen.threads,),

@@ -54,14 +54,19 @@ def yastn_ctmrg(bond: int, chi: int) -> Work:
     return run
 
 
-def yastn_dmrg(sites: int, chi: int) -> Work:
+def yastn_chain(sites: int) -> tuple[Any, Any]:
+    """The Néel state and the Hubbard model."""
     yastn, mps = map(importlib.import_module, ("yastn", "yastn.tn.mps"))
     ops = yastn.operators.SpinfulFermions(sym="U1xU1")
     terms = [mps.Hterm(4, [i], [ops.n("u") @ ops.n("d")]) for i in range(sites)]
     for bond in [(i, i + 1)[::way] for i in range(sites - 1) for way in (1, -1)]:
         terms += [mps.Hterm(-1, bond, [ops.cp(spin), ops.c(spin)]) for spin in "ud"]
     hamiltonian = mps.generate_mpo(mps.product_mpo(ops.I(), sites), terms)
-    start = mps.product_mps([ops.vec_n((1, 0)), ops.vec_n((0, 1))], sites)
+    return mps.product_mps([ops.vec_n((1, 0)), ops.vec_n((0, 1))], sites), hamiltonian
+
+
+def yastn_dmrg(sites: int, chi: int) -> Work:
+    mps, (start, hamiltonian) = importlib.import_module("yastn.tn.mps"), yastn_chain(sites)
     options = {"method": "2site", "opts_svd": {"D_total": chi, "tol": 1e-12}}
     mps.dmrg_(start, hamiltonian, max_sweeps=3, **options)
     return lambda: float(mps.dmrg_(start.copy(), hamiltonian, max_sweeps=2, **options).energy)

@@ -11,9 +11,6 @@ import SimulatedArrays as Sim
 include("../../julia/test/Suite.jl")
 using .Suite
 
-# The gradient of a product starts from zeros on the device.
-Base.fill!(A::Sim.DeviceArray, x) = copyto!(A, fill(convert(eltype(A), x), size(A)))
-
 function test_extension(upload, package::Module, second_device)
     host = ComplexF64[1 2im 0 1; 3 4 1im 0; 0 1 5 2; 1im 0 2 7]
     expected(A) = batched_svd_vals(Matrix{ComplexF64}(A))

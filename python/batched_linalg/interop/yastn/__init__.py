@@ -22,10 +22,11 @@ from ...eigh import batched_eigh_full
 from ...packed import on_layout
 from ...qr import batched_qr_compact
 from ...svd import batched_svd_compact, batched_svd_vals
-from .._hooks import Hook, Release, replaced, with_fallback
+from .._hooks import Hook, Release, replaced, standing_in, with_fallback
 from .._imports import once_imported
 from .._noise import with_noise
 from .._report import DeclinedError, Report
+from . import _mps
 from . import _tables as tables
 from ._ctmrg_hooks import CTMRG_MODULE, taking_over_ctmrg
 from ._metas import MetaShelves
@@ -66,7 +67,7 @@ def enabled(
     """Within this context, YASTN multiplies, copies and factors all blocks in one call.
 
     That holds for every tensor on its NumPy or torch back end, whenever it was made, and in all
-    threads of the process. `EnvCTM` makes its projectors and moves by our means too.
+    threads of the process. We also take over whole steps of CTMRG, DMRG and TDVP.
 
     Args:
         backend: The one back end to serve instead, as `backend()` takes it.
@@ -86,9 +87,14 @@ def enabled(
         def serve_ctmrg(module: ModuleType) -> None:
             stack.enter_context(taking_over_ctmrg(module, _RELEASE, served, threads, report))
 
+        def serve_mps(module: ModuleType) -> None:
+            if "np" in served:
+                stack.enter_context(standing_in(_RELEASE, _mps.hooks(module), threads, report))
+
         serve(first := _checked("np" if backend is None else backend))
         package = first.__name__.rpartition(".backend.")[0]
         stack.enter_context(once_imported(f"{package}.{CTMRG_MODULE}", serve_ctmrg))
+        stack.enter_context(once_imported(f"{package}.{_mps.MPS_MODULE}", serve_mps))
         if backend is None:
             # Importing it ourselves would need torch, and make YASTN reseed torch's generator.
             stack.enter_context(once_imported("yastn.backend.backend_torch", serve))

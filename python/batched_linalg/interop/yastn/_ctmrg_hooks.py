@@ -75,8 +75,11 @@ def _require_served(env: Any, sites: list[Any], backends: Collection[str]) -> No
         raise DeclinedError("another back end or fusion")
     layers = [env.psi.ket, env.psi.bra] if hasattr(env.psi, "ket") else [env.psi]
     tensors = [layer[site] for layer in layers for site in sites]
+    count = len(tensors)
     for lattice in (env.env, env.proj):
         tensors += [x for site in sites for x in vars(lattice[site]).values() if x is not None]
+    if any(any(tensor.n) for tensor in tensors[count:]):
+        raise DeclinedError("an environment with a charge")
     if any(tensor.yastn_dtype not in ("float64", "complex128") for tensor in tensors):
         raise DeclinedError("not double precision")
     edges = [edge for site in sites if (edge := env[site].t) is not None]

@@ -19,7 +19,7 @@ from ..._base.types import Integers
 from ..._blocks.copying import Copying, move_table
 from ..._blocks.linear import NO_SCALE
 from ..._eager.multilinear import apply_linear
-from ...einsum import batched_einsum
+from ...einsum import Contraction, batched_einsum
 from ...tensors import BlockTensor
 from .._report import DeclinedError
 from ._legs import Leg, all_parities, parity_mask, swap_signs
@@ -97,15 +97,15 @@ def contract(
     indices: str,
     legs: tuple[Leg, ...],
     threads: int,
+    constants: Sequence[int] = (),
 ) -> tuple[FusedBlocks, Any]:
     """The blocks of the result on these `legs`, whose leaves have these `indices`, and their data.
 
-    The `layers` get no further index, since that would enlarge the costliest steps.
+    The `layers` get no further index, since that would enlarge the costliest steps. The zeros of
+    the `constants`, which hold NumPy's arrays, cost nothing.
     """
     operands, mask = [*environment, *layers], parity_mask(environment[0].tensor.config)
     _check_legs(operands)
-    if any(any(operand.tensor.n) for operand in environment):
-        raise DeclinedError("a tensor with a charge")
     holders = (*(x.indices for x in environment), indices, *(x.indices for x in layers))
     shares = _share_out(tuple(gates) if mask else (), holders).copy()
     of_result = shares.pop(len(environment))
@@ -113,7 +113,7 @@ def contract(
         _as_block_tensor(*pair, mask, threads) for pair in zip(operands, shares, strict=True)
     ]
     subscripts = ",".join(share.subscripts for share in shares) + "->" + of_result.subscripts
-    result = batched_einsum(subscripts, *tensors, threads=threads)
+    result = _einsum(subscripts, tensors, constants, threads)
     if not len(result):
         raise DeclinedError("nothing is left")
     fusing = CACHE.made(
@@ -121,6 +121,19 @@ def contract(
         lambda: _Fusing(result._structure, of_result, mask, legs),
     )
     return fusing.blocks, fusing.copy.apply(result.data, False, threads)
+
+
+def _einsum(
+    subscripts: str, tensors: Sequence[BlockTensor[Any]], constants: Sequence[int], threads: int
+) -> Any:
+    if not constants:
+        return batched_einsum(subscripts, *tensors, threads=threads)
+    entries = [tensors[position].data.tobytes() for position in constants]
+    key = (subscripts, *((x._structure, x.data.dtype) for x in tensors), *entries)
+    if (plan := CACHE.get(key)) is None:
+        plan = Contraction(subscripts, *tensors, constants=constants)
+        CACHE.put(key, plan, plan.workspace_bytes + 2 * sum(map(len, entries)))
+    return plan(*(x for i, x in enumerate(tensors) if i not in constants), threads=threads)
 
 
 def _check_legs(operands: Sequence[Operand]) -> None:
@@ -139,7 +152,9 @@ def _check_legs(operands: Sequence[Operand]) -> None:
 def _as_block_tensor(operand: Operand, signs: _Signs, mask: int, threads: int) -> BlockTensor[Any]:
     key = (_Unfusing, signs, mask, operand.opaque, *identity_of(operand.tensor))
     unfusing = CACHE.made(key, lambda: _Unfusing(operand.blocks, signs, mask))
-    data = unfusing.copy.apply(operand.tensor.data, operand.conjugates, threads)
+    data = operand.tensor.data
+    if operand.conjugates or not unfusing.is_needless:
+        data = unfusing.copy.apply(data, operand.conjugates, threads)
     return unfusing.like.with_data(data)
 
 
@@ -176,6 +191,8 @@ class _Unfusing:
         target = sizes.cumsum() - sizes, dense_strides(shapes)
         table = move_table(shapes, blocks.offsets[rows], strides, *target)
         self.copy = _SignedCopy(table, scale, int(sizes.sum()))
+        sources = blocks.offsets[rows], strides
+        self.is_needless = scale is None and all(map(np.array_equal, sources, target))
         sides = np.column_stack([shapes, np.ones((len(rows), len(signs.links)), np.int64)])
         self.like = BlockTensor.from_flat(np.broadcast_to(0.0, sizes.sum()), labels, sides)
         self.nbytes = self.copy.nbytes + self.like._structure.nbytes

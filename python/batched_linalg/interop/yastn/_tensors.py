@@ -104,17 +104,17 @@ class FusedBlocks:
     def _by_leg(self) -> list[tuple[Leg, Integers]]:
         return list(zip(self.legs, self.sectors.T, strict=True))
 
-    def tensor(self, like: Any, data: Any) -> Any:
-        """Without charge, and with the configuration of the tensor that it is `like`."""
-        self._fields = self._fields or self._fields_like(like)
-        return like._replace(data=data, **self._fields)
+    def tensor(self, like: Any, data: Any, charge: Any = None) -> Any:
+        """With the configuration of the tensor that it is `like`, and by default its charge."""
+        fields = self._fields = self._fields or self._fields_like(like)
+        struct = fields["struct"]._replace(n=like.n if charge is None else charge)
+        return like._replace(data=data, **fields | {"struct": struct})
 
     def _fields_like(self, like: Any) -> dict[str, Any]:
         charges = np.concatenate([leg.charges[x] for leg, x in self._by_leg()], axis=1)
         shapes = tuple(map(tuple, self.shapes.tolist()))
         struct = like.struct._replace(
             s=tuple(leg.sign for leg in self.legs),
-            n=like.config.sym.zero(),
             t=tuple(map(tuple, charges.tolist())),
             D=shapes,
             size=self.size,

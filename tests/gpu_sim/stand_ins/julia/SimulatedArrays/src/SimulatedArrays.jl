@@ -143,6 +143,7 @@ uploaded(host::Array, like::DeviceArray{V}) where {V} =
 
 Base.conj(A::DeviceArray{V,<:Complex}) where {V} = uploaded(conj(Array(A)), A)
 Base.real(A::DeviceArray{V,<:Complex}) where {V} = uploaded(real(Array(A)), A)
+Base.fill!(A::DeviceArray, x) = copyto!(A, fill(convert(eltype(A), x), size(A)))
 Base.:-(A::DeviceArray, B::DeviceArray) = uploaded(Array(A) - Array(B), A)
 Base.:*(A::DeviceArray, factor::Number) = uploaded(Array(A) * factor, A)
 LinearAlgebra.norm(A::DeviceArray, p::Real=2) = LinearAlgebra.norm(Array(A), p)

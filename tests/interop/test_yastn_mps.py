@@ -1,0 +1,72 @@
+"""Our steps of DMRG and TDVP against YASTN's.
+
+YASTN is not on PyPI: put a checkout on PYTHONPATH.
+"""
+
+import pytest
+from batched_linalg.interop.yastn import enabled
+
+yastn = pytest.importorskip("yastn")
+mps = pytest.importorskip("yastn.tn.mps")
+
+CHARGES = {"Z2": 0, "U1xU1": (3, 2), "U1xU1xZ2": (3, 2, 1)}
+
+
+@pytest.fixture(autouse=True)
+def at_any_size(monkeypatch):
+    monkeypatch.setattr("batched_linalg.interop.yastn._mps.FEWEST_BLOCKS", 0)
+
+
+def chain(symmetry, dtype="float64"):
+    ops = yastn.operators.SpinfulFermions(sym=symmetry)
+    ops.random_seed(0)
+    identity = mps.product_mpo(ops.I(), 6)
+    terms = [mps.Hterm(3, [i], [ops.n("u") @ ops.n("d")]) for i in range(6)]
+    for bond in [(i, (i + 1) % 6)[::way] for i in range(6) for way in (1, -1)]:
+        terms += [mps.Hterm(-1, bond, [ops.cp(spin), ops.c(spin)]) for spin in "ud"]
+    states = [mps.random_mps(identity, n=CHARGES[symmetry], D_total=24, dtype=dtype) for _ in "ab"]
+    return ops, 0.5 * mps.generate_mpo(identity, terms), *states
+
+
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+@pytest.mark.parametrize("symmetry", CHARGES)
+def test_each_step(symmetry, dtype):
+    _, H, bra, ket = chain(symmetry, dtype)
+
+    def run():
+        environment = mps.Env(bra, [H, ket]).setup_(to="first").setup_(to="last")
+        applied = environment.Heff1(ket[2], 2), environment.Heff2(ket.pre_2site((2, 3)), (3, 2))
+        return *applied, environment.F[3, 4], environment.F[2, 1]
+
+    expected = run()
+    with enabled() as report:
+        found = run()
+    for ours, theirs in zip(found, expected, strict=True):
+        assert ours.is_consistent() and (ours.n, ours.s) == (theirs.n, theirs.s)
+        assert (ours - theirs).norm() <= 1e-13 * theirs.norm()
+    assert report.served["effective Hamiltonian"] == 2 and report.served["MPS environment"] == 12
+
+
+def test_an_operator_with_a_charge():
+    ops, _, _, ket = chain("U1xU1")
+    creation = mps.generate_mpo(mps.product_mpo(ops.I(), 6), [mps.Hterm(1, [2], [ops.cp("u")])])
+    bra = creation @ ket
+    expected = mps.measure_mpo(bra, creation, ket)
+    with enabled():
+        assert mps.measure_mpo(bra, creation, ket) == pytest.approx(expected, rel=1e-12) != 0
+
+
+def test_dmrg_and_tdvp():
+    _, H, start, other = chain("U1xU1")
+
+    def run():
+        state, options = start.copy(), {"method": "2site", "opts_svd": {"D_total": 64}}
+        energy = mps.dmrg_(state, H, max_sweeps=2, **options).energy
+        evolved = other.copy().canonize_(to="first")
+        next(mps.tdvp_(evolved, H, times=(0, 0.1), dt=0.1, **options))
+        return energy, abs(mps.vdot(state, evolved))
+
+    expected = run()
+    with enabled() as report:
+        assert run() == pytest.approx(expected, abs=1e-8)
+    assert report.served["effective Hamiltonian"] > 100
