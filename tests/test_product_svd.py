@@ -116,7 +116,7 @@ def test_small_values_are_resolved_where_the_factors_share_them(backend, rng, si
     factors = [[A] for A in chain(rng, values, dtype)[::order]]
     trans = "NNNN" if order == 1 else "CCCC"
     _, (S,), _, _ = backend.call(bl.batched_product_svd_trunc, factors, trans=trans, maxrank=14)
-    np.testing.assert_allclose(S, values[:14], rtol=1e-7)
+    np.testing.assert_allclose(S, values[:14], rtol=1e-10)
 
 
 def test_every_container(rng):

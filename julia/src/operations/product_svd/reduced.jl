@@ -53,8 +53,9 @@ function not_a_number(memory::Allocations, dtype::DType)
     return block
 end
 
-"A formed block is formed again if it keeps a value below this power of ε times its largest."
-const GRADED_POWER = 3 / 8
+"Whether a formed product would resolve a value this `small` too poorly."
+is_graded(small::Float64, largest::Float64, dtype::DType) =
+    small < exp2(3 / 8 * log2(epsilon(dtype))) * largest
 
 """
 Form those blocks again whose `kept` values span a wide range, on a basis for their shorter side
@@ -63,16 +64,15 @@ that begins with the kept vectors. Return whether there were any.
 function regrade!(memory::Allocations, chain::Chain, reduced::Span{Reduced}, leaders::Span{Int},
     kept::Factors)
     dtype, any_done = chain.host.dtype, false
-    least = exp2(GRADED_POWER * log2(epsilon(dtype)))
-    is_graded(values) = values.rows > 1 &&
-        value_in(values, values.rows, dtype) < least * value_in(values, 1, dtype)
+    spans_widely(values) = values.rows > 1 &&
+        is_graded(value_in(values, values.rows, dtype), value_in(values, 1, dtype), dtype)
     for is_adjoint in (false, true)
         is_taken = repeated(memory, false, length(leaders))
         blocks = positions_where(memory, length(leaders)) do block
             leader = leaders[block]
             is_due = length(chain.forms) > 1 && reduced[leader].kind == FORMED &&
                 !is_taken[leader] && is_wide(chain, block) == is_adjoint &&
-                is_graded(kept.values[block])
+                spans_widely(kept.values[block])
             is_due && (is_taken[leader] = true)
         end
         vectors = each_view(memory, blocks) do block

@@ -86,10 +86,14 @@ values_above(subspace::Subspace, level::Float64, dtype::DType) =
 is_saturated(subspace::Subspace, level::Float64, dtype::DType) =
     values_above(subspace, level, dtype) > width(subspace) - PROBES
 
-"Below the noise, the formed product would not tell values apart either."
-is_done(subspace::Subspace, level::Float64, sides::NTuple{2,Int}, dtype::DType) =
-    subspace.ceiling < level || subspace.ceiling <= noise_floor(subspace, sides, dtype) &&
-    values_above(subspace, level, dtype) < width(subspace)
+function is_done(subspace::Subspace, level::Float64, sides::NTuple{2,Int}, dtype::DType)
+    # The first step had no graded basis, so the basis that it gave does not resolve small values.
+    subspace.steps > 3 || !is_graded(level, ritz_value(subspace, 1, dtype), dtype) || return false
+    # Below the noise, the formed product would not tell values apart either.
+    is_noise = subspace.ceiling <= noise_floor(subspace, sides, dtype) &&
+        values_above(subspace, level, dtype) < width(subspace)
+    return subspace.ceiling < level || is_noise
+end
 
 """
 By estimate, the age at which a basis of this `width` passes its check. The spectrum is taken to go
