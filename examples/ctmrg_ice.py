@@ -1,87 +1,78 @@
 """The residual entropy of square ice, ln W = (3/2) ln(4/3), by block-sparse CTMRG with U(1).
 
-One corner C[a, b] and one edge T[s, a, b] surround the tensor site[up, left, down, right]. Each is
-a dict from its legs' charges, which sum to zero, to a block. The site then states the ice rule.
+One corner C[a, b] and one edge T[s, a, b] surround the tensor site[up, left, down, right]. Each has
+the blocks whose charges sum to zero. The site then states the ice rule.
 """
 
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import batched_linalg as bl
 import numpy as np
-from batched_linalg import batched_tensordot as contract
+from batched_linalg import batched_einsum as einsum
 from c4v import Array, distance
 from reporting import command_line, progress, report
 
-Tensor = dict[tuple[int, ...], Array]
+Tensor = bl.BlockTensor[Any]
 
 TOLERANCE = 1e-9
 ARROWS = (1, -1)  # in and out on one sublattice, out and in on the other
 
 
 def ones(*legs: tuple[int, ...]) -> Tensor:
-    return {key: np.ones([1] * len(legs)) for key in product(*legs) if sum(key) == 0}
-
-
-def normalized(blocks: dict[Any, Array]) -> dict[Any, Array]:
-    norm = np.linalg.norm([np.linalg.norm(block) for block in blocks.values()])
-    return {key: block / norm for key, block in blocks.items()}
+    return bl.BlockTensor({key: np.ones([1] * len(legs)) for key in product(*legs) if not sum(key)})
 
 
 SITE = ones(ARROWS, ARROWS, ARROWS, ARROWS)
 
 
-def step(C: Tensor, T: Tensor, rule: dict[str, Any]) -> tuple[Tensor, Tensor, dict[int, Array]]:
-    """Add a row and a column. Return the new corner and edge, and the corner's spectrum."""
-    corner = contract(contract(T, C, 1), T, (2, 1))  # left, a, up, b
-    corner = contract(corner, SITE, ([2, 0], [0, 1]))  # a, b, down, right
+class Environment(NamedTuple):
+    C: Tensor
+    T: Tensor
+    charges: dict[int, int]  # of the labels on the axes a and b
+
+    def parities(self) -> list[Tensor]:
+        """Diagonals that pick the even charges, and the odd ones."""
+        sizes, charges = self.C.legs[0].items(), self.charges
+        return [
+            bl.BlockTensor({(a,): np.full(n, 1.0 * (charges[a] % 2 == odd)) for a, n in sizes})
+            for odd in (0, 1)
+        ]
+
+
+def step(old: Environment, rule: dict[str, Any]) -> tuple[Environment, dict[int, Array]]:
+    """Add a row and a column. Also returns the corner's spectrum."""
+    corner = einsum("lam,mn,unb,uldr->adbr", old.T, old.C, old.T, SITE)
     # Even and odd corners alternate around a site, so their relative scale is arbitrary.
-    for parity in (0, 1):
-        corner |= normalized({key: x for key, x in corner.items() if key[0] % 2 == parity})
-
-    # A leg a and an arrow d join to the charge d - a, since the new row is the other sublattice.
-    sizes = {a: block.shape[1] for (_, a, _), block in T.items()}
-
-    def piece(q: int, d: int, r: int) -> Array:
-        block = corner.get((d - q, r + q, d, r))
-        shape = sizes.get(d - q, 0), sizes.get(r + q, 0)
-        return np.zeros(shape) if block is None else block.reshape(shape)
-
-    charges = sorted({d - a for a in sizes for d in ARROWS})
-    matrices = {q: np.block([[piece(q, d, r) for r in ARROWS] for d in ARROWS]) for q in charges}
+    even, odd = (einsum("a,adbr->adbr", parity, corner) for parity in old.parities())
+    corner = even / even.norm() + odd / odd.norm()
 
     # One cut for all charges. q and -q have the same values: keep both or neither.
-    U, S, _, _ = bl.batched_svd_trunc(matrices, **rule)
-    P = {
-        (d - q, d, q): part[:, None]
-        for q in charges
-        for d, part in zip(ARROWS, np.split(U[q], [sizes.get(ARROWS[0] - q, 0)]), strict=True)
-        if part.size
-    }
-    C = contract(contract(P, corner, ([0, 1], [0, 2])), P, 2)
-    edge = contract(SITE, contract(T, P, (1, 0)), ([0, 1], [2, 0]))  # down, right, b, new a
-    T = normalized(contract(edge, P, ([2, 0], [0, 1])))
-    return C, T, {q: values for q, values in S.items() if len(values)}
+    P, S, _, _ = bl.batched_svd_trunc(corner, axes=([0, 1], [2, 3]), **rule)
+    C = einsum("adk,adbr,brq->kq", P, corner, P)
+    T = einsum("lab,uldr,auk,bdq->rkq", old.T, SITE, P, P)
+    # A leg a and an arrow d join to the charge d - a, since the new row is the other sublattice.
+    charges = {k: d - old.charges[a] for a, d, k in P}
+    return Environment(C, T / T.norm(), charges), {charges[k]: values for (k,), values in S.items()}
 
 
-def log_z_per_site(C: Tensor, T: Tensor) -> float:
+def log_z_per_site(environment: Environment) -> float:
     """From rings around one site, around one bond and around nothing."""
-    CT = contract(C, T, (1, 1))  # a, s, b
-    quarter, half = contract(CT, CT, 1), contract(C, CT, 1)
-    around_site = contract(contract(quarter, quarter, ([0, 3], [3, 0])), SITE, 4)[()]
-    around_bond = contract(half, half, ([0, 1, 2], [2, 1, 0]))[()]
-    rings = np.zeros(2)
-    for (q, _), block in contract(C, C, 1).items():
-        rings[q % 2] += np.trace(block @ block)
-    return float(np.log(around_site * 2 * np.sqrt(rings.prod()) / around_bond**2))
+    C, T, _ = environment
+    side = einsum("am,smb->sab", C, T)
+    around_site = einsum("uab,lbc,dce,rea,uldr->", side, side, side, side, SITE)
+    around_bond = einsum("ab,sbc,cd,sda->", C, side, C, side)
+    even, odd = (einsum("a,ab,bc,cd,da->", x, C, C, C, C) for x in environment.parities())
+    return float(np.log(around_site * 2 * np.sqrt(even * odd) / around_bond**2))
 
 
 def ctmrg(steps: int, **rule: Any) -> tuple[float, list[float], dict[int, Array]]:
     """ln W, the change of the corner's spectrum over two steps, and its last values."""
-    C, T = ones((-1, 0, 1), (-1, 0, 1)), ones(ARROWS, (-1, 0, 1), (-1, 0, 1))
+    bond = (-1, 0, 1)
+    environment = Environment(ones(bond, bond), ones(ARROWS, bond, bond), {q: q for q in bond})
     history, changes = [np.zeros(0), np.zeros(0)], []
     for count in range(1, steps + 1):
-        C, T, spectra = step(C, T, rule)
+        environment, spectra = step(environment, rule)
         spectrum = np.sort(np.concatenate(list(spectra.values())))[::-1]
         changes.append(distance(history[0], spectrum))
         history = [history[1], spectrum]
@@ -89,7 +80,7 @@ def ctmrg(steps: int, **rule: Any) -> tuple[float, list[float], dict[int, Array]
             progress(count, change=changes[-1])
         if changes[-1] < TOLERANCE:
             break
-    return log_z_per_site(C, T), changes, spectra
+    return log_z_per_site(environment), changes, spectra
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+from itertools import combinations, product
 from pathlib import Path
 
 import numpy as np
@@ -76,6 +77,30 @@ def test_ice_approaches_liebs_entropy(run, chi, multiplet, kept, error):
 def test_ice_does_not_converge_with_a_split_multiplet(run):
     result = run("ctmrg_ice", "--chi", 15, "--multiplet", "split", "--steps", 300)
     assert (result["converged"], result["kept"]) == (False, 15)
+
+
+def hubbard_by_diagonalization(bonds, sites, U):
+    """At half filling. The two spins' hops commute, so each has its own basis of occupied sites."""
+    basis = {occupied: i for i, occupied in enumerate(combinations(range(sites), sites // 2))}
+    hops = np.zeros((len(basis), len(basis)))
+    for (occupied, column), (i, j) in product(basis.items(), bonds):
+        if (i in occupied) != (j in occupied):
+            sign = (-1) ** sum(i < k < j for k in occupied)
+            hops[basis[tuple(sorted({*occupied} ^ {i, j}))], column] = -sign
+    doubles, identity = [len({*a} & {*b}) for a, b in product(basis, basis)], np.eye(len(basis))
+    return np.linalg.eigvalsh(
+        np.kron(hops, identity) + np.kron(identity, hops) + U * np.diag(doubles)
+    )[0]
+
+
+@pytest.mark.parametrize(("length", "width"), [(2, 1), (6, 1), (3, 2), (2, 3)])
+def test_dmrg_meets_exact_diagonalization(run, length, width):
+    sites = length * width
+    bonds = {(i, i + width) for i in range(sites - width)}
+    around = ((i, i - i % width + (i + 1) % width) for i in range(sites))
+    bonds |= {tuple(sorted(bond)) for bond in around if width > 1}
+    result = run("dmrg_hubbard", "--length", length, "--width", width, "--chi", 64, "--sweeps", 30)
+    assert result["energy"] == pytest.approx(hubbard_by_diagonalization(bonds, sites, 4), abs=1e-10)
 
 
 def test_plot(run, tmp_path):
