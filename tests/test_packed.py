@@ -141,6 +141,17 @@ def test_a_layout_that_leaves_the_data_is_refused(shapes, offsets, message):
         bl.Packed(np.zeros(10), shapes, offsets)
 
 
+@pytest.mark.parametrize("order", "CF")
+def test_unpack_copies(backend, rng, order):
+    blocks = [normal(rng, shape) for shape in SHAPES]
+    found = bl.unpack(scattered(backend, rng, blocks, order))
+    assert all(map(np.array_equal, map(backend.fetch, found), blocks)) and len(found) == len(blocks)
+    packed = bl.pack(blocks)
+    assert not np.shares_memory(bl.unpack(packed)[0], packed.data)
+    with pytest.raises(TypeError, match="takes a Packed"):
+        bl.unpack(blocks)
+
+
 def test_pack_copies_and_promotes(backend, rng):
     blocks = [normal(rng, (2, 3), "float32"), normal(rng, (4, 0)), normal(rng, (3, 5)).T]
     for given in (blocks, [*blocks, normal(rng, (2, 2), "complex64")]):

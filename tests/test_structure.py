@@ -66,6 +66,16 @@ def test_imports_go_down_the_documented_layers():
     assert upwards == []
 
 
+def test_adapters_use_public_names_alone():
+    adapters = {name: path for name, path in MODULES.items() if name.split(".")[1:2] == ["interop"]}
+    del adapters["batched_linalg.interop.hooks"], adapters["batched_linalg.interop.cache"]
+    imported = {name for path in adapters.values() for name in imports_of(path)}
+    assert "batched_linalg.einsum" in imported
+    assert [name for name in imported if name.split(".")[1].startswith("_")] == []
+    private = re.compile(r"\._(structure|layout|table)\b")
+    assert [name for name, path in adapters.items() if private.search(path.read_text())] == []
+
+
 def test_the_top_level_has_only_public_modules():
     assert {path.name for path in PACKAGE.glob("_*.py")} == {"__init__.py", "__main__.py"}
 

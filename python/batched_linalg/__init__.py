@@ -5,7 +5,7 @@ first call starts Julia.
 """
 
 from . import interop
-from .copies import Moves, batched_copy, pack
+from .copies import Moves, batched_copy, pack, unpack
 from .eig import batched_eig_full, batched_eig_vals
 from .eigh import batched_eigh_full, batched_eigh_trunc, batched_eigh_vals
 from .einsum import Contraction, batched_einsum
@@ -68,4 +68,5 @@ __all__ = [
     "pack",
     "plan",
     "truncation_ranks",
+    "unpack",
 ]

@@ -4,15 +4,16 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ._base.signatures import ArrayT
-from ._blocks.copy_calls import CopyCall, PackCall
+from ._blocks.copy_calls import CopyCall, PackCall, UnpackCall
 from ._blocks.moves import Moves
 from ._call.bind import Operation
 from ._dispatch import dispatch
 from .packed import Packed
 
-__all__ = ["Moves", "batched_copy", "pack"]
+__all__ = ["Moves", "batched_copy", "pack", "unpack"]
 
 COPY, PACK = Operation[Any]("copy", CopyCall), Operation[Packed[Any]]("pack", PackCall)
+UNPACK = Operation[list[Any]]("unpack", UnpackCall)
 
 
 def batched_copy(
@@ -51,3 +52,8 @@ def batched_copy(
 def pack(blocks: Iterable[ArrayT] | Mapping[Any, ArrayT]) -> Packed[ArrayT]:
     """A copy of the blocks, which have one number of axes, back to back in one flat array."""
     return dispatch(PACK, (blocks if isinstance(blocks, Mapping) else list(blocks),), {})
+
+
+def unpack(packed: Packed[ArrayT]) -> list[ArrayT]:
+    """A copy of the blocks, as arrays that are independent, also in place and with gradients."""
+    return dispatch(UNPACK, (packed,), {})

@@ -70,6 +70,7 @@ __all__ = [
     "batched_tensordot",
     "pack",
     "truncation_ranks",
+    "unpack",
 ]
 
 register_with(JAX_TREES)
@@ -271,3 +272,8 @@ class Contraction(einsum.Contraction):
 def pack(blocks: Any) -> Packed[Any]:
     """A copy of the blocks, back to back in one flat array."""
     return evaluate(copies.PACK, (blocks if isinstance(blocks, Mapping) else list(blocks),), {})
+
+
+def unpack(packed: Packed[Any]) -> list[Any]:
+    """The blocks as arrays, by one operation."""
+    return evaluate(copies.UNPACK, (packed,), {})

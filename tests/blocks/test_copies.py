@@ -154,3 +154,31 @@ def test_other_errors():
         bl.batched_copy(np.ones((4, 4)), moves)
     with pytest.raises(ValueError, match="a row per move"):
         bl.Moves([[2]], [0, 0], [[1]], [2], [[1]])
+
+
+def test_fusing_and_splitting(rng):
+    blocks = [rng.normal(size=(2, 3, 4)), rng.normal(size=(1, 5, 1))]
+    packed, expected = bl.pack(blocks), np.zeros((10, 8))
+    expected[1:9, :3], expected[9:, 3:] = (
+        x.transpose(2, 0, 1).reshape(-1, x.shape[1]) for x in blocks
+    )
+    windows = [(10, 8)] * 2, [4, 4], [(1, 0), (9, 3)], [(8, 3), (1, 5)]
+    arguments = packed.shapes, packed.offsets, *windows, (2, 0, 1)
+    fused = bl.batched_copy(packed.data, bl.Moves.fusing(*arguments))
+    assert np.array_equal(fused, np.r_[np.zeros(4), expected.ravel()])
+    assert np.array_equal(bl.batched_copy(fused, bl.Moves.splitting(*arguments)), packed.data)
+
+
+@pytest.mark.parametrize(
+    ("starts", "sides", "axes", "message"),
+    [
+        ((0, 4), (2, 3), None, "move 0 cannot"),
+        ((0, 0), (3, 2), None, "merge adjacent axes"),
+        ((0, 0), (2, 2), None, "move 0 cannot"),
+        ((0, 0), (2, 3), (0, 0), "each of the 2 axes once"),
+        ((0,), (2, 3), None, "the same columns"),
+    ],
+)
+def test_a_window_that_does_not_fit_is_refused(starts, sides, axes, message):
+    with pytest.raises(ValueError, match=message):
+        bl.Moves.fusing([(2, 3)], [0], [(6, 6)], [0], [starts], [sides], axes)

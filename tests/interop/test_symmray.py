@@ -179,12 +179,12 @@ def test_hooks_are_restored_after_an_error(kind):
     assert type(x)._split_abelian is original
 
 
-def test_an_unknown_symmray_is_refused_and_left_alone(monkeypatch):
-    original = sr.U1Array._split_abelian
+def test_a_changed_hook_is_lost_alone(monkeypatch):
     monkeypatch.setattr(sr.flat.flat_array_common.FlatArrayCommon, "_split_abelian", lambda x: x)
-    with pytest.raises(bl.SetupError, match=r"_split_abelian takes \(x\)"), adapter.enabled():
-        pass
     monkeypatch.setattr(sr, "__version__", "0.6.0")
-    with pytest.raises(bl.SetupError, match=r"version 0\.6\.0"), adapter.enabled():
-        pass
-    assert sr.U1Array._split_abelian is original
+    with (
+        pytest.warns(RuntimeWarning, match=r"_split_abelian \(it takes \(x\)"),
+        adapter.enabled() as report,
+    ):
+        random_matrix({"layout": "sparse", "fermionic": False}).qr()
+        assert len(report.lost) == 1 and report.served["split"] == 1

@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 
-import batched_linalg as bl
 import numpy as np
 import pytest
 from batched_linalg.interop import tenpy as adapter
@@ -174,17 +173,23 @@ def test_hooks_are_restored_after_nesting_and_errors():
     assert (npc._svd_worker, npc._eig_worker) == hooks
 
 
-@pytest.mark.parametrize(
-    ("owner", "name", "value", "message"),
-    [
-        (tenpy, "__version__", "2.0.0", "version 2.0.0 is installed"),
-        (npc, "_eig_worker", None, "_eig_worker is missing"),
-        (npc, "_eig_worker", lambda a, sort: None, r"_eig_worker takes \(a, sort\)"),
-    ],
-)
-def test_an_unknown_tenpy_is_refused_and_left_alone(monkeypatch, owner, name, value, message):
-    original = npc._svd_worker
-    monkeypatch.setattr(owner, name, value)
-    with pytest.raises(bl.SetupError, match=message), adapter.enabled():
-        pass
-    assert npc._svd_worker is original
+def test_no_hook_is_lost():
+    with adapter.enabled() as report:
+        assert report.lost == {}
+
+
+def test_a_changed_hook_is_lost_alone(monkeypatch, rng):
+    original = npc._eig_worker
+
+    def descending(hermitian, a, sort, UPLO="L"):
+        return original(hermitian, a, "m<", UPLO)
+
+    monkeypatch.setattr(npc, "_eig_worker", descending)
+    monkeypatch.setattr(tenpy, "__version__", "2.0.0")
+    matrix = npc.Array.from_ndarray_trivial(np.diag([3.0, 1, 2]))
+    matrix.legs[1] = matrix.legs[1].conj()
+    with pytest.warns(RuntimeWarning, match="_eig_worker") as caught, adapter.enabled() as report:
+        assert npc.eigh(matrix, sort="m>")[0].tolist() == [1, 2, 3]
+        npc.svd(matrix)
+        assert list(report.lost) == ["tenpy.linalg.np_conserved._eig_worker"]
+    assert len(caught) == 1 and report.served == {"SVD": 1}

@@ -23,6 +23,7 @@ MODELS = {
 @pytest.fixture(autouse=True)
 def at_any_size(monkeypatch):
     monkeypatch.setattr("batched_linalg.interop.tenpy._sizes.FEWEST_BLOCKS", 0)
+    monkeypatch.setattr("batched_linalg.interop.tenpy._tebd.FEWEST_BLOCKS", 0)
 
 
 def neel(model):
@@ -193,3 +194,39 @@ def test_a_quench_and_its_report():
     assert heading == ["Step", "Ours", "Library's", "Why"]
     assert ["Lanczos", str(report.served["Lanczos"]), "0"] in rows
     assert "nothing to spare" in str(report)
+
+
+@pytest.mark.parametrize("name", ["dense", "parity", "fermions", "unsorted"])
+@pytest.mark.parametrize(
+    "cut",
+    [{"chi_max": 7}, {"chi_max": None, "svd_min": 1e-3}, {"chi_max": 9, "trunc_cut": 1e-2}],
+    ids=str,
+)
+def test_a_bond_of_tebd(name, cut):
+    model, start = entangled(name)
+
+    def run():
+        engine = tenpy.TEBDEngine(start.copy(), model, {"trunc_params": dict(cut)})
+        engine.calc_U(1, 0.3)
+        return engine.update_bond(3, engine._U[0][3]), engine.psi
+
+    (error, state), (expected_error, expected), report = both_ways(run)
+    state.test_sanity()
+    assert report.served == {"TEBD's bond": 1}
+    assert_allclose([error.eps, state.norm], [expected_error.eps, expected.norm], atol=1e-13)
+    assert_allclose(state.get_SL(3), expected.get_SL(3), atol=1e-13)
+    state.get_B(3).get_leg("vL").test_equal(expected.get_B(3).get_leg("vL"))
+    assert_allclose(state.get_theta(2).to_ndarray(), expected.get_theta(2).to_ndarray(), atol=1e-11)
+
+
+def test_tebd_on_an_infinite_chain():
+    model = tenpy.XXZChain({"L": 2, "Jz": 0.5, "hz": 0.1, "bc_MPS": "infinite"})
+
+    def run():
+        options = {"dt": 0.1, "N_steps": 8, "trunc_params": {"chi_max": 40, "svd_min": 1e-7}}
+        (engine := tenpy.TEBDEngine(neel(model), model, options)).run()
+        return engine.psi.expectation_value("Sz")
+
+    ours, theirs, report = both_ways(run)
+    assert_allclose(ours, theirs, atol=1e-10)
+    assert report.served["TEBD's bond"] > 10

@@ -13,6 +13,11 @@ from numpy.testing import assert_allclose
 yastn = pytest.importorskip("yastn")
 
 
+@pytest.fixture(autouse=True)
+def however_few_blocks(monkeypatch):
+    monkeypatch.setattr("batched_linalg.interop.yastn._backend.FEWEST_BLOCKS", 1)
+
+
 def pair(base, dtype, **options):
     """The same random U(1) tensor on our back end and on YASTN's."""
     tensors = []
@@ -89,41 +94,60 @@ def test_products_and_copies_equal_yastns(base, policy):
         assert_allclose(ours, theirs, atol=1e-8, strict=True)
 
 
-@pytest.fixture
-def served(monkeypatch):
-    """Grows by one with each product or factorization that is ours."""
-    calls = []
+@pytest.mark.parametrize("base", ["np", "torch"])
+def test_the_context_serves_tensors_that_were_made_or_loaded_before(base):
+    plain = pair(base, "float64")[1]
+    loaded = yastn.from_dict(plain.to_dict(level=2))
+    expected = yastn.tensordot(plain, plain, ((2, 3), (0, 1))).to_numpy()
+    for a, b in (plain, plain), (loaded, plain):
+        with enabled() as report:
+            assert_allclose(yastn.tensordot(a, b, ((2, 3), (0, 1))).to_numpy(), expected)
+            assert not report.lost
+        loaded.svd(axes=AXES)
+        assert report.served["product"] and "SVD" not in report.served
 
-    def counting(function):
-        return lambda *arguments, **keywords: calls.append(1) or function(*arguments, **keywords)
 
-    monkeypatch.setattr(bl.interop.yastn, "thread_count", counting(bl.interop.yastn.thread_count))
-    return calls
+def test_the_context_may_serve_one_module():
+    on_numpy, on_torch = (pair(base, "float64")[1] for base in ("np", "torch"))
+    with enabled(on_torch.config.backend, threads=1) as report:
+        on_numpy.qr(axes=AXES)
+        assert not report.served
+        on_torch.qr(axes=AXES)
+        assert report.served["QR"]
 
 
 @pytest.mark.parametrize("base", ["np", "torch"])
-def test_the_context_serves_tensors_that_were_made_or_loaded_before(base, served):
-    ours, plain = pair(base, "float64")
-    loaded = yastn.from_dict(ours.to_dict(level=2))
-    expected = yastn.tensordot(plain, plain, ((2, 3), (0, 1))).to_numpy()
-    with enabled():
-        for a, b in (plain, ours), (loaded, loaded), (ours, plain):
-            served.clear()
-            assert_allclose(yastn.tensordot(a, b, ((2, 3), (0, 1))).to_numpy(), expected)
-            assert served
-    served.clear()
-    loaded.svd(axes=AXES)
-    assert not served
+@pytest.mark.parametrize("policy", ["fuse_to_matrix", "fuse_contracted", "no_fusion"])
+def test_a_network_equals_yastns(base, policy, monkeypatch):
+    monkeypatch.setattr(bl.interop.yastn._contractions, "FEWEST_BLOCKS", 0)
+    a = pair(base, "complex128", tensordot_policy=policy)[1]
+
+    def run():
+        leaf = a.copy()
+        if base == "torch":
+            leaf.requires_grad_(True)
+        fused = leaf.fuse_legs((0, 1, (3, 2)), mode="meta")
+        result = yastn.einsum("abx,*cdx,cdef,fgah->bhge", fused, fused, leaf, leaf, order="xcdaf")
+        if base == "torch":
+            result.norm().backward()
+        return result, leaf.grad() if base == "torch" else leaf
+
+    expected = run()
+    with enabled() as report:
+        found = run()
+    assert report.served == {"ncon and einsum": 1}
+    for ours, theirs in zip(found, expected, strict=True):
+        assert ours.is_consistent() and ours.get_legs() == theirs.get_legs()
+        assert_allclose(ours.to_numpy(), theirs.to_numpy(), atol=1e-10)
 
 
-def test_the_context_may_serve_one_module(served):
-    on_numpy, on_torch = (pair(base, "float64")[1] for base in ("np", "torch"))
-    with enabled(on_torch.config.backend, threads=1):
-        served.clear()
-        on_numpy.qr(axes=AXES)
-        assert not served
-        on_torch.qr(axes=AXES)
-        assert served
+def test_legs_that_do_not_fit_get_yastns_error(monkeypatch):
+    monkeypatch.setattr(bl.interop.yastn._contractions, "FEWEST_BLOCKS", 0)
+    a = pair("np", "float64")[1]
+    leg = yastn.Leg(a.config, s=1, t=(-1, 0, 1), D=(2, 5, 4))
+    b = yastn.rand(a.config, legs=[leg, leg.conj()])
+    with enabled(), pytest.raises(yastn.YastnError, match="dimensions"):
+        yastn.einsum("abcd,de,ef->abcf", a, b, b)
 
 
 def test_the_context_restores_yastn_after_nesting_and_errors():
@@ -216,11 +240,14 @@ def test_the_back_end_is_one_module_and_yastns_is_untouched():
     assert batched_backend().svd.__wrapped__ is yastn.backend.backend_np.svd
 
 
-def test_an_unknown_yastn_is_refused(monkeypatch):
-    with pytest.raises(bl.SetupError, match="meta"):
-        batched_backend().qr(np.ones(4), [((0, 4), (2, 2))], (4, 4))
+def test_a_hook_with_another_meaning_is_lost_alone(monkeypatch):
+    module, a = yastn.backend.backend_np, pair("np", "float64")[1]
+    qr = module.qr
+    monkeypatch.setattr(module, "qr", lambda data, meta, sizes: [-x for x in qr(data, meta, sizes)])
     monkeypatch.setattr(yastn, "__version__", "2.0.1")
-    with pytest.raises(bl.SetupError, match=r"version 2\.0\.1"):
-        batched_backend()
-    with pytest.raises(bl.SetupError, match=r"version 2\.0\.1"), enabled():
-        pass
+    expected = a.qr(axes=AXES)[1].to_numpy()
+    with pytest.warns(RuntimeWarning, match="backend_np.qr") as caught, enabled() as report:
+        assert_allclose(a.qr(axes=AXES)[1].to_numpy(), expected)
+        a.svd(axes=AXES)
+        assert len(report.lost) == len(caught) == 1
+    assert report.served["SVD"] == 1 and "QR" not in report.served

@@ -34,8 +34,8 @@ def served(monkeypatch):
         return lambda *arguments: step(*arguments) or steps.append(name)
 
     monkeypatch.setattr(_ctmrg_hooks, "SMALLEST_SIDE", 0)
-    with enabled():  # which checks the version once, by the same steps
-        fpeps.EnvCTM(random_state("Z2"), init="eye").update_({"D_total": 2})
+    with enabled() as report:  # The trial takes the same steps.
+        assert not report.lost
     for name in ("update_projectors", "update_site"):
         monkeypatch.setattr(_ctmrg_hooks, name, noting(name, getattr(_ctmrg_hooks, name)))
     return steps
@@ -166,10 +166,9 @@ def test_another_version_keeps_its_own_steps(monkeypatch, served):
         return tensor
 
     monkeypatch.setattr(yastn.Tensor, "swap_gate", without_gates)
-    _ctmrg_hooks._steps_agree.cache_clear()
-    with pytest.warns(RuntimeWarning, match="keeps its own steps"):
+    monkeypatch.setattr("batched_linalg.interop._trials.VERDICTS", {})
+    with pytest.warns(RuntimeWarning, match="update_extended_2x2_projectors_.*_update_env_"):
         ours, theirs = both_ways(random_state("Z2"), {"D_total": 4})
-    _ctmrg_hooks._steps_agree.cache_clear()
     assert_same_tensors(ours, theirs)
 
 

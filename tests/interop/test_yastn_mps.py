@@ -15,6 +15,7 @@ CHARGES = {"Z2": 0, "U1xU1": (3, 2), "U1xU1xZ2": (3, 2, 1)}
 @pytest.fixture(autouse=True)
 def at_any_size(monkeypatch):
     monkeypatch.setattr("batched_linalg.interop.yastn._mps.FEWEST_BLOCKS", 0)
+    monkeypatch.setattr("batched_linalg.interop.yastn._two_sites.FEWEST_BLOCKS", 0)
 
 
 def chain(symmetry, dtype="float64"):
@@ -70,3 +71,24 @@ def test_dmrg_and_tdvp():
     with enabled() as report:
         assert run() == pytest.approx(expected, abs=1e-8)
     assert report.served["effective Hamiltonian"] > 100
+
+
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+@pytest.mark.parametrize("symmetry", CHARGES)
+@pytest.mark.parametrize("cut", [{"D_total": 9}, {"tol": 0.05}], ids=str)
+def test_the_split_of_two_sites(symmetry, dtype, cut):
+    start = chain(symmetry, dtype)[2].canonize_(to="first")
+
+    def run():
+        state = start.copy()
+        weight = state.post_2site_(state.pre_2site((2, 3)), (2, 3), cut)
+        return weight, state.pC, state[2], state[2, 3], state[3]
+
+    expected = run()
+    with enabled() as report:
+        weight, centre, U, S, V = run()
+    assert report.served["split of two sites"] == 1
+    assert (weight, centre) == (pytest.approx(expected[0], abs=1e-13), expected[1])
+    for ours, theirs in zip((U, S, V), expected[2:], strict=True):
+        assert (ours.struct, ours.slices, ours.hfs) == (theirs.struct, theirs.slices, theirs.hfs)
+    assert (U @ S @ V - expected[2] @ expected[3] @ expected[4]).norm() < 1e-13

@@ -112,6 +112,20 @@ class YastnProgram(Program):
 
     step_contract_too = step_contract
 
+    def step_network(self):
+        """A ring of three. It observes no `struct`, which may lack some of YASTN's zero blocks."""
+        a, (left, right) = self.split()
+        if a.size > 2000:
+            return None
+        bond = self.choose(self.legs)
+        b = self.new([bond, bond.conj(), *self.some_legs(1)])
+        d = self.new([bond, *self.some_legs(1), bond.conj()])
+        inner = {axis: 3 + i for i, axis in enumerate(left + right[1:])}
+        ends = [[inner.get(axis, end) for axis in range(a.ndim)] for end in (-1, -3)]
+        swap = self.choose([None, [(-0, -2)], [(-1, -2)], [(1, -0)]])
+        c = yastn.ncon([b, d, a, a], [(1, 2, -0), (2, -2, 1), *ends], conjs=(0, 0, 0, 1), swap=swap)
+        return c.is_consistent(), c.n, c.get_legs(), c.to_numpy()
+
     def step_contract_to_nothing(self):
         leg = self.choose(self.legs)
         parts = [yastn.Leg(self.config, s=1, t=leg.t[i::2], D=leg.D[i::2]) for i in (0, 1)]
@@ -211,5 +225,6 @@ class YastnProgram(Program):
 @pytest.mark.parametrize("seed", seeds(4))
 def test_a_program_runs_as_without(seed, base, lowered, monkeypatch):
     if lowered:
-        monkeypatch.setattr(adapter, "FEWEST_BLOCKS", 1)
+        for module in (adapter._backend, adapter._contractions):
+            monkeypatch.setattr(module, "FEWEST_BLOCKS", 1)
     assert_same_run(lambda: YastnProgram(seed, base), adapter.enabled)

@@ -67,6 +67,7 @@ def all_kinds_of_calls(a, b):
         bl.batched_copy(b.flatten(), MOVES, size=8),
         bl.batched_tensordot({(0, 1): a, (1, 2): b}, {(1, 0): a, (2, 2): b}, 1),
         bl.batched_svd_vals(bl.pack([a, b])),
+        bl.unpack(bl.pack([a, b])),
         bl.truncation_ranks([a[0].real, b[1].real], groups="gh", maxrank=2).error,
         bl.batched_svd_compact([]),
     )

@@ -1,4 +1,4 @@
-"""The bound calls of `batched_copy` and `pack`."""
+"""The bound calls of `batched_copy`, `pack` and `unpack`."""
 
 import operator
 from collections.abc import Sequence
@@ -7,15 +7,17 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from .._arrays.layout import Layout, as_integers, vector
+from .._base.cache import CACHE
 from .._base.pytrees import register_pytrees
 from .._base.types import Array
 from .._call.bind import Inputs, Operation
-from .._call.containers import Flat, Stacked, unwrap
+from .._call.containers import Container, Flat, Stacked, unwrap
 from .._call.inputs import as_vector
 from .._call.keywords import flag
 from .._call.shapes import Minimum, Output, Widths
 from .._call.thread_count import thread_count
-from .copying import ANY_LENGTH
+from ..packed import Packed
+from .copying import ANY_LENGTH, block_copies
 from .linear import Apply
 from .moves import Moves
 from .multilinear_call import MultilinearCall
@@ -98,3 +100,24 @@ class PackCall(MultilinearCall):
         shapes = [tuple(map(int, array.shape)) for array in self.inputs[0].arrays]
         table = as_integers(shapes, "the blocks' shapes", 2) if shapes else np.zeros((0, 2), int)
         return [Output.on(self.container, Layout(table))]
+
+
+class UnpackCall(MultilinearCall):
+    """The results are split off a copy, since nothing else may hold their memory."""
+
+    def __init__(self, operation: Operation[Any], inputs: Inputs, _: None, /) -> None:
+        if not isinstance(packed := inputs[0], Packed):
+            raise TypeError(f"unpack takes a Packed, not a {type(packed).__name__}")
+        self._source = packed._layout
+        self.inputs = [unwrap(packed, self._source.shapes.shape[1])]
+        self.operation, self.threads = operation, thread_count(None)
+        self.container = Container(len(packed))
+
+    def apply(self, flats: Sequence[Array], apply: Apply) -> Array:
+        source, target = self._source, self.output_layout()
+        copying = CACHE.made(("unpack", source), lambda: block_copies(source, target, target.reach))
+        return apply(copying, *flats)
+
+    def output_layout(self) -> Layout:
+        source = self._source
+        return source.densely() if source.order == "C" else Layout(source.shapes)

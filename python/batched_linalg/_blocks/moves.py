@@ -1,5 +1,7 @@
 """The public table of strided copies."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -8,6 +10,7 @@ from .._base.cache import Variants
 from .._call.containers import Blocks, Flat
 from .copying import ANY_LENGTH, Copying, copy_job, move_columns, move_table
 from .linear import as_scale
+from .windows import window_columns
 
 
 class Moves:
@@ -52,6 +55,49 @@ class Moves:
         summary = copy_job(self._table, 1).summarize([Blocks(Flat(vector(ANY_LENGTH)), [], 1)])
         self._source_reach, self._target_reach = map(int, summary.widths)
         self._variants = Variants[Copying]()
+
+    @staticmethod
+    def fusing(
+        shapes: ArrayLike,
+        offsets: ArrayLike,
+        fused_shapes: ArrayLike,
+        fused_offsets: ArrayLike,
+        starts: ArrayLike,
+        sides: ArrayLike,
+        axes: Sequence[int] | None = None,
+    ) -> "Moves":
+        """Those that put row-major blocks into windows of fused ones. Tables have a row per move.
+
+        In NumPy's terms, each does `fused[window] = block.transpose(axes).reshape(sides)`.
+
+        Args:
+            shapes, offsets: The block.
+            fused_shapes, fused_offsets: The fused block.
+            starts, sides: The window. Each of its axes merges some adjacent axes of the block.
+        """
+        tables = shapes, offsets, fused_shapes, fused_offsets, starts, sides
+        extents, block, window = window_columns(*tables, axes)
+        return Moves(extents, *block, *window)
+
+    @staticmethod
+    def splitting(
+        shapes: ArrayLike,
+        offsets: ArrayLike,
+        fused_shapes: ArrayLike,
+        fused_offsets: ArrayLike,
+        starts: ArrayLike,
+        sides: ArrayLike,
+        axes: Sequence[int] | None = None,
+    ) -> "Moves":
+        """The way back from `fusing` with these arguments."""
+        tables = shapes, offsets, fused_shapes, fused_offsets, starts, sides
+        extents, block, window = window_columns(*tables, axes)
+        return Moves(extents, *window, *block)
+
+    @property
+    def nbytes(self) -> int:
+        """About what the table takes, with its plan."""
+        return 4096 + 2 * self._table.nbytes + 128 * len(self._table)
 
     def __len__(self) -> int:
         return len(self._table)

@@ -7,10 +7,11 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+from . import cache, hooks
 from ._report import Report
 
 _ADAPTERS = ["symmray", "tenpy", "varipeps", "yastn"]
-__all__ = ["Report", "symmray", "tenpy", "varipeps", "yastn"]
+__all__ = ["Report", "cache", "hooks", "symmray", "tenpy", "varipeps", "yastn"]
 
 if TYPE_CHECKING:
     from . import symmray, tenpy, varipeps, yastn

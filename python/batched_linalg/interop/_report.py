@@ -1,10 +1,14 @@
 """What an adapter has done."""
 
 from collections import Counter
+from collections.abc import Callable
 
 
 class DeclinedError(Exception):
-    """The step is left to the library, for the reason given. Nothing has been changed."""
+    """The step is left to the library, for the reason given. Nothing has been changed.
+
+    Without a reason it is not counted, as suits a step that goes on to another hook.
+    """
 
 
 class Report:
@@ -18,6 +22,15 @@ class Report:
     def __init__(self) -> None:
         self.served = Counter[str]()
         self.declined = Counter[tuple[str, str]]()
+        self._lost: dict[str, str] = {}
+        self._pending: list[Callable[[], object]] = []
+
+    @property
+    def lost(self) -> dict[str, str]:
+        """By name, why a hook is not used. Within the context, all are tried for this."""
+        for run_trial in self._pending:
+            run_trial()
+        return dict(self._lost)
 
     def __repr__(self) -> str:
         rows = [("Step", "Ours", "Library's", "Why")]
@@ -27,4 +40,5 @@ class Report:
             counts = self.served[step], sum(reasons.values())
             rows.append((step, str(counts[0]), str(counts[1]), "; ".join(counted)))
         a, b, c = (max(len(row[column]) for row in rows) for column in range(3))
-        return "\n".join(f"{w:{a}}  {x:>{b}}  {y:>{c}}  {z}".rstrip() for w, x, y, z in rows)
+        lines = [f"{w:{a}}  {x:>{b}}  {y:>{c}}  {z}".rstrip() for w, x, y, z in rows]
+        return "\n".join([*lines, *(f"Lost: {name}, as {why}" for name, why in self._lost.items())])

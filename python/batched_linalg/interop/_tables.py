@@ -1,54 +1,68 @@
-"""From the libraries' nested tuples to tables of moves, with no Python code per block."""
+"""Tables of integers with a row per block, with no Python code per block."""
 
-from collections.abc import Collection, Iterable
+import math
+from collections.abc import Callable, Iterable, Sized
 from itertools import chain
-from operator import itemgetter
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from .._arrays.layout import Layout, dense_strides
-from .._base.types import Integers
-from .._blocks.copying import move_table
-
-
-def integers(rows: Collection[Any], column: int | None = None, depth: int = 1) -> Integers:
-    """A row for each of `rows`, or for that `column` of each: tuples nested `depth` deep."""
-    entries: Iterable[Any] = rows if column is None else map(itemgetter(column), rows)
-    for _ in range(depth):
-        entries = chain.from_iterable(entries)
-    return np.fromiter(entries, np.int64).reshape(len(rows), -1)
+Table: TypeAlias = NDArray[np.int64]
 
 
-def fusing_table(
-    pieces: Layout, order: Any, wholes: Layout, owners: Integers, starts: Integers, sides: Integers
-) -> Integers:
-    """Moves that put each piece into a window of the whole that owns it.
+def integers(rows: Sized, entries: Iterable[Any] | None = None) -> Table:
+    """From tuples of one length, or from the `entries` of so many `rows`."""
+    nested: Any = rows
+    flat = chain.from_iterable(nested) if entries is None else entries
+    return np.fromiter(flat, np.int64).reshape(len(rows), -1)
 
-    The piece's axes are taken in this `order` and reshaped to the window's `sides`.
+
+def starts_of(sizes: Table) -> Table:
+    """Of pieces that lie back to back."""
+    starts: Table = sizes.cumsum() - sizes
+    return starts
+
+
+def row_major(shapes: Table) -> Table:
+    """The strides of blocks without gaps."""
+    strides = np.ones_like(shapes)
+    np.cumprod(shapes[:, :0:-1], axis=1, out=strides[:, -2::-1])
+    return strides
+
+
+def sort_keys(rows: Table) -> Table:
+    """A number for each row, in the order of tuples. No entry may be negative."""
+    counts = (rows.max(0, initial=0) + 1).tolist()
+    if math.prod(counts) < 2**62:
+        return rows @ row_major(np.array([counts], np.int64)).reshape(-1)
+    return np.unique(rows, axis=0, return_inverse=True)[1].reshape(-1)
+
+
+def distinct(rows: Table) -> tuple[Table, Table]:
+    """The first row of each kind, in the order of tuples, and the kind of each row."""
+    return np.unique(sort_keys(rows), return_index=True, return_inverse=True)[1:]
+
+
+def members(groups: Table, wanted: Table) -> tuple[Table, Table]:
+    """All pairs (i, j), in ascending order, where `wanted[i]` equals `groups[j]`."""
+    order = groups.argsort(kind="stable")
+    starts, stops = (groups[order].searchsorted(wanted, side) for side in ("left", "right"))
+    i = np.arange(len(wanted)).repeat(stops - starts)
+    return i, order[np.arange(len(i)) + (starts - starts_of(stops - starts))[i]]
+
+
+def lacking_blocks(labels: Table, cut: int, charges: Callable[[Table], Any]) -> Table:
+    """The blocks of a product that get no term, but zeros where a library fuses it to a matrix.
+
+    The first `cut` axes of these `labels` are the rows. `charges` gives a row of numbers for each
+    of some rows, and a row meets every column that goes with its charge.
     """
-    is_long = (pieces.shapes != 1).any(0)
-    order = [axis for axis in order if is_long[axis]]
-    shapes, strides = pieces.shapes[:, order], wholes.strides[owners]
-    # An axis of the piece lies within the outermost axis of the window that steps no further.
-    steps, window_steps = dense_strides(shapes), np.maximum(dense_strides(sides), 1)
-    target_strides = np.zeros_like(shapes)
-    for axis in reversed(range(sides.shape[1])):
-        step = window_steps[:, axis, None]
-        np.copyto(target_strides, steps // step * strides[:, axis, None], where=steps >= step)
-    targets = wholes.offsets[owners] + (starts * strides).sum(1)
-    return move_table(shapes, pieces.offsets, pieces.strides[:, order], targets, target_strides)
-
-
-def splitting_table(
-    wholes: Layout,
-    owners: Any,
-    starts: Integers,
-    sides: Integers,
-    targets: Integers,
-    order: Any = slice(None),
-) -> Integers:
-    """Moves that take windows of the wholes out, each to its target, with its axes in `order`."""
-    strides = wholes.strides[owners]
-    sources, shapes = wholes.offsets[owners] + (starts * strides).sum(1), sides[:, order]
-    return move_table(shapes, sources, strides[:, order], targets, dense_strides(shapes))
+    (rows, row_kinds), (columns, column_kinds) = map(distinct, np.split(labels, [cut], axis=1))
+    found = np.asarray(charges(labels[rows, :cut]), np.int64).reshape(len(rows), -1)
+    row_charges = distinct(found - found.min(initial=0))[1]
+    i, j = members(row_charges[row_kinds[columns]], row_charges)
+    if len(i) == len(labels):
+        return labels[:0]
+    lacks = ~np.isin(i * len(columns) + j, row_kinds * len(columns) + column_kinds)
+    return np.hstack([labels[rows[i[lacks]], :cut], labels[columns[j[lacks]], cut:]])

@@ -4,12 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ._hooks import Hook, Release, standing_in
-from ._report import Report
+from .hooks import Hook, Report, standing_in
 
 __all__ = ["enabled"]
-
-_RELEASE = Release("variPEPS", "1.5", "run `pip install 'varipeps==1.5.*'`")
 
 
 @contextmanager
@@ -18,31 +15,33 @@ def enabled(*, threads: int | None = None, broadening: float | None = None) -> I
 
     Entering and leaving clear JAX's caches of compiled programs. `broadening` stands in for
     variPEPS's own Lorentz broadening.
-
-    Raises:
-        SetupError: This version of variPEPS is unknown to the adapter.
     """
     import jax
     import varipeps
 
     from ..jax import batched_svd_compact
 
-    _RELEASE.check_version(varipeps.__version__)
-
     def giving(factors: slice) -> Any:
-        def svd(threads: int, a: Any, use_qr: bool = False) -> Any:
+        def svd(threads: int | None, a: Any, use_qr: bool = False) -> Any:
             return batched_svd_compact(a, threads=threads, broadening=broadening)[factors]
 
         return svd
 
+    def trial() -> Any:
+        matrix = jax.numpy.array([[3.0, 1, 4], [1, 5, 9], [2, 6, 5]])
+        factors = [varipeps.utils.svd.gauge_fixed_svd(matrix, x) for x in (None, "U", "Vh")]
+        jax.clear_caches()  # or the next run would not call the hooks
+        return factors
+
     parts = {"svd_wrapper": slice(3), "svd_only_u": slice(2), "svd_only_vt": slice(1, 3)}
     hooks = [
-        Hook("SVD, as traced", varipeps.utils.svd, name, giving(part))
+        Hook("SVD, as traced", varipeps.utils.svd, name, giving(part), trial)
         for name, part in parts.items()
     ]
     try:
-        with standing_in(_RELEASE, hooks, threads, report := Report()):
+        with standing_in(hooks, Report(), threads) as report:
             jax.clear_caches()
+            _ = report.lost  # tries the hooks now, since their first call comes from a trace
             yield report
     finally:
         jax.clear_caches()

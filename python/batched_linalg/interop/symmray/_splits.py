@@ -8,14 +8,14 @@ phases and the truncation remain symmray's work.
 from collections.abc import Callable, Hashable
 from typing import Any
 
+import autoray
 import numpy as np
 from symmray.linalg_common import Absorb
 
-from ...eigh import batched_eigh_full
-from ...qr import batched_lq_compact, batched_qr_compact
 from ...svd import batched_svd_compact, batched_svd_trunc
 from .._noise import all_with_noise
-from .._report import DeclinedError
+from ..hooks import DeclinedError
+from ._blocks import functions_for
 from ._ties import rounding, with_exact_ties, with_lapacks_zeros
 
 _Options = dict[str, Any]
@@ -36,41 +36,54 @@ _KNOWN_OPTIONS = frozenset(
 
 
 def split(
-    own_split: Callable[..., Any],
-    stacked: bool,
-    threads: int,
-    self: Any,
-    *others: Any,
-    **options: Any,
+    layout: str, own_split: Callable[..., Any], threads: int | None, self: Any, **options: Any
 ) -> Any:
-    if options.pop("fn", None) is not None or self.ndim != 2 or options.keys() - _KNOWN_OPTIONS:
+    if (given := options.pop("fn", None)) not in (None, svd_by_lapack):
+        # A truncation calls `_split_abelian` again, with our function.
+        raise DeclinedError(*() if isinstance(given, _LookUp) else ["other options"])
+    is_known = self.ndim == 2 and options.keys() <= _KNOWN_OPTIONS
+    if not is_known or (method := _method(options, Absorb.parse(options["absorb"]))) is None:
         raise DeclinedError("other options")
-    blocks = [self.blocks] if stacked else list(self.get_all_blocks())
-    if (method := _method(options, Absorb.parse(options["absorb"]))) is None:
-        raise DeclinedError("other options")
-    if not blocks or not all(map(_is_ours, blocks)):
-        raise DeclinedError("not NumPy's blocks of LAPACK's dtypes")
-    if stacked:
-        splits = [_factor(method, blocks[0], options, threads)]
+    blocks = [self.blocks] if layout == "flat" else list(self.get_all_blocks())
+    functions, is_numpy = functions_for(blocks), type(blocks[0]) is np.ndarray
+    if layout == "packed" and not is_numpy:
+        raise DeclinedError("other arrays or dtypes")
+    if layout == "flat":
+        splits = [_factor(method, functions, blocks[0], options, threads)]
     else:
-        splits = list(zip(*_factor(method, blocks, options, threads), strict=True))
+        splits = list(zip(*_factor(method, functions, blocks, options, threads), strict=True))
         if method not in ("qr", "lq") and _cuts_by_count(options):
-            splits = with_lapacks_zeros(method, splits, blocks, options["max_bond"])
-    by_block = dict(zip(map(_identity, blocks), splits, strict=True))
-
-    def look_up(block: Any, absorb: Any, max_bond: int = -1, **_: Any) -> _Split:
-        return _finish(method, by_block[_identity(block)], Absorb.parse(absorb), max_bond)
-
-    return own_split(self, *others, fn=look_up, **options)
+            if is_numpy:
+                splits = with_lapacks_zeros(method, splits, blocks, options["max_bond"])
+            elif not functions.pack([x[method == "svd"] for x in splits]).data.all():
+                raise DeclinedError("values of zero, which tie")
+    return own_split(self, fn=_LookUp(method, blocks, splits), **options)
 
 
-def _is_ours(block: Any) -> bool:
-    return type(block) is np.ndarray and block.dtype.char in "fdFD"
+def svd_by_lapack(block: Any, absorb: Any, max_bond: int = -1, **_: Any) -> _Split:
+    """For the trial."""
+    return _finish("svd", np.linalg.svd(block, False), Absorb.parse(absorb), max_bond)
+
+
+class _LookUp:
+    """Stands for the function that factors one block."""
+
+    def __init__(self, method: str, blocks: list[Any], splits: list[Any]) -> None:
+        self._method, self._by_block = (
+            method,
+            dict(zip(map(_identity, blocks), splits, strict=True)),
+        )
+
+    def __call__(self, block: Any, absorb: Any, max_bond: int = -1, **_: Any) -> _Split:
+        factors = self._by_block[_identity(block)]
+        return _finish(self._method, factors, Absorb.parse(absorb), max_bond)
 
 
 def _identity(block: Any) -> Hashable:
-    """Packed arrays make a new view of a block each time, so `id` will not do."""
-    return block.ctypes.data, block.shape, block.strides
+    """Packed arrays make a new view of a block each time, so `id` will not do for NumPy's."""
+    if type(block) is not np.ndarray:
+        return id(block)
+    return block.__array_interface__["data"], block.shape, block.strides
 
 
 def _method(options: _Options, absorb: int | None) -> str | None:
@@ -83,14 +96,18 @@ def _method(options: _Options, absorb: int | None) -> str | None:
     return name if name in ("svd", "eigh") else None
 
 
-def _factor(method: str, blocks: Any, options: _Options, threads: int | None) -> tuple[Any, ...]:
+def _factor(
+    method: str, functions: Any, blocks: Any, options: _Options, threads: int | None
+) -> Any:
     """`blocks` is a list or a stack, and so is each factor."""
     if method == "qr":
-        return batched_qr_compact(blocks, threads=threads)
+        return functions.batched_qr_compact(blocks, threads=threads)
     if method == "lq":
-        return batched_lq_compact(blocks, threads=threads)
+        return functions.batched_lq_compact(blocks, threads=threads)
     if method != "svd":
-        return batched_eigh_full(blocks, UPLO="L", threads=threads)
+        return functions.batched_eigh_full(blocks, UPLO="L", threads=threads)
+    if type(blocks[0] if isinstance(blocks, list) else blocks) is not np.ndarray:
+        return functions.batched_svd_compact(blocks, threads=threads)
     if isinstance(blocks, list) and _may_cut_early(options):
         U, S, Vh = _svd_cut_early(blocks, options["max_bond"], threads)
     else:
@@ -151,7 +168,10 @@ def _finish(method: str, factors: tuple[Any, ...], absorb: int | None, max_bond:
 
 
 def _as_svd(eigenpairs: tuple[Any, ...], positive: bool) -> _Split:
-    D, V = eigenpairs
-    order = np.argsort(-D if positive else -abs(D), kind="stable")
-    V = np.take_along_axis(V, order[..., None, :], -1)
-    return V, np.take_along_axis(D, order, -1), np.conjugate(V.swapaxes(-1, -2))
+    (D, V), xp = eigenpairs, autoray.get_namespace(eigenpairs[1])
+    keys = -D if positive else -abs(D)
+    order = (
+        xp.argsort(keys, kind="stable") if type(D) is np.ndarray else xp.argsort(keys, stable=True)
+    )
+    V = xp.take_along_axis(V, order[..., None, :], -1)
+    return V, xp.take_along_axis(D, order, -1), xp.conj(V.swapaxes(-1, -2))

@@ -10,7 +10,7 @@ from tenpy.linalg import np_conserved as npc
 from ...einsum import Contraction
 from ...packed import Packed
 from ...tensors import BlockTensor
-from .._report import DeclinedError
+from ..hooks import DeclinedError
 
 
 class Subscripted(NamedTuple):
@@ -105,17 +105,24 @@ def subscripts_of(operands: Sequence[Subscripted], output: str) -> str:
     return ",".join(operand.subscripts for operand in operands) + "->" + output
 
 
-def contract(
-    operands: Sequence[Subscripted], result: Subscripted, mpo_tensors: Sequence[int], threads: int
+def contracted(
+    operands: Sequence[Subscripted], output: str, sparse: Sequence[int], threads: int | None
 ) -> Any:
-    """An array with the labels of the `result`. The zeros of the `mpo_tensors` cost nothing."""
-    legs = open_legs(operands)
-    qtotal = sum(-x.array.qtotal if x.conjugates else x.array.qtotal for x in operands)
+    """A `BlockTensor`. The zeros of the operands at the `sparse` positions cost nothing."""
     arrays = {id(operand.array): operand.array for operand in operands}
     copies = {key: as_tensor(array) for key, array in arrays.items()}
     tensors = [
         copies[id(x.array)].conj() if x.conjugates else copies[id(x.array)] for x in operands
     ]
-    plan = Contraction(subscripts_of(operands, result.letters), *tensors, constants=mpo_tensors)
-    tensor = plan(*(x for i, x in enumerate(tensors) if i not in mpo_tensors), threads=threads)
+    plan = Contraction(subscripts_of(operands, output), *tensors, constants=sparse)
+    return plan(*(x for i, x in enumerate(tensors) if i not in sparse), threads=threads)
+
+
+def contract(
+    operands: Sequence[Subscripted], result: Subscripted, sparse: Sequence[int], threads: int | None
+) -> Any:
+    """The same, as an array with the labels of the `result`."""
+    legs = open_legs(operands)
+    qtotal = sum(-x.array.qtotal if x.conjugates else x.array.qtotal for x in operands)
+    tensor = contracted(operands, result.letters, sparse, threads)
     return as_array(tensor, [legs[letter] for letter in result.letters], qtotal, result.labels)

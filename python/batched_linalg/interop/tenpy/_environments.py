@@ -2,11 +2,11 @@
 
 from typing import Any, NamedTuple
 
-from tenpy.algorithms.mps_common import _mix_LR
+from tenpy.algorithms import mps_common
 from tenpy.linalg import np_conserved as npc
 
 from ._arrays import Subscripted, contract, new_array
-from ._sizes import require_gain
+from ._sizes import require_plan_to_pay
 
 
 class Side(NamedTuple):
@@ -21,7 +21,7 @@ LEFT = Side(("vR*", "wR", "vR"), ("wL", "wR", "p", "p*"), ("vL", "p", "vR"))
 RIGHT = Side(("vL*", "wL", "vL"), ("wR", "wL", "p", "p*"), ("vR", "p", "vL"))
 
 
-def grown(side: Side, environment: Any, ket: Any, W: Any, bra: Any, threads: int) -> Any:
+def grown(side: Side, environment: Any, ket: Any, W: Any, bra: Any, threads: int | None) -> Any:
     operands = [
         Subscripted(environment, side.environment, "bwa"),
         Subscripted(ket, side.site, "asc"),
@@ -39,25 +39,31 @@ def _site_tensors(env: Any, i: int, form: str) -> tuple[Any, Any]:
     return ket, ket if env.bra is env.ket else env.bra.get_B(i, form=form)
 
 
-def contract_LP(threads: int, self: Any, i: int, LP: Any) -> Any:
-    require_gain(LP)
+def contract_LP(threads: int | None, self: Any, i: int, LP: Any) -> Any:
+    require_plan_to_pay(LP)
     ket, bra = _site_tensors(self, i, "A")
     return grown(LEFT, LP, ket, self.H.get_W(i), bra, threads)
 
 
-def contract_RP(threads: int, self: Any, i: int, RP: Any) -> Any:
-    require_gain(RP)
+def contract_RP(threads: int | None, self: Any, i: int, RP: Any) -> Any:
+    require_plan_to_pay(RP)
     ket, bra = _site_tensors(self, i, "B")
     return grown(RIGHT, RP, ket, self.H.get_W(i), bra, threads)
 
 
 def mix_rho(
-    threads: int, self: Any, engine: Any, theta: Any, i0: int, mix_left: bool, mix_right: bool
+    threads: int | None,
+    self: Any,
+    engine: Any,
+    theta: Any,
+    i0: int,
+    mix_left: bool,
+    mix_right: bool,
 ) -> Any:
     """Both reduced density matrices. The MPO acts on those, which costs less than on θ."""
     env, LP = engine.env, engine.env.get_LP(i0)
-    require_gain(LP, plan_cost=3)
-    left_weights, right_weights, IdL, IdR, plus_hc = _mix_LR(env.H, i0, self.amplitude)
+    require_plan_to_pay(LP, plan_cost=3)
+    left_weights, right_weights, IdL, IdR, plus_hc = mps_common._mix_LR(env.H, i0, self.amplitude)
 
     def mixed(rho: Any, term: Any, has_identity: bool) -> Any:
         term = term + term.conj().itranspose() if plus_hc else term
@@ -76,7 +82,9 @@ def mix_rho(
     return rho_L, rho_R.itranspose()
 
 
-def _acted_on(side: Side, rho: Any, environment: Any, W: Any, weights: Any, threads: int) -> Any:
+def _acted_on(
+    side: Side, rho: Any, environment: Any, W: Any, weights: Any, threads: int | None
+) -> Any:
     """The sum of h ρ hᴴ over the MPO's channels h, with these `weights`."""
     split, far = rho.split_legs(), W.get_leg(side.mpo[1])
     labels, (inner, outer) = (

@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 from tenpy.linalg import np_conserved as npc
-from tenpy.linalg.truncation import truncate
 from tenpy.tools.params import asConfig
 
 from ...eigh import batched_eigh_full
 from ...qr import batched_qr_compact
 from ...svd import batched_svd_compact, batched_svd_full, batched_svd_trunc, batched_svd_vals
 from .._noise import all_with_noise
-from .._report import DeclinedError
+from ..hooks import DeclinedError
 from ._arrays import new_array, require_lapack_blocks
+from ._truncation import cut, most_values
 
 
 def _not_empty(S: Any) -> Any:
@@ -28,7 +28,7 @@ def _matrix(legs: Any, qtotal: Any, blocks: Any, rows: Any, columns: Any) -> Any
 
 
 def svd(
-    threads: int,
+    threads: int | None,
     a: Any,
     full_matrices: bool,
     compute_uv: bool,
@@ -49,37 +49,25 @@ def svd(
 
 
 def svd_theta(
-    threads: int,
+    threads: int | None,
     theta: Any,
     trunc_par: Any,
     qtotal_LR: Any = (None, None),
     inner_labels: Any = ("vR", "vL"),
 ) -> Any:
-    """We find only what `chi_max` lets TeNPy keep, and one value more. TeNPy decides from those."""
     require_lapack_blocks(theta)
-    options = asConfig(trunc_par, "truncation")
-    chi_max, (left, right) = options.get("chi_max", 100, int), qtotal_LR
+    options, (left, right) = asConfig(trunc_par, "truncation"), qtotal_LR
     if theta.rank != 2 or not theta.is_completely_blocked() or right is not None:
         raise DeclinedError("other legs")
-    if not chi_max or chi_max >= (count := sum(min(block.shape) for block in theta._data)):
+    if not (most := most_values(options)) or most > sum(min(block.shape) for block in theta._data):
         raise DeclinedError("nothing to spare; goes on as an SVD")
-    U, S, Vh, error = batched_svd_trunc(theta._data, maxrank=chi_max + 1, threads=threads)
-    found = np.concatenate(S)
-    if not found.all():
-        raise DeclinedError("nothing to spare; goes on as an SVD")
-    # Equal values with the same weight stand for the others.
-    rest = np.full(count - len(found), error / np.sqrt(max(count - len(found), 1)))
-    values = np.concatenate([found, rest.clip(max=found.min())]).astype(found.dtype)
-    norm = np.linalg.norm(values)
-    is_kept, kept_norm, truncation_error = truncate(values / norm, options)
-    owners = np.arange(len(S)).repeat(list(map(len, S)))
-    largest = np.argsort(-found, kind="stable")[: np.count_nonzero(is_kept)]
-    ranks = np.bincount(owners[largest], minlength=len(S)).tolist()
-    left = theta.chinfo.make_valid(left)
-    U, S, Vh = _leading_factors(theta, (U, S, Vh), ranks, (left, theta.qtotal - left), 1)
+    U, S, Vh, error = batched_svd_trunc(theta._data, maxrank=most, threads=threads)
+    kept, left = cut(S, error, options), theta.chinfo.make_valid(left)
+    qtotals = left, theta.qtotal - left
+    U, S, Vh = _leading_factors(theta, (U, kept.spectra, Vh), kept.ranks.tolist(), qtotals, 1)
     U.iset_leg_labels([theta._labels[0], inner_labels[0]])
     Vh.iset_leg_labels([inner_labels[1], theta._labels[1]])
-    return U, S / norm / kept_norm, Vh, truncation_error, norm * kept_norm
+    return U, S, Vh, kept.error, kept.norm
 
 
 def _leading_factors(a: Any, factors: Any, ranks: list[int], qtotals: Any, qconj: int) -> Any:
@@ -98,7 +86,7 @@ def _leading_factors(a: Any, factors: Any, ranks: list[int], qtotals: Any, qconj
     )
 
 
-def _svd_full(a: Any, qtotals: Any, threads: int) -> Any:
+def _svd_full(a: Any, qtotals: Any, threads: int | None) -> Any:
     U, S, Vh = batched_svd_full(a._data, threads=threads)
     S = all_with_noise(S, a._data, has_vectors=True)
     (left, right), (rows, columns) = a.legs, a._qdata.T
@@ -109,7 +97,7 @@ def _svd_full(a: Any, qtotals: Any, threads: int) -> Any:
     )
 
 
-def eigh(threads: int, hermitian: bool, a: Any, sort: str | None, UPLO: Any = "L") -> Any:
+def eigh(threads: int | None, hermitian: bool, a: Any, sort: str | None, UPLO: Any = "L") -> Any:
     require_lapack_blocks(a)
     is_square = a.rank == 2 and a.shape[0] == a.shape[1] and not np.any(a.qtotal)
     if not (hermitian and is_square and UPLO.upper() in ("L", "U")):
@@ -132,14 +120,14 @@ def eigh(threads: int, hermitian: bool, a: Any, sort: str | None, UPLO: Any = "L
     return values, vectors.split_legs(0) if piped else vectors
 
 
-def _svd_vals(a: Any, cutoff: float | None, threads: int) -> Any:
+def _svd_vals(a: Any, cutoff: float | None, threads: int | None) -> Any:
     spectra = batched_svd_vals(a._data, threads=threads)
     S = np.concatenate(all_with_noise(spectra, a._data, has_vectors=False))
     return None, _not_empty(S if cutoff is None else S[cutoff < S]), None
 
 
 def qr(
-    threads: int,
+    threads: int | None,
     a: Any,
     mode: str = "reduced",
     inner_labels: Any = (None, None),

@@ -11,7 +11,7 @@ from tenpy.linalg import np_conserved as npc
 from tenpy.networks.mpo import MPOEnvironment
 
 from ...einsum import Contraction
-from .._report import DeclinedError
+from ..hooks import DeclinedError
 from ._arrays import (
     Subscripted,
     as_array,
@@ -23,7 +23,7 @@ from ._arrays import (
     zeros_like,
 )
 from ._environments import LEFT, RIGHT, grown
-from ._sizes import require_gain
+from ._sizes import require_plan_to_pay
 
 # For each class: θ's labels and indices, those of the result, and those of the MPO's tensors.
 _NETWORKS = {
@@ -43,9 +43,9 @@ _PLAIN_SOLVERS = (krylov_based.LanczosGroundState, krylov_based.LanczosEvolution
 class PlannedH:
     """Acts on arrays with the legs of this `theta`, by way of flat vectors."""
 
-    def __init__(self, H: Any, theta: Any, threads: int) -> None:
+    def __init__(self, H: Any, theta: Any, threads: int | None) -> None:
         labels, inner, outer, mpo = _network_of(H)
-        require_gain(H.LP)
+        require_plan_to_pay(H.LP)
         self._theta, self._split = theta, _without_pipes(theta, labels)
         operands = [
             Subscripted(self._split, labels, inner),
@@ -114,7 +114,7 @@ def _without_pipes(theta: Any, labels: Any) -> Any:
     return theta.split_legs(pipes) if pipes else theta
 
 
-def _with_plans(H: Any, theta: Any, threads: int) -> Any:
+def _with_plans(H: Any, theta: Any, threads: int | None) -> Any:
     """A copy of TeNPy's wrappers, around our operators."""
     if type(H) not in _WRAPPERS:
         return PlannedH(H, theta, threads)
@@ -126,7 +126,7 @@ def _with_plans(H: Any, theta: Any, threads: int) -> Any:
 
 
 def run_lanczos(
-    run: Callable[..., Any], threads: int, self: Any, *others: Any, **keywords: Any
+    run: Callable[..., Any], threads: int | None, self: Any, *others: Any, **keywords: Any
 ) -> Any:
     """TeNPy's own `run`, on our operator. So all its options hold."""
     H, theta = self.H, self.psi0
@@ -177,10 +177,12 @@ class LazyTwoSiteH(TwoSiteH):  # type: ignore[misc]
             super().update_RP(env, i, VH)
 
 
-def combine_Heff(threads: int, self: Any, env: Any, left: bool = True, right: bool = True) -> None:
+def combine_Heff(
+    threads: int | None, self: Any, env: Any, left: bool = True, right: bool = True
+) -> None:
     if not (type(self) is TwoSiteH and type(env) is MPOEnvironment and left and right):
         raise DeclinedError("another operator")
-    require_gain(self.LP)
+    require_plan_to_pay(self.LP)
     self.pipeL = npc.LegPipe([self.LP.get_leg("vR*"), self.W0.get_leg("p0")], qconj=+1)
     self.pipeR = npc.LegPipe([self.W1.get_leg("p1"), self.RP.get_leg("vL*")], qconj=-1)
     self.__class__, self.threads, self.acts_on = LazyTwoSiteH, threads, ["(vL.p0)", "(p1.vR)"]

@@ -1,39 +1,44 @@
 """Which of TeNPy's functions we stand in for."""
 
-import functools
 import sys
+from typing import Any
 
-import tenpy
-from tenpy.algorithms.mps_common import DensityMatrixMixer, TwoSiteH
+from tenpy.algorithms import mps_common, tebd
+from tenpy.linalg import krylov_based, truncation
 from tenpy.linalg import np_conserved as npc
-from tenpy.linalg import truncation
-from tenpy.linalg.krylov_based import LanczosEvolution, LanczosGroundState
-from tenpy.networks.mpo import MPOEnvironment
+from tenpy.networks import mpo
 
-from .._hooks import Hook, Release
+from ..hooks import Hook
 from . import _environments as environments
 from . import _factors as factors
 from . import _hamiltonians as hamiltonians
+from . import _trials as trials
+from ._tebd import update_bond
 
 
-def hooks(release: Release) -> list[Hook]:
-    found = [
-        Hook("combined Hamiltonian", TwoSiteH, "combine_Heff", hamiltonians.combine_Heff),
-        Hook("environment", MPOEnvironment, "_contract_LP", environments.contract_LP),
-        Hook("environment", MPOEnvironment, "_contract_RP", environments.contract_RP),
-        Hook("mixer", DensityMatrixMixer, "mix_rho", environments.mix_rho),
-        Hook("SVD", npc, "_svd_worker", factors.svd),
-        Hook("eigh", npc, "_eig_worker", factors.eigh),
-        *(Hook("QR", module, "qr", factors.qr) for module in (npc, tenpy)),
-    ]
-    for solver in (LanczosGroundState, LanczosEvolution):
-        ours = functools.partial(hamiltonians.run_lanczos, release.hook(solver, "run", "self"))
-        found.append(Hook("Lanczos", solver, "run", ours))
-    # TeNPy's modules import this one by name.
-    for name, module in list(sys.modules.items()):
-        if (
-            name.partition(".")[0] == "tenpy"
-            and vars(module).get("svd_theta") is truncation.svd_theta
-        ):
-            found.append(Hook("truncated SVD", module, "svd_theta", factors.svd_theta))
-    return found
+def hooks() -> list[Hook]:
+    lanczos = hamiltonians.run_lanczos
+    return [
+        Hook("Lanczos", krylov_based, "LanczosGroundState.run", lanczos, trials.lowest, wraps=True),
+        Hook("Lanczos", krylov_based, "LanczosEvolution.run", lanczos, trials.evolved, wraps=True),
+        Hook("combined Hamiltonian", mps_common, "TwoSiteH.combine_Heff",
+             hamiltonians.combine_Heff, trials.combined),
+        Hook("environment", mpo, "MPOEnvironment._contract_LP", environments.contract_LP,
+             trials.environments),
+        Hook("environment", mpo, "MPOEnvironment._contract_RP", environments.contract_RP,
+             trials.environments),
+        Hook("mixer", mps_common, "DensityMatrixMixer.mix_rho", environments.mix_rho, trials.mixed),
+        Hook("TEBD's bond", tebd, "TEBDEngine.update_bond", update_bond, trials.tebd),
+        Hook("truncated SVD", truncation, "svd_theta", factors.svd_theta, trials.truncated,
+             aliases=_importers(truncation, "svd_theta")),
+        Hook("SVD", npc, "_svd_worker", factors.svd, trials.svd),
+        Hook("eigh", npc, "_eig_worker", factors.eigh, trials.eigh),
+        Hook("QR", npc, "qr", factors.qr, trials.qr, aliases=[sys.modules["tenpy"]]),
+    ]  # fmt: skip
+
+
+def _importers(source: Any, name: str) -> list[Any]:
+    """TeNPy's modules that have imported this function by name."""
+    modules = [module for key, module in list(sys.modules.items()) if key.split(".")[0] == "tenpy"]
+    function = getattr(source, name, None)
+    return [x for x in modules if x is not source and vars(x).get(name) is function]

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from .._report import DeclinedError
+from ..hooks import require_gain
 
 # If an environment is below both, TeNPy's step takes no longer than our plan.
 FEWEST_BLOCKS, SHORTEST_BOND = 64, 24
 
 
-def require_gain(environment: Any, plan_cost: int = 1) -> None:
-    has_few_blocks = environment.stored_blocks < plan_cost * FEWEST_BLOCKS
-    if has_few_blocks and max(environment.shape) < plan_cost * SHORTEST_BOND:
-        raise DeclinedError("few and small blocks")
+def require_plan_to_pay(environment: Any, plan_cost: int = 1) -> None:
+    has_many_blocks = environment.stored_blocks >= plan_cost * FEWEST_BLOCKS
+    pays = has_many_blocks or max(environment.shape) >= plan_cost * SHORTEST_BOND
+    require_gain(pays, "few and small blocks")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from .._report import DeclinedError
+from ..hooks import DeclinedError
 from ._projectors import Options, Ring
 from ._sites import (
     AHEAD,
@@ -25,7 +25,7 @@ _PRODUCTS = {"r": (0, False), "l": (1, True), "t": (3, False), "b": (0, True)}
 
 
 def update_projectors(
-    threads: int, env: Any, sites: Sequence[Any], move: str, options: Options
+    threads: int | None, env: Any, sites: Sequence[Any], move: str, options: Options
 ) -> None:
     """For the four `sites` of a plaquette, clockwise from the top left."""
     corners = [
@@ -52,7 +52,7 @@ def update_projectors(
         setattr(holder, name, projector)
 
 
-def update_site(threads: int, target: Any, site: Any, env: Any, move: str) -> None:
+def update_site(threads: int | None, target: Any, site: Any, env: Any, move: str) -> None:
     """Give the `target` this site's new edges and corners."""
     made = {}
     for side in _MOVES[move]:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._base.types import Integers
-from .._report import DeclinedError
+from .._tables import Table
+from ..hooks import DeclinedError
 
 Charge = tuple[int, ...]
 
@@ -17,15 +17,19 @@ MOST_COMPONENTS, _FIELD_BITS = 3, 20
 _ZERO = 1 << (_FIELD_BITS - 1)
 
 
-def _fields(components: int) -> Integers:
+def _fields(components: int) -> Table:
     return 1 << _FIELD_BITS * np.arange(components, dtype=np.int64)[::-1]
 
 
-def labels_for(charges: Integers) -> Integers:
+def labels_for(charges: Table) -> Table:
     """The last axis has the components."""
     if charges.shape[-1] > MOST_COMPONENTS or np.abs(charges).max(initial=0) >= _ZERO:
         raise DeclinedError("huge charges")
     return (charges + _ZERO) @ _fields(charges.shape[-1])
+
+
+def charges_for(labels: Table, components: int) -> Table:
+    return labels[..., None] // _fields(components) % (2 * _ZERO) - _ZERO
 
 
 def parity_mask(config: Any) -> int:
@@ -34,12 +38,12 @@ def parity_mask(config: Any) -> int:
     return int((fields * np.broadcast_to(config.fermionic, fields.shape)).sum())
 
 
-def all_parities(mask: int) -> Integers:
+def all_parities(mask: int) -> Table:
     bits = [(0, bit) for bit in _fields(MOST_COMPONENTS).tolist() if bit & mask]
     return np.array(list(map(sum, itertools.product(*bits))), np.int64)
 
 
-def swap_signs(first: Integers, second: Integers) -> Integers:
+def swap_signs(first: Table, second: Table) -> Table:
     """Those of a swap gate between lines with these parities."""
     both = first & second
     return 1 - 2 * ((both ^ both >> _FIELD_BITS ^ both >> 2 * _FIELD_BITS) & 1)
@@ -48,15 +52,15 @@ def swap_signs(first: Integers, second: Integers) -> Integers:
 class Places(NamedTuple):
     """Where some blocks lie on a leg: in which sector, from where, and by which stride per axis."""
 
-    sectors: Integers
-    starts: Integers
-    strides: list[Integers]
+    sectors: Table
+    starts: Table
+    strides: list[Table]
 
 
 class Leg:
     """Its sectors ascend by charge. Equal legs are mostly one object, so they can key caches."""
 
-    def __init__(self, symmetry: Any, sign: int, charges: Integers, sizes: Integers) -> None:
+    def __init__(self, symmetry: Any, sign: int, charges: Table, sizes: Table) -> None:
         self.symmetry, self.sign, self.charges, self.sizes = symmetry, sign, charges, sizes
         self.labels = labels_for(charges)
 
@@ -80,7 +84,7 @@ class Leg:
                 raise DeclinedError("legs that do not fit")
         return plain_leg(self.symmetry, self.sign, *zip(*sorted(sizes.items()), strict=True))
 
-    def places(self, labels: Sequence[Integers]) -> Places:
+    def places(self, labels: Sequence[Table]) -> Places:
         """For blocks that have these labels on the leaves."""
         sectors = self.labels.searchsorted(labels[0])
         return Places(sectors, np.zeros_like(sectors), [np.ones_like(sectors)])
@@ -101,7 +105,7 @@ class FusedLeg(Leg):
             labels_for(charges), return_index=True, return_inverse=True
         )
         self.pair_sizes = first.sizes[i] * second.sizes[j]
-        self.pairs_by_sector = order = self.pair_sectors.argsort(kind="stable")
+        order = self.pair_sectors.argsort(kind="stable")
         sizes = np.bincount(self.pair_sectors, self.pair_sizes).astype(np.int64)
         self.pair_starts = np.empty_like(order)
         self.pair_starts[order] = self.pair_sizes[order].cumsum() - self.pair_sizes[order]
@@ -118,7 +122,7 @@ class FusedLeg(Leg):
     def union(self, other: Any) -> "FusedLeg":
         return fused_leg(*(a.union(b) for a, b in zip(self.parts, other.parts, strict=True)))
 
-    def places(self, labels: Sequence[Integers]) -> Places:
+    def places(self, labels: Sequence[Table]) -> Places:
         (first, second), count = self.parts, len(self.parts[0].leaves)
         slow, fast = first.places(labels[:count]), second.places(labels[count:])
         pairs, width = slow.sectors * len(second.sizes) + fast.sectors, second.sizes[fast.sectors]

@@ -1,35 +1,40 @@
 """The effective Hamiltonians of YASTN's MPS and the updates of their environments, as networks."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from functools import partial
 from types import ModuleType
 from typing import Any
 
-from .._hooks import Hook
-from .._report import DeclinedError
+from ..hooks import DeclinedError, Hook, require_gain
+from . import _trials as trials
 from ._networks import Operand, contract
+from ._tensors import require_lapack_dtypes
+from ._two_sites import post_2site
 
-MPS_MODULE = "tn.mps._env"
-
-# With fewer blocks in the environment, and a shorter bond, YASTN's products are as fast.
+# With fewer blocks in each tensor, and a shorter bond, YASTN's products are as fast.
 FEWEST_BLOCKS, SHORTEST_BOND = 32, 96
 
 
-def hooks(module: ModuleType) -> list[Hook]:
-    owner = module.Env_mps_mpo_mps
+def hooks(yastn: ModuleType, mps: ModuleType, backends: Collection[str]) -> list[Hook]:
+    if "np" not in backends:
+        return []
+    owner, trial = "_env.Env_mps_mpo_mps.", partial(trials.environments, yastn, mps)
+    splitting = partial(trials.two_site_split, yastn, mps)
     return [
-        Hook("effective Hamiltonian", owner, "Heff1", _one_site),
-        Hook("effective Hamiltonian", owner, "Heff2", _two_sites),
-        Hook("MPS environment", owner, "update_env_to_last", _to_last),
-        Hook("MPS environment", owner, "update_env_to_first", _to_first),
+        Hook("effective Hamiltonian", mps, owner + "Heff1", _one_site, trial),
+        Hook("effective Hamiltonian", mps, owner + "Heff2", _two_sites, trial),
+        Hook("MPS environment", mps, owner + "update_env_to_last", _to_last, trial),
+        Hook("MPS environment", mps, owner + "update_env_to_first", _to_first, trial),
+        Hook("split of two sites", mps, "MpsMpoOBC.post_2site_", post_2site, splitting),
     ]
 
 
-def _one_site(threads: int, self: Any, A: Any, n: int) -> Any:
+def _one_site(threads: int | None, self: Any, A: Any, n: int) -> Any:
     tensors = Operand(self.F[n - 1, n], "awb"), Operand(A, "asc"), Operand(self.F[n + 1, n], "cxd")
     return _contracted(tensors, [Operand(self.op.A[n], "wuxs")], "bud", threads) * self.op.factor
 
 
-def _two_sites(threads: int, self: Any, AA: Any, bd: Any) -> Any:
+def _two_sites(threads: int | None, self: Any, AA: Any, bd: Any) -> Any:
     m, n = sorted(bd)
     tensors = (
         Operand(self.F[m - 1, m], "awb"),
@@ -40,12 +45,12 @@ def _two_sites(threads: int, self: Any, AA: Any, bd: Any) -> Any:
     return _contracted(tensors, mpo, "buzd", threads) * self.op.factor
 
 
-def _to_last(threads: int, self: Any, vecL: Any, n: int) -> Any:
+def _to_last(threads: int | None, self: Any, vecL: Any, n: int) -> Any:
     tensors = Operand(vecL, "awb"), *_site_tensors(self, n)
     return _contracted(tensors, [Operand(self.op.A[n], "wuxs")], "cxd", threads)
 
 
-def _to_first(threads: int, self: Any, vecR: Any, n: int) -> Any:
+def _to_first(threads: int | None, self: Any, vecR: Any, n: int) -> Any:
     tensors = Operand(vecR, "cxd"), *_site_tensors(self, n)
     return _contracted(tensors, [Operand(self.op.A[n], "wuxs")], "awb", threads)
 
@@ -55,18 +60,18 @@ def _site_tensors(env: Any, n: int) -> tuple[Operand, Operand]:
 
 
 def _contracted(
-    tensors: Sequence[Operand], mpo: Sequence[Operand], indices: str, threads: int
+    tensors: Sequence[Operand], mpo: Sequence[Operand], indices: str, threads: int | None
 ) -> Any:
     """The first of the `tensors` is an environment."""
     operands, first = [*tensors, *mpo], tensors[0].tensor
     if first.config.backend.BACKEND_ID != "np":
         raise DeclinedError("another back end")
-    if any(x.tensor.data.dtype.char not in "fdFD" for x in operands):
-        raise DeclinedError("another dtype")
+    require_lapack_dtypes(*(x.tensor.data for x in operands))
     if any(x.tensor.ndim != len(x.indices) for x in operands):
         raise DeclinedError("other legs")
-    if len(first.slices) < FEWEST_BLOCKS and sum(x[0] for x in set(first.struct.D)) < SHORTEST_BOND:
-        raise DeclinedError("few and small blocks")
+    has_many_blocks = max(len(x.tensor.slices) for x in tensors) >= FEWEST_BLOCKS
+    pays = has_many_blocks or sum(x[0] for x in set(first.struct.D)) >= SHORTEST_BOND
+    require_gain(pays, "few and small blocks")
     legs = {index: leg for x in operands for index, leg in zip(x.indices, x.legs, strict=True)}
     open_legs, constants = tuple(map(legs.__getitem__, indices)), range(len(tensors), len(operands))
     blocks, data = contract(operands, (), (), indices, open_legs, threads, constants)

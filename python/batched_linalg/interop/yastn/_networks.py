@@ -12,16 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._arrays.layout import dense_strides
-from ..._arrays.structure import Structure
-from ..._base.cache import CACHE
-from ..._base.types import Integers
-from ..._blocks.copying import Copying, move_table
-from ..._blocks.linear import NO_SCALE
-from ..._eager.multilinear import apply_linear
+from ...copies import Moves, batched_copy
 from ...einsum import Contraction, batched_einsum
 from ...tensors import BlockTensor
-from .._report import DeclinedError
+from .._tables import Table, row_major, starts_of
+from ..cache import cached
+from ..hooks import DeclinedError
 from ._legs import Leg, all_parities, parity_mask, swap_signs
 from ._tensors import FusedBlocks, Unfused, identity_of, unfused
 
@@ -59,12 +55,12 @@ class _Signs(NamedTuple):
     def subscripts(self) -> str:
         return self.indices + "".join(index for index, _ in self.links)
 
-    def parities(self, labels: Integers, members: str, mask: int) -> Integers:
+    def parities(self, labels: Table, members: str, mask: int) -> Table:
         columns = labels[:, list(map(self.subscripts.index, members))]
-        parities: Integers = np.bitwise_xor.reduce(columns, axis=1) & mask
+        parities: Table = np.bitwise_xor.reduce(columns, axis=1) & mask
         return parities
 
-    def scale(self, labels: Integers, mask: int) -> Integers | None:
+    def scale(self, labels: Table, mask: int) -> Table | None:
         signs = [swap_signs(*(self.parities(labels, x, mask) for x in gate)) for gate in self.gates]
         return np.prod(signs, axis=0) if signs else None
 
@@ -96,7 +92,7 @@ def contract(
     gates: Sequence[Gate],
     indices: str,
     legs: tuple[Leg, ...],
-    threads: int,
+    threads: int | None,
     constants: Sequence[int] = (),
 ) -> tuple[FusedBlocks, Any]:
     """The blocks of the result on these `legs`, whose leaves have these `indices`, and their data.
@@ -109,30 +105,42 @@ def contract(
     holders = (*(x.indices for x in environment), indices, *(x.indices for x in layers))
     shares = _share_out(tuple(gates) if mask else (), holders).copy()
     of_result = shares.pop(len(environment))
+    pairs = list(zip(operands, shares, strict=True))
+    keys = tuple((signs, mask, x.opaque, *identity_of(x.tensor)) for x, signs in pairs)
     tensors = [
-        _as_block_tensor(*pair, mask, threads) for pair in zip(operands, shares, strict=True)
+        _as_block_tensor(*pair, key, mask, threads) for pair, key in zip(pairs, keys, strict=True)
     ]
     subscripts = ",".join(share.subscripts for share in shares) + "->" + of_result.subscripts
-    result = _einsum(subscripts, tensors, constants, threads)
+    if constants:
+        result = _with_constants(subscripts, tensors, keys, constants, threads)
+    else:
+        result = batched_einsum(subscripts, *tensors, threads=threads)
     if not len(result):
         raise DeclinedError("nothing is left")
-    fusing = CACHE.made(
-        (_Fusing, result._structure, of_result, mask, legs),
-        lambda: _Fusing(result._structure, of_result, mask, legs),
-    )
+    key = (_Fusing, subscripts, of_result, legs, *keys)
+    fusing = cached(key, lambda: _Fusing(result, of_result, mask, legs))
     return fusing.blocks, fusing.copy.apply(result.data, False, threads)
 
 
-def _einsum(
-    subscripts: str, tensors: Sequence[BlockTensor[Any]], constants: Sequence[int], threads: int
+class _Planned(NamedTuple):
+    contraction: Contraction
+    nbytes: int
+
+
+def _with_constants(
+    subscripts: str,
+    tensors: Sequence[Any],
+    keys: Any,
+    constants: Sequence[int],
+    threads: int | None,
 ) -> Any:
-    if not constants:
-        return batched_einsum(subscripts, *tensors, threads=threads)
     entries = [tensors[position].data.tobytes() for position in constants]
-    key = (subscripts, *((x._structure, x.data.dtype) for x in tensors), *entries)
-    if (plan := CACHE.get(key)) is None:
-        plan = Contraction(subscripts, *tensors, constants=constants)
-        CACHE.put(key, plan, plan.workspace_bytes + 2 * sum(map(len, entries)))
+
+    def make() -> _Planned:
+        contraction = Contraction(subscripts, *tensors, constants=constants)
+        return _Planned(contraction, contraction.workspace_bytes + 2 * sum(map(len, entries)))
+
+    plan = cached((subscripts, keys, *(x.data.dtype for x in tensors), *entries), make).contraction
     return plan(*(x for i, x in enumerate(tensors) if i not in constants), threads=threads)
 
 
@@ -149,9 +157,10 @@ def _check_legs(operands: Sequence[Operand]) -> None:
             ends[index] = leaf
 
 
-def _as_block_tensor(operand: Operand, signs: _Signs, mask: int, threads: int) -> BlockTensor[Any]:
-    key = (_Unfusing, signs, mask, operand.opaque, *identity_of(operand.tensor))
-    unfusing = CACHE.made(key, lambda: _Unfusing(operand.blocks, signs, mask))
+def _as_block_tensor(
+    operand: Operand, signs: _Signs, key: Any, mask: int, threads: int | None
+) -> BlockTensor[Any]:
+    unfusing = cached((_Unfusing, key), lambda: _Unfusing(operand.blocks, signs, mask))
     data = operand.tensor.data
     if operand.conjugates or not unfusing.is_needless:
         data = unfusing.copy.apply(data, operand.conjugates, threads)
@@ -159,17 +168,26 @@ def _as_block_tensor(operand: Operand, signs: _Signs, mask: int, threads: int) -
 
 
 class _SignedCopy:
-    """It is kept short and planned in each call. Its plan would take six times the memory."""
+    """A long one is kept short, and planned in each call. Its plan would take six times more."""
 
-    def __init__(self, table: Integers, signs: Integers | None, size: int) -> None:
-        self.table, self.size = table.astype(np.min_scalar_type(table.max())), size
-        self.signs = None if signs is None else signs.astype(np.int8)
-        self.nbytes = self.table.nbytes + len(table)
+    MOST_PLANNED = 4096
 
-    def apply(self, source: Any, conj: bool, threads: int) -> Any:
-        scale = NO_SCALE if self.signs is None else self.signs.astype(float)
-        copying = Copying(self.table.astype(np.int64), len(source), self.size, scale, conj)
-        return apply_linear(copying, source, threads=threads)
+    def __init__(self, columns: Sequence[Any], signs: Table | None, size: int) -> None:
+        self._size, self._moves = size, None
+        self._columns = [*columns, *([] if signs is None else [signs.astype(np.int8)])]
+        if len(columns[0]) <= self.MOST_PLANNED:
+            self._moves, self._columns = Moves(*self._columns), []
+            self.nbytes = self._moves.nbytes
+            return
+        is_long = (columns[0] != 1).any(0)
+        for position, table in enumerate(columns):
+            table = table[:, is_long] if table.ndim == 2 else table
+            self._columns[position] = table.astype(np.min_scalar_type(table.max(initial=0)))
+        self.nbytes = sum(table.nbytes for table in self._columns)
+
+    def apply(self, source: Any, conj: bool, threads: int | None) -> Any:
+        moves = self._moves or Moves(*self._columns)
+        return batched_copy(source, moves, size=self._size, conj=conj, threads=threads)
 
 
 class _Unfusing:
@@ -188,39 +206,36 @@ class _Unfusing:
                 rows = rows.repeat(len(coming))
         shapes, strides = blocks.shapes[rows], blocks.strides[rows]
         sizes, scale = shapes.prod(1), signs.scale(labels, mask)
-        target = sizes.cumsum() - sizes, dense_strides(shapes)
-        table = move_table(shapes, blocks.offsets[rows], strides, *target)
-        self.copy = _SignedCopy(table, scale, int(sizes.sum()))
-        sources = blocks.offsets[rows], strides
+        sources, target = (blocks.offsets[rows], strides), (starts_of(sizes), row_major(shapes))
+        self.copy = _SignedCopy([shapes, *sources, *target], scale, int(sizes.sum()))
         self.is_needless = scale is None and all(map(np.array_equal, sources, target))
         sides = np.column_stack([shapes, np.ones((len(rows), len(signs.links)), np.int64)])
         self.like = BlockTensor.from_flat(np.broadcast_to(0.0, sizes.sum()), labels, sides)
-        self.nbytes = self.copy.nbytes + self.like._structure.nbytes
+        self.nbytes = self.copy.nbytes + 6 * sides.nbytes
 
 
 class _Fusing:
     """The copy into `blocks`. Those that differ only on further indices add up."""
 
-    def __init__(self, structure: Structure, signs: _Signs, mask: int, legs: Sequence[Leg]) -> None:
-        names = [np.array([label for label, _ in leg], np.int64) for leg in structure.legs]
-        columns = [table[codes] for table, codes in zip(names, structure.codes.T, strict=True)]
+    def __init__(self, tensor: Any, signs: _Signs, mask: int, legs: Sequence[Leg]) -> None:
+        columns = list((labels := tensor.labels).T)
         bounds = pairwise(accumulate((len(leg.leaves) for leg in legs), initial=0))
         places = [leg.places(columns[slice(*x)]) for leg, x in zip(legs, bounds, strict=True)]
         self.blocks = FusedBlocks(legs, np.column_stack([place.sectors for place in places]))
-        steps = dense_strides(self.blocks.shapes)[self.blocks.owners].T
+        steps = row_major(self.blocks.shapes)[self.blocks.owners].T
         offsets, strides = self.blocks.offsets[self.blocks.owners], []
         for place, step in zip(places, steps, strict=True):
             offsets += place.starts * step
             strides += [stride * step for stride in place.strides]
-        layout, leaves = structure.layout, slice(len(strides))
-        shapes, targets = _with_merged_axes(layout.shapes[:, leaves], np.column_stack(strides))
-        scale = signs.scale(np.column_stack(columns), mask)
-        table = move_table(shapes, layout.offsets, dense_strides(shapes), offsets, targets)
-        self.copy = _SignedCopy(table, scale, self.blocks.size)
-        self.nbytes = self.blocks.nbytes + structure.nbytes + self.copy.nbytes
+        shapes, targets = _with_merged_axes(
+            tensor.shapes[:, : len(strides)], np.column_stack(strides)
+        )
+        table = [shapes, tensor.offsets, row_major(shapes), offsets, targets]
+        self.copy = _SignedCopy(table, signs.scale(labels, mask), self.blocks.size)
+        self.nbytes = self.blocks.nbytes + self.copy.nbytes
 
 
-def _with_merged_axes(shapes: Integers, strides: Integers) -> tuple[Integers, Integers]:
+def _with_merged_axes(shapes: Table, strides: Table) -> tuple[Table, Table]:
     """Neighbours that are one run in all blocks become one axis, which shortens a long table."""
     ends_run = np.append((strides[:, :-1] != strides[:, 1:] * shapes[:, 1:]).any(0), True)
     starts = np.flatnonzero(np.roll(ends_run, 1))

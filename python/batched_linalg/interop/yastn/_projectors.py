@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._base.types import Integers
 from ...copies import Moves, batched_copy, pack
 from ...packed import Packed
 from ...product_svd import batched_product_svd_trunc
 from ...products import batched_matmul
-from .._report import DeclinedError
+from .._tables import Table
+from ..hooks import DeclinedError
 from ._legs import Charge, FusedLeg, Leg, plain_leg
 from ._sites import EnlargedCorner
 from ._tensors import FusedBlocks
@@ -66,7 +66,7 @@ class Options(NamedTuple):
 class Ring:
     """Bond i has the rows of corner i, and the columns of the corner before it."""
 
-    def __init__(self, corners: Sequence[EnlargedCorner], threads: int) -> None:
+    def __init__(self, corners: Sequence[EnlargedCorner], threads: int | None) -> None:
         self._threads, self._like = threads, corners[0].environment[0].tensor
         pairs = zip(corners, [corners[-1], *corners[:-1]], strict=True)
         self._bonds = [corner.rows.union(before.columns.conj()) for corner, before in pairs]
@@ -134,7 +134,7 @@ class Ring:
             pack([block * root[:, None] for block, root in zip(Vh, roots, strict=True)]),
         )
 
-    def _projector(self, matrices: Packed[Any], bond: FusedLeg, sectors: Integers) -> Any:
+    def _projector(self, matrices: Packed[Any], bond: FusedLeg, sectors: Table) -> Any:
         """From a matrix for each of these `sectors`. Its new leg takes their charges."""
         ranks, starts = np.zeros((2, len(bond.sizes)), np.int64)
         ranks[sectors], starts[sectors] = matrices.shapes[:, 1], matrices.offsets
@@ -149,7 +149,7 @@ class Ring:
         return blocks.tensor(self._like, batched_copy(matrices.data, moves, threads=self._threads))
 
 
-def _closed_paths(corners: Sequence[Integers]) -> Integers:
+def _closed_paths(corners: Sequence[Table]) -> Table:
     """For each corner, its blocks on the ways around the ring. They have these rows and columns."""
     by_row = [{row: block for block, row in enumerate(x[:, 0].tolist())} for x in corners]
     paths = [[block] for block in range(len(corners[0]))]
@@ -168,7 +168,7 @@ def _rows(matrices: Packed[Any]) -> list[tuple[tuple[int, int], tuple[int, ...]]
 
 
 def _rank_limits(
-    bond: Leg, charges: Integers, column_sign: int, options: Options, guess: Guess
+    bond: Leg, charges: Table, column_sign: int, options: Options, guess: Guess
 ) -> Any:
     """For the sectors with these `charges` on the `bond`."""
     limits = _by_charge(options.D_block, charges, 0)
@@ -182,7 +182,7 @@ def _rank_limits(
     return np.minimum(limits, _by_charge(guessed, charges, least))
 
 
-def _by_charge(limit: float | Mapping[Charge, int], charges: Integers, default: int) -> Any:
+def _by_charge(limit: float | Mapping[Charge, int], charges: Table, default: int) -> Any:
     if not isinstance(limit, Mapping):
         return np.full(len(charges), limit, float)
     return np.array([limit.get(tuple(charge), default) for charge in charges.tolist()], float)

@@ -7,7 +7,7 @@ capital that of the bra's. A lattice without physical legs has only the first.
 
 from typing import Any, NamedTuple
 
-from .._report import DeclinedError
+from ..hooks import DeclinedError
 from ._legs import Leg, fused_leg
 from ._networks import Gate, Operand, contract
 from ._tensors import FusedBlocks
@@ -66,7 +66,7 @@ class Site:
         environment: list[Operand],
         indices: str,
         legs: tuple[Leg, ...],
-        threads: int,
+        threads: int | None,
         gates: tuple[Gate, ...] = _GATES,
     ) -> tuple[FusedBlocks, Any]:
         crossings = gates if self.layers[1:] else ()
@@ -97,7 +97,7 @@ class EnlargedCorner(NamedTuple):
     def columns(self) -> Leg:
         return fused_leg(self.environment[-1].legs[-1], self.site.leg(OPPOSITE[self.side]))
 
-    def matrix(self, rows: Leg, columns: Leg, threads: int) -> tuple[FusedBlocks, Any]:
+    def matrix(self, rows: Leg, columns: Leg, threads: int | None) -> tuple[FusedBlocks, Any]:
         """On legs that include its own."""
         site, side = self.site, self.side
         indices = f"x{site.indices(BEHIND[side])}y{site.indices(OPPOSITE[side])}"
@@ -105,7 +105,7 @@ class EnlargedCorner(NamedTuple):
         return site.contract(self.environment, indices, (rows, columns), threads, gates)
 
 
-def moved_edge(site: Site, local: Any, projectors: Any, side: str, threads: int) -> Any:
+def moved_edge(site: Site, local: Any, projectors: Any, side: str, threads: int | None) -> Any:
     """The edge on this `side`, grown by the site and cut back by the site's projectors."""
     behind, ahead = BEHIND[side], AHEAD[side]
     environment = [
@@ -118,7 +118,9 @@ def moved_edge(site: Site, local: Any, projectors: Any, side: str, threads: int)
     return blocks.tensor(environment[0].tensor, data)
 
 
-def moved_corner(site: Site, local: Any, projectors: Any, side: str, end: str, threads: int) -> Any:
+def moved_corner(
+    site: Site, local: Any, projectors: Any, side: str, end: str, threads: int | None
+) -> Any:
     """The corner at this `end` of a `side`, grown by the edge there.
 
     The `projectors` are those of the next site towards that end.
