@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks import first_runs, ipeps, markdown
+from benchmarks import first_runs, ipeps
+from benchmarks.first_runs import Case
 
 PREPARING_SWEEPS = 4
 
@@ -23,14 +24,6 @@ class Sweeps(NamedTuple):
     chi: int
     sweeps: int = 1
     policy: str = "fullrank"
-
-
-CASES = {
-    "Heisenberg with U(1), D = 8, χ = 96": Sweeps("heisenberg", 8, 96),
-    'The same, `policy="lowrank"`': Sweeps("heisenberg", 8, 96, policy="lowrank"),
-    "Hubbard with U(1)×U(1), D = 6, χ = 36": Sweeps("hubbard", 6, 36, sweeps=2),
-    "The same, D = 10, χ = 60": Sweeps("hubbard", 10, 60),
-}
 
 
 def ctmrg(model: str, bond: int, chi: int) -> Any:
@@ -52,19 +45,17 @@ def setup(case: Sweeps, stored: Any) -> Callable[[], Any]:
     return run
 
 
-def row(name: str) -> list[str]:
-    case = CASES[name]
-    state = first_runs.stored("yastn", ctmrg, case.model, case.bond, case.chi)
-    plain, ours = (
-        first_runs.measure("yastn", state, partial(setup, case), x) for x in (False, True)
-    )
-    np.testing.assert_allclose(ours.result, plain.result, rtol=0, atol=1e-10, err_msg=name)
-    return [name, *first_runs.cells(plain, ours, case.sweeps)]
+def _case(*arguments: Any, **options: Any) -> Case:
+    sweeps = Sweeps(*arguments, **options)
+    return Case("yastn", ctmrg, sweeps[:3], [partial(setup, sweeps)], tolerance=1e-10)
 
 
-def report() -> str:
-    return markdown.table(first_runs.HEADS, list(map(row, CASES)))
-
+CASES = {
+    "Heisenberg with U(1), D = 8, χ = 96": _case("heisenberg", 8, 96),
+    'The same, `policy="lowrank"`': _case("heisenberg", 8, 96, policy="lowrank"),
+    "Hubbard with U(1)×U(1), D = 6, χ = 36, two sweeps": _case("hubbard", 6, 36, sweeps=2),
+    "The same, D = 10, χ = 60, one sweep": _case("hubbard", 10, 60),
+}
 
 if __name__ == "__main__":
-    print(report())
+    print(first_runs.table(first_runs.compare_all(CASES)))

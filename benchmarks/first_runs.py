@@ -1,4 +1,4 @@
-"""One run in a fresh process on one thread, from a stored state, with or without an adapter.
+"""One run in a fresh process, from a stored state, with or without an adapter.
 
 States take minutes to make, and are kept in the user's cache directory. Peak memory is read from
 Linux's /proc.
@@ -9,22 +9,26 @@ from __future__ import annotations
 import contextlib
 import logging
 import multiprocessing
+import os
 import pickle
 import re
+import sys
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import batched_linalg as bl
+import numpy as np
 import threadpoolctl
 
 from benchmarks import markdown
 
 STATES = Path.home() / ".cache" / "batched-linalg-benchmarks"
-HEADS = ["First run", "Without us", "With us", "Gain", "Peak memory"]
+# A run that takes less is measured so many times, on both sides in turn.
+SHORT_SECONDS, ROUNDS = 4, 3
 
 # From a stored state to the work, which returns numbers that an adapter must not change.
 Setup = Callable[[Any], Callable[[], Any]]
@@ -36,6 +40,23 @@ class Run(NamedTuple):
     result: Any
 
 
+class Case(NamedTuple):
+    library: str
+    prepare: Callable[..., Any]
+    arguments: tuple[Any, ...]
+    setups: Sequence[Setup]  # of which each side takes its fastest
+    tolerance: float = 1e-8  # absolute and relative
+
+
+class Comparison(NamedTuple):
+    plain: Run
+    ours: Run
+
+    @property
+    def gain(self) -> float:
+        return self.plain.seconds / self.ours.seconds
+
+
 def stored(library: str, prepare: Callable[..., Any], *arguments: Any) -> Path:
     """The file with `prepare(*arguments)`."""
     path = STATES / ("_".join([prepare.__name__, *map(str, arguments)]) + ".pickle")
@@ -45,16 +66,45 @@ def stored(library: str, prepare: Callable[..., Any], *arguments: Any) -> Path:
     return path
 
 
-def measure(library: str, state: Path, setup: Setup, is_adapted: bool) -> Run:
-    run: Run = _in_a_fresh_process(_run, library, state, setup, is_adapted)
+def measure(adapter: str | None, state: Path, setup: Setup, threads: int | None = 1) -> Run:
+    run: Run = _in_a_fresh_process(_run, adapter, state, setup, threads)
     return run
 
 
-def cells(plain: Run, adapted: Run, repeats: int = 1) -> list[str]:
-    """Those under the `HEADS`, but for the first."""
-    times = [markdown.duration(run.seconds / repeats) for run in (plain, adapted)]
-    memory = f"{plain.megabytes:.0f} and {adapted.megabytes:.0f} MB"
-    return [*times, markdown.ratio(plain.seconds / adapted.seconds), memory]
+def fastest(case: Case, is_adapted: bool, threads: int | None = 1) -> tuple[Run, Case]:
+    """The run, and the case with only its setup."""
+    state = stored(case.library, case.prepare, *case.arguments)
+    adapter = case.library if is_adapted else None
+    runs = [(measure(adapter, state, setup, threads), setup) for setup in case.setups]
+    run, setup = min(runs, key=lambda pair: pair[0].seconds)
+    return run, case._replace(setups=[setup])
+
+
+def compare(case: Case, threads: int | None = 1) -> Comparison:
+    """With `threads=None`, both sides have their default threads."""
+    cases, runs = [case, case], [list[Run](), list[Run]()]
+    while not runs[0] or (len(runs[0]) < ROUNDS and runs[0][0].seconds < SHORT_SECONDS):
+        for side in (0, 1):
+            run, cases[side] = fastest(cases[side], bool(side), threads)
+            runs[side].append(run)
+    plain, ours = (min(side, key=lambda run: run.seconds) for side in runs)
+    name = f"{case.prepare.__name__}{case.arguments}"
+    print(name, threads, plain[:2], ours[:2], file=sys.stderr, flush=True)
+    np.testing.assert_allclose(ours.result, plain.result, *[case.tolerance] * 2, err_msg=name)
+    return Comparison(plain, ours)
+
+
+def compare_all(cases: Mapping[str, Case]) -> dict[str, Comparison]:
+    return {name: compare(case) for name, case in cases.items()}
+
+
+def table(comparisons: Mapping[str, Comparison]) -> str:
+    rows = []
+    for name, comparison in comparisons.items():
+        times = [markdown.duration(run.seconds) for run in comparison]
+        memory = " and ".join(f"{run.megabytes:.0f}" for run in comparison)
+        rows.append([name, *times, markdown.ratio(comparison.gain), f"{memory} MB"])
+    return markdown.table(["First run", "Without us", "With us", "Gain", "Peak memory"], rows)
 
 
 def _in_a_fresh_process(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -77,12 +127,15 @@ def _megabytes(field: str) -> float:
     return int(kilobytes) / 1e3
 
 
-def _run(library: str, state: Path, setup: Setup, is_adapted: bool) -> Run:
+def _run(adapter: str | None, state: Path, setup: Setup, threads: int | None) -> Run:
+    """The adapter's trials count, but not the start of the core."""
     work = setup(pickle.loads(state.read_bytes()))
-    bl.batched_svd_vals([[[1.0]]])  # starts Julia
-    adapter = getattr(bl.interop, library).enabled(threads=1)
-    with threadpoolctl.threadpool_limits(1), adapter if is_adapted else contextlib.nullcontext():
+    bl.batched_svd_vals([[[1.0]]])
+    if threads:
+        os.environ["BATCHED_LINALG_NUM_THREADS"] = str(threads)
+    with threadpoolctl.threadpool_limits(threads):
         Path("/proc/self/clear_refs").write_text("5")
         resident, start = _megabytes("VmRSS"), time.perf_counter()
-        result = work()
+        with getattr(bl.interop, adapter).enabled() if adapter else contextlib.nullcontext():
+            result = work()
         return Run(time.perf_counter() - start, _megabytes("VmHWM") - resident, result)

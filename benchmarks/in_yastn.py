@@ -1,4 +1,4 @@
-"""A first sweep of YASTN's DMRG on a Hubbard chain, with and without the adapter.
+"""First runs of YASTN's DMRG and iPEPS update, with and without the adapter.
 
 YASTN is not on PyPI: put a checkout on PYTHONPATH.
 """
@@ -10,11 +10,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numpy as np
+from benchmarks import first_runs, ipeps
+from benchmarks.first_runs import Case
 
-from benchmarks import first_runs, markdown, simulations
-
-SITES, BONDS = 16, (32, 128, 512)
+CHAIN_SITES, LADDER_SITES = 16, 22
 
 
 def _sweep(state: Any, hamiltonian: Any, chi: int, sweeps: int = 1, **options: Any) -> float:
@@ -23,31 +22,61 @@ def _sweep(state: Any, hamiltonian: Any, chi: int, sweeps: int = 1, **options: A
     return float(run.energy)
 
 
-def hubbard_mps(chi: int) -> Any:
-    state, hamiltonian = simulations.yastn_chain(SITES)
-    _sweep(state, hamiltonian, chi, sweeps=4)
+def _prepared(ops: Any, terms: list[Any], neel: list[Any], chi: int, sweeps: int) -> Any:
+    mps = importlib.import_module("yastn.tn.mps")
+    state = mps.product_mps(neel)
+    hamiltonian = mps.generate_mpo(mps.product_mpo(ops.I(), len(neel)), terms)
+    _sweep(state, hamiltonian, chi, sweeps)
     return state.to_dict(level=2), hamiltonian.to_dict(level=2)
 
 
-def setup(stored: Any, chi: int, precompute: bool) -> Callable[[], Any]:
+def hubbard_mps(chi: int) -> Any:
+    yastn, mps = map(importlib.import_module, ("yastn", "yastn.tn.mps"))
+    ops = yastn.operators.SpinfulFermions(sym="U1xU1")
+    terms = [mps.Hterm(4, [i], [ops.n("u") @ ops.n("d")]) for i in range(CHAIN_SITES)]
+    for bond in [(i, i + 1)[::way] for i in range(CHAIN_SITES - 1) for way in (1, -1)]:
+        terms += [mps.Hterm(-1, bond, [ops.cp(spin), ops.c(spin)]) for spin in "ud"]
+    neel = [ops.vec_n((1, 0)), ops.vec_n((0, 1))] * (CHAIN_SITES // 2)
+    return _prepared(ops, terms, neel, chi, sweeps=4)
+
+
+def ladder_mps(symmetry: str, chi: int) -> Any:
+    """Heisenberg's model, rung by rung. Each half sweep doubles the bonds."""
+    yastn, mps = map(importlib.import_module, ("yastn", "yastn.tn.mps"))
+    ops, sites = yastn.operators.Spin12(sym=symmetry), range(LADDER_SITES)
+    bonds = [(i, i + 1) for i in sites[::2]] + [(i, i + 2) for i in sites[:-2]]
+    products = (1, [ops.sz(), ops.sz()]), (0.5, [ops.sp(), ops.sm()]), (0.5, [ops.sm(), ops.sp()])
+    terms = [mps.Hterm(factor, bond, pair) for bond in bonds for factor, pair in products]
+    neel = [ops.vec_z((1, -1, -1, 1)[i % 4]) for i in sites]
+    return _prepared(ops, terms, neel, chi, sweeps=(chi.bit_length() + 1) // 2)
+
+
+def dmrg(stored: Any, chi: int, **options: Any) -> Callable[[], Any]:
     tensors = map(importlib.import_module("yastn").from_dict, stored)
-    return partial(_sweep, *tensors, chi=chi, precompute=precompute)
+    return partial(_sweep, *tensors, chi=chi, **options)
 
 
-def row(chi: int) -> list[str]:
-    state = first_runs.stored("yastn", hubbard_mps, chi)
-    setups = [partial(setup, chi=chi, precompute=x) for x in (False, True)]
-    plain, ours = (
-        min(first_runs.measure("yastn", state, x, is_adapted) for x in setups)
-        for is_adapted in (False, True)
-    )
-    np.testing.assert_allclose(ours.result, plain.result, rtol=1e-8)
-    return [f"χ = {chi}", *first_runs.cells(plain, ours)]
+def hubbard_ipeps(bond: int) -> Any:
+    return ipeps.hubbard(bond).to_dict(level=2)
 
 
-def report() -> str:
-    return markdown.table(first_runs.HEADS, list(map(row, BONDS)))
+def update(stored: Any, bond: int) -> Callable[[], Any]:
+    state = importlib.import_module("yastn").from_dict(stored)
+    gates = ipeps.hubbard_gates(state.geometry)
+    return lambda: max(x.truncation_error for x in ipeps.evolution_step(state, gates, bond))
 
+
+def on_chain(chi: int) -> Case:
+    setups = [partial(dmrg, chi=chi, precompute=x) for x in (False, True)]
+    return Case("yastn", hubbard_mps, (chi,), setups)
+
+
+CASES = {
+    **{f"DMRG, Hubbard chain, χ = {chi}": on_chain(chi) for chi in (128, 512)},
+    "Neighbourhood update, Hubbard iPEPS, D = 6": Case(
+        "yastn", hubbard_ipeps, (6,), [partial(update, bond=6)], tolerance=1e-6
+    ),
+}
 
 if __name__ == "__main__":
-    print(report())
+    print(first_runs.table(first_runs.compare_all(CASES)))

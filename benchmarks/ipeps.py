@@ -17,17 +17,26 @@ def heisenberg(bond: int, symmetry: str = "U1", **config: Any) -> Any:
 
 def hubbard(bond: int, symmetry: str = "U1xU1", **config: Any) -> Any:
     yastn, fpeps = map(importlib.import_module, ("yastn", "yastn.tn.fpeps"))
-    geometry, make = fpeps.CheckerboardLattice(), fpeps.gates
+    geometry = fpeps.CheckerboardLattice()
     ops = yastn.operators.SpinfulFermions(sym=symmetry, **config)
     state = fpeps.product_peps(geometry, {(0, 0): ops.vec_n((1, 0)), (0, 1): ops.vec_n((0, 1))})
+    return _evolved(state, hubbard_gates(geometry, symmetry, **config), 5, bond)
+
+
+def hubbard_gates(geometry: Any, symmetry: str = "U1xU1", **config: Any) -> Any:
+    yastn, fpeps = map(importlib.import_module, ("yastn", "yastn.tn.fpeps"))
+    ops, make = yastn.operators.SpinfulFermions(sym=symmetry, **config), fpeps.gates
     hops = [make.gate_nn_hopping(1, 0.025, ops.I(), ops.c(s), ops.cp(s)) for s in "ud"]
     local = make.gate_local_Coulomb(0, 0, 8, 0.025, ops.I(), ops.n("u"), ops.n("d"))
-    return _evolved(state, make.distribute(geometry, gates_nn=hops, gates_local=local), 5, bond)
+    return make.distribute(geometry, gates_nn=hops, gates_local=local)
+
+
+def evolution_step(state: Any, gates: Any, bond: int) -> Any:
+    fpeps, options = importlib.import_module("yastn.tn.fpeps"), {"D_total": bond, "tol": 1e-14}
+    return fpeps.evolution_step_(fpeps.EnvNTU(state, which="NN"), gates, opts_svd=options)
 
 
 def _evolved(state: Any, gates: Any, steps: int, bond: int) -> Any:
-    fpeps = importlib.import_module("yastn.tn.fpeps")
     for _ in range(steps):
-        options = {"D_total": bond, "tol": 1e-14}
-        fpeps.evolution_step_(fpeps.EnvNTU(state, which="NN"), gates, opts_svd=options)
+        evolution_step(state, gates, bond)
     return state

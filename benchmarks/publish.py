@@ -80,9 +80,8 @@ _REPORTS: dict[str, Callable[[argparse.Namespace], tuple[object, ...]]] = {
     "matmul_shapes": lambda chosen: (chosen.effort,),
     "contractions": lambda chosen: (chosen.effort,),
     "product_svd": lambda chosen: (chosen.effort,),
-    "ctmrg": lambda _: (),
-    "in_yastn": lambda _: (),
-    "in_tenpy": lambda _: (),
+    "by_bond": lambda _: (),
+    "dmrg_peers": lambda _: (),
     "eig_and_solve": lambda chosen: (chosen.threads, chosen.effort),
     "cluster": lambda chosen: (chosen.threads,),
 }
@@ -107,7 +106,7 @@ def main() -> None:
             figures = {part: report(*_REPORTS[part](chosen))}
         for page in PAGES:
             page.write_text(fill(page.read_text(encoding="utf-8"), figures), encoding="utf-8")
-        print(figures.get("headline") or figures[part])
+        print(figures.get("headline") or figures.get("simulations") or figures[part])
 
 
 if __name__ == "__main__":

@@ -66,10 +66,13 @@ class Dmrg:
     def __init__(self, length: int, width: int, U: float) -> None:
         self.mpo = hamiltonian(length, width, U)
         spins = [("up", "down")[(x + y) % 2] for x in range(length) for y in range(width)]
-        self.state = [bl.BlockTensor({(0, spin, 0): np.ones((1, 1, 1))}) for spin in spins]
+        self.start_from([bl.BlockTensor({(0, spin, 0): np.ones((1, 1, 1))}) for spin in spins])
+
+    def start_from(self, state: list[Tensor]) -> None:
+        """All its tensors but the first are right-orthonormal."""
         first, last = (bl.BlockTensor({(0, "even", 0): x.reshape(1, 2, 1)}) for x in np.eye(2))
-        self.left, self.right = {0: first}, {len(spins) - 1: last}
-        for i in range(len(spins) - 1, 0, -1):
+        self.state, self.left, self.right = state, {0: first}, {len(state) - 1: last}
+        for i in range(len(state) - 1, 0, -1):
             self.right[i - 1] = self.grown("dyc,asc,wyus,bud->bwa", self.right[i], i)
 
     def grown(self, network: str, environment: Tensor, i: int) -> Tensor:

@@ -8,7 +8,7 @@ import batched_linalg as bl
 import numpy as np
 import pytest
 from batched_linalg.interop.cache import cached
-from batched_linalg.interop.hooks import DeclinedError, Hook, Report, require_gain, standing_in
+from batched_linalg.interop.hooks import DeclinedError, Hook, Report, standing_in
 
 
 @pytest.fixture
@@ -21,16 +21,12 @@ def library():
 
 
 def enabled(library, double=lambda _, x: x + x):
-    def halve(threads, x):
-        require_gain(x > 10, "small")
-        return 0.5 * x
-
     def trial():
         return library.both(3.0)
 
     hooks = [
         Hook("doubling", library, "_double", double, trial),
-        Hook("halving", library, "_halve", halve, trial),
+        Hook("halving", library, "_halve", lambda _, x: 0.5 * x, trial, pays=lambda x: x > 10),
     ]
     return standing_in(hooks, Report())
 
@@ -39,7 +35,7 @@ def test_the_report_counts_the_users_calls_alone(library):
     with enabled(library) as report:
         assert [library.both(4), library.both(12)] == [[8, 2], [24, 6]]
     assert report.served == {"doubling": 2, "halving": 1}
-    assert (report.declined, report.lost) == ({("halving", "small"): 1}, {})
+    assert (report.declined, report.lost) == ({("halving", "few or small blocks"): 1}, {})
 
 
 CHANGES = {

@@ -11,8 +11,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:This fermionic array has odd par
 
 @pytest.fixture(autouse=True)
 def however_few_blocks(monkeypatch):
-    monkeypatch.setattr("batched_linalg.interop.symmray._blocks.FEWEST_BLOCKS", 0)
-    monkeypatch.setattr("batched_linalg.interop.symmray._alignment.FEWEST_BLOCKS", 0)
+    monkeypatch.setattr("batched_linalg.interop.symmray._sizes.FEWEST_BLOCKS", 0)
 
 
 @pytest.fixture(params=["U1", "Z2Z2", "U1U1"])
@@ -138,7 +137,7 @@ def test_other_libraries_blocks_with_gradients(array, gradient, rng):
     with adapter.enabled() as report:
         value, found = gradient(function, array.blocks)
     assert report.served.keys() >= {"scaling", "fusion", "split", "contraction"}
-    assert {why for _, why in report.declined} <= {"few blocks"}
+    assert not report.declined
     assert value == pytest.approx(function(array.blocks), rel=1e-12)
     steps = {key: 1e-6 * rng.normal(size=(*x.shape, 2)) @ [1, 1j] for key, x in found.items()}
     ahead, behind = (

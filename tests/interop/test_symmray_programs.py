@@ -223,6 +223,5 @@ class SymmrayProgram(Program):
 @pytest.mark.parametrize("seed", seeds(5))
 def test_a_program_runs_as_without(seed, fermionic, lowered, monkeypatch):
     if lowered:
-        monkeypatch.setattr("batched_linalg.interop.symmray._blocks.FEWEST_BLOCKS", 0)
-        monkeypatch.setattr("batched_linalg.interop.symmray._alignment.FEWEST_BLOCKS", 0)
+        monkeypatch.setattr("batched_linalg.interop.symmray._sizes.FEWEST_BLOCKS", 0)
     assert_same_run(lambda: SymmrayProgram(seed, fermionic), adapter.enabled)

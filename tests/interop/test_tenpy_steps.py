@@ -23,7 +23,6 @@ MODELS = {
 @pytest.fixture(autouse=True)
 def at_any_size(monkeypatch):
     monkeypatch.setattr("batched_linalg.interop.tenpy._sizes.FEWEST_BLOCKS", 0)
-    monkeypatch.setattr("batched_linalg.interop.tenpy._tebd.FEWEST_BLOCKS", 0)
 
 
 def neel(model):

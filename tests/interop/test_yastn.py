@@ -15,7 +15,7 @@ yastn = pytest.importorskip("yastn")
 
 @pytest.fixture(autouse=True)
 def however_few_blocks(monkeypatch):
-    monkeypatch.setattr("batched_linalg.interop.yastn._backend.FEWEST_BLOCKS", 1)
+    monkeypatch.setattr("batched_linalg.interop.yastn._backend.FEWEST_BLOCKS", 0)
 
 
 def pair(base, dtype, **options):

@@ -15,7 +15,6 @@ CHARGES = {"Z2": 0, "U1xU1": (3, 2), "U1xU1xZ2": (3, 2, 1)}
 @pytest.fixture(autouse=True)
 def at_any_size(monkeypatch):
     monkeypatch.setattr("batched_linalg.interop.yastn._mps.FEWEST_BLOCKS", 0)
-    monkeypatch.setattr("batched_linalg.interop.yastn._two_sites.FEWEST_BLOCKS", 0)
 
 
 def chain(symmetry, dtype="float64"):

@@ -84,7 +84,7 @@ def newer(monkeypatch):
     monkeypatch.setattr(
         yastn, "make_config", lambda **given: make_config(**given | {"backend": front})
     )
-    monkeypatch.setattr("batched_linalg.interop.yastn._backend.FEWEST_BLOCKS", 1)
+    monkeypatch.setattr("batched_linalg.interop.yastn._backend.FEWEST_BLOCKS", 0)
     # Its tensors have other fields, so that our steps on whole tensors are lost.
     for policy in ("f2m", "fc", "nf"):
         name = f"_tensordot_{policy}"

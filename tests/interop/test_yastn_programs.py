@@ -226,5 +226,5 @@ class YastnProgram(Program):
 def test_a_program_runs_as_without(seed, base, lowered, monkeypatch):
     if lowered:
         for module in (adapter._backend, adapter._contractions):
-            monkeypatch.setattr(module, "FEWEST_BLOCKS", 1)
+            monkeypatch.setattr(module, "FEWEST_BLOCKS", 0)
     assert_same_run(lambda: YastnProgram(seed, base), adapter.enabled)

@@ -63,7 +63,7 @@ class Trial:
     """The hooks that one `program` tries. It tells `lose` which of them failed, and why."""
 
     def __init__(self, program: Program, lose: Callable[[dict[str, str]], None]) -> None:
-        self._program, self._lose, self.is_due = program, lose, True
+        self._program, self._lose, self._is_due = program, lose, True
         self._originals: dict[str, Any] = {}
         self.passed: Collection[str] = ()
 
@@ -73,15 +73,15 @@ class Trial:
     def cancel(self) -> None:
         """The hooks no longer stand in, so they cannot be tried."""
         with _lock:
-            self.is_due = False
+            self._is_due = False
 
     def run(self) -> Collection[str]:
         """The names that have passed."""
         with _lock:
-            if self.is_due:
+            if self._is_due:
                 if (key := tuple(self._originals.items())) not in VERDICTS:
                     VERDICTS[key] = _failures(self._program, list(self._originals))
-                self.passed, self.is_due = self._originals.keys() - VERDICTS[key], False
+                self.passed, self._is_due = self._originals.keys() - VERDICTS[key], False
                 self._lose(VERDICTS[key])
         return self.passed
 

@@ -8,7 +8,7 @@ import threading
 import warnings
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import reduce, wraps
 from itertools import zip_longest
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ from ._imports import once_imported
 from ._report import DeclinedError, Report
 from ._trials import ATTEMPT, Program, Trial
 
-__all__ = ["DeclinedError", "Hook", "Report", "once_imported", "require_gain", "standing_in"]
+__all__ = ["DeclinedError", "Hook", "Report", "once_imported", "standing_in"]
 
 # For each function that is replaced now: the library's own, and then the replacements as they came.
 _layers: dict[tuple[Any, str], list[Any]] = {}
@@ -38,7 +38,8 @@ class Hook(NamedTuple):
             or lists of such, which must not change when ours stands in.
         wraps: Whether `ours` takes the library's function before all else.
         aliases: Other modules that hold the function under the same name.
-        screen: Takes the library's arguments first, and may decline them before a costly trial.
+        pays: Tells from the library's arguments whether a call is large enough for us to gain. It
+            should be quick. A trial does not ask it, and does not run until it says yes.
     """
 
     step: str
@@ -48,13 +49,7 @@ class Hook(NamedTuple):
     trial: Program
     wraps: bool = False
     aliases: Iterable[Any] = ()
-    screen: Callable[..., None] | None = None
-
-
-def require_gain(pays: object, reason: str) -> None:
-    """Decline a step on which the library is as fast, unless this is a trial."""
-    if not pays and ATTEMPT.get() is None:
-        raise DeclinedError(reason)
+    pays: Callable[..., object] | None = None
 
 
 @contextmanager
@@ -117,23 +112,16 @@ def _lose(report: Report, reasons: dict[str, str]) -> None:
 def _replacement(
     hook: Hook, name: str, original: Any, trial: Trial, threads: int | None, report: Report
 ) -> Callable[..., Any]:
-    step, first = hook.step, (original, threads) if hook.wraps else (threads,)
+    step, ours, pays = hook.step, hook.ours, hook.pays
+    first, small = (original, threads) if hook.wraps else (threads,), (step, "few or small blocks")
 
-    def with_screen(*arguments: Any, **keywords: Any) -> Any:
-        assert hook.screen
-        hook.screen(*arguments[len(first) :], **keywords)
-        return hook.ours(*arguments, **keywords)
-
-    screened = with_screen if hook.screen else hook.ours
-
-    @wraps(original)
-    def replacement(*arguments: Any, **keywords: Any) -> Any:
-        if (attempt := ATTEMPT.get()) is not None:
-            return attempt.call(name, screened, first, original, arguments, keywords)
+    def served(is_readable: bool, arguments: Any, keywords: Any) -> Any:
         try:
-            if name not in trial.passed:
-                _await_trial(hook, name, trial, arguments, keywords)
-            result = screened(*first, *arguments, **keywords)
+            if name not in trial.passed and name not in trial.run():
+                raise DeclinedError("another version")
+            if not is_readable:
+                raise DeclinedError("other arguments")
+            result = ours(*first, *arguments, **keywords)
         except DeclinedError as reason:
             if reason.args:
                 report.declined[step, str(reason)] += 1
@@ -142,17 +130,22 @@ def _replacement(
             return result
         return original(*arguments, **keywords)
 
+    @wraps(original)
+    def replacement(*arguments: Any, **keywords: Any) -> Any:
+        """A small run comes here all the time only to be turned away, so that way is short."""
+        if (attempt := ATTEMPT.get()) is not None:
+            return attempt.call(name, ours, first, original, arguments, keywords)
+        try:
+            gains, is_readable = pays is None or pays(*arguments, **keywords), True
+        except (AttributeError, TypeError, LookupError):
+            gains, is_readable = True, False
+        if gains:
+            return served(is_readable, arguments, keywords)
+        report.declined[small] += 1
+        return original(*arguments, **keywords)
+
     _originals[replacement] = original
     return replacement
-
-
-def _await_trial(hook: Hook, name: str, trial: Trial, arguments: Any, keywords: Any) -> None:
-    if hook.screen and trial.is_due:
-        # In a changed version the screen itself may fail, which the trial will then find out.
-        with suppress(AttributeError, TypeError, LookupError):
-            hook.screen(*arguments, **keywords)
-    if name not in trial.run():
-        raise DeclinedError("another version")
 
 
 @contextmanager

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._tables import sort_keys
-from ..hooks import DeclinedError, require_gain
-from ._blocks import FEWEST_BLOCKS, SECTOR_BYTES, Charges, planned
+from ..hooks import DeclinedError
+from ._blocks import SECTOR_BYTES, Charges, planned
 
 
 class _Alignment(NamedTuple):
@@ -17,7 +17,6 @@ class _Alignment(NamedTuple):
 
 
 def align(_: int | None, a: Any, b: Any, axes_a: Any, axes_b: Any, inplace: bool = False) -> Any:
-    require_gain(a.num_blocks + b.num_blocks >= 16 * FEWEST_BLOCKS, "few blocks")
     if not (a.num_blocks and b.num_blocks):
         raise DeclinedError("no blocks")
     plan = planned(_aligning, [a, b], tuple(axes_a), tuple(axes_b))

@@ -16,18 +16,10 @@ from ...packed import Packed
 from .._dtypes import is_lapacks
 from .._tables import Table, integers
 from ..cache import Value, cached
-from ..hooks import DeclinedError, require_gain
+from ..hooks import DeclinedError
 
-# With fewer of NumPy's blocks, symmray's loops are as fast. Others cost it four times as much.
-FEWEST_BLOCKS = 64
 SECTOR_BYTES = 128
 _KIND = attrgetter("__class__", "dtype")
-
-
-def require_many(count: float, array: Any) -> None:
-    """`count` weighs the blocks by what symmray spends on each, where fusing one counts 1."""
-    weight = 1 if type(array.get_any_array()) is np.ndarray else 4
-    require_gain(weight * count >= FEWEST_BLOCKS, "few blocks")
 
 
 def functions_for(blocks: Sequence[Any]) -> Any:

@@ -11,7 +11,7 @@ from ...copies import Moves
 from ...tensors import BlockTensor
 from .._tables import Table, lacking_blocks, sort_keys
 from ..hooks import DeclinedError
-from ._blocks import SECTOR_BYTES, Charges, Joined, Result, planned, require_many
+from ._blocks import SECTOR_BYTES, Charges, Joined, Result, planned
 from ._signs import Exchange, Signs
 
 _LETTERS = string.ascii_letters
@@ -126,25 +126,18 @@ def contract_fermions(
     preserve_array: bool = False,
     **kwargs: Any,
 ) -> Any:
-    """What is declined here goes on to `contract`, and counts there."""
     is_sparse = isinstance(self, sparse.SparseArrayCommon) and isinstance(other, type(self))
     mode = kwargs.pop("mode", "auto")
     if kwargs or not is_sparse or mode not in ("auto", "fused", "blockwise"):
-        raise DeclinedError
+        raise DeclinedError("another layout or mode")
     lists = sparse.parse_tensordot_axes(axes, self.ndim, other.ndim)
     fuses = mode == "fused" or (mode == "auto" and bool(lists[1]))
-    try:
-        product = _product(self, other, lists, fuses, True, threads)
-    except DeclinedError:
-        raise DeclinedError from None
+    product = _product(self, other, lists, fuses, True, threads)
     product._resolve_dummy_modes_combine(self, other)
     return product if product.ndim or preserve_array else product.get_scalar_element()
 
 
 def _product(a: Any, b: Any, axes: Any, fuses: bool, has_signs: bool, threads: int | None) -> Any:
-    # symmray's loop over matrices takes a fraction of the time of that over tensors.
-    is_simple = max(a.ndim, b.ndim) <= 2
-    require_many((a.num_blocks + b.num_blocks) * (0.5 if is_simple else 2.5), a)
     if not (a.ndim and b.ndim):
         raise DeclinedError("a number")
     joined = Joined(list(a.get_all_blocks()), list(b.get_all_blocks()))
@@ -161,7 +154,6 @@ def multiply_diagonal(
     threads: int | None, self: Any, v: Any, axis: Any, power: int = 1, inplace: bool = False
 ) -> Any:
     vectors, axes = (v, axis) if isinstance(axis, tuple | list) else ([v], [axis])
-    require_many(self.num_blocks * len(axes) / 2.5, self)
     if power not in (1, -1) or len(vectors) != len(axes) or not axes:
         raise DeclinedError("other options")
     try:

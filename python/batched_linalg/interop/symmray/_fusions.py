@@ -10,9 +10,10 @@ from symmray.sparse import sparse_array_common as sparse
 
 from ...copies import Moves
 from .._tables import distinct, members, starts_of
-from ..hooks import DeclinedError, require_gain
-from ._blocks import SECTOR_BYTES, Charges, Joined, Result, planned, require_many
+from ..hooks import DeclinedError
+from ._blocks import SECTOR_BYTES, Charges, Joined, Result, planned
 from ._signs import Exchange, Signs
+from ._sizes import pieces
 
 # With larger blocks of NumPy's, our joining them first costs more than symmray's loop.
 _MOST_MEAN_ENTRIES = 2048
@@ -40,28 +41,24 @@ def fuse(
 
 
 def fuse_fermions(threads: int | None, self: Any, *axes_groups: Any, inplace: bool = False) -> Any:
-    try:
-        parts = _reshaped(self, self.num_blocks, threads, _fusing, axes_groups, True)
-    except DeclinedError:
-        raise DeclinedError from None  # It goes on to `fuse`, and counts there.
+    parts = _reshaped(self, self.num_blocks, threads, _fusing, axes_groups, True)
     return self._modify_or_copy(**parts, phases={}, inplace=inplace)
 
 
 def unfuse(threads: int | None, self: Any, axis: int, inplace: bool = False) -> Any:
     if (fused := self.indices[axis].subinfo) is None or not fused.extents:
         raise DeclinedError("no blocks")
-    pieces = self.num_blocks * sum(map(len, fused.extents.values())) // len(fused.extents)
-    parts = _reshaped(self, pieces, threads, _unfusing, axis % self.ndim)
+    parts = _reshaped(self, pieces(self, axis), threads, _unfusing, axis % self.ndim)
     return self._modify_or_copy(**parts, inplace=inplace)
 
 
-def _reshaped(array: Any, pieces: int, threads: int | None, planner: Any, *how: Any) -> Any:
-    """The result's indices and blocks."""
-    require_many(pieces, array)
+def _reshaped(array: Any, count: float, threads: int | None, planner: Any, *how: Any) -> Any:
+    """The result's indices and blocks, from a copy of about so many pieces."""
     blocks = list(array.get_all_blocks())
     if type(array.get_any_array()) is np.ndarray:
         size = sum(map(attrgetter("size"), blocks))
-        require_gain(size <= _MOST_MEAN_ENTRIES * pieces, "large blocks")
+        if size > _MOST_MEAN_ENTRIES * count:
+            raise DeclinedError("large blocks")
     joined = Joined(blocks)
     plan: _Reshaping = planned(planner, [array], *how)
     joined.require_sizes([plan.size])

@@ -10,7 +10,7 @@ from ...copies import Moves
 from .._tables import Table, starts_of
 from ..cache import cached
 from ..hooks import DeclinedError
-from ._blocks import SECTOR_BYTES, Charges, require_many
+from ._blocks import SECTOR_BYTES, Charges
 
 
 class Exchange(NamedTuple):
@@ -55,7 +55,6 @@ class _Phases(NamedTuple):
 def permutation_phases(
     _: int | None, self: Any, axes: Sequence[int] | None, axes_flip: Sequence[int] = ()
 ) -> Any:
-    require_many(4 * self.num_blocks, self)
     order = range(self.ndim)[::-1] if axes is None else axes
     exchange, sectors = Exchange(tuple(order), tuple(axes_flip)), self.sectors
 

@@ -6,7 +6,6 @@ from tenpy.algorithms import mps_common
 from tenpy.linalg import np_conserved as npc
 
 from ._arrays import Subscripted, contract, new_array
-from ._sizes import require_plan_to_pay
 
 
 class Side(NamedTuple):
@@ -40,13 +39,11 @@ def _site_tensors(env: Any, i: int, form: str) -> tuple[Any, Any]:
 
 
 def contract_LP(threads: int | None, self: Any, i: int, LP: Any) -> Any:
-    require_plan_to_pay(LP)
     ket, bra = _site_tensors(self, i, "A")
     return grown(LEFT, LP, ket, self.H.get_W(i), bra, threads)
 
 
 def contract_RP(threads: int | None, self: Any, i: int, RP: Any) -> Any:
-    require_plan_to_pay(RP)
     ket, bra = _site_tensors(self, i, "B")
     return grown(RIGHT, RP, ket, self.H.get_W(i), bra, threads)
 
@@ -62,7 +59,6 @@ def mix_rho(
 ) -> Any:
     """Both reduced density matrices. The MPO acts on those, which costs less than on θ."""
     env, LP = engine.env, engine.env.get_LP(i0)
-    require_plan_to_pay(LP, plan_cost=3)
     left_weights, right_weights, IdL, IdR, plus_hc = mps_common._mix_LR(env.H, i0, self.amplitude)
 
     def mixed(rho: Any, term: Any, has_identity: bool) -> Any:

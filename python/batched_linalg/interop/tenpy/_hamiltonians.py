@@ -23,7 +23,6 @@ from ._arrays import (
     zeros_like,
 )
 from ._environments import LEFT, RIGHT, grown
-from ._sizes import require_plan_to_pay
 
 # For each class: θ's labels and indices, those of the result, and those of the MPO's tensors.
 _NETWORKS = {
@@ -45,7 +44,6 @@ class PlannedH:
 
     def __init__(self, H: Any, theta: Any, threads: int | None) -> None:
         labels, inner, outer, mpo = _network_of(H)
-        require_plan_to_pay(H.LP)
         self._theta, self._split = theta, _without_pipes(theta, labels)
         operands = [
             Subscripted(self._split, labels, inner),
@@ -182,7 +180,6 @@ def combine_Heff(
 ) -> None:
     if not (type(self) is TwoSiteH and type(env) is MPOEnvironment and left and right):
         raise DeclinedError("another operator")
-    require_plan_to_pay(self.LP)
     self.pipeL = npc.LegPipe([self.LP.get_leg("vR*"), self.W0.get_leg("p0")], qconj=+1)
     self.pipeR = npc.LegPipe([self.W1.get_leg("p1"), self.RP.get_leg("vL*")], qconj=-1)
     self.__class__, self.threads, self.acts_on = LazyTwoSiteH, threads, ["(vL.p0)", "(p1.vR)"]

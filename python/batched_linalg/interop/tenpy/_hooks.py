@@ -1,6 +1,7 @@
 """Which of TeNPy's functions we stand in for."""
 
 import sys
+from functools import partial
 from typing import Any
 
 from tenpy.algorithms import mps_common, tebd
@@ -12,23 +13,25 @@ from ..hooks import Hook
 from . import _environments as environments
 from . import _factors as factors
 from . import _hamiltonians as hamiltonians
+from . import _sizes as sizes
 from . import _trials as trials
 from ._tebd import update_bond
 
 
 def hooks() -> list[Hook]:
-    lanczos = hamiltonians.run_lanczos
+    lanczos = partial(Hook, "Lanczos", krylov_based, wraps=True, pays=sizes.lanczos)
+    growth = partial(Hook, "environment", mpo, trial=trials.environments, pays=sizes.environment)
     return [
-        Hook("Lanczos", krylov_based, "LanczosGroundState.run", lanczos, trials.lowest, wraps=True),
-        Hook("Lanczos", krylov_based, "LanczosEvolution.run", lanczos, trials.evolved, wraps=True),
+        lanczos("LanczosGroundState.run", hamiltonians.run_lanczos, trials.lowest),
+        lanczos("LanczosEvolution.run", hamiltonians.run_lanczos, trials.evolved),
+        growth("MPOEnvironment._contract_LP", environments.contract_LP),
+        growth("MPOEnvironment._contract_RP", environments.contract_RP),
         Hook("combined Hamiltonian", mps_common, "TwoSiteH.combine_Heff",
-             hamiltonians.combine_Heff, trials.combined),
-        Hook("environment", mpo, "MPOEnvironment._contract_LP", environments.contract_LP,
-             trials.environments),
-        Hook("environment", mpo, "MPOEnvironment._contract_RP", environments.contract_RP,
-             trials.environments),
-        Hook("mixer", mps_common, "DensityMatrixMixer.mix_rho", environments.mix_rho, trials.mixed),
-        Hook("TEBD's bond", tebd, "TEBDEngine.update_bond", update_bond, trials.tebd),
+             hamiltonians.combine_Heff, trials.combined, pays=sizes.hamiltonian),
+        Hook("mixer", mps_common, "DensityMatrixMixer.mix_rho", environments.mix_rho, trials.mixed,
+             pays=sizes.mixer),
+        Hook("TEBD's bond", tebd, "TEBDEngine.update_bond", update_bond, trials.tebd,
+             pays=sizes.tebd),
         Hook("truncated SVD", truncation, "svd_theta", factors.svd_theta, trials.truncated,
              aliases=_importers(truncation, "svd_theta")),
         Hook("SVD", npc, "_svd_worker", factors.svd, trials.svd),

@@ -1,14 +1,33 @@
-"""Which networks are worth a plan."""
+"""Which of TeNPy's steps are worth a plan. Each function takes the arguments of one."""
 
 from typing import Any
-
-from ..hooks import require_gain
 
 # If an environment is below both, TeNPy's step takes no longer than our plan.
 FEWEST_BLOCKS, SHORTEST_BOND = 64, 24
 
 
-def require_plan_to_pay(environment: Any, plan_cost: int = 1) -> None:
+def _is_large(environment: Any, plan_cost: float = 1) -> bool:
     has_many_blocks = environment.stored_blocks >= plan_cost * FEWEST_BLOCKS
-    pays = has_many_blocks or max(environment.shape) >= plan_cost * SHORTEST_BOND
-    require_gain(pays, "few and small blocks")
+    return bool(has_many_blocks or max(environment.shape) >= plan_cost * SHORTEST_BOND)
+
+
+def lanczos(self: Any, *_: Any, **__: Any) -> bool:
+    """TeNPy's wrappers pass `LP` on. An operator without one is declined later, and by its kind."""
+    return not hasattr(self.H, "LP") or _is_large(self.H.LP)
+
+
+def hamiltonian(self: Any, *_: Any, **__: Any) -> bool:
+    return _is_large(self.LP)
+
+
+def environment(self: Any, i: int, *given: Any, **named: Any) -> bool:
+    return _is_large(*given, *named.values())
+
+
+def mixer(self: Any, engine: Any, theta: Any, i0: int, *_: Any, **__: Any) -> bool:
+    return _is_large(engine.env.get_LP(i0), plan_cost=3)
+
+
+def tebd(self: Any, i: int, U_bond: Any) -> bool:
+    site = self.psi.get_B(i, form=None)
+    return bool(site.stored_blocks >= FEWEST_BLOCKS or max(site.shape) >= 4 * SHORTEST_BOND)

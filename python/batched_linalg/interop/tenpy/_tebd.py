@@ -9,12 +9,10 @@ from tenpy.networks.mps import MPS
 from ...einsum import batched_einsum
 from ...svd import batched_svd_trunc
 from ...tensors import BlockTensor
-from ..hooks import DeclinedError, require_gain
+from ..hooks import DeclinedError
 from ._arrays import Subscripted, as_array, contracted, open_legs
 from ._truncation import cut, most_values
 
-# If a site's tensor is below both, TeNPy's step takes no longer than our plans.
-FEWEST_BLOCKS, SHORTEST_BOND = 48, 96
 _SITE = ("vL", "p", "vR")
 
 
@@ -24,8 +22,6 @@ def update_bond(threads: int | None, self: Any, i: int, U_bond: Any) -> Any:
     if not (is_plain and isinstance(schmidt := psi.get_SL(i - 1), np.ndarray)):
         raise DeclinedError("another state or form")
     left, right = psi.get_B(i - 1), psi.get_B(i)
-    pays = left.stored_blocks >= FEWEST_BLOCKS or max(left.shape) >= SHORTEST_BOND
-    require_gain(pays, "few and small blocks")
     operands = [
         Subscripted(left, _SITE, "ask"),
         Subscripted(right, _SITE, "ktc"),

@@ -36,7 +36,8 @@ def _dense(array: Any) -> Any:
 
 
 def _matrix() -> Any:
-    return _chain()[1].get_theta(1).combine_legs([["vL", "p0"], ["p1", "vR"]], qconj=[1, -1])
+    leg = npc.LegCharge.from_qind(npc.ChargeInfo([1]), [0, 2, 5], [[0], [1]])
+    return _random([leg, leg.conj()], ["a", "b"])
 
 
 def environments() -> Any:
@@ -67,7 +68,8 @@ def combined() -> Any:
 def mixed() -> Any:
     mixer, environment = mps_common.DensityMatrixMixer({"amplitude": 0.1}), _environment()
     engine = SimpleNamespace(env=environment, eff_H=mps_common.TwoSiteH(environment, 1))
-    return list(map(_dense, mixer.mix_rho(engine, _matrix(), 1, True, True)))
+    theta = _chain()[1].get_theta(1).combine_legs([["vL", "p0"], ["p1", "vR"]], qconj=[1, -1])
+    return list(map(_dense, mixer.mix_rho(engine, theta, 1, True, True)))
 
 
 def tebd() -> Any:

@@ -17,39 +17,49 @@ from ...qr import batched_qr_compact
 from ...svd import batched_svd_compact, batched_svd_vals
 from .._noise import with_noise
 from ..cache import cached
-from ..hooks import DeclinedError, Hook, require_gain
+from ..hooks import DeclinedError, Hook
 from . import _metas as metas
 from . import _trials as trials
 from ._tensors import require_lapack_dtypes, require_small_on_gpu
 
-# With fewer blocks than this, YASTN's loop is as fast as our call.
-FEWEST_BLOCKS = 12
+# With fewer of NumPy's blocks, YASTN's loop copies as fast as our call.
+FEWEST_BLOCKS = 32
 
 
 def hooks(yastn: ModuleType, module: ModuleType) -> list[Hook]:
+    def many(position: int, cost: float = 1) -> Callable[..., bool]:
+        """Whether the `meta` at this position is long. torch takes far longer for each block."""
+        cost /= 1 if module.BACKEND_ID == "np" else 8
+        return lambda *arguments: len(arguments[position]) >= cost * FEWEST_BLOCKS
+
+    def many_small(_: Any, data: Any, meta: Any, size: int, *__: Any) -> bool:
+        """A scaling passes over the data three times."""
+        return size < 1024 * (len(meta) - FEWEST_BLOCKS)
+
     transposing = "embed_transpose" if hasattr(module, "embed_transpose") else "transpose"
-    by_trial: dict[Any, list[tuple[str, str, Any]]] = {
-        trials.products: [("product", "dot", dot), ("product", "transpose_dot_sum", dot_sum)],
-        trials.scaling: [("product", "dot_diag", dot_diag), ("copy", "negate_blocks", negate)],
-        trials.fusion: [("copy", "transpose_and_merge", merge), ("copy", "unmerge", unmerge)],
-        trials.transposition: [("copy", transposing, transpose)],
-        trials.svd: [("SVD", "svd", svd), ("SVD", "svdvals", svdvals)],
-        trials.eigh: [("eigh", "eigh", eigh)],
-        trials.qr: [("QR", "qr", qr)],
-    }
-    programs = {trial: partial(trial, yastn, module) for trial in by_trial}
+    rows: list[tuple[str, str, Any, Any, Any]] = [
+        ("product", "dot", dot, trials.products, many(2, cost=1.5)),
+        ("product", "transpose_dot_sum", dot_sum, trials.products, many(2)),
+        ("product", "dot_diag", dot_diag, trials.scaling, many_small),
+        ("copy", "negate_blocks", negate, trials.scaling, many(1)),
+        ("copy", "transpose_and_merge", merge, trials.fusion, many(-2)),
+        ("copy", "unmerge", unmerge, trials.fusion, many(1)),
+        ("copy", transposing, transpose, trials.transposition, many(2)),
+        ("SVD", "svd", svd, trials.svd, None),
+        ("SVD", "svdvals", svdvals, trials.svd, None),
+        ("eigh", "eigh", eigh, trials.eigh, lambda data, meta=None, *_, **__: meta is not None),
+        ("QR", "qr", qr, trials.qr, None),
+    ]
+    programs = {trial: partial(trial, yastn, module) for *_, trial, _ in rows}
     return [
-        Hook(step, module, name, ours, programs[trial])
-        for trial, rows in by_trial.items()
-        for step, name, ours in rows
+        Hook(step, module, name, ours, programs[trial], pays=pays)
+        for step, name, ours, trial, pays in rows
     ]
 
 
-def _require_many(count: int, *arrays: Any) -> None:
+def _require_served(count: int, *arrays: Any) -> None:
     if not count:
         raise DeclinedError("no blocks")
-    # torch takes several times as long for each block.
-    require_gain(count * (1 if type(arrays[0]) is np.ndarray else 3) >= FEWEST_BLOCKS, "few blocks")
     require_lapack_dtypes(*arrays)
     require_small_on_gpu(arrays[0], count)
 
@@ -74,7 +84,7 @@ def _by_contents(build: Callable[..., Any], meta: Any, *rest: Hashable) -> Any:
 
 
 def dot(threads: int | None, A: Any, B: Any, meta: Any, size: int, /) -> Any:
-    _require_many(len(meta), A, B)
+    _require_served(len(meta), A, B)
     return _table(metas.BlockProducts, meta, size).apply(A, B, threads)
 
 
@@ -82,7 +92,7 @@ def dot_sum(
     threads: int | None, A: Any, B: Any, meta: Any, blocks_A: Any, blocks_B: Any,
     order_A: Any, order_B: Any, size: int, /,
 ) -> Any:  # fmt: skip
-    _require_many(len(meta) and max(len(blocks_A), len(blocks_B)), A, B)
+    _require_served(len(meta) and max(len(blocks_A), len(blocks_B)), A, B)
     orders, blocks = (tuple(order_A), tuple(order_B)), [(blocks_A, blocks_B)]
     return _table(metas.SumsOfProducts, meta, size, orders, more=blocks).apply(A, B, threads)
 
@@ -90,33 +100,31 @@ def dot_sum(
 def dot_diag(
     threads: int | None, diagonal: Any, data: Any, meta: Any, size: int, axis: int, rank: int, /
 ) -> Any:
-    _require_many(len(meta) if rank > 1 else 0, data, diagonal)
-    # We pass over the data three times, which only many small blocks make up for.
-    require_gain(size < 1024 * (len(meta) - 2 * FEWEST_BLOCKS), "few or large blocks")
+    _require_served(len(meta) if rank > 1 else 0, data, diagonal)
     return _table(metas.Scaling, meta, size, axis).apply(diagonal, data, threads)
 
 
 def merge(threads: int | None, data: Any, order: Any, /, *others: Any) -> Any:
     """Before July 2026, a `meta` of the merged blocks comes first."""
     *merged, meta, size = others
-    _require_many(len(meta), data)
+    _require_served(len(meta), data)
     moves = _table(metas.merging, meta, tuple(order), more=merged)
     return batched_copy(data, moves, size=size, threads=threads)
 
 
 def unmerge(threads: int | None, data: Any, meta: Any, /, *others: int) -> Any:
-    _require_many(len(meta), data)
+    _require_served(len(meta), data)
     (size,) = others or [len(data)]
     return batched_copy(data, _table(metas.unmerging, meta), size=size, threads=threads)
 
 
 def negate(threads: int | None, data: Any, bounds: Any, /) -> Any:
-    _require_many(len(bounds), data)
+    _require_served(len(bounds), data)
     return batched_copy(data, _table(metas.negating, bounds, len(data)), threads=threads)
 
 
 def transpose(threads: int | None, data: Any, axes: Any, meta: Any, /, *others: int) -> Any:
-    _require_many(len(meta), data)
+    _require_served(len(meta), data)
     (size,), moves = others or [len(data)], _by_contents(metas.transposing, meta, tuple(axes))
     return batched_copy(data, moves, size=size, threads=threads)
 
@@ -175,7 +183,7 @@ def eigh(
     **options: Any,
 ) -> Any:  # fmt: skip
     if meta is None or others or options:
-        raise DeclinedError("one dense matrix, or other options")
+        raise DeclinedError("other options")
     return _factors(partial(batched_eigh_full, UPLO="L"), data, meta, (4, 2), sizes, threads)
 
 

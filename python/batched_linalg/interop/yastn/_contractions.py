@@ -16,13 +16,12 @@ import numpy as np
 from ...einsum import batched_einsum
 from .._tables import Table, lacking_blocks
 from ..cache import cached
-from ..hooks import DeclinedError, Hook, require_gain
+from ..hooks import DeclinedError, Hook
 from . import _trials as trials
 from ._legs import charges_for
 from ._tensors import (
     SortedBlocks,
     native,
-    require_backend,
     require_lapack_dtypes,
     require_small_on_gpu,
 )
@@ -37,17 +36,35 @@ def hooks(yastn: ModuleType, _: ModuleType, backends: dict[str, ModuleType]) -> 
     backend = next(iter(backends.values()))
     pairs, networks = (partial(x, yastn, backend) for x in (trials.products, trials.network))
     found = [
-        Hook("tensordot", yastn, f"tensor._contractions._tensordot_{policy}", ours, pairs)
+        Hook(
+            "tensordot",
+            yastn,
+            f"tensor._contractions._tensordot_{policy}",
+            ours,
+            pairs,
+            pays=_pair_pays,
+        )
         for policy, fuses in _POLICIES.items()
         for ours in [partial(_tensordot, backends, fuses)]
     ]
     name, ours = "tensor._einsum._execute_commands", partial(_execute_commands, backends)
-    return [*found, Hook("ncon and einsum", yastn, name, ours, networks, wraps=True)]
+    return [
+        *found,
+        Hook("ncon and einsum", yastn, name, ours, networks, wraps=True, pays=_network_pays),
+    ]
+
+
+def _pair_pays(a: Any, b: Any, *_: Any) -> bool:
+    return len(a.slices) + len(b.slices) >= FEWEST_BLOCKS
+
+
+def _network_pays(ts: Any, commands: Any) -> bool:
+    return sum(len(tensor.slices) for tensor in ts.values()) >= FEWEST_BLOCKS
 
 
 def _require_served(tensors: Sequence[Any], backends: Collection[str]) -> None:
-    require_gain(sum(len(x.slices) for x in tensors) >= FEWEST_BLOCKS, "few blocks")
-    require_backend(tensors[0].config, backends)
+    if tensors[0].config.backend.BACKEND_ID not in backends:
+        raise DeclinedError("another back end")
     require_lapack_dtypes(*(tensor.data for tensor in tensors))
     require_small_on_gpu(tensors[0].data, len(tensors[0].slices))
 

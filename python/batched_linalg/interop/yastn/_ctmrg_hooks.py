@@ -2,16 +2,15 @@
 
 import math
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import partial
 from types import ModuleType
 from typing import Any
 
-from ..hooks import DeclinedError, Hook, require_gain
+from ..hooks import DeclinedError, Hook
 from . import _trials as trials
 from ._ctmrg import update_projectors, update_site
 from ._projectors import Options
-from ._tensors import require_backend
 
 _MODULE = "envs._env_ctm."
 
@@ -22,35 +21,50 @@ SMALLEST_SIDE, MANY_BLOCKS = 128, 24
 def hooks(yastn: ModuleType, fpeps: ModuleType, backends: Collection[str]) -> list[Hook]:
     """For tensors on these `backends`."""
 
-    def screen_plaquette(env: Any, tl: Any, tr: Any, bl: Any, br: Any, *_: Any, **__: Any) -> None:
-        _require_served(env, [tl, tr, br, bl], backends)
-
-    def screen_site(env_tmp: Any, site: Any, env: Any, move: str) -> None:
-        around = [env.nn_site(site, d=(x, y)) for x in (-1, 0, 1) for y in (-1, 0, 1)]
-        _require_served(env, [x for x in around if x is not None], backends)
-
     trial = partial(trials.ctmrg, yastn, fpeps)
     plaquette, site = _MODULE + "update_extended_2x2_projectors_", _MODULE + "EnvCTM._update_env_"
+
+    def plaquette_pays(env: Any, *others: Any, **_: Any) -> bool:
+        return _pays(env, others[:4], backends)
+
+    def site_pays(env_tmp: Any, site: Any, env: Any, move: str) -> bool:
+        return _pays(env, _around(env, site), backends)
+
     return [
-        Hook("CTMRG's projectors", fpeps, plaquette, _projectors, trial, screen=screen_plaquette),
-        Hook("CTMRG's move", fpeps, site, _move, trial, screen=screen_site),
+        Hook("CTMRG's projectors", fpeps, plaquette, _projectors, trial, pays=plaquette_pays),
+        Hook("CTMRG's move", fpeps, site, _move, trial, pays=site_pays),
     ]
+
+
+def _pays(env: Any, sites: Sequence[Any], backends: Collection[str]) -> bool:
+    if env.config.backend.BACKEND_ID not in backends:
+        return False
+    first = (env.psi.ket if hasattr(env.psi, "ket") else env.psi)[sites[0]]
+    edges = (edge for site in sites if (edge := env[site].t) is not None)
+    has_many_blocks = len(first.slices) >= MANY_BLOCKS
+    return has_many_blocks or any(math.prod(x.get_shape()[:2]) >= SMALLEST_SIDE for x in edges)
+
+
+def _around(env: Any, site: Any) -> list[Any]:
+    sites = (env.nn_site(site, d=(x, y)) for x in (-1, 0, 1) for y in (-1, 0, 1))
+    return [neighbour for neighbour in sites if neighbour is not None]
 
 
 def _projectors(
     threads: int | None, env: Any, tl: Any, tr: Any, bl: Any, br: Any, move: str, opts_svd: Any,
     **kwargs: Any,
 ) -> None:  # fmt: skip
-    update_projectors(threads, env, [tl, tr, br, bl], move, Options.read(opts_svd, kwargs))
+    _require_served(env, sites := [tl, tr, br, bl])
+    update_projectors(threads, env, sites, move, Options.read(opts_svd, kwargs))
 
 
 def _move(threads: int | None, env_tmp: Any, site: Any, env: Any, move: str) -> None:
+    _require_served(env, _around(env, site))
     update_site(threads, env_tmp, site, env, move)
 
 
-def _require_served(env: Any, sites: list[Any], backends: Collection[str]) -> None:
+def _require_served(env: Any, sites: list[Any]) -> None:
     config = env.config
-    require_backend(config, backends)
     if (config.force_fusion or config.default_fusion) != "hard":
         raise DeclinedError("other fusions")
     layers = [env.psi.ket, env.psi.bra] if hasattr(env.psi, "ket") else [env.psi]
@@ -62,9 +76,6 @@ def _require_served(env: Any, sites: list[Any], backends: Collection[str]) -> No
         raise DeclinedError("an environment with a charge")
     if any(tensor.yastn_dtype not in ("float64", "complex128") for tensor in tensors):
         raise DeclinedError("not double precision")
-    edges = [edge for site in sites if (edge := env[site].t) is not None]
-    is_large = any(math.prod(edge.get_shape()[:2]) >= SMALLEST_SIDE for edge in edges)
-    require_gain(is_large or len(tensors[0].slices) >= MANY_BLOCKS, "few and small blocks")
     if config.backend.BACKEND_ID != "np" and _may_be_differentiated(tensors):
         raise DeclinedError("gradients")
 

@@ -5,14 +5,14 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
-from ..hooks import DeclinedError, Hook, require_gain
+from ..hooks import DeclinedError, Hook
 from . import _trials as trials
 from ._networks import Operand, contract
 from ._tensors import require_lapack_dtypes
 from ._two_sites import post_2site
 
-# With fewer blocks in each tensor, and a shorter bond, YASTN's products are as fast.
-FEWEST_BLOCKS, SHORTEST_BOND = 32, 96
+# On a tensor that is below both, YASTN's steps are as fast.
+FEWEST_BLOCKS, FEWEST_ENTRIES = 14, 12_000
 
 
 def hooks(yastn: ModuleType, mps: ModuleType, backends: Collection[str]) -> list[Hook]:
@@ -20,13 +20,27 @@ def hooks(yastn: ModuleType, mps: ModuleType, backends: Collection[str]) -> list
         return []
     owner, trial = "_env.Env_mps_mpo_mps.", partial(trials.environments, yastn, mps)
     splitting = partial(trials.two_site_split, yastn, mps)
+    applying = partial(Hook, "effective Hamiltonian", mps, trial=trial, pays=_tensor_pays)
+    growing = partial(Hook, "MPS environment", mps, trial=trial, pays=_tensor_pays)
     return [
-        Hook("effective Hamiltonian", mps, owner + "Heff1", _one_site, trial),
-        Hook("effective Hamiltonian", mps, owner + "Heff2", _two_sites, trial),
-        Hook("MPS environment", mps, owner + "update_env_to_last", _to_last, trial),
-        Hook("MPS environment", mps, owner + "update_env_to_first", _to_first, trial),
-        Hook("split of two sites", mps, "MpsMpoOBC.post_2site_", post_2site, splitting),
+        applying(owner + "Heff1", _one_site),
+        applying(owner + "Heff2", _two_sites),
+        growing(owner + "update_env_to_last", _to_last),
+        growing(owner + "update_env_to_first", _to_first),
+        Hook(
+            "split of two sites",
+            mps,
+            "MpsMpoOBC.post_2site_",
+            post_2site,
+            splitting,
+            pays=_tensor_pays,
+        ),
     ]
+
+
+def _tensor_pays(self: Any, tensor: Any, *_: Any, **__: Any) -> bool:
+    """Each of these methods first takes the state's tensor or an environment."""
+    return len(tensor.slices) >= FEWEST_BLOCKS or tensor.size >= FEWEST_ENTRIES
 
 
 def _one_site(threads: int | None, self: Any, A: Any, n: int) -> Any:
@@ -69,9 +83,6 @@ def _contracted(
     require_lapack_dtypes(*(x.tensor.data for x in operands))
     if any(x.tensor.ndim != len(x.indices) for x in operands):
         raise DeclinedError("other legs")
-    has_many_blocks = max(len(x.tensor.slices) for x in tensors) >= FEWEST_BLOCKS
-    pays = has_many_blocks or sum(x[0] for x in set(first.struct.D)) >= SHORTEST_BOND
-    require_gain(pays, "few and small blocks")
     legs = {index: leg for x in operands for index, leg in zip(x.indices, x.legs, strict=True)}
     open_legs, constants = tuple(map(legs.__getitem__, indices)), range(len(tensors), len(operands))
     blocks, data = contract(operands, (), (), indices, open_legs, threads, constants)

@@ -1,6 +1,6 @@
 """YASTN's tensors as tables of blocks, and back."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from ...tensors import BlockTensor
 from .._dtypes import is_lapacks
 from .._tables import Table, distinct, integers, members, row_major, sort_keys, starts_of
 from ..cache import cached
-from ..hooks import DeclinedError, require_gain
+from ..hooks import DeclinedError
 from ._legs import FusedLeg, Leg, fused_leg, labels_for, plain_leg
 
 BLOCK_BYTES = 400  # of YASTN's own tuples, which a key or a value of the cache keeps alive
@@ -41,11 +41,6 @@ class Native(NamedTuple):
     nbytes: int
 
 
-def require_backend(config: Any, served: Collection[str]) -> None:
-    """A trial may run on any."""
-    require_gain(config.backend.BACKEND_ID in served, "another back end")
-
-
 def require_lapack_dtypes(*arrays: Any) -> None:
     if not all(is_lapacks(array.dtype) for array in arrays):
         raise DeclinedError("another dtype")
@@ -53,7 +48,8 @@ def require_lapack_dtypes(*arrays: Any) -> None:
 
 def require_small_on_gpu(data: Any, count: int) -> None:
     """There, so many blocks are better off with the vendor's kernels if they are large."""
-    require_gain(getattr(data, "is_cpu", True) or len(data) < 128 * 128 * count, "large blocks")
+    if not getattr(data, "is_cpu", True) and len(data) >= 128 * 128 * count:
+        raise DeclinedError("large blocks")
 
 
 def native(tensor: Any) -> Native:

@@ -7,11 +7,9 @@ import numpy as np
 
 from ...svd import batched_svd_trunc
 from .._tables import Table
-from ..hooks import DeclinedError, require_gain
+from ..hooks import DeclinedError
 from ._legs import charges_for, labels_for
 from ._tensors import SortedBlocks, block_fields, native
-
-FEWEST_BLOCKS = 24
 
 
 def post_2site(threads: int | None, self: Any, AA: Any, bd: Any, opts_svd: Any) -> Any:
@@ -21,7 +19,6 @@ def post_2site(threads: int | None, self: Any, AA: Any, bd: Any, opts_svd: Any) 
     most, tolerance = opts_svd.get("D_total", math.inf), opts_svd.get("tol", 0)
     if opts_svd.keys() - {"D_total", "tol"} or not (most >= 1 and 0 <= tolerance < 1):
         raise DeclinedError("other options")
-    require_gain(len(AA.slices) >= FEWEST_BLOCKS, "few blocks")
     theta, axes = native(AA).like.with_data(AA.data), (AA.trans[:2], AA.trans[2:])
     U, S, Vh, error = batched_svd_trunc(
         theta, axes=axes, maxrank=most, rtol=tolerance, threads=threads
