@@ -29,6 +29,7 @@ TABLES = {
     "lists": "Block lists of real simulations",
     "small": "Batches of small Gaussian blocks",
     "large": "One large block, against NumPy with all its threads",
+    "large_lists": "Lists with blocks of up to 1200 rows",
     "few_kept": "One large block of which few values are kept",
     "sizes": "Lists of equal Gaussian blocks, by side",
     "family": "The other functions on the small batches",
@@ -40,6 +41,13 @@ DEFAULT_TABLES = ("lists", "small", "large", "few_kept", "sizes")
 # For the geometric mean over all of `workloads.SVD_LISTS`.
 MEAN_TARGETS = {"svd_compact": 5.0, "svd_trunc": 8.0}
 
+_LARGE_TARGETS = {
+    ("svd_trunc", "real_half_kept"): 3.0,
+    ("svd_trunc", "complex_quarter_kept"): 4.0,
+    ("svd_compact", "complex_quarter_kept"): 2.0,
+    ("qr_compact", "real_half_kept"): 1.5,
+    ("eigh_trunc", "real_half_kept"): 2.5,
+}
 _SIDES = (1, 4, 16, 64, 256, 1000, 2000)
 _OBLONG = ((10**6, 1), (80_000, 4), (300, 2), (2000, 8), (20_000, 16), (10_000, 64), (2000, 300))
 SHAPES = [(n, n) for n in _SIDES] + [*_OBLONG, (4, 80_000), (64, 5000)]
@@ -77,6 +85,9 @@ def all_cases() -> Iterator[Case]:
     for name, target in zip(workloads.FEW_KEPT, (12.0, 12.0, 2.5), strict=True):
         yield Case("few_kept", "svd_trunc", name, target)
         yield Case("few_kept", "eigh_trunc", name)
+    for name in (*workloads.DECAYING, *workloads.LARGE_LISTS):
+        for function in ("svd_compact", "svd_trunc", "eigh_trunc", "qr_compact"):
+            yield Case("large_lists", function, name, _LARGE_TARGETS.get((function, name)))
     for name in workloads.SIZE_SWEEP:
         yield Case("sizes", "svd_compact", name)
     for function in FUNCTIONS[1:]:

@@ -1,4 +1,4 @@
-"""Write data/spectra.npz from a directory of original block lists."""
+"""Write data/spectra.npz from a directory of original block lists. Absent ones stay as they are."""
 
 from __future__ import annotations
 
@@ -13,8 +13,14 @@ from benchmarks import workloads
 
 def extract(data: Path) -> dict[str, Any]:
     """The entries of the spectra file, as data/README.md lists them."""
-    entries: dict[str, Any] = {"format": workloads.SPECTRA_FORMAT}
+    with np.load(workloads.SPECTRA_FILE) as stored:
+        entries: dict[str, Any] = (
+            dict(stored) if stored["format"] == workloads.SPECTRA_FORMAT else {}
+        )
+    entries["format"] = workloads.SPECTRA_FORMAT
     for name in workloads.LISTS:
+        if not (data / f"{name}.npz").exists():
+            continue
         original = workloads.read_original(name, data)
         spectrum = np.linalg.eigvalsh if name == workloads.EIGH_LIST else workloads.singular_values
         fields = {

@@ -35,7 +35,11 @@ SVD_LISTS = (
 )
 EIGH_LIST = "dmrg_cylinder_u1u1z4_eigh"
 QR_LIST = "ctmrg_hubbard_qr"
-LISTS = (*SVD_LISTS, EIGH_LIST, QR_LIST)
+LARGE_LISTS = ("dmrg_cylinder_u1_1024", "tebd_hubbard_u1u1_1024")
+LISTS = (*SVD_LISTS, EIGH_LIST, QR_LIST, *LARGE_LISTS)
+# Square blocks with these sides and the values exp(−0.6 √i): the dtype, and the share kept.
+LARGE_SIDES = (60, 350, 900, 1200, 900, 350, 60)
+DECAYING = {"real_half_kept": ("float64", 0.5), "complex_quarter_kept": ("complex128", 0.25)}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,7 +92,7 @@ BATCHES = {**SMALL_BATCHES, LARGE_BLOCK: Batch(1, 1500, 1500), **SIZE_SWEEP}
 
 
 def load(name: str, data: Path | None = None, *, hermitian: bool = False) -> Workload:
-    """The workload `name` of `LISTS`, `BATCHES` or `FEW_KEPT`, the same on every call.
+    """The workload `name` of `LISTS`, `BATCHES`, `DECAYING` or `FEW_KEPT`, always the same.
 
     A name such as `float32_80000x4` gives one Gaussian block.
 
@@ -99,6 +103,8 @@ def load(name: str, data: Path | None = None, *, hermitian: bool = False) -> Wor
         return draw_batch(name, BATCHES[name], hermitian=hermitian)
     if name in FEW_KEPT:
         return _few_kept(name, hermitian)
+    if name in DECAYING:
+        return _decaying(name, hermitian)
     if shape := re.fullmatch(r"(\w+)_(\d+)x(\d+)", name):
         block = gaussian(_generator(name), map(int, shape.groups()[1:]), shape[1])
         block = _hermitian_part(block) if hermitian else block
@@ -120,6 +126,16 @@ def _few_kept(name: str, hermitian: bool) -> Workload:
         right = left if hermitian else _isometry(rng, side, side, "float64")
         block = left * spectrum(np.arange(1.0, side + 1)) @ right.T
     return Workload(name, [_hermitian_part(block) if hermitian else block], {"maxrank": kept})
+
+
+def _decaying(name: str, hermitian: bool) -> Workload:
+    (dtype, share), rng, blocks = DECAYING[name], _generator(name), []
+    for side in LARGE_SIDES:
+        left = _isometry(rng, side, side, dtype)
+        right = left if hermitian else _isometry(rng, side, side, dtype)
+        block = left * np.exp(-0.6 * np.sqrt(np.arange(side))) @ right.conj().T
+        blocks.append(_hermitian_part(block) if hermitian else block)
+    return Workload(name, blocks, {"maxrank": int(share * sum(LARGE_SIDES))})
 
 
 def by_shape(blocks: Iterable[Array]) -> dict[tuple[int, ...], list[Array]]:

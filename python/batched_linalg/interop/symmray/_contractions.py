@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from symmray.sparse import sparse_array_common as sparse
+from symmray import sparse
 
 from ...copies import Moves
 from ...tensors import BlockTensor
@@ -126,11 +126,13 @@ def contract_fermions(
     preserve_array: bool = False,
     **kwargs: Any,
 ) -> Any:
-    is_sparse = isinstance(self, sparse.SparseArrayCommon) and isinstance(other, type(self))
+    is_sparse = isinstance(self, sparse.sparse_array_common.SparseArrayCommon) and isinstance(
+        other, type(self)
+    )
     mode = kwargs.pop("mode", "auto")
     if kwargs or not is_sparse or mode not in ("auto", "fused", "blockwise"):
         raise DeclinedError("another layout or mode")
-    lists = sparse.parse_tensordot_axes(axes, self.ndim, other.ndim)
+    lists = sparse.sparse_array_common.parse_tensordot_axes(axes, self.ndim, other.ndim)
     fuses = mode == "fused" or (mode == "auto" and bool(lists[1]))
     product = _product(self, other, lists, fuses, True, threads)
     product._resolve_dummy_modes_combine(self, other)
@@ -147,7 +149,9 @@ def _product(a: Any, b: Any, axes: Any, fuses: bool, has_signs: bool, threads: i
         joined.flats[i] = signs.apply(array, joined.flats[i], joined.functions, threads)
     indices, blocks = plan.run(joined, threads)
     charge = a.symmetry.combine(a.charge, b.charge)
-    return a.new_with(indices, charge, blocks, label=sparse.maybe_keep_label(a.label, b.label))
+    return a.new_with(
+        indices, charge, blocks, label=sparse.sparse_array_common.maybe_keep_label(a.label, b.label)
+    )
 
 
 def multiply_diagonal(

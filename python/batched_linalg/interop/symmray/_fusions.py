@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
-from symmray.sparse import sparse_array_common as sparse
+from symmray import sparse
 
 from ...copies import Moves
 from .._tables import distinct, members, starts_of
@@ -78,7 +78,7 @@ def _fusing(array: Any, groups: Any, has_signs: bool) -> _Reshaping:
         sectors=list(dict.fromkeys(chain(*examples))),
         **{name: getattr(array, name) for name in ("duals", "indices", "symmetry")},
     )
-    info = sparse.calc_fuse_block_info(sample, groups)
+    info = sparse.sparse_array_common.calc_fuse_block_info(sample, groups)
     _, _, order, first, before, after, _, indices, windows, fused = info
     charges.learn(indices)
     shapes = charges.shapes(old, array.indices)

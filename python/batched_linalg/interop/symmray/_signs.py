@@ -24,7 +24,7 @@ class Exchange(NamedTuple):
         crosses = np.triu(order[:, None] > order).astype(float)
         moved = parities[:, order].astype(float)
         counts = (moved @ crosses * moved).sum(1) + parities[:, list(self.flipped)].sum(1)
-        return 1 - 2 * (counts.astype(np.int8) & 1)
+        return (1 - 2 * (counts % 2)).astype(np.int8)
 
 
 class Signs:

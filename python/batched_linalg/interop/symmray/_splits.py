@@ -10,7 +10,7 @@ from typing import Any
 
 import autoray
 import numpy as np
-from symmray.linalg_common import Absorb
+import symmray
 
 from ...svd import batched_svd_compact, batched_svd_trunc
 from .._noise import all_with_noise
@@ -42,7 +42,7 @@ def split(
         # A truncation calls `_split_abelian` again, with our function.
         raise DeclinedError(*() if isinstance(given, _LookUp) else ["other options"])
     is_known = self.ndim == 2 and options.keys() <= _KNOWN_OPTIONS
-    if not is_known or (method := _method(options, Absorb.parse(options["absorb"]))) is None:
+    if not is_known or (method := _method(options, _absorb_code(options["absorb"]))) is None:
         raise DeclinedError("other options")
     blocks = [self.blocks] if layout == "flat" else list(self.get_all_blocks())
     functions, is_numpy = functions_for(blocks), type(blocks[0]) is np.ndarray
@@ -60,9 +60,14 @@ def split(
     return own_split(self, fn=_LookUp(method, blocks, splits), **options)
 
 
+def _absorb_code(absorb: Any) -> int | None:
+    code: int | None = symmray.linalg_common.Absorb.parse(absorb)
+    return code
+
+
 def svd_by_lapack(block: Any, absorb: Any, max_bond: int = -1, **_: Any) -> _Split:
     """For the trial."""
-    return _finish("svd", np.linalg.svd(block, False), Absorb.parse(absorb), max_bond)
+    return _finish("svd", np.linalg.svd(block, False), _absorb_code(absorb), max_bond)
 
 
 class _LookUp:
@@ -76,7 +81,7 @@ class _LookUp:
 
     def __call__(self, block: Any, absorb: Any, max_bond: int = -1, **_: Any) -> _Split:
         factors = self._by_block[_identity(block)]
-        return _finish(self._method, factors, Absorb.parse(absorb), max_bond)
+        return _finish(self._method, factors, _absorb_code(absorb), max_bond)
 
 
 def _identity(block: Any) -> Hashable:

@@ -9,6 +9,9 @@ from tenpy.tools.params import asConfig
 
 from ..hooks import DeclinedError
 
+# Of the rest's norm to the least value found. No tensor has values enough for more, so it is noise.
+_MOST_RATIO = 512
+
 
 class Kept(NamedTuple):
     ranks: Any
@@ -27,7 +30,7 @@ def cut(spectra: list[Any], rest: float, options: Any) -> Kept:
     if not (spectra and (found := np.concatenate(spectra)).all()):
         raise DeclinedError("values of zero; goes on as an SVD")
     # Equal values with the same weight stand for the rest. None exceeds the least that was found.
-    count = math.ceil((rest / found.min()) ** 2)
+    count = math.ceil(min(rest / found.min(), _MOST_RATIO) ** 2)
     others = np.full(count, min(rest / math.sqrt(count or 1), found.min()), found.dtype)
     norm = np.linalg.norm(values := np.concatenate([found, others]))
     is_kept, kept_norm, error = truncation.truncate(values / norm, options)
