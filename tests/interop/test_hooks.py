@@ -74,6 +74,13 @@ def test_a_hook_that_fails_is_lost(library):
         assert library._double(1) == 2
 
 
+def test_an_object_that_a_hook_does_not_know_goes_to_the_library(library, monkeypatch):
+    monkeypatch.undo()
+    with enabled(library, lambda _, x: 2 * x.real) as report:
+        assert library._double("a") == "aa"
+    assert report.declined == {("doubling", "other arguments (AttributeError)"): 1}
+
+
 def test_a_core_that_cannot_start_is_no_verdict(library):
     def double(_, x):
         if is_broken:

@@ -91,3 +91,13 @@ def test_the_split_of_two_sites(symmetry, dtype, cut):
     for ours, theirs in zip((U, S, V), expected[2:], strict=True):
         assert (ours.struct, ours.slices, ours.hfs) == (theirs.struct, theirs.slices, theirs.hfs)
     assert (U @ S @ V - expected[2] @ expected[3] @ expected[4]).norm() < 1e-13
+
+
+def test_the_transfer_matrix_of_a_peps():
+    fpeps = pytest.importorskip("yastn.tn.fpeps")
+    ops, lattice = yastn.operators.Spin12(sym="Z2"), fpeps.SquareLattice((2, 3), "obc")
+    state = fpeps.product_peps(lattice, ops.vec_z(1))
+    with enabled() as report:
+        values = fpeps.EnvBoundaryMPS(state, {"D_total": 4}, setup="lr").measure_1site(ops.sz())
+    assert list(values.values()) == pytest.approx([0.5] * 6)
+    assert report.declined["MPS environment", "other tensors"]

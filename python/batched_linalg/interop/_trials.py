@@ -90,22 +90,23 @@ def _failures(program: Program, names: list[str]) -> dict[str, str]:
     expected = Attempt(()).result_of(program)
     if isinstance(expected, Exception):
         return dict.fromkeys(names, f"its trial fails without us: {expected!r}")
+    return _culprits(program, expected, names)
 
-    def among(names: list[str]) -> dict[str, str]:
-        attempt = Attempt(names)
-        found = attempt.result_of(program)
-        if isinstance(found, Exception) or not _agree(found, expected):
-            if len(names) == 1:
-                cause = repr(found) if isinstance(found, Exception) else "another result"
-                return {names[0]: f"its trial gives {cause}"}
-            return {name: why for one in names for name, why in among([one]).items()}
-        # One of ours may have hidden the calls of another.
-        unseen = [name for name in names if name not in attempt.served]
-        if attempt.served and unseen:
-            return among(unseen)
-        return dict.fromkeys(unseen, "its trial does not reach ours")
 
-    return among(names)
+def _culprits(program: Program, expected: Any, names: list[str]) -> dict[str, str]:
+    attempt = Attempt(names)
+    found = attempt.result_of(program)
+    if isinstance(found, Exception) or not _agree(found, expected):
+        if len(names) > 1:
+            alone = (_culprits(program, expected, [name]) for name in names)
+            return {name: why for failures in alone for name, why in failures.items()}
+        cause = repr(found) if isinstance(found, Exception) else "another result"
+        return {names[0]: f"its trial gives {cause}"}
+    # One of ours may have hidden the calls of another.
+    unseen = [name for name in names if name not in attempt.served]
+    if attempt.served and unseen:
+        return _culprits(program, expected, unseen)
+    return dict.fromkeys(unseen, "its trial does not reach ours")
 
 
 def _agree(found: Any, expected: Any) -> bool:

@@ -24,6 +24,8 @@ __all__ = ["DeclinedError", "Hook", "Report", "once_imported", "standing_in"]
 _layers: dict[tuple[Any, str], list[Any]] = {}
 _originals = weakref.WeakKeyDictionary[Any, Any]()  # by replacement
 _lock = threading.RLock()
+# Signs of an object that a hook did not foresee. The library may know it, so the run goes on.
+_SURPRISES: tuple[type[Exception], ...] = (AttributeError, TypeError, LookupError)
 
 
 class Hook(NamedTuple):
@@ -125,6 +127,8 @@ def _replacement(
         except DeclinedError as reason:
             if reason.args:
                 report.declined[step, str(reason)] += 1
+        except _SURPRISES as error:
+            report.declined[step, f"other arguments ({type(error).__name__})"] += 1
         else:
             report.served[step] += 1
             return result

@@ -80,6 +80,8 @@ def _contracted(
     operands, first = [*tensors, *mpo], tensors[0].tensor
     if first.config.backend.BACKEND_ID != "np":
         raise DeclinedError("another back end")
+    if any(type(x.tensor) is not type(first) for x in operands):  # as in a PEPS's transfer matrix
+        raise DeclinedError("other tensors")
     require_lapack_dtypes(*(x.tensor.data for x in operands))
     if any(x.tensor.ndim != len(x.indices) for x in operands):
         raise DeclinedError("other legs")
