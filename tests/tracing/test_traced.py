@@ -140,6 +140,14 @@ def padded_loss(a, b):
     return bl.batched_matmul(U, Vh)[1].sin().sum() + error
 
 
+def test_transformations_of_a_traced_graph(rng):
+    a, b = (x.detach() for x in squares(rng))
+    graph, stack = make_fx(padded_loss)(a, b), torch.stack([a, a * a])
+    for transform in (vmap, lambda f, axes: vmap(grad(f), axes)):
+        assert_close(*(transform(f, (0, None))(stack, b) for f in (graph, padded_loss)))
+    assert_close(*(jvp(f, (a, b), (a.cos(), b.cos())) for f in (graph, padded_loss)))
+
+
 def with_duals(a, b):
     with forward_ad.dual_level():
         return forward_ad.unpack_dual(padded_loss(forward_ad.make_dual(a, a.cos()), b)).tangent

@@ -79,6 +79,8 @@ def _differentiable(tensors: list[Tensor], call: str, steps: str) -> list[Tensor
 
 
 def _has_tangent(tensor: Tensor) -> bool:
+    while torch._C._functorch.is_batchedtensor(tensor):  # vmap has no rule for the question
+        tensor = torch._C._functorch.get_unwrapped(tensor)
     return torch.autograd.forward_ad.unpack_dual(tensor, level=0).tangent is not None
 
 
