@@ -20,6 +20,7 @@
     CANNOT_CAPTURE
     DEVICE_FAULT
     MISSING_LIBRARY
+    UNKNOWN_DESCRIPTOR  # in a stored program of XLA's
     BAD_REQUEST         # the records that crossed the C boundary contradict each other
     NEEDS_CONVERSION    # an array that the binding must convert or refuse
     CALLER_RAISED       # the caller has an exception of its own pending
@@ -59,6 +60,8 @@ const MESSAGES = [
         "{detail}; if later GPU calls fail too, the context is dead: restart the process"),
     MISSING_LIBRARY => (:SetupError, "{detail}; check the installation with `python -m " *
         "batched_linalg doctor`, or in Julia with `CUDA.versioninfo()` or `AMDGPU.versioninfo()`"),
+    UNKNOWN_DESCRIPTOR => (:SetupError, "this program was stored in a version of our format that " *
+        "is unknown here; install a newer batched-linalg, or export the program again"),
     BAD_REQUEST => (:InternalError, "a bad request to the core, please report it: {detail}"),
     INTERNAL_ERROR => (:InternalError, "an internal error, please report it: {detail}")]
 

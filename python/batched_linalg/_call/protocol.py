@@ -46,8 +46,8 @@ _ASSUMED = {
     "PlanRow": {"kernel": 0, "blocks": 24, "rows": 32, "cols": 40, "end": PLAN_ROW.size},
     "Report": _words("index detail message") | {"end": REPORT.size},
     "ForkBarrier": _words("forks inside"),
-    "Header": {"digest": 0, "operation": 16, "batch_axes": 24, "joins": 32, "clears": 40}
-    | {"buffers": 48, "settings": 56, "end": 120},
+    "Header": {"version": 0, "digest": 8, "operation": 24, "batch_axes": 32, "joins": 40}
+    | {"clears": 48, "buffers": 56, "settings": 64, "end": 128},
     "Piece": {"buffer": 0, "relative": 8, "end": 48},
 }
 # It counts the changes that these layouts do not show, as in the entry points' arguments.

@@ -19,6 +19,8 @@ from .._call.protocol import REPORT, SUMMARY, core
 from .._runtime import calling_threads
 from .arrangements import Arrangement
 
+VERSION = 1
+
 
 class Kind(NamedTuple):
     """An array without its batch axes."""
@@ -80,7 +82,7 @@ class Descriptor:
         settings += [keywords.gives_nan, self._is_stack, keywords.group_count]
         words = np.concatenate([header, settings, self._body], dtype=np.int64)
         digest = hashlib.blake2b(words.tobytes(), digest_size=16).digest()
-        return np.concatenate([np.frombuffer(digest, np.int64), words])
+        return np.concatenate([[VERSION], np.frombuffer(digest, np.int64), words])
 
     def names(self) -> str:
         """A line for each block, if an error could name it by a key."""

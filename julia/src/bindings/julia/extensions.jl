@@ -1,7 +1,7 @@
 # What the extensions give methods to. One extension cannot import another, so the functions that
 # they share are declared here too.
 
-export BatchedAlgorithm, BatchedBackend
+export BatchedAlgorithm, BatchedBackend, BatchedDriver, @batched_by_default
 
 """
     BatchedAlgorithm(; driver=:auto, fixgauge=true, threads=nothing)
@@ -16,6 +16,33 @@ U, S, Vh, error = svd_trunc(t; alg=BatchedAlgorithm(), trunc=truncrank(64))
 """
 BatchedAlgorithm(arguments...; keywords...) =
     refuse("BatchedAlgorithm takes only keywords, and needs `using MatrixAlgebraKit` or TensorKit")
+
+"""
+    BatchedDriver()
+
+With MatrixAlgebraKit loaded, one of its `Driver`s. As the `driver` of an algorithm in that
+library's batched functions, it takes the whole batch in one call, whatever the blocks' sizes.
+
+```julia
+MatrixAlgebraKit.batched_svd_vals(blocks; driver=BatchedDriver())
+```
+"""
+BatchedDriver(arguments...) =
+    refuse("BatchedDriver takes nothing, and needs `using MatrixAlgebraKit` or TensorKit")
+
+"""
+    @batched_by_default
+
+Make [`BatchedAlgorithm`](@ref) the default of MatrixAlgebraKit's batched functions, also where
+another library calls them. It defines methods of `default_algorithm`, so it stands at the top level
+and holds for the whole process. Where MatrixAlgebraKit has no batched functions, it does nothing.
+"""
+macro batched_by_default()
+    return default_definitions()
+end
+
+default_definitions(::Any...) =
+    refuse("@batched_by_default needs `using MatrixAlgebraKit` or TensorKit before it")
 
 """
     BatchedBackend()

@@ -9,9 +9,10 @@ module XlaBinding
 import ..CApi
 using ..Jobs: Allocations, Caller, Description, Job, Operand, PollingLock, Results, Service,
     Settings, Span, Status, Summary, Table, View, ALLOCATE, CPU, FLOAT32, GROUPS, INTERNAL_ERROR,
-    MESSAGES, NOBODY, NO_RESULTS, PER_BLOCK, PER_GROUP, PROVIDE_ERRORS, SUCCESS, WARN, WEIGHTS,
-    allocate, bits, bytecount, c_function, entry, exclusively, is_per_block, keep, real_dtype,
-    require, shifted, slice, take_front!, views, with_allocations
+    MESSAGES, NOBODY, NO_RESULTS, PER_BLOCK, PER_GROUP, PROVIDE_ERRORS, SUCCESS,
+    UNKNOWN_DESCRIPTOR, WARN, WEIGHTS, allocate, bits, bytecount, c_function, entry, exclusively,
+    fail, is_per_block, keep, real_dtype, require, shifted, slice, take_front!, views,
+    with_allocations
 using ..GpuRuntime: Queue, run_and_wait, set_zero, upload
 using ..CApi: PlannedJob, Report, MESSAGE_BYTES, description_at, entered, read_options, reporting
 

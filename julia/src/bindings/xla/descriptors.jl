@@ -1,5 +1,5 @@
 # A descriptor is a job in terms of XLA's buffers. It holds no address, so a compiled program can be
-# cached on disk. python/batched_linalg/_jax/descriptors.py writes it, as words:
+# stored on disk. python/batched_linalg/_jax/descriptors.py writes it, as words:
 #
 #   - a `Header`;
 #   - the bytes of each buffer in one sample;
@@ -9,7 +9,14 @@
 # All buffers may have leading batch axes, from `vmap` or a stack, which count the *samples*. Their
 # number is known only when the program runs, since sharding divides it.
 
+"""
+It counts the changes to what the words mean, the order of operations, options and drivers included.
+Stored programs hold it, so a new version has to go on reading the earlier ones.
+"""
+const DESCRIPTOR_VERSION = 1
+
 struct Header
+    version::Int  # stays the first word in every version
     digest::NTuple{2,Int}  # of all the rest
     operation::Int
     batch_axes::Int
@@ -34,6 +41,7 @@ struct Descriptor
 end
 
 function Descriptor(words::Span{Int}, allocations::Allocations)
+    !isempty(words) && words[1] == DESCRIPTOR_VERSION || fail(UNKNOWN_DESCRIPTOR)
     header, used = unsafe_load(Ptr{Header}(words.data)), sizeof(Header) ÷ sizeof(Int)
     description, sample_bytes = description_at(header.operation), used+1:used+header.buffers
     pieces = allocate(allocations, Span{Piece},
