@@ -4,7 +4,7 @@
 # BatchedLinalg, MatrixAlgebraKit, TensorKit, PEPSKit and Zygote, and for MatrixAlgebraKit's own
 # suite TestExtras and StableRNGs. Runs every part, or those named.
 
-const PARTS = ["matrixalgebrakit", "tensorkit", "zygote", "pepskit"]
+const PARTS = ["matrixalgebrakit", "batches", "tensorkit", "zygote", "pepskit", "changed_libraries"]
 
 isempty(ARGS) && error("pass the path of a Julia environment, and then any of $PARTS")
 Base.set_active_project(joinpath(abspath(ARGS[1]), "Project.toml"))

@@ -23,6 +23,6 @@ include("blocks.jl")
 include("matrices.jl")
 include("truncation.jl")
 include("selection.jl")
-isdefined(MAK, :batched_svd_compact!) && include("batches.jl")
+include("batches.jl")
 
 end

@@ -32,7 +32,28 @@ function direct_projectors(corners::NTuple{N,TensorMap}, alg::SVDAdjoint) where 
     return (P_left, P_right), (; U, S, V, truncation_error=error / norm(S))
 end
 
+"Whether two results of `compute_projector` agree in all that does not depend on their gauge."
+function same_projectors((ours, our_info), (theirs, their_info))
+    joined((P_left, P_right), info) = P_left * info.S * P_right
+    unit(info) = info.S / norm(info.S)
+    return keys(our_info) == keys(their_info) && unit(our_info) ≈ unit(their_info) &&
+        joined(ours, our_info) ≈ joined(theirs, their_info)
+end
+
+"`by_pepskit` is its own method."
+function checked_projectors(by_pepskit::F, corners::Corners, alg) where {F}
+    ours(corners) = direct_projectors(corners, alg.decomposition_alg)
+    tiny() = map(miniature, corners)
+    agrees() = same_projectors(ours(tiny()), by_pepskit(tiny(), alg))
+    is_finite() = all(isfinite ∘ norm, first(by_pepskit(tiny(), alg)))
+    return passes(agrees, PROJECTORS, typeof((corners, alg)), is_finite) ? ours(corners) :
+        by_pepskit(corners, alg)
+end
+
 for Kind in (HalfInfiniteProjector, FullInfiniteProjector)
+    require_method(PEPSKit.compute_projector, Tuple{Any,Kind})
     @eval PEPSKit.compute_projector(corners::Corners, alg::$Kind{<:DirectSvd}) =
-        direct_projectors(corners, alg.decomposition_alg)
+        checked_projectors(corners, alg) do corners, alg
+            invoke(PEPSKit.compute_projector, Tuple{Any,$Kind}, corners, alg)
+        end
 end

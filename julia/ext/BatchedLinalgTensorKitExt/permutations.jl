@@ -1,5 +1,5 @@
-# A back end of TensorOperations that permutes a tensor by tables of moves. TensorKit keeps a
-# *transformer* for each permutation between two spaces, which lists the pieces; we plan it once.
+# A back end of TensorOperations that permutes a tensor by tables of moves, which it plans once for
+# each permutation between two spaces. It takes over TensorKit's public functions.
 
 struct Backend <: TO.AbstractBackend end
 
@@ -20,102 +20,86 @@ TO.tensorcontract!(C::AbstractArray, A::AbstractArray, pA::TO.Index2Tuple, conjA
     ::Backend, allocator) =
     TO.tensorcontract!(C, A, pA, conjA, B, pB, conjB, pAB, α, β, DEFAULT, allocator)
 
-# TensorKit keeps no transformer for an adjoint, and works one out each time. A copy is cheaper.
-TensorKit.braid!(target::TensorMap, source::AdjointTensorMap, p::TO.Index2Tuple,
-    levels::TO.IndexTuple, α::Number, β::Number, backend::Backend, allocator) =
-    TensorKit.braid!(target, copy(source), p, levels, α, β, backend, allocator)
-transpose!(target::TensorMap, source::AdjointTensorMap, p::TO.Index2Tuple, α::Number, β::Number,
-    backend::Backend, allocator) = transpose!(target, copy(source), p, α, β, backend, allocator)
+const PERMUTATIONS = Hook(TensorKit, "permutations")
 
-"A strided piece of a flat array, with axes in the target's order: sides, strides and offset."
-const Piece{N} = Tuple{Dims{N},Dims{N},Int}
+const GradedMap{A} = TensorMap{<:Any,<:GradedSpace,<:Any,<:Any,A}
+const Source = Union{TensorMap,AdjointTensorMap}
 
-permuted((sides, strides, offset)::Piece, order) =
-    (map(axis -> sides[axis], order), map(axis -> strides[axis], order), offset)
-
-dense_piece(sides::Dims, offset::Int) = (sides, dense_strides(sides, :F), offset)
-
-function moves_between(from::Vector{Piece{N}}, to::Vector{Piece{N}}, scale=nothing) where {N}
-    field(pieces, i) = [piece[i] for piece in pieces]
-    return Moves(as_rows(field(to, 1)), field(from, 3), as_rows(field(from, 2)), field(to, 3),
-        as_rows(field(to, 2)); scale)
-end
-
-# With abelian symmetries, each piece goes to one other, times a phase.
-function plan_permutation((; data)::AbelianTreeTransformer{C,N}, order, ::Type) where {C,N}
-    phases = map(first, data)
-    return moves_between(Piece{N}[permuted(from, order) for (_, _, from) in data],
-        Piece{N}[to for (_, to, _) in data], all(isone, phases) ? nothing : phases)
-end
-
-"""
-Otherwise a matrix mixes the pieces of a family. They are gathered as the columns of a block of
-`sources`, multiplied by the `matrices`, and scattered from the columns of `targets`.
-"""
-struct Recoupling{T}
-    gather::Moves{Nothing}
-    scatter::Moves{Nothing}
-    matrices::Packed{T,2,Vector{T}}
-    sources::Vector{Dims{2}}
-    targets::Vector{Dims{2}}
-end
-
-function plan_permutation((; data)::GenericTreeTransformer{C,N}, order, ::Type{T}) where {C,N,T}
-    from, gathered, mixed, to = ntuple(_ -> Piece{N}[], 4)
-    column!(pieces, sides) = push!(pieces,
-        dense_piece(sides, isempty(pieces) ? 0 : pieces[end][3] + prod(pieces[end][1])))
-    for (_, (new_sides, targets), (sides, sources)) in data
-        for place in sources
-            push!(from, permuted((sides, place...), order))
-            column!(gathered, new_sides)
-        end
-        for place in targets
-            push!(to, (new_sides, place...))
-            column!(mixed, new_sides)
-        end
+# Code that names no back end, as PEPSKit's, reaches ours through tensors whose storage is `Routed`.
+for (Target, Chosen) in ((GradedMap, Backend), (GradedMap{<:Routed}, TO.DefaultBackend))
+    for f! in (:(Base.permute!), :(LinearAlgebra.transpose!))
+        @eval $f!(target::$Target, source::Source, p::TO.Index2Tuple, α::Number, β::Number,
+            ::$Chosen, allocator) = rearrange!($f!, target, source, (p,), α, β, allocator)
     end
-    shapes(axis) = Dims{2}[(prod(sides), size(U, axis)) for (U, (sides, _), _) in data]
-    return Recoupling{T}(moves_between(from, gathered), moves_between(mixed, to),
-        pack(Matrix{T}[transpose(U) for (U, _, _) in data]), shapes(2), shapes(1))
+    @eval TensorKit.braid!(target::$Target, source::Source, p::TO.Index2Tuple,
+        levels::TO.IndexTuple, α::Number, β::Number, ::$Chosen, allocator) =
+        rearrange!(TensorKit.braid!, target, source, (p, levels), α, β, allocator)
+    @eval TO.tensoradd!(target::$Target, source::Source, p::TO.Index2Tuple, conjugates::Bool,
+        α::Number, β::Number, ::$Chosen, allocator) = conjugates ?
+        rearrange!(TO.tensoradd!, target, source', (adjoint_axes(source, p), false), α, β,
+            allocator) : rearrange!(TO.tensoradd!, target, source, (p, false), α, β, allocator)
 end
 
-held_bytes(plan::Recoupling) =
-    held_bytes(plan.gather) + held_bytes(plan.scatter) + sizeof(plan.matrices.data)
+"Where the axes `p` of `t` are in its adjoint."
+adjoint_axes(t, p) = map(part -> map(i -> i <= numout(t) ? i + numin(t) : i - numout(t), part), p)
 
-function carry_out!(target, source, moves::Moves, α, accumulate::Bool, threads::Int)
-    isone(α) ? batched_copy!(source, moves, target; accumulate, threads) :
-        batched_copy!(source, rescaled(moves, α), target; accumulate, threads)
+"TensorKit's own method of `f!`."
+function by_tensorkit!(f!::F, target, source, indices::Tuple, α, β, allocator) where {F}
+    general = Tuple{AbstractTensorMap,AbstractTensorMap,map(typeof, indices)...,Number,Number,
+        TO.AbstractBackend,Any}
+    return invoke(f!, general, target, source, indices..., α, β, DEFAULT, allocator)
 end
 
-function carry_out!(target, source, plan::Recoupling, α, accumulate::Bool, threads::Int)
-    sources = new_packed(source, eltype(source), plan.sources, :F)
-    targets = new_packed(source, eltype(source), plan.targets, :F)
-    batched_copy!(source, plan.gather, sources.data; threads)
-    batched_matmul!(sources, plan.matrices, targets; threads)
-    carry_out!(target, targets.data, plan.scatter, α, accumulate, threads)
+is_served(target, source, order) = false
+is_served(target, source::AdjointTensorMap, order) =
+    is_served(target, source', nothing) && !is_in_place(target, source, order)
+
+function is_served(target::TensorMap{T,S}, source::TensorMap{T,S}, order) where {T,S}
+    Served = sectorscalartype(sectortype(S)) <: Real ? BlasFloat : Union{ComplexF32,ComplexF64}
+    return T <: Served && target.data isa HostVector && source.data isa HostVector &&
+        !isempty(target.data) && !is_in_place(target, source, order)
 end
 
-function permute_pieces!(target, source, p, transformer, α, β)
-    isempty(target) && return nothing
-    T = eltype(target)
-    plan = get!(() -> plan_permutation(transformer, (p[1]..., p[2]...), T), PLAN_CACHE,
-        (transformer, T))
-    iszero(β) || isone(β) || (target .*= T(β))
-    carry_out!(target, source, plan, T(α), !iszero(β), TensorKit.get_num_transformer_threads())
-    return nothing
-end
+"Whether no axis moves, so that TensorKit only has to add."
+is_in_place(target, source, order) =
+    numout(target) == numout(source) && order == ntuple(identity, numind(source))
 
-"Whether we serve these buffers, whose pieces get factors of the type `C`."
-is_served(target, source, ::Type{C}) where {C} = eltype(target) === eltype(source) &&
-    eltype(target) <: (C <: Real ? BlasFloat : Union{ComplexF32,ComplexF64}) &&
-    target isa HostVector && source isa HostVector
-
-for Transformer in (AbelianTreeTransformer, GenericTreeTransformer)
-    @eval function TensorKit.add_transform_kernel!(target::DenseVector, source::DenseVector, p,
-        transformer::$Transformer{C}, α, β, ::Backend, allocator, scheduler) where {C}
-        is_served(target, source, C) && return permute_pieces!(target, source, p, transformer, α, β)
-        return invoke(TensorKit.add_transform_kernel!,
-            Tuple{DenseVector,DenseVector,Any,$Transformer,Vararg{Any,5}}, target, source, p,
-            transformer, α, β, DEFAULT, allocator, scheduler)
+function rearrange!(f!::F, target, source, indices::Tuple, α, β, allocator) where {F}
+    if !is_lost(PERMUTATIONS) && is_served(target, source, axis_order(indices))
+        # The pieces of an adjoint are conjugated views. A copy is cheaper than a plan for those.
+        stored = source isa AdjointTensorMap ? copy(source) : source
+        plan = get!(() -> checked_plan(f!, target, stored, indices), PLAN_CACHE,
+            (f!, space(target), space(stored), indices, scalartype(target)))
+        plan isa NoPlan || (add_moved!(target.data, stored.data, plan, α, β); return target)
     end
+    seldom(by_tensorkit!, f!, target, source, indices, α, β, allocator)
+    return target
+end
+
+"TensorKit does this permutation, or says what is wrong with it."
+struct NoPlan end
+
+held_bytes(::NoPlan) = 1024
+
+function checked_plan(f!::F, target::TensorMap{T}, source::TensorMap{T}, indices::Tuple) where {F,T}
+    order = axis_order(indices)
+    length(order) == numind(target) == numind(source) && isperm(order) &&
+        all(axis -> space(target, axis) == space(source, order[axis]), eachindex(order)) ||
+        return NoPlan()
+    tiny(t) = scramble!(zeros(T, shrunk(space(t), 2)))
+    expected() = by_tensorkit!(f!, tiny(target), tiny(source), indices, 2, 3, TO.DefaultAllocator())
+    function agrees()
+        found, given = tiny(target), tiny(source)
+        add_moved!(found.data, given.data, plan_permutation(f!, found, given, indices), 2, 3)
+        return found ≈ expected()
+    end
+    kind = (f!, TensorKit.FusionStyle(sectortype(source)))
+    return passes(agrees, PERMUTATIONS, kind, () -> expected() isa TensorMap) ?
+        plan_permutation(f!, target, source, indices) : NoPlan()
+end
+
+function plan_permutation(f!::F, target::TensorMap, source::TensorMap, indices::Tuple) where {F}
+    from = map(piece -> permuted(piece, axis_order(indices)), pieces(source))
+    return plan_moves(families_of(f!, target, source, indices), from, pieces(target),
+        scalartype(target))
 end

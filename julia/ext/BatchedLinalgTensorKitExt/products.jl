@@ -9,8 +9,6 @@ norm(::UnitProduct) = 1.0
 TensorKit.blocksectors(product::UnitProduct) = product.sectors
 TensorKit.sectortype(::UnitProduct{I}) where {I} = I
 
-limits_of(strategy::SpaceStrategy, product::UnitProduct) = space_limits(strategy, product)
-
 function BatchedLinalg.truncate_unit_product(factors::Tuple, alg::Truncating, may_iterate::Bool)
     result = may_iterate ? truncate_unformed(factors, alg) : nothing
     return @something result truncate_formed(factors, alg)

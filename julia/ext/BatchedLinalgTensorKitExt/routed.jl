@@ -1,20 +1,12 @@
-# Code that names no back end, as PEPSKit's, reaches ours through tensors whose storage is `Routed`.
+# Tensors whose storage is `Routed`, and so reuses the memory of temporaries.
 
 const RoutedMap = TensorMap{T,S,N₁,N₂,Routed{T}} where {T,S,N₁,N₂}
 
-TensorKit.promote_storage_rule(::Type{Routed{T}}, ::Type{Vector{T}}) where {T} = Routed{T}
-TensorKit.promote_storage_rule(::Type{Vector{T}}, ::Type{Routed{T}}) where {T} = Routed{T}
-
-for Transformer in (AbelianTreeTransformer, GenericTreeTransformer)
-    @eval TensorKit.add_transform_kernel!(target::Routed, source::DenseVector, p,
-        transformer::$Transformer, α, β, ::TO.DefaultBackend, allocator, scheduler) =
-        TensorKit.add_transform_kernel!(target, source, p, transformer, α, β, Backend(), allocator,
-            scheduler)
+attach(Hook(TensorKit, "promote_storage_rule")) do
+    Rule = typeof(TensorKit.promote_storage_rule)
+    @eval (::$Rule)(::Type{Routed{T}}, ::Type{Vector{T}}) where {T} = Routed{T}
+    @eval (::$Rule)(::Type{Vector{T}}, ::Type{Routed{T}}) where {T} = Routed{T}
 end
-
-TensorKit.braid!(target::RoutedMap, source::AdjointTensorMap, p::TO.Index2Tuple,
-    levels::TO.IndexTuple, α::Number, β::Number, ::TO.DefaultBackend, allocator) =
-    TensorKit.braid!(target, source, p, levels, α, β, Backend(), allocator)
 
 TO.tensoralloc(::Type{Routed{T}}, count::Int, ::Val{true}, ::TO.DefaultAllocator) where {T} =
     borrow(T, count)

@@ -1,22 +1,11 @@
 # Truncations that skip the vectors which they drop. The factors are made once the core has decided
 # their spaces, and it then writes straight into them.
 
-const TruncationSpace = TensorKit.Factorizations.TruncationSpace
-const SpaceStrategy = TruncationSpace{<:Any,typeof(abs)}
-
-limits_of(strategy::SpaceStrategy, t::TensorMap) = space_limits(strategy, t)
-
-function space_limits(strategy::SpaceStrategy, t)
-    strategy.rev && sectortype(strategy.space) === sectortype(t) || return nothing
-    return Limits(block_maxrank=Int[dim(strategy.space, c) for c in blocksectors(t)])
-end
-
 const SvdTrunc, EighTrunc = typeof(MAK.svd_trunc!), typeof(MAK.eigh_trunc!)
 
-# Under any other strategy, TensorKit does not order the eigenvalues by magnitude.
 limits_for(::SvdTrunc, strategy, t) = limits_of(strategy, t)
-limits_for(::EighTrunc, strategy, t) =
-    strategy isa TruncationSpace ? limits_of(strategy, t) : nothing
+# Only under `truncspace` does TensorKit order the eigenvalues by magnitude.
+limits_for(::EighTrunc, strategy, t) = nothing
 
 whole(::SvdTrunc) = MAK.svd_compact
 whole(::EighTrunc) = MAK.eigh_full
@@ -24,7 +13,8 @@ whole(::EighTrunc) = MAK.eigh_full
 batched(::SvdTrunc) = batched_svd_trunc
 batched(::EighTrunc) = batched_eigh_trunc
 
-new_values(t, bond) = TensorKit.similar_diagonal(t, real(scalartype(t)), bond)
+new_values(t, bond) =
+    DiagonalTensorMap(similar(t.data, real(scalartype(t)), reduceddim(bond)), bond)
 
 new_factors(::SvdTrunc, t, bond) =
     (similar(t, codomain(t) ← bond), new_values(t, bond), similar(t, bond ← domain(t)))

@@ -71,27 +71,3 @@ end
     allocated(A, out, serial)
     @test allocated(A, out, serial) == 0
 end
-
-# Where MatrixAlgebraKit lacks its batched functions, they are declared as it declares all others.
-if !isdefined(MAK, :batched_svd_compact!)
-    for f in (:batched_svd_compact, :batched_svd_full, :batched_svd_vals)
-        @eval MAK @functiondef $f
-    end
-    Base.include(Base.get_extension(BatchedLinalg, :BatchedLinalgMatrixAlgebraKitExt),
-        joinpath(pkgdir(BatchedLinalg), "ext", "BatchedLinalgMatrixAlgebraKitExt", "batches.jl"))
-end
-
-@testset "its batched functions" begin
-    blocks, layers = [randn(3, 2), randn(4, 5)], randn(3, 2, 4)
-    outputs(f!) = Tuple(map(collect, zip((MAK.initialize_output(f!, A, alg) for A in blocks)...)))
-    for (f!, batched!) in (svd_compact! => MAK.batched_svd_compact!,
-        svd_full! => MAK.batched_svd_full!)
-        U, S, Vᴴ = batched!(blocks, outputs(f!), alg)
-        @test U .* S .* Vᴴ ≈ blocks
-    end
-    @test MAK.batched_svd_vals!(blocks, [zeros(2), zeros(4)]; alg) ≈ svdvals.(blocks)
-    U, S, Vᴴ = MAK.batched_svd_full!(layers, (zeros(3, 3, 4), ones(3, 2, 4), zeros(2, 2, 4)), alg)
-    @test U[:, :, 4] * S[:, :, 4] * Vᴴ[:, :, 4] ≈ layers[:, :, 4]
-    @test MAK.batched_svd_vals!(layers, zeros(2, 4), alg) ≈
-        stack(svdvals, eachslice(layers; dims=3))
-end

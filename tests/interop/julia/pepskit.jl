@@ -134,3 +134,7 @@ end
 end
 
 include("pepskit_projectors.jl")
+
+@testset "no hook was lost" begin
+    @test !any(Extension.is_lost, [Extension.HOOKS; Tensors.HOOKS])
+end

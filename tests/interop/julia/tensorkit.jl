@@ -128,6 +128,24 @@ const backend = BatchedBackend()
     @test ours ≈ theirs
 end
 
+@testset "one table of sectors serves spaces of any size" begin
+    for V in (SU2Space(0 => 1, 1 // 2 => 3, 1 => 2), SU2Space(0 => 4, 1 // 2 => 1, 1 => 1))
+        t = randn(Float32, V ⊗ V' ← V ⊗ V)
+        @test permute(t, ((3, 1), (4, 2)); backend) ≈ permute(t, ((3, 1), (4, 2)))
+    end
+end
+
+@testset "a wrong call gets TensorKit's error, and loses no hook" begin
+    t, p = randn(V ⊗ V ← V), ((2, 3), (1,))
+    larger = U1Space(-1 => 3, 0 => 3, 1 => 2)
+    @test_throws SpaceMismatch permute!(zeros(larger ⊗ V' ← V'), t, p, true, false, backend)
+    @test_throws ArgumentError transpose(t, ((2, 1), (3,)); backend)
+    anyons = randn(ComplexF64, CASES[4][2]^2 ← CASES[4][2])
+    @test transpose(anyons, p; backend) ≈ transpose(anyons, p)
+    extension = Base.get_extension(BatchedLinalg, :BatchedLinalgTensorKitExt)
+    @test !any(extension.is_lost, extension.HOOKS) && length(extension.PERMUTATIONS.passed) >= 6
+end
+
 @testset "what the back end leaves to the default" begin
     p = ((2, 3), (1,))
     for t in (randn(ℂ^2 ⊗ ℂ^3 ← ℂ^4), randn(BigFloat, V ⊗ V ← V),
