@@ -2,6 +2,7 @@
 
 Containers and keywords are as there, with three differences: there is no `out`, truncations are
 always `padded`, and `on_error` is "nan" by default. Keywords are constants of a compiled program.
+Importing this module starts the core, so that a stored program finds it.
 """
 
 from collections.abc import Iterable, Mapping
@@ -36,6 +37,7 @@ from ._base.signatures import (
 )
 from ._call.bind import Blockwise, GivenKeywords, Inputs, Operation, Result
 from ._call.thread_count import thread_count
+from ._jax import stored
 from ._jax.calls import evaluate
 from ._jax.inputs import common_dtype
 from .copies import Moves
@@ -73,6 +75,7 @@ __all__ = [
 ]
 
 register_with(JAX_TREES)
+stored.prepare()
 
 
 def _blockwise(operation: Blockwise[Result], keywords: Mapping[str, Any], *inputs: Any) -> Result:

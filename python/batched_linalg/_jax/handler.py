@@ -13,6 +13,7 @@ from .._runtime import calling_threads, current_session
 from ..errors import SetupError
 
 TARGET = "batched_linalg"
+PLATFORMS = ("cpu", "cuda", "rocm")
 _OLDEST_JAX = (0, 8, 1)
 
 # The members that each struct of XLA's has to begin with, after its size and its extensions.

@@ -74,7 +74,12 @@ def _varying_alike(arrays: Arrays) -> Arrays:
         x.manual_axis_type.varying if hasattr(x, "manual_axis_type") else x.vma for x in types
     ]
     missing = [tuple(frozenset().union(*varying) - axes) for axes in varying]
-    return [jax.lax.pcast(x, axes, to="varying") for x, axes in zip(arrays, missing, strict=True)]
+    return list(map(_vary, arrays, missing))
+
+
+def _vary(array: Array, axes: tuple[str, ...]) -> Array:
+    lax: Any = jax.lax  # 0.8.1 has only the older function
+    return lax.pcast(array, axes, to="varying") if hasattr(lax, "pcast") else lax.pvary(array, axes)
 
 
 class CoreWork(Work):
@@ -234,7 +239,7 @@ for _primitive in (CORE_CALL, FORMULA):
     batching.primitive_batchers[_primitive] = _batch
     ad.primitive_jvps[_primitive] = _jvp
     ad.primitive_transposes[_primitive] = _transpose
-for _platform in ("cpu", "cuda", "rocm"):
+for _platform in handler.PLATFORMS:
     mlir.register_lowering(CORE_CALL, functools.partial(_lower_call, _platform), _platform)
     mlir.register_lowering(
         FORMULA, functools.partial(_lower_formula, _platform == "cpu"), _platform
