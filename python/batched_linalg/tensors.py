@@ -248,7 +248,7 @@ def first_array(tensor: object) -> Any:
     """An array that tells the tensor's library."""
     if isinstance(tensor, StructuredArray):
         return tensor._data
-    return next(iter(tensor.values()), None) if isinstance(tensor, Mapping) else None
+    return next(iter(tensor.values())) if isinstance(tensor, Mapping) and tensor else None
 
 
 def _holding(structure: Structure, data: _Other) -> BlockTensor[_Other]:

@@ -1,5 +1,8 @@
 """The public table of strided copies."""
 
+import itertools
+from weakref import WeakValueDictionary
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -8,6 +11,10 @@ from .._base.cache import Variants
 from .._call.containers import Blocks, Flat
 from .copying import ANY_LENGTH, Copying, copy_job, move_columns, move_table
 from .linear import as_scale
+
+# torch.compile follows a string into code that it does not trace, but in 2.10 no object.
+MOVES_BY_SERIAL: "WeakValueDictionary[str, Moves]" = WeakValueDictionary()
+_SERIALS = itertools.count()
 
 
 class Moves:
@@ -23,7 +30,15 @@ class Moves:
     """
 
     __module__ = "batched_linalg.copies"  # where users and their pickles find it
-    __slots__ = ("_scale", "_source_reach", "_table", "_target_reach", "_variants")
+    __slots__ = (
+        "__weakref__",
+        "_scale",
+        "_serial",
+        "_source_reach",
+        "_table",
+        "_target_reach",
+        "_variants",
+    )
 
     def __init__(
         self,
@@ -51,7 +66,8 @@ class Moves:
         self._table, self._scale = move_table(*columns), as_scale(scale, len(columns[0]), "moves")
         summary = copy_job(self._table, 1).summarize([Blocks(Flat(vector(ANY_LENGTH)), [], 1)])
         self._source_reach, self._target_reach = map(int, summary.widths)
-        self._variants = Variants[Copying]()
+        self._variants, self._serial = Variants[Copying](), str(next(_SERIALS))
+        MOVES_BY_SERIAL[self._serial] = self
 
     def __len__(self) -> int:
         return len(self._table)

@@ -16,7 +16,7 @@ from torch.fx.experimental.symbolic_shapes import guard_scalar
 
 from .._arrays.structure import Structure, StructuredArray, StructureIdentity, on_structure
 from .._base.dynamo import constant
-from .._blocks.moves import Moves
+from .._blocks.moves import MOVES_BY_SERIAL, Moves
 from .._blocks.network import Network, recalled_network
 from .._call.bind import RESULT_TYPES
 from .._call.containers import AbstractArray
@@ -58,7 +58,7 @@ def flatten(given: Any, leaves: list[Any], is_keyword: bool = False) -> Spec:
         keys = flatten(list(given.keys()), leaves, True)
         return "dict", keys, flatten(list(given.values()), leaves, is_keyword)
     if isinstance(given, Moves):
-        return "made", _literal(given)
+        return "made", _literal(given._serial)
     if not is_compiled and isinstance(given, Iterator):  # The plain call has used it up.
         raise TypeError("an iterator cannot be traced; pass a list")
     if isinstance(given, (np.ndarray, bytes)) or not isinstance(given, Iterable):
@@ -122,8 +122,9 @@ def _values(tensor: Any) -> Any:
 
 
 @constant
-def _literal(moves: Moves) -> str:
-    return to_text(("Moves", *(flatten(column, [], True) for column in moves._as_lists())))
+def _literal(serial: str) -> str:
+    columns = MOVES_BY_SERIAL[serial]._as_lists()
+    return to_text(("Moves", *(flatten(column, [], True) for column in columns)))
 
 
 def to_text(spec: Spec) -> str:
