@@ -11,7 +11,7 @@ WITH_JULIA = JULIA=$$($(PYTHON) -m batched_linalg setup) && export JULIA &&
 
 .PHONY: demo test test-all test-slow lint bench fuzz core simulator test-python test-julia test-gpu-abi
 .PHONY: test-gpu-sim test-gpu-sim-python test-gpu-sim-julia wheel test-wheel
-.PHONY: test-gpu-sim-suite test-gpu-sim-devices
+.PHONY: test-gpu-sim-suite test-gpu-sim-devices test-versions
 
 demo: .venv/installed
 	$(PYTHON) -m benchmarks.demo
@@ -75,6 +75,21 @@ test-wheel: $(if $(filter file,$(origin PYTHON)),.venv/installed-dev)
 	$(PYTHON) -m pytest -q $(ONLY)
 	$(if $(ONLY),,$(PYTHON) -m pytest -q tests/gpu_sim)
 	$(if $(ONLY),,$(PYTHON) -m pytest -q tests --backends gpu_sim.backends)
+
+# The Python tests on the oldest and the newest libraries, which tests/versions lists. Each set has an
+# environment in build/versions. VERSIONS picks one, and ONLY picks tests.
+VERSIONS = oldest newest
+PYTHON_oldest = python3.11
+PYTHON_newest = python3.13
+
+test-versions: $(VERSIONS:%=test-versions-%)
+
+test-versions-%:
+	$(PYTHON_$*) -m venv build/versions/$*
+	build/versions/$*/bin/pip install --quiet --upgrade --editable '.[test]' -r tests/versions/$*.txt
+	build/versions/$*/bin/pip list | grep -iE '^(numpy|torch|jax|physics.tenpy|symmray) '
+	JULIA=$$(build/versions/$*/bin/python -m batched_linalg setup) && export JULIA && \
+		build/versions/$*/bin/python -m pytest -q $(ONLY)
 
 # MATRICES says how many, and SEED where to start.
 fuzz: core

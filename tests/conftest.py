@@ -29,6 +29,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    importlib.import_module("support.old_versions").add_strict_comparison()
     # The references are small, so BLAS's threads would only spin. Julia's BLAS is not loaded yet.
     with contextlib.suppress(ImportError):
         importlib.import_module("scipy.linalg")

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from batched_linalg._arrays.library import Platform
 from support import family
+from support.old_versions import jax_in_double_precision
 
 from gpu_sim import simulator
 from gpu_sim.stand_ins.device import Buffer, Runtime
@@ -102,7 +103,7 @@ def xla(request, monkeypatch):
     simulator.reset()
     stand_in = Xla(request.param)
     monkeypatch.setattr(CORE_CALL, "impl", stand_in.run)
-    with jax.enable_x64(True):
+    with jax_in_double_precision():
         yield stand_in
     assert simulator.violations() == []
 

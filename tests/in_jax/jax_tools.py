@@ -26,10 +26,14 @@ def assert_close(actual, expected, tolerance=1e-11):
         np.testing.assert_allclose(ours, theirs, tolerance, tolerance, strict=True)
 
 
+def namespace_of(array):
+    return jax.numpy if isinstance(array, jax.Array) else np
+
+
 def loss_of(tree):
     """A smooth scalar in which every entry counts differently, in NumPy or JAX."""
     leaves = [np.reshape(leaf, -1) for leaf in jax.tree.leaves(tree)]
-    vector = leaves[0].__array_namespace__().concatenate(leaves)
+    vector = namespace_of(leaves[0]).concatenate(leaves)
     shifted = vector + (1 + 0.5j) * (np.arange(len(vector)) % 13) / 13
     return (shifted**3).real.sum()
 

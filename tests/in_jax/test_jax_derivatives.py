@@ -13,6 +13,7 @@ from jax_tools import (
     check_first_order,
     direction_like,
     loss_of,
+    namespace_of,
     rule_for,
 )
 from support import family
@@ -40,7 +41,7 @@ def losses(function, wrap=list, **keywords):
 
 
 def stacked(blocks):
-    return blocks[0].__array_namespace__().stack(blocks)
+    return namespace_of(blocks[0]).stack(blocks)
 
 
 @family.over(family.FUNCTIONS)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from batched_linalg.interop import symmray as adapter
 from interop.test_symmray import sr
+from support.old_versions import jax_in_double_precision
 
 autoray = pytest.importorskip("autoray")
 pytestmark = pytest.mark.filterwarnings("ignore:This fermionic array has odd parity")
@@ -122,7 +123,7 @@ def torch_gradient(function, blocks):
 
 def jax_gradient(function, blocks):
     jax = pytest.importorskip("jax")
-    with jax.enable_x64():
+    with jax_in_double_precision():
         value, gradient = jax.value_and_grad(function)(jax.tree.map(jax.numpy.asarray, blocks))
     return float(value), {key: np.conj(part) for key, part in gradient.items()}
 

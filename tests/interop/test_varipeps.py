@@ -14,7 +14,8 @@ def test_the_same_factors_and_gradients(only, rng):
         return sum(((factor + 1) ** 2).real.sum() for factor in factors)
 
     matrix = rng.standard_normal((5, 5)) + 1j * rng.standard_normal((5, 5))
-    with bl.interop.varipeps.enabled():
+    with bl.interop.varipeps.enabled() as report:
+        assert report.lost == {}
         assert "batched_linalg" in str(jax.make_jaxpr(squares)(matrix))
         value, gradient = jax.value_and_grad(squares)(matrix)
     assert "batched_linalg" not in str(jax.make_jaxpr(squares)(matrix))

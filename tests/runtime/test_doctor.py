@@ -16,6 +16,7 @@ def test_a_healthy_machine(capsys, monkeypatch):
     assert f"at {session.executable()}, route {session.route}" in report
     assert "threads 1" in report and " bits, CPU " in report
     assert "numpy on the CPU: passed" in report and "PROBLEM" not in report
+    assert "served torch" in report
 
 
 def test_a_bad_thread_count_is_a_problem(capsys, monkeypatch):

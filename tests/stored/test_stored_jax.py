@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.old_versions import jax_in_double_precision
 
 jax = pytest.importorskip("jax")
 bj = pytest.importorskip("batched_linalg.jax")
@@ -28,7 +29,7 @@ print(results[1].S.data.tolist())
 
 @pytest.fixture(autouse=True)
 def in_double_precision():
-    with jax.enable_x64(True):
+    with jax_in_double_precision():
         yield
 
 

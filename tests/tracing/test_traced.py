@@ -1,6 +1,7 @@
 """torch.compile without breaks, torch.export, make_fx and fake tensors, against the plain calls."""
 
 import gc
+import importlib
 import io
 import json
 from pathlib import Path
@@ -108,6 +109,20 @@ def test_one_graph_serves_all_sizes(rng):
     with torch.compiler.set_stance("fail_on_recompile"):
         blocks = squares(rng, 7)
         assert_close(compiled(*blocks), chain(*blocks))
+
+
+def test_other_moves_are_not_mistaken_for_the_first():
+    compiled, source = whole(bl.batched_copy), torch.arange(4.0)
+    for scale in (1.0, 2.0, 3.0):
+        moves = bl.Moves([(4,)], [0], [(1,)], [0], [(1,)], scale=scale)
+        assert_close(compiled(source, moves), scale * source)
+
+
+def test_an_old_torch_is_told_what_to_do(monkeypatch):
+    package = importlib.import_module("batched_linalg._tracing")
+    monkeypatch.setattr(torch, "__version__", "2.7.1")
+    with pytest.raises(bl.SetupError, match=r"upgrade to torch 2\.10"):
+        importlib.reload(package)
 
 
 def test_ranks_that_depend_on_the_data(rng):

@@ -250,7 +250,9 @@ class Torch(Library[Tensor]):
         return temporarily_clear_interpreter_stack()
 
     def unwrapped(self, array: Tensor) -> Tensor:
-        return torch.func.debug_unwrap(array)
+        while torch._C._functorch.is_functorch_wrapped_tensor(array):
+            array = torch._C._functorch.get_unwrapped(array)  # as `debug_unwrap`, which 2.5 lacks
+        return array
 
     def native_dtype(self, dtype: DType) -> torch.dtype:
         return DTYPES[dtype]

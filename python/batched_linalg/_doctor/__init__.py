@@ -16,7 +16,7 @@ from .._call.protocol import core
 from .._call.thread_count import thread_count
 from .._runtime import bundled, current_session
 from ..errors import SetupError
-from . import self_check
+from . import libraries, self_check
 
 
 class _Device(NamedTuple):
@@ -36,6 +36,8 @@ def run() -> int:
         healthy &= _attempt(name, partial(_survey, name, list_devices, devices))
     for device in devices if has_core else ():
         healthy &= _attempt("self-check", partial(_check, device), f"{device.name}: ")
+    for line in libraries.survey() if has_core else ():
+        _show("served", line)
     return 0 if healthy and has_core else 1
 
 

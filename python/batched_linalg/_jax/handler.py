@@ -14,7 +14,7 @@ from ..errors import SetupError
 
 TARGET = "batched_linalg"
 PLATFORMS = ("cpu", "cuda", "rocm")
-_OLDEST_JAX = (0, 8, 1)
+_OLDEST_JAX = (0, 7, 1)
 
 # The members that each struct of XLA's has to begin with, after its size and its extensions.
 _STRUCTS = {
@@ -44,7 +44,7 @@ _FUNCTIONS = {
 def unknown_jax(cause: str) -> SetupError:
     return SetupError(
         f"batched_linalg cannot run inside JAX {jax.__version__}: {cause}. Install a JAX that "
-        "docs/jax.md names, or a newer batched-linalg."
+        "docs/versions.md names, or a newer batched-linalg."
     )
 
 
@@ -69,7 +69,7 @@ def check_interface(header: str) -> None:
 
 def check_jax() -> None:
     if jax.__version_info__ < _OLDEST_JAX:
-        raise unknown_jax("it is too old")
+        raise unknown_jax("it is older than {}.{}.{}".format(*_OLDEST_JAX))
     try:
         header = Path(jax.ffi.include_dir(), "xla/ffi/api/c_api.h").read_text(encoding="utf-8")
     except OSError as error:
@@ -95,4 +95,10 @@ def register(platform: str) -> None:
         jax.ffi.register_ffi_target(TARGET, jax.ffi.pycapsule(function()), platform=name)
     except jax.errors.JaxRuntimeError as error:
         raise unknown_jax(f"XLA refuses the handler ({error})") from error
+    _declare_partitionable()
+
+
+@functools.cache
+def _declare_partitionable() -> None:
+    """Once for all platforms, or XLA logs an error."""
     jax.ffi.register_ffi_target_as_batch_partitionable(TARGET)

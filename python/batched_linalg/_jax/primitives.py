@@ -78,7 +78,7 @@ def _varying_alike(arrays: Arrays) -> Arrays:
 
 
 def _vary(array: Array, axes: tuple[str, ...]) -> Array:
-    lax: Any = jax.lax  # 0.8.1 has only the older function
+    lax: Any = jax.lax  # up to 0.8.1 it has only the older function
     return lax.pcast(array, axes, to="varying") if hasattr(lax, "pcast") else lax.pvary(array, axes)
 
 
