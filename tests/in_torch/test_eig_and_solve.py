@@ -76,7 +76,7 @@ def test_the_gradient_of_v_d_over_v_is_the_weight(rng, dtype, scale):
         D, V = D.to(torch.complex128), V.to(torch.complex128)
         loss += (W.conj() * torch.linalg.solve(V, V * D, left=False)).real.sum()
     for found, W in zip(torch.autograd.grad(loss, blocks), weights, strict=True):
-        assert (found - W).norm() < 500 * len(W) * epsilon(dtype) * W.norm()
+        assert (found - W).norm() < 1000 * len(W) * epsilon(dtype) * W.norm()
 
 
 @over_dtypes

@@ -101,7 +101,8 @@ def test_autocast_does_not_lower_the_precision(rng):
 @over_functions
 def test_a_batch_is_one_node(function, rng):
     blocks = blocks_for(function, rng)
-    (node,) = {leaf.grad_fn for leaf in leaves(function(blocks, **rule_for(function)))}
+    results = leaves(function(blocks, **rule_for(function)))  # in torch 2.10 they hold the node
+    (node,) = {leaf.grad_fn for leaf in results}
     assert [id(parent.variable) for parent, _ in node.next_functions] == list(map(id, blocks))
 
 
