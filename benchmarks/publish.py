@@ -19,6 +19,9 @@ ROOT = Path(__file__).parent.parent
 PAGES = (ROOT / "README.md", *ROOT.glob("docs/*.md"))
 PLOT = ROOT / "docs" / "speedup.svg"
 
+# The tables of the comparison that are parts of their own, and how each is written.
+_LONG_TABLES = {"large_lists": tables.grid, "shapes": tables.by_function}
+
 _REGION = re.compile(r"(<!-- measured:([\w-]+) -->\n).*?(<!-- /measured -->)", re.DOTALL)
 
 
@@ -50,7 +53,7 @@ def headline(rows: Sequence[Row]) -> str:
 
 
 def _comparison(chosen: argparse.Namespace) -> dict[str, str]:
-    published = [case for case in cases.all_cases() if case.table != "shapes"]
+    published = [case for case in cases.all_cases() if case.table not in _LONG_TABLES]
     rows = measure(published, chosen.threads, chosen.effort)
     plot.draw(tables.in_table(rows, "sizes"), PLOT)
 
@@ -80,9 +83,8 @@ _REPORTS: dict[str, Callable[[argparse.Namespace], tuple[object, ...]]] = {
     "matmul_shapes": lambda chosen: (chosen.effort,),
     "contractions": lambda chosen: (chosen.effort,),
     "product_svd": lambda chosen: (chosen.effort,),
-    "ctmrg": lambda _: (),
-    "in_yastn": lambda _: (),
-    "in_tenpy": lambda _: (),
+    "by_bond": lambda _: (),
+    "dmrg_peers": lambda _: (),
     "eig_and_solve": lambda chosen: (chosen.threads, chosen.effort),
     "cluster": lambda chosen: (chosen.threads,),
 }
@@ -90,16 +92,16 @@ _REPORTS: dict[str, Callable[[argparse.Namespace], tuple[object, ...]]] = {
 
 def main() -> None:
     parser = options.parser("publish", __doc__)
-    parts = ["compare", "adapters", *_REPORTS, "shapes"]
+    parts = ["compare", "adapters", *_REPORTS, *_LONG_TABLES]
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     chosen = parser.parse_args()
     for part in chosen.only:
         print(f"Measuring: {part}", file=sys.stderr, flush=True)
         if part == "compare":
             figures = _comparison(chosen)
-        elif part == "shapes":
-            rows = measure(cases.select(["shapes"]), chosen.threads, chosen.effort)
-            figures = {part: tables.by_function(rows)}
+        elif part in _LONG_TABLES:
+            rows = measure(cases.select([part]), chosen.threads, chosen.effort)
+            figures = {part: _LONG_TABLES[part](rows)}
         elif part == "adapters":
             figures = importlib.import_module("benchmarks.adapters").figures()
         else:
@@ -107,7 +109,7 @@ def main() -> None:
             figures = {part: report(*_REPORTS[part](chosen))}
         for page in PAGES:
             page.write_text(fill(page.read_text(encoding="utf-8"), figures), encoding="utf-8")
-        print(figures.get("headline") or figures[part])
+        print(figures.get("headline") or figures.get("simulations") or figures[part])
 
 
 if __name__ == "__main__":
