@@ -1,7 +1,8 @@
 """The same as samples.py, for JAX. It must never change either.
 
 `python -m stored.jax_samples NAME`, in the folder above, stores the program and what its numbers
-mean. Use the oldest JAX that is declared, since no JAX promises to read a later one's programs.
+mean. JAX reads its own files only for six months, so the program may be stored again, but only from
+the commit that stored it first.
 """
 
 import json

@@ -33,8 +33,14 @@ def in_double_precision():
         yield
 
 
+def read_program():
+    if jax.__version_info__ < (0, 10, 2):
+        pytest.skip("a later JAX has stored it")
+    return bytearray(PROGRAM.read_bytes())
+
+
 def test_it_gives_what_its_source_gives_today():
-    stored = jax.export.deserialize(bytearray(PROGRAM.read_bytes()))
+    stored = jax.export.deserialize(read_program())
     found, structure = jax.tree.flatten(stored.call(*samples.inputs()))
     expected, expected_structure = jax.tree.flatten(jax.jit(samples.program)(*samples.inputs()))
     assert structure == expected_structure
@@ -46,7 +52,7 @@ def test_it_gives_what_its_source_gives_today():
 @pytest.mark.parametrize("is_new", [False, True])
 def test_a_new_process_only_has_to_import_us(is_new, tmp_path):
     path = tmp_path / "program"
-    path.write_bytes(samples.export().serialize() if is_new else PROGRAM.read_bytes())
+    path.write_bytes(samples.export().serialize() if is_new else read_program())
     command = [sys.executable, "-c", NEW_PROCESS, path]
     printed = subprocess.run(command, cwd=HERE.parent, stdout=subprocess.PIPE, check=True).stdout
     values = np.concatenate([np.linalg.svd(x, compute_uv=False) for x in samples.inputs()[0]])
