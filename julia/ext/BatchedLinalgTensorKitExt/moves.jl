@@ -44,7 +44,7 @@ end
 
 function back_to_back(pieces::Vector{Piece{N}}) where {N}
     ends = cumsum(map(prod ∘ first, pieces))
-    return Piece{N}[dense_piece(sides, stop - prod(sides)) for ((sides,), stop) in zip(pieces, ends)]
+    return [dense_piece(sides, stop - prod(sides)) for ((sides,), stop) in zip(pieces, ends)]
 end
 
 function carry_out!(target, source, moves::Moves, α, accumulate::Bool, threads::Int)

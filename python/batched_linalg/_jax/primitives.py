@@ -77,7 +77,7 @@ def _varying_alike(arrays: Arrays) -> Arrays:
     return list(map(_vary, arrays, missing))
 
 
-def _vary(array: Array, axes: tuple[str, ...]) -> Array:
+def _vary(array: Array, axes: tuple[str, ...]) -> Any:
     lax: Any = jax.lax  # up to 0.8.1 it has only the older function
     return lax.pcast(array, axes, to="varying") if hasattr(lax, "pcast") else lax.pvary(array, axes)
 
