@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from batched_linalg.interop import symmray as adapter
 from interop.test_symmray import sr
+from support.old_versions import jax_in_double_precision
 
 autoray = pytest.importorskip("autoray")
 pytestmark = pytest.mark.filterwarnings("ignore:This fermionic array has odd parity")
@@ -61,7 +62,8 @@ STEPS = {
 def test_results_equal_symmrays(array, step, monkeypatch):
     expected = step(array)
     with adapter.enabled() as report:
-        assert not report.lost
+        # symmray's flat arrays need NumPy 2.
+        assert all(".flat." in name and np.__version__ < "2" for name in report.lost)
     for name in ("cached_fuse_block_info", "_drop_one_misaligned", "replace_with_seq"):
         monkeypatch.setattr(sr.sparse.sparse_array_common, name, None)  # which its own loops need
     for _ in range(2):
@@ -121,7 +123,7 @@ def torch_gradient(function, blocks):
 
 def jax_gradient(function, blocks):
     jax = pytest.importorskip("jax")
-    with jax.enable_x64():
+    with jax_in_double_precision():
         value, gradient = jax.value_and_grad(function)(jax.tree.map(jax.numpy.asarray, blocks))
     return float(value), {key: np.conj(part) for key, part in gradient.items()}
 
