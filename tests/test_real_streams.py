@@ -3,6 +3,7 @@
 import batched_linalg as bl
 import numpy as np
 import pytest
+from support import networks
 from support.backends import cupy_backend, torch_gpu_backend
 from support.family import blocks_for, check, over
 
@@ -49,3 +50,30 @@ def test_a_graph_of_torch_works_on_new_data(rng):
     expected = bl.batched_svd_trunc(new, maxrank=100).error
     assert error.item() == pytest.approx(expected)
     assert (projected.data - given.data).norm().item() == pytest.approx(expected)
+
+
+def test_a_graph_of_torch_holds_a_hamiltonian(rng):
+    gpu, torch = torch_gpu_backend(), pytest.importorskip("torch")
+    network = networks.effective_hamiltonian(rng, 6)
+    operands = [networks.on_device(gpu, blocks) for blocks in network.operands]
+    H = bl.Contraction(network.subscripts, *operands, constants=(0, 2, 3, 4))
+    theta = 0 * operands[1]
+    H(theta)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        result = H(theta)
+    theta.data.copy_(operands[1].data)
+    graph.replay()
+    network.check(networks.on_host(gpu, result))
+
+
+def test_streams_that_are_dropped_with_their_work_pending():
+    """CuPy destroys each, and the next may get its handle. The ring goes around once."""
+    gpu, cupy = cupy_backend(), pytest.importorskip("cupy")
+    load, A, results = cupy.ones((4096, 4096)), [cupy.ones((1, 1))], []
+    gpu.fetch([(load @ load)[0], *bl.batched_matmul(A, A)])
+    for number in range(9000):
+        with cupy.cuda.Stream(non_blocking=True):
+            held = load @ load if number % 1000 == 0 else None
+            results.append((bl.batched_matmul(A, A, scale=number // 2)[0], held))
+    cupy.cuda.runtime.deviceSynchronize()
+    assert [result.item() for result, _ in results] == [number // 2 for number in range(9000)]

@@ -22,6 +22,8 @@ function BatchedLinalg.on_device_of(f, A::AMDGPU.ROCArray)
     return AMDGPU.device!(() -> f(), AMDGPU.device(A))
 end
 
+BatchedLinalg.free_workspace!(A::AMDGPU.ROCArray) = AMDGPU.unsafe_free!(A)
+
 BatchedLinalg.is_out_of_memory(error::AMDGPU.HIP.HIPError) =
     error.code == AMDGPU.HIP.hipErrorOutOfMemory
 

@@ -3,9 +3,11 @@ module BatchedLinalgCUDAExt
 
 import BatchedLinalg
 import CUDA
+import Libdl
 
-# CUDA.jl 6 renamed the module.
+# CUDA.jl 6 renamed the one module, and split off the other.
 const Solver = isdefined(CUDA, :cuSOLVER) ? CUDA.cuSOLVER : CUDA.CUSOLVER
+const CoreModule = isdefined(CUDA, :CUDACore) ? CUDA.CUDACore : CUDA
 
 function BatchedLinalg.device_of(A::CUDA.CuArray)
     device = CUDA.device(A)
@@ -17,12 +19,26 @@ end
 # Taking the pointer also waits for any other stream that has used the array.
 BatchedLinalg.data_pointer(A::CUDA.StridedCuArray) = Ptr{UInt8}(convert(UInt, pointer(A)))
 
+const HAS_SOUGHT_COMPILER = Ref(false)
+
+"From CUDA.jl 6.3 on, NVRTC has a package that does not load it. A toolkit's lies with its solver."
+function load_compiler()
+    HAS_SOUGHT_COMPILER[] && return
+    package = isdefined(CoreModule, :CUDA_Compiler) ? CoreModule.CUDA_Compiler : CoreModule
+    isdefined(package, :libnvrtc_path) && Libdl.dlopen(package.libnvrtc_path; throw_error=false)
+    HAS_SOUGHT_COMPILER[] = true
+    return
+end
+
 function BatchedLinalg.on_device_of(f, A::CUDA.CuArray)
+    load_compiler()
     return CUDA.device!(CUDA.device(A)) do
         Solver.version()    # with a local toolkit, the first call loads the library
         f()
     end
 end
+
+BatchedLinalg.free_workspace!(A::CUDA.CuArray) = CUDA.unsafe_free!(A)
 
 BatchedLinalg.is_out_of_memory(::CUDA.OutOfGPUMemoryError) = true
 

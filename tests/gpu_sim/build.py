@@ -16,6 +16,7 @@ PRELUDE = SOURCES / "core" / "kernel_prelude.h"
 LIBRARIES = {
     "libcuda.so.1": ["cuda_driver.cpp"],
     "libnvrtc.so.13": ["runtime_compiler.cpp"],
+    "libnvrtc-builtins.so.13.0": ["nvrtc_builtins.cpp"],
     "libcusolver.so.12": ["cusolver.cpp"],
     "libcublas.so.13": ["cublas.cpp", "-O1"],
     "libamdhip64.so.7": ["hip_runtime.cpp"],
@@ -34,7 +35,7 @@ def _compile(*arguments, source=None):
 
 def _link(target, *inputs):
     names = f"-Wl,-soname,{target.name}", "-Wl,-rpath,$ORIGIN:$ORIGIN/.."
-    _compile("-shared", "-Wl,-z,defs", *names, *inputs, "-o", target)
+    _compile("-shared", "-Wl,-z,defs", *names, *inputs, "-ldl", "-o", target)
 
 
 def _build_core():
@@ -43,7 +44,7 @@ def _build_core():
     # Fibers return on another stack than they were called on, which shadow stacks forbid.
     options = "-O1", "-fcx-limited-range", "-fcf-protection=none", "-fno-semantic-interposition"
     _compile(*options, "-c", "-x", "c++", "-", "-o", OUTPUT / "core.o", source=unit)
-    _link(OUTPUT / CORE, OUTPUT / "core.o", "-Wl,-Bsymbolic-functions", "-ldl")
+    _link(OUTPUT / CORE, OUTPUT / "core.o", "-Wl,-Bsymbolic-functions")
 
 
 def _build_library(soname):

@@ -55,6 +55,20 @@ def on_new_stream(gpu):
     return cuda.Stream() if gpu.library == "cupy" else cuda.stream(cuda.Stream())
 
 
+@contextlib.contextmanager
+def on_passing_stream(gpu):
+    """A new stream that is destroyed at the end, as CuPy's is when it is dropped."""
+    runtime = memory_of(gpu.upload(np.ones(1))).runtime
+    handle = runtime.create_stream(0)
+    with runtime.on_stream(0, handle):
+        yield handle
+    assert simulator.core.gpusim_destroy_stream(runtime.vendor, 0, handle) == 0
+
+
+def finish_all_streams(gpu):
+    assert simulator.core.gpusim_synchronize_device(simulator.VENDORS.index(gpu.platform), 0) == 0
+
+
 def counted(call):
     """The call's result, and its counters alone."""
     simulator.reset_counters()

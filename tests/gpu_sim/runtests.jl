@@ -46,6 +46,19 @@ function test_extension(upload, package::Module, second_device)
         @test plan(batched_svd_compact, shapes, Float64; device=blocks[1]).placement ==
             [fill(:jacobi, 99); :host]
     end
+    @testset "a graph frees its workspace, and so runs twice" begin
+        A, wide, twice = upload(host), upload(ones(2, 2048)), upload(zeros(2, 2))
+        values = batched_svd_vals(A; on_error=:nan)
+        function work()
+            batched_svd_vals!(A, values; on_error=:nan)
+            batched_matmul!([wide], [wide], [twice]; transb=:T, accumulate=true)
+        end
+        work()
+        launch = Sim.capturing(work, A)
+        copyto!(A, 2host)
+        foreach(_ -> launch(), 1:2)
+        @test Array(values) ≈ 2expected(host) && Array(twice) == fill(3 * 2048, 2, 2)
+    end
     @testset "an operation without GPU code goes to the host" begin
         operation = only(filter(BatchedLinalg.OPERATIONS) do operation
             operation.description.name === :svd_compact_pullback

@@ -1,6 +1,7 @@
 """What a process finds out once: its libraries, their versions, and which drivers are sound."""
 
 import ctypes.util
+import locale
 import shutil
 
 import batched_linalg as bl
@@ -92,6 +93,7 @@ def test_nvrtc_is_found_in_its_own_wheel_in_the_version_of_the_loaded_cuda(tmp_p
         (runtime / "libcudart.so.12", "librocblas.so.5"),  # any library will do
         (nvrtc / "libnvrtc.so.12", "libnvrtc.so.13"),
         (nvrtc / "libnvrtc.so.13", "libhiprtc.so.7"),  # which would fail
+        (nvrtc / "libnvrtc-builtins.so.13.0", "libnvrtc-builtins.so.13.0"),
     ):
         path.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(simulator.build() / soname, path)
@@ -100,3 +102,24 @@ def test_nvrtc_is_found_in_its_own_wheel_in_the_version_of_the_loaded_cuda(tmp_p
         "cupy", "cuda", simulator.installation(tmp_path, without=["libnvrtc.so.13"])
     )
     run(gpu, svd, samples(), "jacobi")
+
+
+@in_fresh_process
+def test_nvrtc_gets_its_builtins_and_leaves_the_locale_alone():
+    gpu = backends.start("cupy", "cuda")
+    locale.setlocale(locale.LC_CTYPE, "C.UTF-8")
+    assert run(gpu, svd, samples(), "jacobi")["compilations"] == 1
+    assert locale.getencoding() == "UTF-8"
+
+
+@in_fresh_process
+def test_with_48_kib_of_shared_memory_block_jacobi_leaves_complex_blocks_to_the_next_method():
+    gpu = backends.start("cupy", "cuda")
+    simulator.configure(shared_kib=48)
+    complex_blocks = [np.ones((45, 45), complex)]
+    counters = run_warm(gpu, svd, complex_blocks, "jacobi")
+    assert matrices_by_driver(counters) == {"gesvdj": 1}
+    shapes = (50, 200, 200)
+    for dtype, is_taken in (("complex128", False), ("complex64", True)):
+        placement = bl.plan(svd, shapes, dtype, device="cuda", threads=1).placement
+        assert ("block_jacobi" in placement) == is_taken

@@ -158,10 +158,13 @@ def test_a_call_that_waits_is_refused_before_it_spoils_a_capture(gpu, change):
 def test_a_first_call_cannot_be_captured():
     gpu = backends.start("cupy", "cuda")
     given = gpu.send([np.eye(3)])
+    simulator.reset_counters()
     for call in (
         lambda: bl.batched_svd_vals(given, on_error="nan"),
+        lambda: bl.batched_svd_vals(given, driver="gesvd"),  # which would have CuPy load its solver
         lambda: bl.batched_matmul(given, given),
     ):
         with capturing(given[0]), pytest.raises(ValueError, match="once beforehand"):
             call()
-    assert simulator.counters()["compilations"] == 0
+    counters = simulator.counters()
+    assert counters["compilations"] == counters["stand_in_uploads"] == 0

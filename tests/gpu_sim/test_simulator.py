@@ -12,6 +12,7 @@ from gpu_sim.stand_ins.device import Buffer, Runtime, check
 
 cuda, nvrtc, cusolver = (simulator.load_library("cuda", role) for role in simulator.SONAMES)
 hip, hiprtc, rocsolver = (simulator.load_library("rocm", role) for role in simulator.SONAMES)
+ctypes.CDLL(str(simulator.build() / "libnvrtc-builtins.so.13.0"))
 RUNTIMES = {vendor: Runtime(vendor) for vendor in simulator.VENDORS}
 
 

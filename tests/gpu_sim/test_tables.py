@@ -8,9 +8,19 @@ import pytest
 from support.kinds import DTYPES, normal
 
 from gpu_sim import simulator
-from gpu_sim.checks import all_waits, capturing, counted, memory_of, on_new_stream, send_packed
+from gpu_sim.checks import (
+    all_waits,
+    capturing,
+    counted,
+    finish_all_streams,
+    memory_of,
+    on_new_stream,
+    on_passing_stream,
+    send_packed,
+)
 
 DEPTH = 2048  # from which on a product counts as large
+RING_SLOTS = 4096
 
 
 def assert_one_launch_alone(counters):
@@ -27,6 +37,7 @@ def test_a_table_of_products_is_uploaded_once(gpu, rng):
     sides = rng.integers(1, 20, (30, 3))
     A, B = ([normal(rng, triple[i : i + 2], float) for triple in sides] for i in (0, 1))
     first = send_packed(gpu, A), send_packed(gpu, B)
+    bl.batched_matmul(gpu.send(A[:1]), gpu.send(B[:1]))  # for the self-check
     _, counters = counted(lambda: bl.batched_matmul(*first))
     assert (counters["copies_to_device"], counters["pageable_bytes"], all_waits(counters)) == (
         1,
@@ -61,6 +72,7 @@ def test_large_products_take_gemm_in_every_form_and_order(gpu, rng, dtype):
         np.round(3 * normal(rng, shape, dtype)) for shape in [(3, DEPTH), (DEPTH, 2), (3, 2)]
     )
     scale, by_gemm = np.array([2, -1, 1]) * (1j if c.dtype.kind == "c" else 1), 0
+    bl.batched_matmul(gpu.send([a, c]), gpu.send([b, c.T]))  # for the self-checks
     for transa, transb, *orders in itertools.product(turns, turns, "CF", "CF"):
         A = [np.asarray(turns[transa](x), order=orders[0]) for x in (a, a[:, :4])]
         B = [np.asarray(turns[transb](x), order=orders[0]) for x in (b, b[:4])]
@@ -110,8 +122,60 @@ def test_each_stream_uploads_its_own_table(gpu):
     np.testing.assert_array_equal(gpu.fetch(pending), source[::-1])
 
 
+def test_a_new_stream_with_the_handle_of_a_destroyed_one_finds_its_table(gpu):
+    """On CUDA the first upload is still pending. Without it, the kernel would follow old bytes."""
+    moves, source = reversal(78), np.arange(78.0)
+    gpu.fetch(bl.batched_copy(gpu.send(source), reversal(3)))  # for the self-check, which waits
+    with on_passing_stream(gpu) as first:
+        given = gpu.send(source)
+        pending = bl.batched_copy(given, moves)
+    with on_passing_stream(gpu) as second:
+        assert second == first
+        found = gpu.fetch(bl.batched_copy(gpu.send(source), moves))
+    finish_all_streams(gpu)
+    np.testing.assert_array_equal([found, gpu.fetch(pending)], 2 * [source[::-1]])
+
+
+def test_the_ring_passes_over_the_tables_of_a_destroyed_stream(gpu):
+    source = np.arange(79.0)
+    gpu.fetch(bl.batched_copy(gpu.send(source), reversal(3)))
+    with on_passing_stream(gpu):
+        given = gpu.send(source)
+        pending = bl.batched_copy(given, reversal(79))
+    A = gpu.send([np.ones((1, 1))])
+    for number in range(RING_SLOTS + 1):
+        (last,) = bl.batched_matmul(A, A, scale=number + 0.25)
+    assert gpu.fetch(last).item() == RING_SLOTS + 0.25
+    np.testing.assert_array_equal(gpu.fetch(pending), source[::-1])
+
+
+def test_a_table_in_constant_use_never_makes_a_call_wait(gpu):
+    """The device keeps up, but for the last few calls."""
+    moves, source, A = reversal(80), gpu.send(np.arange(80.0)), gpu.send([np.ones((1, 1))])
+    gpu.fetch([bl.batched_copy(source, moves), *bl.batched_matmul(A, A)])
+    simulator.reset_counters()
+    for number in range(RING_SLOTS + 100):
+        bl.batched_copy(source, moves)
+        bl.batched_matmul(A, A, scale=number + 0.75)
+        if number % 50 == 49:
+            finish_all_streams(gpu)
+    counters = simulator.counters()
+    assert all_waits(counters) == 0
+    assert counters["copies_to_device"] <= RING_SLOTS + 100 + 2
+
+
+@pytest.mark.parametrize("gpu", ["torch-rocm"], indirect=True)
+def test_rocblas_adds_without_atomics(gpu):
+    A = gpu.send([np.ones((2, DEPTH))])
+    bl.batched_matmul(A, A, transb="T")
+    bl.batched_svd_vals(gpu.send([np.eye(2)]), driver="gesvdx")
+    counters = simulator.counters()
+    assert counters["vendor_calls:gemm"] and counters["vendor_calls:gesvdx"]
+    assert counters["calls_with_atomics"] == 0
+
+
 @pytest.mark.parametrize("gpu", ["cupy-cuda"], indirect=True)
-@pytest.mark.parametrize(("calls", "rows"), [(4200, 1), (5, 40_000), (1, 170_000)])
+@pytest.mark.parametrize(("calls", "rows"), [(RING_SLOTS + 100, 1), (5, 40_000), (1, 170_000)])
 def test_no_table_is_overwritten_before_its_work_has_run(gpu, calls, rows):
     """The tables exceed the ring's slots, its bytes, and the whole of it, which takes a wait."""
     A, scale = gpu.send([np.ones((1, 1))]), np.zeros(rows)

@@ -7,6 +7,7 @@ import platform
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
+from operator import methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,18 +17,22 @@ from .._call.protocol import core
 from .._call.thread_count import thread_count
 from .._runtime import bundled, current_session
 from ..errors import SetupError
-from . import self_check
+from . import gpu_check, self_check
+
+_LABEL_WIDTH = 14
 
 
 class _Device(NamedTuple):
     name: str
     upload: Callable[[Any], Any]
     download: Callable[[Any], Any]
+    details: str = ""  # of a GPU
 
 
 def run() -> int:
     """Print the report. Return 0 if all is well, and else 1."""
     _show("package", f"batched-linalg {__version__}, Python {platform.python_version()}")
+    _show("system", platform.platform())
     healthy = _attempt("threads", lambda: str(min(thread_count(None), _usable_cores())))
     has_core = _attempt("Julia", _describe_julia) and _attempt("vector width", _describe_vectors)
     _show("numpy", np.__version__)
@@ -35,7 +40,11 @@ def run() -> int:
     for name, list_devices in (("torch", _torch_devices), ("cupy", _cupy_devices)):
         healthy &= _attempt(name, partial(_survey, name, list_devices, devices))
     for device in devices if has_core else ():
+        if device.details:
+            _show("GPU", f"{device.name}: {device.details}")
         healthy &= _attempt("self-check", partial(_check, device), f"{device.name}: ")
+    for path in gpu_check.vendors_libraries():
+        _show("GPU library", path)
     return 0 if healthy and has_core else 1
 
 
@@ -44,7 +53,7 @@ def _usable_cores() -> int:
 
 
 def _show(label: str, text: str) -> None:
-    print(f"{label:<14}{text}", flush=True)
+    print(f"{label:<{_LABEL_WIDTH}}{text}", flush=True)
 
 
 def _attempt(label: str, describe: Callable[[], str], prefix: str = "") -> bool:
@@ -82,11 +91,17 @@ def _survey(
 
 
 def _torch_devices(torch: Any) -> Iterator[_Device]:
-    download = partial(torch.Tensor.numpy, force=True)
+    download = methodcaller("numpy", force=True)
     yield _Device("torch on the CPU", torch.tensor, download)
     for ordinal in range(torch.cuda.device_count()):
-        name = f"torch on GPU {ordinal} ({torch.cuda.get_device_name(ordinal)})"
-        yield _Device(name, partial(torch.tensor, device=f"cuda:{ordinal}"), download)
+        gpu, hip = torch.cuda.get_device_properties(ordinal), torch.version.hip
+        details = (
+            f"ROCm {hip}, {getattr(gpu, 'gcnArchName', 'unknown architecture')}"
+            if hip
+            else f"CUDA {torch.version.cuda}, sm_{gpu.major}{gpu.minor}"
+        )
+        upload = partial(torch.tensor, device=f"cuda:{ordinal}")
+        yield _Device(f"torch on GPU {ordinal} ({gpu.name})", upload, download, details)
 
 
 def _cupy_devices(cupy: Any) -> Iterator[_Device]:
@@ -96,19 +111,30 @@ def _cupy_devices(cupy: Any) -> Iterator[_Device]:
 
     runtime = cupy.cuda.runtime
     for ordinal in range(runtime.getDeviceCount() if cupy.cuda.is_available() else 0):
-        name = f"cupy on GPU {ordinal} ({runtime.getDeviceProperties(ordinal)['name'].decode()})"
-        yield _Device(name, partial(upload, ordinal), cupy.asnumpy)
+        gpu = runtime.getDeviceProperties(ordinal)
+        name = f"cupy on GPU {ordinal} ({gpu['name'].decode()})"
+        stack = f"{'ROCm' if runtime.is_hip else 'CUDA'} {runtime.runtimeGetVersion()}"
+        details = f"{stack}, capability {gpu['major']}.{gpu['minor']}"
+        yield _Device(name, partial(upload, ordinal), cupy.asnumpy, details)
 
 
 def _check(device: _Device) -> str:
-    # The core warns of each GPU driver that fails its own check, and then avoids it.
+    # The core warns of each kernel or driver of a GPU that fails its own check, and then avoids it.
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", RuntimeWarning)
-        faults = list(self_check.faults(device.upload, device.download))
+        faults = []
+        try:
+            for fault in self_check.faults(device.upload, device.download):
+                faults.append(fault)
+            for dtype in self_check.DTYPES if device.details else ():
+                gpu_check.reach_every_driver(dtype, device.upload)
+        except Exception as error:  # What was found before it belongs in the report too.
+            faults.append(f"{type(error).__name__}: {error}")
     faults += [str(each.message) for each in caught if each.category is RuntimeWarning]
     if faults:
-        raise SetupError(
-            f"{'; '.join(list(dict.fromkeys(faults))[:5])}. Try another version of Julia or, on a "
-            "GPU, of the array library, and report this output as a bug."
+        advice = (
+            "Try another version of Julia or, on a GPU, of the array library, and paste all of "
+            "this output into a bug report."
         )
+        raise SetupError(f"\n{'':{_LABEL_WIDTH}}".join([*dict.fromkeys(faults), advice]))
     return "passed"

@@ -1,30 +1,37 @@
-"""Factor blocks whose answers are known, through the public functions."""
+"""Work on blocks whose answers are known, through the public functions."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from .._arrays import library_of
+from ..copies import Moves, batched_copy
 from ..eigh import batched_eigh_full, batched_eigh_vals
+from ..polar import batched_left_polar
+from ..products import batched_matmul
 from ..qr import batched_qr_compact
 from ..svd import batched_svd_compact, batched_svd_trunc
 
+DTYPES = [np.dtype(name) for name in ("float32", "float64", "complex64", "complex128")]
+
 # Enough equal blocks to fill the lanes, and one on either side of the kernels' crossovers.
 _SIDES = (*[4] * 16, 13, 40, 90)
+_DEPTH = 2048  # a product with this inner side goes to a GPU's gemm
 _TOLERANCE = 50  # in units of side × ε
 
 
 def faults(upload: Callable[[Any], Any], download: Callable[[Any], Any]) -> Iterator[str]:
     """Describe each wrong result on the device that `upload` copies NumPy arrays to."""
-    for dtype in map(np.dtype, ("float32", "float64", "complex64", "complex128")):
-        for name, side, found, expected in _comparisons(dtype, upload, download):
+    for dtype, compare in itertools.product(DTYPES, (_factorizations, _other_operations)):
+        for name, side, found, expected in compare(dtype, upload, download):
             bound = _TOLERANCE * side * float(np.finfo(dtype).eps)
             if found.shape != expected.shape or not np.allclose(found, expected, 0, bound):
                 yield f"{name} is wrong on a {side}x{side} block of {dtype}"
 
 
-def _comparisons(
+def _factorizations(
     dtype: np.dtype[Any], upload: Callable[[Any], Any], download: Callable[[Any], Any]
 ) -> Iterator[tuple[str, int, Any, Any]]:
     spectra = [np.linspace(1, 1 / side, side) for side in _SIDES]
@@ -48,6 +55,30 @@ def _comparisons(
         yield "batched_eigh_full", side, (V * D) @ V.conj().T, block
         yield "batched_qr_compact", side, Q @ np.triu(R), block
         yield "batched_qr_compact", side, Q.conj().T @ Q, np.eye(side)
+
+
+def _other_operations(
+    dtype: np.dtype[Any], upload: Callable[[Any], Any], download: Callable[[Any], Any]
+) -> Iterator[tuple[str, int, Any, Any]]:
+    side = 4
+    values, unitary = np.arange(side, 0, -1) / side, _reflector(side, dtype).astype(dtype)
+    block = upload((unitary * values).astype(dtype))
+    # On a GPU this call does not wait, and so the device decides what is kept.
+    cut = batched_svd_trunc([block], atol=0.6, padded=True, on_error="nan", driver="jacobi")
+    yield "batched_svd_trunc", side, download(cut.S[0]), values * (values > 0.6)
+    yield "batched_left_polar", side, download(batched_left_polar([block])[0][0]), unitary
+
+    wide = upload((np.tile(unitary, _DEPTH // side) / 16).astype(dtype))
+    small, large = batched_matmul([block, wide], [block, wide], transb="C")
+    yield "batched_matmul", side, download(small), (unitary * values**2) @ unitary
+    yield "batched_matmul", _DEPTH, download(large), 2 * np.eye(side)
+
+    # A transposition into a target with gaps, of which it leaves the first entry to be cleared.
+    transposition = Moves([[side, side]], [0], [[side, 1]], [1], [[1, side]])
+    target = upload(np.ones(2 * side * side + 2, dtype))
+    batched_copy(upload(unitary.ravel()), transposition, out=target[::2])
+    expected = np.column_stack([np.append(0, unitary.T), np.ones(side * side + 1)])
+    yield "batched_copy", side, download(target), expected.ravel()
 
 
 def _reflector(side: int, dtype: np.dtype[Any]) -> Any:

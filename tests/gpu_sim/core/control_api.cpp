@@ -42,6 +42,7 @@ int gpusim_set(const char* name, double value) {
         {"early_free", &Settings::early_free},
         {"old_compiler", &Settings::old_compiler},
         {"no_own_memory", &Settings::no_own_memory},
+        {"shared_kib", &Settings::shared_kib},
         {"call_delay_ms", &Settings::call_delay_ms},
     };
     auto field = fields.find(name);
@@ -58,7 +59,8 @@ int gpusim_inject(const char* kind, const char* driver, int64_t matrix, int64_t 
                                            "other_convention", "too_few_vectors"};
     static const std::set<string> drivers = {
         "gesvd",   "gesvdj", "gesvdjBatched", "gesvdaStridedBatched", "Xgesvdp", "gesvdx", "gesdd",
-        "syevd",   "syevj",  "syevjBatched",  "XsyevBatched",         "geqrf",   "orgqr"};
+        "syevd",   "syevj",  "syevjBatched",  "XsyevBatched",         "geqrf",   "orgqr",
+        "gemm"};
     if (!kinds.count(kind) || !drivers.count(driver)) return 1;
     return enter(__func__, [&] { ledger().faults.push_back({kind, driver, matrix, calls}); });
 }

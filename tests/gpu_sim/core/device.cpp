@@ -13,6 +13,13 @@ std::set<Stream*>& all_streams() {
     return *streams;
 }
 
+auto& stream_by_handle = *new std::map<void*, Stream*>;
+auto& spare_handles = *new std::map<Device*, std::vector<void*>>;
+
+bool has_pending(const Stream& stream, uint64_t time) {
+    return !stream.queue.empty() && stream.queue[0].queued_at <= time;
+}
+
 void drain(Stream& stream, bool is_reset, uint64_t until = UINT64_MAX) {
     if (stream.queue.empty()) return;
     DeviceMemoryAccess access;
@@ -46,6 +53,7 @@ int Device::warp_size() const {
 }
 
 int Device::shared_memory_limit() const {
+    if (ledger().settings.shared_kib) return 1024 * ledger().settings.shared_kib;
     return 1024 * (vendor == rocm ? 64 : ordinal == 0 ? 163 : 99);
 }
 
@@ -83,14 +91,34 @@ void set_current_device(Device& device) {
 }
 
 Stream* create_stream(Device& device) {
-    return *all_streams().insert(new Stream{&device, {}}).first;
+    Stream* stream = *all_streams().insert(new Stream{&device, {}}).first;
+    return stream_by_handle[stream] = stream;
 }
 
-Stream& stream_on(Device& device, void* handle) {
+void* open_stream(Device& device) {
+    Stream* stream = create_stream(device);
+    auto& spare = spare_handles[&device];
+    if (spare.empty()) return stream;
+    void* handle = spare.back();
+    spare.pop_back();
+    stream_by_handle.erase(stream);
+    stream_by_handle[handle] = stream;
+    return handle;
+}
+
+void destroy_stream(Stream& stream) {
+    if (stream.device->vendor == rocm) wait_for(stream);
+    stream.is_destroyed = true;
+    for (auto [handle, named] : stream_by_handle)
+        if (named == &stream) spare_handles[stream.device].push_back(handle);
+}
+
+Stream& stream_on(Device& device, void* handle, bool may_be_destroyed) {
     bool is_legacy_default = device.vendor == cuda && uintptr_t(handle) == 1;
     if (!handle || is_legacy_default) return *device.default_stream;
-    auto* stream = static_cast<Stream*>(handle);
-    require(all_streams().count(stream), Error::invalid_handle, "unknown stream");
+    require(stream_by_handle.count(handle), Error::invalid_handle, "unknown stream");
+    Stream* stream = stream_by_handle[handle];
+    require(may_be_destroyed || !stream->is_destroyed, Error::invalid_handle, "destroyed stream");
     require(stream->device == &device, Error::invalid_handle, "wrong device: stream");
     return *stream;
 }
@@ -109,6 +137,16 @@ uint64_t running_work_queued_at() { return queued_at_of_running_work; }
 
 void wait_for(Stream& stream) { wait_until(stream, UINT64_MAX); }
 
+void wait_for_device(Device& device) {
+    for (Stream* stream : all_streams())
+        if (stream->device == &device) wait_for(*stream);
+}
+
+void order_after(Stream& stream, Stream& other, uint64_t time) {
+    if (&stream == &other || !has_pending(other, time)) return;
+    enqueue(stream, "wait for an event", [&other, time] { drain(other, false, time); });
+}
+
 void require_no_capture() {
     for (Stream* stream : all_streams())
         require(!stream->graph, Error::not_capturable, "not permitted while a graph is captured");
@@ -117,7 +155,7 @@ void require_no_capture() {
 bool wait_until(Stream& stream, uint64_t time) {
     require_no_capture();
     Device& device = *stream.device;
-    bool was_pending = !stream.queue.empty() && stream.queue[0].queued_at <= time;
+    bool was_pending = has_pending(stream, time);
     if (!device.error) device.error = std::exchange(device.latent_error, 0);
     drain(stream, false, time);
     device.throw_if_dead();

@@ -20,6 +20,8 @@ struct Stream {
     Device* device;
     std::vector<Work> queue;
     std::vector<Work>* graph = nullptr;  // takes the work while that is captured
+    bool is_destroyed = false;
+    bool is_own = false;  // whether the code under test has it from the runtime itself
 };
 
 // Also serves as the device's primary context.
@@ -47,8 +49,12 @@ Device& current_device(Vendor vendor);
 void set_current_device(Device& device);
 
 Stream* create_stream(Device& device);
+// The handle of a new stream. As in the real runtimes, it may be that of a destroyed one.
+void* open_stream(Device& device);
+// CUDA returns at once and lets the work go on. HIP finishes it.
+void destroy_stream(Stream& stream);
 // Refuses a handle that names no stream of `device`.
-Stream& stream_on(Device& device, void* handle);
+Stream& stream_on(Device& device, void* handle, bool may_be_destroyed = false);
 
 // Orders allocations and queued work against each other.
 uint64_t tick();
@@ -60,6 +66,9 @@ uint64_t running_work_queued_at();
 void wait_for(Stream& stream);
 // The same for the work that was queued up to that time. Returns whether there was any.
 bool wait_until(Stream& stream, uint64_t time);
+void wait_for_device(Device& device);
+// Later work of `stream` follows what `other` had queued up to that time.
+void order_after(Stream& stream, Stream& other, uint64_t time);
 // For what the vendors forbid while any graph is captured.
 void require_no_capture();
 // Revives the devices. Pending uploads complete, so that existing arrays stay valid.

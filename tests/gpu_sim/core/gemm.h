@@ -30,10 +30,12 @@ void gemm(SolverCall& call, ElementType type, int m, int n, int k, const void* a
     const auto A = factor("A", a, m, k), B = factor("B", b, k, n);
     const Operand C = call.input("C", {type, result, m, n, leading, 0, 1});
     call.workspace(call.handle.workspace, std::min<size_t>(call.handle.workspace_bytes, 4096), 256);
+    bool is_wrong = false;
+    for (const Fault& fault : ledger().faults) is_wrong |= fault.driver == "gemm";
     call.submit("gemm", [=] {
         for (int j = 0; j < n; ++j)
             for (int i = 0; i < m; ++i) {
-                T sum = 0, &entry = *reinterpret_cast<T*>(C.at(0, i, j));
+                T sum = is_wrong, &entry = *reinterpret_cast<T*>(C.at(0, i, j));
                 for (int l = 0; l < k; ++l) sum += A(i, l) * B(l, j);
                 entry = kept == T(0) ? scale * sum : scale * sum + kept * entry;
             }

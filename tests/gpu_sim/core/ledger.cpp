@@ -22,6 +22,12 @@ Ledger& ledger() {
 
 void count(const string& counter, int64_t amount) { ledger().counters[counter] += amount; }
 
+void count_bytes(const string& counter, int64_t bytes) {
+    count(counter, bytes);
+    int64_t& largest = ledger().counters["largest_copy"];
+    largest = std::max(largest, bytes);
+}
+
 void record_violation(const string& text) {
     auto& all = ledger().violations;
     string line = culprit_at_work() + ": " + text;

@@ -16,7 +16,7 @@ using std::to_string;
 // Zero means "off" or "the default" throughout. README.md describes each name.
 struct Settings {
     double seed, memory_limit, fail_allocation, illegal_address, err_sigma;
-    double wrong_stream, early_free, call_delay_ms, old_compiler, no_own_memory;
+    double wrong_stream, early_free, call_delay_ms, old_compiler, no_own_memory, shared_kib;
 };
 
 struct Fault {
@@ -36,6 +36,8 @@ struct Ledger {
 Ledger& ledger();
 
 void count(const string& counter, int64_t amount = 1);
+// Counts a copy between host and device, and keeps the size of the largest.
+void count_bytes(const string& counter, int64_t bytes);
 void record_violation(const string& text);
 // True on the n-th use of a setting that was set to n, and on every use if it is negative.
 bool count_down(double& setting);

@@ -20,6 +20,7 @@ struct Heap {
     std::map<size_t, std::vector<Block*>> cached_by_capacity;
     std::set<Block*> to_poison, doomed;
     int64_t live_bytes = 0;
+    int accesses = 0;
 
     size_t used() const { return block_of_granule.size() * granule; }
 };
@@ -152,11 +153,14 @@ void check_still_allocated(const char* name, const void* start) {
 
 // Nothing can look at a block before this point, so poisoning waits until here.
 DeviceMemoryAccess::DeviceMemoryAccess() {
+    ++heap.accesses;
     mprotect(heap.base, heap.used(), PROT_READ | PROT_WRITE);
     for (Block* block : std::exchange(heap.to_poison, {}))
         std::memset(block->base, poison, std::min(block->size, most_poisoned_bytes));
 }
 
-DeviceMemoryAccess::~DeviceMemoryAccess() { mprotect(heap.base, heap.used(), PROT_NONE); }
+DeviceMemoryAccess::~DeviceMemoryAccess() {
+    if (--heap.accesses == 0) mprotect(heap.base, heap.used(), PROT_NONE);
+}
 
 }  // namespace gpusim

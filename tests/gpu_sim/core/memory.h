@@ -49,7 +49,7 @@ void require_host(const char* name, const void* start);
 // For queued work, as it runs: records a use after free.
 void check_still_allocated(const char* name, const void* start);
 
-// Device addresses can be dereferenced only while one of these exists.
+// Device addresses can be dereferenced only while one of these exists. They may nest.
 struct DeviceMemoryAccess {
     DeviceMemoryAccess();
     ~DeviceMemoryAccess();

@@ -180,7 +180,7 @@ void copy_to_device(Vendor vendor, void* target, const void* source, size_t byte
     require_host("source", source);
     count_copy(stream, source, bytes);
     count("copies_to_device");
-    count("bytes_to_device", bytes);
+    count_bytes("bytes_to_device", bytes);
     string snapshot(static_cast<const char*>(source), bytes);
     enqueue(stream, "copy to device", [=] {
         check_still_allocated("target", target);
@@ -197,7 +197,7 @@ void copy_to_host(Vendor vendor, void* target, const void* source, size_t bytes,
     require_device("source", source, bytes, 1, *stream.device);
     count_copy(stream, target, bytes);
     count("copies_to_host");
-    count("bytes_to_host", bytes);
+    count_bytes("bytes_to_host", bytes);
     enqueue(stream, "copy to host", [=] {
         check_still_allocated("source", source);
         if (!is_mapped(target, bytes)) return record_violation("host buffer freed before the wait");
@@ -216,8 +216,11 @@ void fill_bytes(Vendor vendor, void* target, int value, size_t bytes, void* hand
     });
 }
 
-void synchronize(Vendor vendor, void* stream) {
-    counted_wait(stream_on(current_device(vendor), stream), "waits");
+// A stream that only follows events counts as they do.
+void synchronize(Vendor vendor, void* handle) {
+    Stream& stream = stream_on(current_device(vendor), handle);
+    if (!stream.is_own) return counted_wait(stream, "waits");
+    if (wait_until(stream, UINT64_MAX)) count("event_waits");
 }
 
 bool is_capturing(Vendor vendor, void* stream) { return live_stream(vendor, stream).graph; }
@@ -258,9 +261,24 @@ void record_event(Vendor vendor, void* handle, void* stream_handle) {
 // What stays queued is what a real device would work on while the host goes on.
 void wait_for_event(void* handle) {
     Event& event = event_from(handle);
+    require(event.device->vendor == cuda || !event.stream || !event.stream->is_destroyed,
+            Error::not_capturable, "HIP reads the event's stream, which has been destroyed");
     if (!event.stream || !wait_until(*event.stream, event.recorded_at)) return;
     count("event_waits");
     for (const Work& work : event.stream->queue) count("overlapped:" + work.name);
+}
+
+void order_after_event(Vendor vendor, void* stream_handle, void* handle) {
+    Stream& stream = live_stream(vendor, stream_handle);
+    Event& event = event_from(handle);
+    require(!stream.graph, Error::not_capturable, "a graph cannot follow an event outside it");
+    if (event.stream) order_after(stream, *event.stream, event.recorded_at);
+}
+
+void* create_own_stream(Vendor vendor) {
+    Stream* stream = create_stream(current_device(vendor));
+    stream->is_own = true;
+    return stream;
 }
 
 void counted_wait(Stream& stream, const char* counter) {

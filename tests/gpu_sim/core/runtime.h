@@ -29,6 +29,8 @@ void free_pinned(void* address);
 void* create_event(Vendor vendor);
 void record_event(Vendor vendor, void* event, void* stream);
 void wait_for_event(void* event);
+void order_after_event(Vendor vendor, void* stream, void* event);
+void* create_own_stream(Vendor vendor);
 
 // A wait by the code under test, where injected faults strike.
 void counted_wait(Stream& stream, const char* counter);

@@ -33,6 +33,7 @@ Handle* create_handle(Vendor vendor) {
     device.throw_if_dead();
     require_no_capture();
     auto* handle = new Handle{&device, device.default_stream};
+    handle->allows_atomics = vendor == rocm;  // as in rocBLAS 4
     known_handles.insert(handle);
     count("handles");
     return handle;
@@ -86,6 +87,7 @@ void SolverCall::submit(const string& driver, std::function<void()> work) {
     check_pointers();
     count("vendor_calls");
     count("vendor_calls:" + driver);
+    count("calls_with_atomics", handle.allows_atomics);
     enqueue(*handle.stream, driver, [uses = uses, work = std::move(work)] {
         for (const Use& use : uses) {
             const Operand& x = use.operand;

@@ -42,6 +42,7 @@ struct Handle {
     // Only for BLAS.
     void* workspace = nullptr;
     size_t workspace_bytes = 0;
+    bool allows_atomics = false;
     bool in_size_query = false;
     size_t queried_bytes = 0;
 };

@@ -3,6 +3,7 @@
 // give 0 or a runtime status.
 #include <complex>
 #include <cstring>
+#include <optional>
 
 #include "memory.h"
 
@@ -68,7 +69,7 @@ void* gpusim_allocate(Vendor vendor, int ordinal, size_t bytes, bool left_empty)
 int gpusim_free(void* address, void* stream) {
     return enter(__func__, [&] {
         Block& block = owning_block(address);
-        release_in_order(block, stream_on(*block.device, stream));
+        release_in_order(block, stream_on(*block.device, stream, true));
     });
 }
 
@@ -107,8 +108,27 @@ int gpusim_set_device(Vendor vendor, int ordinal) {
 
 void* gpusim_create_stream(Vendor vendor, int ordinal) {
     void* stream = nullptr;
-    enter(__func__, [&] { stream = create_stream(device_at(vendor, ordinal)); });
+    enter(__func__, [&] { stream = open_stream(device_at(vendor, ordinal)); });
     return stream;
+}
+
+int gpusim_destroy_stream(Vendor vendor, int ordinal, void* stream) {
+    return enter(__func__, [&] { destroy_stream(stream_on(device_at(vendor, ordinal), stream)); });
+}
+
+int gpusim_synchronize_device(Vendor vendor, int ordinal) {
+    return enter(__func__, [&] { wait_for_device(device_at(vendor, ordinal)); });
+}
+
+// While memory is open the host can touch it, and so can stand in for a library's own kernels.
+int gpusim_open_memory(bool is_open) {
+    static std::optional<DeviceMemoryAccess> access;
+    return enter(__func__, [&] { is_open ? void(access.emplace()) : access.reset(); });
+}
+
+// For what a stand-in moves across the bus while memory is open.
+int gpusim_count_copy(size_t bytes) {
+    return enter(__func__, [&] { count_bytes("stand_in_bytes", bytes); });
 }
 
 // The handle that a stand-in gives out for `stream`.
@@ -126,6 +146,7 @@ int gpusim_synchronize(Vendor vendor, int ordinal, void* stream) {
 int gpusim_upload(void* target, const char* source, size_t bytes, void* stream) {
     return enter(__func__, [&] {
         count("stand_in_uploads");
+        count_bytes("stand_in_bytes", bytes);
         enqueue_holding({&owning_block(target)}, stream, [=, data = string(source, bytes)] {
             std::memcpy(target, data.data(), bytes);
         });
@@ -136,6 +157,7 @@ int gpusim_upload(void* target, const char* source, size_t bytes, void* stream) 
 int gpusim_download(void* target, const void* source, size_t bytes, void* stream) {
     return enter(__func__, [&] {
         count("stand_in_downloads");
+        count_bytes("stand_in_bytes", bytes);
         Block& block = owning_block(source);
         require(block.holds(source, bytes), Error::invalid_pointer, "extent: array");
         wait_for(stream_on(*block.device, stream));

@@ -23,6 +23,7 @@ enum rocblas_status : int {
     rocblas_status_invalid_value = 11,
 };
 enum rocblas_operation : int { rocblas_operation_none = 111 };
+enum rocblas_atomics_mode : int { rocblas_atomics_not_allowed = 0 };
 enum rocblas_fill : int { rocblas_fill_upper = 121, rocblas_fill_lower = 122 };
 enum rocblas_svect : int {
     rocblas_svect_all = 191,

@@ -57,7 +57,8 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
-    ENTRY(*context = CUcontext(&device_after_init(device)));
+    ENTRY(*context = CUcontext(&device_after_init(device));
+          count("contexts:" + to_string(device)));
 }
 
 CUresult cuCtxPushCurrent_v2(CUcontext context) { ENTRY(push_context(context)); }
@@ -121,6 +122,13 @@ CUresult cuEventCreate(CUevent* event, unsigned flags) {
 CUresult cuEventRecord(CUevent event, CUstream stream) { ENTRY(record_event(cuda, event, stream)); }
 
 CUresult cuEventSynchronize(CUevent event) { ENTRY(wait_for_event(event)); }
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
+    ENTRY(order_after_event(cuda, stream, event));
+}
+
+// The real NVRTC 13 asks for this, in tests/gpu_abi, and does without if it is refused.
+CUresult cuGetExportTable(const void**, const CUuuid*) { return CUDA_ERROR_INVALID_VALUE; }
 
 CUresult cuGetErrorString(CUresult status, const char** text) {
     *text = runtime_error_text(status);

@@ -77,6 +77,15 @@ int hipEventRecord(void* event, void* stream) { ENTRY(record_event(rocm, event, 
 
 int hipEventSynchronize(void* event) { ENTRY(wait_for_event(event)); }
 
+int hipStreamWaitEvent(void* stream, void* event, unsigned) {
+    ENTRY(order_after_event(rocm, stream, event));
+}
+
+int hipStreamCreateWithFlags(void** stream, unsigned flags) {
+    ENTRY(require(flags == 1, Error::invalid_value, "it would follow the default stream");
+          *stream = create_own_stream(rocm));
+}
+
 int hipGetLastError() { return 0; }
 
 const char* hipGetErrorString(int status) {

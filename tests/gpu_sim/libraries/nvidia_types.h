@@ -15,6 +15,7 @@ using CUmodule = void*;
 using CUfunction = void*;
 using CUstream = void*;
 using CUevent = void*;
+struct CUuuid;
 enum CUevent_flags : int { CU_EVENT_DISABLE_TIMING = 2 };
 enum CUstreamCaptureStatus : int {
     CU_STREAM_CAPTURE_STATUS_NONE = 0,

@@ -35,6 +35,13 @@ rocblas_status rocblas_set_stream(rocblas_handle handle, hipStream_t stream) {
     });
 }
 
+rocblas_status rocblas_set_atomics_mode(rocblas_handle handle, rocblas_atomics_mode mode) {
+    return enter_rocblas(__func__, handle, [&](SolverCall& call) {
+        call.handle.allows_atomics = mode != rocblas_atomics_not_allowed;
+        return rocblas_status_success;
+    });
+}
+
 rocblas_status rocblas_set_workspace(rocblas_handle handle, void* address, size_t bytes) {
     return enter_rocblas(__func__, handle, [&](SolverCall& call) {
         call.handle.workspace = bytes ? address : nullptr;

@@ -1,4 +1,7 @@
 // libnvrtc, or with GPUSIM_HIPRTC libhiprtc: the two differ only in their names.
+#include <dlfcn.h>
+#include <locale.h>
+
 #include "../core/compiler.h"
 #include "nvidia_types.h"
 
@@ -22,6 +25,19 @@ constexpr Vendor vendor = cuda;
     __VA_ARGS__;                                        \
     return NVRTC_SUCCESS
 
+namespace {
+// NVRTC 13.0.88 does not find its builtins unless they are loaded. 12.4 leaves the thread in the
+// C locale.
+int compile_as_vendor(Program& program, int count, const char* const* options) {
+    if (vendor == cuda && !dlopen("libnvrtc-builtins.so.13.0", RTLD_LAZY | RTLD_NOLOAD)) {
+        program.log = "nvrtc: error: failed to open libnvrtc-builtins.so.13.0";
+        return compile_error;
+    }
+    if (vendor == cuda) uselocale(newlocale(LC_ALL_MASK, "C", nullptr));
+    return compile(vendor, program, count, options);
+}
+}  // namespace
+
 extern "C" {
 
 nvrtcResult RTC(CreateProgram)(nvrtcProgram* handle, const char* source, const char*, int,
@@ -31,7 +47,7 @@ nvrtcResult RTC(CreateProgram)(nvrtcProgram* handle, const char* source, const c
 }
 
 nvrtcResult RTC(CompileProgram)(nvrtcProgram handle, int count, const char* const* options) {
-    WITH_PROGRAM(handle, if (int status = compile(vendor, program, count, options))
+    WITH_PROGRAM(handle, if (int status = compile_as_vendor(program, count, options))
                              return nvrtcResult(status));
 }
 
@@ -54,6 +70,11 @@ nvrtcResult GET_IMAGE(nvrtcProgram handle, char* image) {
 }
 
 #ifndef GPUSIM_HIPRTC
+nvrtcResult nvrtcVersion(int* major, int* minor) {
+    *major = 13, *minor = 0;
+    return NVRTC_SUCCESS;
+}
+
 nvrtcResult nvrtcGetPTXSize(nvrtcProgram handle, size_t* bytes) {
     WITH_PROGRAM(handle, *bytes = program.is_ptx ? program.image.size() : 0);
 }

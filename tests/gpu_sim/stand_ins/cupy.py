@@ -111,9 +111,9 @@ class ndarray:
     def __getitem__(self, key):
         """Only a range of a vector."""
         start, stop, step = key.indices(len(self))
-        assert (self.ndim, step) == (1, 1)
+        assert self.ndim == 1 and step > 0
         moved = self.data + start * self.strides[0]
-        return ndarray(max(stop - start, 0), self.dtype, moved, self.strides)
+        return ndarray(len(range(start, stop, step)), self.dtype, moved, [step * self.strides[0]])
 
     def reshape(self, shape):
         """Only of a dense vector."""

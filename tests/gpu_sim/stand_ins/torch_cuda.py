@@ -7,11 +7,13 @@ strides, views and lazy bits are torch's own, and whatever would read the data i
 import ctypes
 import functools
 import math
+import types
 
 import numpy as np
 import torch
 
-from gpu_sim.stand_ins.device import Buffer, Runtime
+from gpu_sim.simulator import core
+from gpu_sim.stand_ins.device import Buffer, Runtime, check
 
 _runtime = None
 _host_empty, _host_eigvalsh = torch.empty, torch.linalg.eigvalsh
@@ -150,6 +152,13 @@ def current_stream(device=None):
     return Stream(ordinal, handle=_runtime.stream(ordinal))
 
 
+def get_device_properties(device="cuda"):
+    name = f"simulated device {_ordinal(device)}"
+    return types.SimpleNamespace(
+        name=name, major=8, minor=0, multi_processor_count=108, total_memory=16 << 30
+    )
+
+
 def install(vendor, folder=None):
     """Make torch act as a build for `vendor` with the libraries in `folder`."""
     global _runtime
@@ -160,6 +169,12 @@ def install(vendor, folder=None):
     torch.version.cuda, torch.version.hip = ("13.0", None) if vendor == "cuda" else (None, "7.0")
     vars(torch.cuda).update(
         is_available=lambda: True,
+        device_count=lambda: 2,
+        get_device_properties=get_device_properties,
+        get_device_name=lambda device="cuda": get_device_properties(device).name,
+        synchronize=lambda: check(
+            core.gpusim_synchronize_device(_runtime.vendor, _runtime.ordinal)
+        ),
         current_device=lambda: _runtime.ordinal,
         device=lambda device: _runtime.on_device(_ordinal(device)),
         Stream=Stream,

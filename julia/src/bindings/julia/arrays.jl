@@ -1,4 +1,4 @@
-# What the core needs of a Julia array. The GPU extensions add methods to the first four functions.
+# What the core needs of a Julia array. The GPU extensions add methods to the first five functions.
 
 struct Device
     platform::Platform
@@ -18,6 +18,9 @@ on_device_of(f, A::AbstractArray) = parent(A) === A ? f() : on_device_of(f, pare
 
 "Whether `error` is how the array's library reports exhausted memory."
 is_out_of_memory(error::Exception) = error isa OutOfMemoryError
+
+"Free workspace in the order of its stream. A graph that leaves it to the collector runs only once."
+free_workspace!(::AbstractArray) = nothing
 
 "Run `f()` where the `arrays` lie, and report exhausted memory alike for every library."
 function using_device(f::F, device::Device, arrays) where {F}

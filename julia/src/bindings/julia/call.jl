@@ -45,7 +45,8 @@ function serve(address::Ptr{Cvoid}, service::Service, argument::Int)
         end
         return Int(data_pointer(last(push!(context().buffers, buffer))))::Int
     elseif service == FREE
-        filter!(buffer -> Int(data_pointer(buffer)) != argument, context().buffers)
+        buffers = context().buffers
+        free_workspace!(popat!(buffers, findlast(x -> Int(data_pointer(x)) == argument, buffers)))
     else
         @warn unsafe_string(Ptr{UInt8}(argument))
     end
@@ -56,8 +57,12 @@ end
 function run_planned(operation::Operation, job::Job, planned::Ptr, device::Device, like,
     checks_overlap::Bool, provide=nothing)
     context = device.platform == CPU && provide === nothing ? nothing : Context(provide, like, [])
-    return GC.@preserve context run_job(operation, caller_for(context, checks_overlap, device), job,
-        planned)
+    caller = caller_for(context, checks_overlap, device)
+    try
+        return GC.@preserve context run_job(operation, caller, job, planned)
+    finally
+        context === nothing || foreach(free_workspace!, context.buffers)
+    end
 end
 
 @noinline function caller_for(context::Union{Context,Nothing}, checks_overlap::Bool, device::Device)

@@ -152,7 +152,10 @@ clear(queue::Queue, target::Span{UInt8}) = set_zero(queue, target.data, length(t
     return nothing
 end
 
-"Fill in the workspace and the operations of a descriptor of so many `count` words, for one job."
+"""
+Fill in the workspace and the operations of a descriptor of so many `count` words, for one job. Only
+this reads the descriptor's own device. A run asks XLA.
+"""
 function summarize(words::Ptr{Int}, count::Int, samples::Int, summary::Ptr{Summary},
     report::Ptr{Report})
     return reporting(report) do
@@ -161,8 +164,8 @@ function summarize(words::Ptr{Int}, count::Int, samples::Int, summary::Ptr{Summa
             starts = allocate(allocations, Ptr{UInt8}, descriptor.header.buffers; zeroed=true)
             tables = new_tables(descriptor, samples, allocations)
             fill_tables!(tables, descriptor, starts, 0:samples-1)
-            status, plan =
-                plan_descriptor(descriptor, tables, samples, 0, summary, report, allocations)
+            status, plan = plan_descriptor(descriptor, tables, samples,
+                descriptor.header.settings.ordinal, summary, report, allocations)
             CApi.free(plan)
             status
         end

@@ -4,14 +4,15 @@ module Copy
 using ...Jobs: Allocations, Arena, Caller, DType, Description, Job, Operation, Option, PlanRow,
     Span, Summary, View, ALIGNMENT, BAD_ROW, INTEGERS, MOST_ENTRIES, allocate, as_name, bytecount,
     carve, check_scales, chosen, element_bytes, fail, keep, layout_bytes, numbers, option,
-    provide_outputs!, require, scale_of, slice, views, with_allocations, with_eltype
+    provide_outputs!, require, scale_of, slice, tabulate, views, with_allocations, with_eltype
 import ...Jobs: plan_on_cpu, plan_on_gpu, run_on_cpu, run_on_gpu, summarize_on_cpu, summarize_on_gpu
 using ...Kernels: Axis, Weight, INNER_AXES, fill_view!, mark_targets!, move!, prefetch, simplify!
 using ...CpuRuntime: Group, Kernel, Schedule, new_scratch, part_of, schedule_runs, sweep!,
     sweep_bytes
 import ...CpuRuntime: run_group!
-using ...GpuRuntime: Geometry, Program, Queue, MOST_THREAD_BLOCKS, TEAM, by_entries, launch,
-    new_table, part_at, set_zero, with_table
+using ...GpuRuntime: Geometry, Probes, Program, Queue, MOST_THREAD_BLOCKS, PROBE_ENTRIES, TEAM,
+    by_entries, can_launch, fetch_matrix, launch, new_table, part_at, probe, set_zero, store_matrix,
+    with_table
 
 struct Copying <: Operation
     description::Description
@@ -29,5 +30,6 @@ const OPERATIONS = (COPY,)
 include("table.jl")
 include("cpu.jl")
 include("gpu.jl")
+include("gpu_check.jl")
 
 end

@@ -40,6 +40,15 @@ end
 "The moves of one sum need their `axes` in one order, so a thread has the same entries in each."
 function move_on_gpu(memory::Allocations, queue::Queue, moves::Span{ScaledMove}, axes::Span{Axis},
     source::View, target::View; clears=false, conjugates=false, adds=false, may_overlap=false)
+    by_kernel = !isempty(moves) && can_launch(queue, "move_pieces", move_probes)
+    clears && clear_vector(queue, target)
+    isempty(moves) && return
+    by_kernel ? launch_moves(memory, queue, moves, axes, source, target, conjugates, adds,
+        may_overlap) : move_by_host(queue, moves, axes, source, target, conjugates, adds)
+end
+
+function launch_moves(memory::Allocations, queue::Queue, moves::Span{ScaledMove}, axes::Span{Axis},
+    source::View, target::View, conjugates::Bool, adds::Bool, may_overlap::Bool)
     table, parts = new_table(arena -> table_layout(arena, moves, axes), memory)
     unsafe_copyto!(parts.axes.data, axes.data, length(axes))
     pieces, step, filled, first = parts.pieces, piece_entries(moves), 0, 1
@@ -56,8 +65,7 @@ function move_on_gpu(memory::Allocations, queue::Queue, moves::Span{ScaledMove},
     geometry = may_overlap ? Geometry(1, cld(longest, TEAM)) :
         Geometry(min(length(pieces), MOST_THREAD_BLOCKS), cld(longest, 8TEAM))
     with_table(queue, table) do address
-        clears && clear_vector(queue, target)
-        isempty(pieces) || launch(queue, COPY_PROGRAM, "move_pieces", geometry, address,
+        launch(queue, COPY_PROGRAM, "move_pieces", geometry, address,
             part_at(address, table, parts.axes), length(pieces), source, target, Int(conjugates),
             Int(adds), Int(may_overlap))
     end
@@ -66,9 +74,13 @@ end
 function clear_vector(queue::Queue, target::View)
     element = element_bytes(queue.dtype)
     is_dense = isempty(target) || target.row_stride == element
-    is_dense ? set_zero(queue, target.data, target.rows * element) :
-        launch(queue, COPY_PROGRAM, "clear_vector", by_entries(1, target.rows), target)
+    is_dense && return set_zero(queue, target.data, target.rows * element)
+    can_launch(queue, "clear_vector", clear_probe) ? launch_clearing(queue, target) :
+        clear_by_host(queue, target)
 end
+
+launch_clearing(queue::Queue, target::View) =
+    launch(queue, COPY_PROGRAM, "clear_vector", by_entries(1, target.rows), target)
 
 function summarize_on_gpu(::Copying, job::Job, planned::Ptr)
     plan = unsafe_load(Ptr{PlannedMoves}(planned))

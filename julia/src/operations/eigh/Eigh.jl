@@ -10,11 +10,11 @@ using ...CpuRuntime: Group, Kernel
 using ...GpuRuntime: Geometry, Queue, Wide, ROCSOLVER_SWEEPS, STRIDED, TEAM, by_kind,
     call_rocsolver, generic_cusolver, launch, set_zero, type_code, typed_cusolver, with_real_zero
 using ..Factorizations: Batch, BlockedCall, CostModel, DriverCall, Factorization, Family, Form,
-    GpuMethod, HostTuning, Options, Tuning, FIX_GAUGE, LANES_KERNEL, ON_HOST, OWN, PANEL_KERNEL,
-    UPLO, blocked_method, blocked_program, column_sizes, each_tile, factor_with_values!,
-    factoring_program, fits_panel, give_up!, kept_reduction, launch_per_block, launch_per_column,
-    load_panel!, panel_vectors!, pick_models, rotate_panels, store_value!, through_gauge,
-    unpack_tiles
+    GpuMethod, HostTuning, Options, Tuning, FIX_GAUGE, GPU_COSTS, LANES_KERNEL, ON_HOST, OWN,
+    PANEL_KERNEL, UPLO, blocked_method, blocked_program, column_sizes, each_tile,
+    factor_with_values!, factoring_program, fits_panel, give_up!, kept_reduction, launch_per_block,
+    launch_per_column, load_panel!, panel_vectors!, pick_models, rotate_panels, store_value!,
+    through_gauge, unpack_tiles
 import ..Factorizations: block_flops, can_fold, cost_models, factor_tiles!, gpu_cost_shares,
     gpu_methods, launch_blocked, launch_our_kernel, pull_back, retry_kernels, run_driver,
     single_kernel, solver_scratch, values_first!, vectors_later!

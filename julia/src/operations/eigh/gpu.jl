@@ -18,8 +18,7 @@ const ROCM_METHODS = [OWN_JACOBI,
 
 gpu_methods(::EighFamily, platform::Platform) = platform == CUDA ? CUDA_METHODS : ROCM_METHODS
 
-# Estimates, by operation counts.
-gpu_cost_shares(::EighFamily) = (kernel=1.0, vendor=0.4)
+gpu_cost_shares(::EighFamily) = GPU_COSTS.eigh
 
 # About two 2×2 pieces per thread.
 launch_our_kernel(family::EighFamily, queue::Queue, batch, count::Int, cols::Int, shared::Int) =

@@ -8,8 +8,8 @@ using ...Jobs: Allocations, Arena, Caller, Crew, DType, Description, Job, Name, 
     Option, PlanRow, Role, Slot, Span, Status, Summary, Table, View, ALLOCATE, AUTO,
     CHECK_INTERRUPT, DEVICE, DEVICE_FAULT, FLOAT32, FREE, HOST, LEFT_VECTORS, MISSING_LIBRARY,
     NOBODY, NONFINITE_INPUT, NOT_CONVERGED, NOT_HERMITIAN, NO_VIEW, OUT_OF_MEMORY, OVERFLOW, REAL,
-    RIGHT_VECTORS, SUCCESS, VALUES, WARN, address, aligned, allocate, as_name, ask, block_count,
-    carve, chosen, column_major, distribute!, element_bytes, entry, exclusively, extended, fail,
+    RIGHT_VECTORS, SUCCESS, VALUES, address, aligned, allocate, as_name, ask, block_count,
+    carve, chosen, column_major, distribute!, element_bytes, entry, extended, fail,
     find_role, first_fault, in_parts, is_complex, keep, layout_bytes, option, part_count,
     part_range, provide_outputs!, real_bytes, real_dtype, remainder, slice, slot_dtype,
     stable_sort!, usable_cores, views, with_allocations, with_eltype
@@ -33,8 +33,9 @@ import ...CpuRuntime: run_group!
 using ...GpuRuntime: DevicePointer, Geometry, Gpu, Origins, Placed, Program, Queue, Solver,
     SolverHandles, SolverReply, Staging, Transfer, Work, MOST_THREAD_BLOCKS, MUST_WAIT, NO_HANDLES,
     REDUCTION_BYTES, SIZE_QUERY, TEAM, borrow_handles, download, fetch_into, find_symbol, is_query,
-    launch, load_solver!, on_gpu, origin_of, refuse_capture, require_on_device, run_and_wait,
-    transfer, upload, vendor, wait_for, wait_until_filled, with_staging, with_table
+    is_sound, launch, load_solver!, on_gpu, origin_of, refuse_capture, require_on_device,
+    run_and_wait, transfer, upload, vendor, verdict, wait_for, wait_until_filled, with_staging,
+    with_table
 
 include("batch.jl")
 include("hermitian.jl")
@@ -42,7 +43,7 @@ include("family.jl")
 include("pullback.jl")
 foreach(name -> include("cpu/$name.jl"), ["tuning", "plan", "hermitian", "pack", "unpack",
     "zeros", "values_first", "vectors_later", "fold", "group"])
-foreach(name -> include("gpu/$name.jl"), ["records", "methods", "block_jacobi", "costs",
+foreach(name -> include("gpu/$name.jl"), ["records", "methods", "block_jacobi", "fitted", "costs",
     "placement", "round_plan", "launches", "host_method", "round", "self_check", "execute",
     "summary"])
 

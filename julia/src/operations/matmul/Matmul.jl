@@ -2,18 +2,20 @@
 module Matmul
 
 using ...Jobs: Allocations, Arena, Caller, DType, Description, Job, Operation, Option, PlanRow,
-    Span, Summary, View, BAD_ROW, INTEGERS, MOST_ENTRIES, OUT_OF_MEMORY, allocate, as_name,
+    Span, Summary, Table, View, BAD_ROW, INTEGERS, MOST_ENTRIES, OUT_OF_MEMORY, allocate, as_name,
     bytecount, carve, check_scales, chosen, element_bytes, fail, is_complex, keep, layout_bytes,
-    numbers, option, provide_outputs!, require, scale_of, slice, stable_sort!, views
+    numbers, option, provide_outputs!, repeated, require, scale_of, slice, stable_sort!, tabulate,
+    views, with_allocations, with_eltype
 import ...Jobs: plan_on_cpu, plan_on_gpu, run_on_cpu, run_on_gpu, summarize_on_cpu, summarize_on_gpu
 using ...Kernels: ProductForm, BAND_SCRATCH_BYTES, PRODUCT_SCRATCH_BYTES, along_rows, fill_view!,
     has_rows, is_slow_in_place, multiply_along_rows!, multiply_by_blas!, multiply_large!, window
 using ...CpuRuntime: Group, Kernel, Schedule, new_scratch, part_of, schedule_runs, sweep!,
     sweep_bytes, with_blas
 import ...CpuRuntime: run_group!
-using ...GpuRuntime: Geometry, Placed, Program, Queue, BLAS_WORKSPACE_BYTES, MOST_THREAD_BLOCKS,
-    REDUCTION_BYTES, TEAM, fits_gemm, gemm, gemm_arguments, launch, new_table, origin_of, part_at,
-    require_on_device, with_blas_handle, with_table
+using ...GpuRuntime: Geometry, Placed, Probes, Program, Queue, BLAS_WORKSPACE_BYTES,
+    MOST_THREAD_BLOCKS, REDUCTION_BYTES, TEAM, agrees_with_host, can_launch, fetch_matrix,
+    fits_gemm, gemm, gemm_arguments, is_sound, launch, new_table, origin_of, part_at, probe,
+    require_on_device, store_matrix, with_blas_handle, with_table
 
 struct Products <: Operation
     description::Description
@@ -137,5 +139,6 @@ end
 
 include("cpu.jl")
 include("gpu.jl")
+include("gpu_check.jl")
 
 end

@@ -64,9 +64,14 @@ function multiply_on_gpu(memory::Allocations, queue::Queue, inputs::ProductInput
     if any(by_gemm)
         blas_workspace[1] == C_NULL &&
             (blas_workspace[1] = require_on_device(queue, BLAS_WORKSPACE_BYTES))
-        multiply_large(queue, inputs, sums, outputs, accumulates, by_gemm, blas_workspace[1])
+        can_call_gemm(queue, blas_workspace[1]) ?
+            multiply_large(queue, inputs, sums, outputs, accumulates, by_gemm, blas_workspace[1]) :
+            fill!(by_gemm, false)
     end
-    multiply_small(memory, queue, inputs, sums, outputs, accumulates, by_gemm)
+    all(k -> by_gemm[k] || isempty(outputs[k]), eachindex(outputs)) && return
+    can_launch(queue, "multiply", multiply_probes) ?
+        multiply_small(memory, queue, inputs, sums, outputs, accumulates, by_gemm) :
+        multiply_by_host(queue, inputs, sums, outputs, accumulates, by_gemm)
 end
 
 function multiply_large(queue::Queue, inputs::ProductInputs, sums::Sums, outputs::Span{View},
@@ -84,7 +89,6 @@ end
 function multiply_small(memory::Allocations, queue::Queue, inputs::ProductInputs, sums::Sums,
     outputs::Span{View}, accumulates::Bool, by_gemm::Span{Bool})
     count = sum(k -> by_gemm[k] ? 0 : tile_count(size(outputs[k])...), eachindex(outputs); init=0)
-    count == 0 && return
     filled = 0
     origins = map(origin_of, (inputs.A, inputs.B, outputs, outputs))
     table, parts = new_table(arena -> table_layout(arena, sums, count), memory)

@@ -4,15 +4,17 @@ gives an isometry at any rank. The right decomposition is the left one of the tr
 """
 module Polar
 
-using ...Jobs: Arena, Caller, Description, Job, Operand, Operation, Span, Status, View, SUCCESS,
-    address, allocate, block_count, carve, extended, is_complex, keep, layout_bytes,
-    provide_outputs!, real_bytes, views, will_raise, with_allocations, with_eltype
+using ...Jobs: Allocations, Arena, Caller, Description, Job, Operand, Operation, Span, Status, View,
+    SUCCESS, address, allocate, block_count, carve, extended, is_complex, keep, layout_bytes,
+    provide_outputs!, real_bytes, real_dtype, repeated, tabulate, views, will_raise,
+    with_allocations, with_eltype
 import ...Jobs: plan_on_cpu, run_on_cpu, run_on_gpu, summarize_on_cpu, summarize_on_gpu
 using ...Kernels: Guard, Tile, fill_view!, leading, over_sum, over_value, scale_column!, trailing
 using ...CpuRuntime: Group, Kernel, Schedule, new_scratch, schedule_each, sweep!, sweep_bytes,
     with_products
 import ...CpuRuntime: run_group!
-using ...GpuRuntime: Placed, Program, by_entries, launch, origin_of, require_on_device, wait_for,
+using ...GpuRuntime: Origins, Placed, Probes, Program, Queue, by_entries, can_launch, copy_entries!,
+    fetch_matrix, launch, located, origin_of, probe, require_on_device, store_matrix, wait_for,
     with_table
 using ..Factorizations: Batch, Factorization, Factors, Options, Pipeline, STAGED_BYTES_PER_BLOCK,
     factor_on_cpu!, factor_on_gpu!, fill_failed_on_cpu!, fill_failed_on_gpu!, plan_batch,
@@ -48,6 +50,7 @@ end
 
 include("cpu.jl")
 include("gpu.jl")
+include("gpu_check.jl")
 include("pullback.jl")
 
 end

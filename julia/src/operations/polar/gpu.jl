@@ -23,13 +23,20 @@ function run_on_gpu(polar::PolarDecomposition, caller::Caller, job::Job, _)
         numbers = polar.is_left ? (1, 1, 1, 2, 3) : (1, 1, 1, 3, 2)
         items[block] = map((view, number) -> Placed(view, origins, number), matrices, numbers)
     end
-    entries = maximum(i -> max(prod(size(first[i])), prod(size(second[i]))), eachindex(items))
+    can_launch(queue, "polar_factors", polar_probe) ? launch_products(queue, items, origins) :
+        products_by_host(queue, items, origins, job.results.status)
+    is_deferred || wait_for(queue)
+    fill_failed_on_gpu!(queue, job)
+end
+
+function launch_products(queue::Queue, items::Span{Item}, origins::Origins)
+    entries = maximum(items) do (_, _, _, W, P)
+        max(prod(size(W.relative)), prod(size(P.relative)))
+    end
     with_table(queue, items) do table
         launch(queue, POLAR_PROGRAM, "polar_factors", by_entries(length(items), entries), table,
             origins)
     end
-    is_deferred || wait_for(queue)
-    fill_failed_on_gpu!(queue, job)
 end
 
 summarize_on_gpu(polar::PolarDecomposition, job::Job, planned) =

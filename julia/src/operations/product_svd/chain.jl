@@ -70,11 +70,22 @@ const NOT_FINITE = typemax(Int)
 
 """
 For each of the `blocks`, Y = 2^-power × M X, or the same with Mᴴ. Return the powers, which keep
-the largest entry of each Y well within range, as that of X has to be. The first `skipped`
-factors that X would meet are left out.
+the largest entry of each Y well within range, as that of X has to be.
 """
-function apply!(memory::Allocations, chain::Chain, blocks::Span{Int}, Y::Span{View}, X::Span{View},
-    is_adjoint::Bool, skipped::Int=0)
+apply!(memory::Allocations, chain::Chain, blocks::Span{Int}, Y::Span{View}, X::Span{View},
+    is_adjoint::Bool) =
+    is_on_host(chain) ? apply_stepwise!(memory, chain, blocks, Y, X, is_adjoint) :
+    apply_on_device!(memory, chain, blocks, Y, X, is_adjoint)
+
+"The factor that a panel meets in this `step`, and what is done to it."
+position_at(chain::Chain, step::Int, is_adjoint::Bool) =
+    is_adjoint ? step : length(chain.forms) + 1 - step
+form_at(chain::Chain, step::Int, is_adjoint::Bool) =
+    chain.forms[position_at(chain, step, is_adjoint)] ⊻ (is_adjoint ? ADJOINT : AS_IS)
+
+"The host looks at the panels after each factor. The first `skipped` of those are left out."
+function apply_stepwise!(memory::Allocations, chain::Chain, blocks::Span{Int}, Y::Span{View},
+    X::Span{View}, is_adjoint::Bool, skipped::Int=0)
     count, dtype = length(chain.forms), chain.host.dtype
     powers = repeated(memory, 0, length(blocks))
     with_allocations() do scratch
@@ -86,14 +97,14 @@ function apply!(memory::Allocations, chain::Chain, blocks::Span{Int}, Y::Span{Vi
         end
         sources = keep(scratch, X)
         for step in skipped+1:count
-            position = is_adjoint ? step : count + 1 - step
+            position = position_at(chain, step, is_adjoint)
             height(i) = factor_size(chain, blocks[i], position)[1+is_adjoint]
             spare = spares[2-(step-skipped)%2]
             target = step == count ? Y : tabulate(scratch, View, length(blocks)) do i
                 window(spare[i], 1:height(i), 1:X[i].cols)
             end
             factors = each_view(block -> factor_of(chain, block, position), scratch, blocks)
-            form = chain.forms[position] ⊻ (is_adjoint ? ADJOINT : AS_IS)
+            form = form_at(chain, step, is_adjoint)
             apply_in_range!(scratch, chain, target, factors, form, sources, powers)
             copyto!(sources, target)
         end
@@ -143,43 +154,10 @@ end
 function multiply_anywhere!(chain::Chain, Y::Span{View}, A::Span{View}, form::Int, X::Span{View})
     isempty(Y) && return
     is_on_host(chain) && return multiply!(chain.host, Y, A, X, (form, AS_IS))
-    return with_allocations(memory -> multiply_on_device!(memory, chain, Y, A, form, X))
-end
-
-"The `panels` back to back from `start` on."
-function end_to_end(memory::Allocations, panels::Span{View}, start::Ptr{UInt8}, element::Int)
-    placed = allocate(memory, View, length(panels))
-    for (i, (; rows, cols)) in enumerate(panels)
-        placed[i] = View(start, rows, cols, cols * element, element)
-        start += rows * cols * element
+    with_allocations() do memory
+        multiply_on_device!(memory, chain, Y, A, repeated(memory, form, 1), X)
     end
-    return placed
-end
-
-"The panels go there and back, and the factors stay."
-@noinline function multiply_on_device!(memory::Allocations, chain::Chain, Y::Span{View},
-    A::Span{View}, form::Int, X::Span{View})
-    queue, dtype = Queue(chain.host.caller, chain.job), chain.host.dtype
-    element, count = element_bytes(dtype), length(Y)
-    bytes(panels) = aligned(sum(panel -> prod(size(panel)) * element, panels))
-    sent, fetched = allocate(memory, UInt8, bytes(X)), allocate(memory, UInt8, bytes(Y))
-    remote = require_on_device(queue, length(sent) + length(fetched))
-    laid_out(panels, start) = end_to_end(memory, panels, start, element)
-    foreach((copy, panel) -> copy_scaled!(copy, panel, 0, dtype), laid_out(X, sent.data), X)
-    sums = Sums(tabulate(i -> Term(i, i, i), memory, Term, count),
-        tabulate(i -> i - 1, memory, Int, count + 1), Table())
-    inputs = ProductInputs(A, laid_out(X, remote), (form, AS_IS), Span{Float64}())
-    blas_workspace = repeated(memory, Ptr{UInt8}(0), 1)
-    run_and_wait(queue) do
-        upload(queue, remote, sent)
-        multiply_on_gpu(memory, queue, inputs, sums, laid_out(Y, remote + length(sent)), false,
-            blas_workspace)
-        download(queue, fetched, remote + length(sent))
-    end
-    foreach((panel, copy) -> copy_scaled!(panel, copy, 0, dtype), Y, laid_out(Y, fetched.data))
-    ask(queue.caller, FREE, remote)
-    blas_workspace[1] == C_NULL || ask(queue.caller, FREE, blas_workspace[1])
-    return nothing
+    return
 end
 
 "The multiplications that it takes to form a block, starting at its narrower end."
@@ -211,20 +189,13 @@ function form!(memory::Allocations, chain::Chain, blocks::Span{Int}, products::S
     end
 end
 
-"The host starts from the factor at the narrow end, and a GPU from the identity."
+"It starts from the factor at the narrow end."
 function form_tall!(memory::Allocations, chain::Chain, blocks::Span{Int}, tall::Span{View},
     is_adjoint::Bool)
+    is_on_host(chain) || return apply_on_device!(memory, chain, blocks, tall, NO_PANELS, is_adjoint)
     dtype, count = chain.host.dtype, length(chain.forms)
-    if !is_on_host(chain)
-        identities = tabulate(memory, View, length(blocks)) do i
-            identity = new_panel(memory, tall[i].cols, tall[i].cols, dtype)
-            with_eltype(T -> fill_view!(T, identity, 0.0, 1.0), dtype)
-            identity
-        end
-        return apply!(memory, chain, blocks, tall, identities, is_adjoint)
-    end
-    position, powers = is_adjoint ? 1 : count, repeated(memory, 0, length(blocks))
-    form = chain.forms[position] ⊻ (is_adjoint ? ADJOINT : AS_IS)
+    powers = repeated(memory, 0, length(blocks))
+    position, form = position_at(chain, 1, is_adjoint), form_at(chain, 1, is_adjoint)
     starts = tabulate(memory, View, length(blocks)) do i
         given = factor_of(chain, blocks[i], position)
         factor = isodd(form) ? transpose(given) : given
@@ -235,6 +206,6 @@ function form_tall!(memory::Allocations, chain::Chain, blocks::Span{Int}, tall::
         copy_scaled!(copy, factor, powers[i] == NOT_FINITE ? 0 : -powers[i], dtype, conjugates)
         copy
     end
-    further = apply!(memory, chain, blocks, tall, starts, is_adjoint, 1)
+    further = apply_stepwise!(memory, chain, blocks, tall, starts, is_adjoint, 1)
     return map!((a, b) -> NOT_FINITE in (a, b) ? NOT_FINITE : a + b, powers, powers, further)
 end

@@ -13,11 +13,12 @@ using ...CpuRuntime: Group, Kernel
 using ...GpuRuntime: Geometry, Queue, Solver, SolverReply, Wide, STRIDED, by_kind, call_rocsolver,
     launch, typed_cusolver
 using ..Factorizations: Batch, CostModel, DriverCall, Factorization, Family, Form, GpuMethod,
-    HostTuning, Options, Tiles, Tuning, AS_GIVEN, FOLD_KERNEL, LANES_KERNEL, ON_HOST, OWN,
-    PANEL_KERNEL, TRANSPOSED, basis_size, by_panel_strips, carve_stand_in, column_sizes, each_tile,
-    factoring_program, fits_panel, flag!, fold_extra, give_up!, inner_vectors!, is_moderate,
-    is_thin, kept_reduction, launch_on_tiles, load_panel!, oriented_input, oriented_outputs, pack!,
-    panel_bytes, pick_models, register_type, stand_in, store_columns!, survey
+    HostTuning, Options, Tiles, Tuning, AS_GIVEN, FOLD_KERNEL, GPU_COSTS, LANES_KERNEL, ON_HOST,
+    OWN, PANEL_KERNEL, TRANSPOSED, basis_size, by_panel_strips, carve_stand_in, column_sizes,
+    each_tile, factoring_program, fits_panel, flag!, fold_extra, give_up!, inner_vectors!,
+    is_moderate, is_thin, kept_reduction, launch_on_tiles, load_panel!, oriented_input,
+    oriented_outputs, pack!, panel_bytes, pick_models, register_type, stand_in, store_columns!,
+    survey
 import ..Factorizations: block_flops, cost_models, factor_tiles!, gpu_cost_shares, gpu_methods,
     launch_our_kernel, most_lane_rows, pull_back, retry_kernels, run_driver, single_kernel,
     solver_scratch, two_step_bytes, values_first!, vectors_later!

@@ -3,8 +3,7 @@ const METHODS = [GpuMethod(; name="householder", maker=OWN), GpuMethod(; name="g
 
 gpu_methods(::QrFamily, _) = METHODS
 
-# Estimates, by operation counts.
-gpu_cost_shares(::QrFamily) = (kernel=0.15, vendor=0.15)
+gpu_cost_shares(::QrFamily) = GPU_COSTS.qr
 
 launch_our_kernel(::QrFamily, queue::Queue, batch, count::Int, cols::Int, shared::Int) =
     launch(queue, QR_PROGRAM, "householder_qr", Geometry(count, 1, cols, shared), batch)

@@ -4,7 +4,7 @@ const BLOCKED_PROGRAM = blocked_program(joinpath.(@__DIR__, ["steps.cuh", "block
 const OWN_JACOBI = GpuMethod(; name="jacobi", maker=OWN, drivers=[JACOBI])
 const BLOCKED_JACOBI = blocked_method("block_jacobi", [JACOBI, BLOCK_JACOBI])
 
-# docs/gpu.md has the measurements behind the order on CUDA.
+# On an H200, gesvdj took half the time of gesvd or less, up to side 600.
 const CUDA_METHODS = [OWN_JACOBI,
     GpuMethod(; name="gesvdjBatched", drivers=[GESVDJ], takes_padding=true, squares_U=true,
         most_rows=32),

@@ -1,21 +1,23 @@
 "The rule that decides what is kept, and the operations that apply it, alone or to factors."
 module Truncations
 
-using ...Jobs: Allocations, Arena, Caller, Description, Job, Operation, Option, PlanRow, Role, Span,
-    Status, Summary, Table, View, AUTO, FLOAT32, GROUPS, HOST, LEFT_VECTORS, NONFINITE_INPUT,
-    NO_VIEW, OVERFLOW, PER_BLOCK, PER_GROUP, PROVIDE_ERRORS, RIGHT_VECTORS, SUCCESS, UNSET, VALUES,
-    WEIGHTS, address, allocate, ask, block_count, carve, chosen, distribute!, element_bytes, entry,
-    extended, find_role, keep, layout_bytes, numbers, offers, option, provide_outputs!, real_bytes,
-    real_dtype, require, shifted, slice, stable_sort!, views, will_raise, with_allocations,
+using ...Jobs: Allocations, Arena, Caller, Description, Job, Operand, Operation, Option, PlanRow,
+    Results, Role, Settings, Span, Status, Summary, Table, View, AUTO, CPU, FLOAT32, GROUPS, HOST,
+    LEFT_VECTORS, NONFINITE_INPUT, NO_VIEW, OVERFLOW, PER_BLOCK, PER_GROUP, PROVIDE_ERRORS,
+    RIGHT_VECTORS, SUCCESS, UNSET, VALUES, WEIGHTS, address, allocate, ask, block_count, carve,
+    chosen, column_major, distribute!, element_bytes, entry, extended, find_role, keep,
+    layout_bytes, numbers, offers, option, provide_outputs!, real_bytes, real_dtype, repeated,
+    require, shifted, slice, stable_sort!, tabulate, views, will_raise, with_allocations,
     with_eltype
 import ...Jobs: plan_on_cpu, run_on_cpu, run_on_gpu, summarize_on_cpu, summarize_on_gpu
 using ...Kernels: Goal, PartialReduction, @plain, fill_view!, hidden_norm, is_paused, resolves,
     set_out!
 using ...CpuRuntime: Group, Schedule, new_scratch, sweep!
 import ...CpuRuntime: run_group!
-using ...GpuRuntime: DevicePointer, Geometry, Placed, Program, Queue, Transfer, TEAM, by_items,
-    download, launch, new_table, origin_of, part_at, require_on_device, run_and_wait, transfer,
-    wait_for, with_table
+using ...GpuRuntime: DevicePointer, Geometry, Placed, Probes, Program, Queue, Transfer,
+    MUST_USE_HOST, TEAM, by_items, can_launch, download, fetch_matrix, fetch_records, is_sound,
+    launch, new_table, origin_of, part_at, probe, refuse_capture, require_on_device, run_and_wait,
+    store_matrix, transfer, upload, wait_for, with_table
 using ..Factorizations: Batch, Factorization, Factors, Family, Options, Pipeline, Tuning,
     FACTOR_ROLES, PANEL_KERNEL, STAGED_BYTES_PER_BLOCK, bytes_of_steps, factor_dtype, factor_group!,
     factor_on_gpu!, fill_failed_on_cpu!, first_step!, give_up!, kept_partial, origin_number,
@@ -91,6 +93,7 @@ include("pausing.jl")
 include("cpu.jl")
 include("gpu_rule.jl")
 include("gpu.jl")
+include("gpu_check.jl")
 include("cut.jl")
 
 end

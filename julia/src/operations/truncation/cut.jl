@@ -30,7 +30,7 @@ summarize_on_cpu(::Cut, job::Job, _) = with_decision(NO_WORK, job, 0)
 function run_on_gpu(::Cut, caller::Caller, job::Job, _)
     queue, rule, given = Queue(caller, job), Rule(job), whole_factors(job)
     whole = Factors(given.left, end_to_end(queue, given.values, job), given.right)
-    can_decide_on_gpu(caller, job, rule) ? cut_on_gpu(queue, job, rule, whole) :
+    can_decide_on_gpu(queue, job, rule) ? cut_on_gpu(queue, job, rule, whole) :
         cut_by_host(queue, job, rule, whole)
 end
 

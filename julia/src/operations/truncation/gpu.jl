@@ -6,21 +6,23 @@ function run_on_gpu((; whole)::Truncated, caller::Caller, job::Job, _)
     queue, staged = pipeline.queue, staged_batch(Options(whole.form, job), job)
     staging = require_on_device(queue, staging_bytes(staged))
     stage_outputs!(staged, staging)
-    is_deferred = factor_on_gpu!(pipeline, staged, can_decide_on_gpu(caller, job, rule))
+    is_deferred = factor_on_gpu!(pipeline, staged, can_decide_on_gpu(queue, job, rule))
     is_deferred && return cut_on_gpu(queue, job, rule, staged.outputs)
     refuse_unhermitian!(staged, job)
     cut_by_host(queue, job, rule, staged.outputs)
 end
 
 "Whether the call needs nothing of the decision on the host, and so need not wait for it."
-can_decide_on_gpu(caller::Caller, job::Job, rule::Rule) = rule.pads && isempty(rule.divisors) &&
-    job.settings.gives_nan != 0 && offers(caller, PROVIDE_ERRORS) && block_count(job) > 0
+can_decide_on_gpu(queue::Queue, job::Job, rule::Rule) = rule.pads && isempty(rule.divisors) &&
+    job.settings.gives_nan != 0 && offers(queue.caller, PROVIDE_ERRORS) && block_count(job) > 0 &&
+    is_sound(() -> decides_as_host(queue), queue, "decide_ranks", "calls wait for the host to cut")
 
 "Cut the `whole` factors, whose values lie end to end."
 function cut_on_gpu(queue::Queue, job::Job, rule::Rule, whole::Factors)
     outputs = provide_kept!(queue.caller, job, rule)
-    decision = decide_on_gpu(queue, job, rule, whole.values)
-    keep_leading(queue, job, rule, whole, outputs, decision...)
+    errors = DevicePointer(ask(queue.caller, PROVIDE_ERRORS, job.settings.groups))
+    decision = decide_on_gpu(queue, job, rule, whole.values, errors)
+    keep_leading(job.allocations, queue, rule, whole, outputs, decision...)
 end
 
 "The same, but the host waits for the values and decides."
@@ -33,7 +35,7 @@ function cut_by_host(queue::Queue, job::Job, rule::Rule, whole::Factors)
     map!(rank -> rank % Int32, parts.ranks, job.results.ranks)
     map!(norm -> (norm.scale, norm.sum), parts.divisors, divisors)
     with_table(queue, table) do address
-        keep_leading(queue, job, rule, whole, outputs, address,
+        keep_leading(job.allocations, queue, rule, whole, outputs, address,
             part_at(address, table, parts.divisors))
     end
     wait_for(queue)
@@ -96,10 +98,17 @@ struct KeptItem
     group::Int
 end
 
-function keep_leading(queue::Queue, job::Job, rule::Rule, whole::Factors, outputs::Factors,
-    ranks::DevicePointer, divisors::DevicePointer)
-    items = allocate(job.allocations, KeptItem, block_count(job))
-    isempty(items) && return
+function keep_leading(memory::Allocations, queue::Queue, rule::Rule, whole::Factors,
+    outputs::Factors, ranks::DevicePointer, divisors::DevicePointer)
+    isempty(whole.values) && return
+    can_launch(queue, "keep_leading", keep_probes) ?
+        launch_keeping(memory, queue, rule, whole, outputs, ranks, divisors) :
+        keep_by_host(memory, queue, rule, whole, outputs, ranks, divisors)
+end
+
+function launch_keeping(memory::Allocations, queue::Queue, rule::Rule, whole::Factors,
+    outputs::Factors, ranks::DevicePointer, divisors::DevicePointer)
+    items = allocate(memory, KeptItem, length(whole.values))
     origins = (origin_of(whole.values), map(role -> origin_of(outputs[role]), FACTOR_ROLES)...)
     for block in eachindex(items)
         placed(factors, role, origin) =

@@ -53,10 +53,10 @@ function describe_cuts!((; groups, members), job::Job, rule::Rule, spectra::Span
 end
 
 "Queue the decision on staged `spectra`, and return where the ranks and the divisors will lie."
-function decide_on_gpu(queue::Queue, job::Job, rule::Rule, spectra::Span{View})
+function decide_on_gpu(queue::Queue, job::Job, rule::Rule, spectra::Span{View},
+    errors::DevicePointer)
     workspace = require_on_device(queue, layout_bytes(arena -> deciding_layout(arena, job)))
     (; ranks, divisors, room) = deciding_layout(Arena(workspace), job)
-    errors = DevicePointer(ask(queue.caller, PROVIDE_ERRORS, job.settings.groups))
     table, parts = new_table(arena -> cut_layout(arena, job), job.allocations)
     describe_cuts!(parts, job, rule, spectra)
     teams = cld(maximum(group -> group.value_count, parts.groups), TEAM)

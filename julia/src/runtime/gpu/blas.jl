@@ -58,8 +58,15 @@ function take_blas(queue::Queue)
     refuse_capture(queue, MUST_SET_UP)
     ask(queue.caller, LOAD_SOLVER)  # which brings its BLAS along
     gpu.blas == C_NULL && (gpu.blas = find_library(vendor(gpu).blas, vendor(gpu).solver))
-    handle = Ref{Ptr{Cvoid}}(C_NULL)
-    check_blas(gpu, on_gpu(() -> call_named(gpu.blas, vendor(gpu).create_blas, handle), gpu))
+    return on_gpu(() -> create_blas_handle(gpu), gpu)
+end
+
+"rocBLAS 4 adds with atomics unless it is told not to, and then bits differ from run to run."
+function create_blas_handle(gpu::Gpu)
+    handle, not_allowed = Ref{Ptr{Cvoid}}(C_NULL), 0
+    check_blas(gpu, call_named(gpu.blas, vendor(gpu).create_blas, handle))
+    gpu.platform == ROCM &&
+        check_blas(gpu, call_named(gpu.blas, "rocblas_set_atomics_mode", handle[], not_allowed))
     return handle[]
 end
 

@@ -65,9 +65,30 @@ function with_compiled(load::F, names::NamedTuple, source::String, dtype::DType,
     path = isempty(target.architecture) ? "" : cache_path(key)
     stored = read_cached(path, key)
     !isempty(stored) && load(stored, false) && return
+    target.capability > 0 && load_builtins(library)
     code = compile_kernels(names, library, source, options, older > 0)
     load(code, true)
     write_cached(path, key, code)
+end
+
+"NVRTC opens these by their bare name, which some versions do not seek in their own folder."
+function load_builtins(nvrtc::Ptr{Cvoid})
+    major, minor = Ref{Cint}(0), Ref{Cint}(0)
+    call_named(nvrtc, "nvrtcVersion", major, minor)
+    name = "/libnvrtc-builtins.so." * string(major[]) * "." * string(minor[])
+    ccall(:dlopen, Ptr{Cvoid}, (Cstring, Cint), dirname(library_path(nvrtc)) * name, RTLD_LAZY)
+    return nothing
+end
+
+"NVRTC 12.4 leaves the thread in the C locale, after which Python would open files as ASCII."
+function keeping_locale(f::F) where {F}
+    before = ccall(:uselocale, Ptr{Cvoid}, (Ptr{Cvoid},), C_NULL)
+    try
+        f()
+    finally
+        ccall(:uselocale, Ptr{Cvoid}, (Ptr{Cvoid},), before)
+    end
+    return nothing
 end
 
 function compile_kernels(names::NamedTuple, library::Ptr{Cvoid}, source::String,

@@ -30,6 +30,7 @@ mutable struct TableRing
     oldest::Int
     newest::Int
     free_from::Int
+    side_stream::Ptr{Cvoid}  # see `wait_for_last_use`
 end
 
 "Pinned memory on the host, and an event that tells when it has been filled."
@@ -49,7 +50,7 @@ mutable struct Gpu
     shared_bytes::Int
     processors::Int
     double_slowdown::Int  # of its arithmetic, against single precision
-    "Both by name and dtype: our kernels, and whether a method has passed its self-check."
+    "Both by name and dtype: our kernels, and whether a kernel or driver has passed its check."
     const kernels::Dict{Tuple{String,DType},Ptr{Cvoid}}
     const verdicts::Dict{Tuple{String,DType},Bool}
     solver::Ptr{Cvoid}
@@ -94,7 +95,7 @@ find_gpu((; platform, ordinal)::Settings) = exclusively(GPUS_LOCK) do
     runtime = find_library(vendor(platform).runtime, vendor(platform).solver)
     gpu = Gpu(platform, ordinal, runtime, PollingLock(), C_NULL, Target("", 0), 0, 0, 2,
         fieldtype(Gpu, :kernels)(), fieldtype(Gpu, :verdicts)(), C_NULL, C_NULL, 0, SolverHandles[],
-        Ptr{Cvoid}[], Staging[], TableRing(C_NULL, C_NULL, Resident[], 1, 0, 0))
+        Ptr{Cvoid}[], Staging[], TableRing(C_NULL, C_NULL, Resident[], 1, 0, 0, C_NULL))
     open!(gpu)
     return last(push!(GPUS, gpu))
 end
@@ -173,11 +174,12 @@ end
 "The GPU has to be current."
 function load_program!(gpu::Gpu, program::Program, dtype::DType)
     names, most_dynamic_shared_memory, loaded = vendor(gpu), 8, Ref{Ptr{Cvoid}}(C_NULL)
-    with_compiled(names, program.source, dtype, gpu.target) do code, must
+    function load(code, must)
         status = GC.@preserve code call_named(gpu.runtime, names.load_module, loaded, pointer(code))
         status == 0 || !must || fail_in_runtime(gpu, names.load_module, status)
         return status == 0
     end
+    keeping_locale(() -> with_compiled(load, names, program.source, dtype, gpu.target))
     for name in program.kernels
         kernel = Ref{Ptr{Cvoid}}(C_NULL)
         call_runtime(gpu, names.get_kernel, kernel, loaded[], name)

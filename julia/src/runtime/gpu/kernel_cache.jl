@@ -21,8 +21,7 @@ cache_path(key::String) =
 
 "The path, size and date of a loaded library. Its version would not tell patches apart."
 function library_identity(library::Ptr{Cvoid})
-    name = ccall(:jl_pathname_for_handle, Ptr{UInt8}, (Ptr{Cvoid},), library)
-    path = name == C_NULL ? "" : unsafe_string(name)
+    path = library_path(library)
     status = zeros(UInt8, ccall(:jl_sizeof_stat, Cint, ()))
     ccall(:jl_stat, Cint, (Cstring, Ptr{UInt8}), path, status)
     return path * " " * string(ccall(:jl_stat_size, Int64, (Ptr{UInt8},), status)) * " " *

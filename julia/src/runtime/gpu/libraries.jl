@@ -41,6 +41,11 @@ function find_library(name::LibraryName, neighbour::LibraryName=name)
     fail(MISSING_LIBRARY; message="the GPU library " * name.base * ".so cannot be loaded")
 end
 
+function library_path(library::Ptr{Cvoid})
+    name = ccall(:jl_pathname_for_handle, Ptr{UInt8}, (Ptr{Cvoid},), library)
+    return name == C_NULL ? "" : unsafe_string(name)
+end
+
 "The address of a function, or null."
 find_symbol(library::Ptr{Cvoid}, name) =
     ccall(:dlsym, Ptr{Cvoid}, (Ptr{Cvoid}, Ptr{UInt8}), library, name)

@@ -20,8 +20,7 @@ function learn_rocsolver!(gpu::Gpu, solver::Ptr{Cvoid})
     return nothing
 end
 
-create_rocblas_handle(gpu::Gpu) =
-    SolverHandles(create_handle(gpu, gpu.blas, "rocblas_create_handle"), C_NULL, C_NULL, C_NULL)
+create_rocblas_handle(gpu::Gpu) = SolverHandles(create_blas_handle(gpu), C_NULL, C_NULL, C_NULL)
 
 set_rocblas_workspace(gpu::Gpu, handles::SolverHandles, address::Ptr, bytes::Int) = call_named(
     gpu.blas, "rocblas_set_workspace", handles.main,

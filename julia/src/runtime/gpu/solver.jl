@@ -1,8 +1,10 @@
 # What cuSOLVER and rocSOLVER have in common: the library, its handles and their workspace.
 
 # Loading takes tenths of a second, which a process that stays on our kernels is spared.
-function load_solver!((; gpu, caller)::Queue)
+function load_solver!(queue::Queue)
+    (; gpu, caller) = queue
     gpu.solver == C_NULL || return
+    refuse_capture(queue, MUST_SET_UP)
     ask(caller, LOAD_SOLVER)
     exclusively(gpu.lock) do
         gpu.solver == C_NULL || return

@@ -3,7 +3,7 @@
 # wherever its arrays lie, and no binding has to keep anything.
 #
 # A pinned mirror is the source of each upload, which then needs no wait, and what later tables are
-# compared with. A table serves only the stream that uploaded it, so nothing else has to order them.
+# compared with. A table serves only calls with the stream's handle that uploaded it.
 
 const RING_BYTES, RING_SLOTS = 16 << 20, 4096
 
@@ -19,6 +19,8 @@ end
 Placed(view::View, origins::Origins, origin::Int) = Placed(
     isempty(view) ? View(C_NULL, size(view)..., 0, 0) : shifted(view, -Int(origins[origin])),
     origin - 1)
+
+located((; relative, origin)::Placed, origins::Origins) = shifted(relative, Int(origins[origin+1]))
 
 "The origin for these blocks. An empty one may have any address."
 function origin_of(views::Span{View})
@@ -56,11 +58,15 @@ end
         found = exclusively(() -> on_gpu(() -> take_table!(queue, table, digest), gpu), gpu.lock)
         found > 0 && return ring.device + ring.slots[slot_of(found)].start % RING_BYTES, found
     end
+    can_write = verdict(queue, "write_table") === true
+    can_write || refuse_capture(queue, MUST_UPLOAD)
     address = require_on_device(queue, bytecount(table))
     queue.is_captured ? write_by_arguments(queue, address, table) :
         run_and_wait(() -> upload(queue, address, table), queue)
     return address, 0
 end
+
+const MUST_UPLOAD = "upload its tables, since our kernel for that has failed its self-check"
 
 slot_of(number::Int) = mod1(number, RING_SLOTS)
 
@@ -91,10 +97,13 @@ function take_table!(queue::Queue, table::Span{Int}, digest::Int)
     bytes, stream = bytecount(table), stream_identity(queue.caller.stream)
     for number in ring.newest:-1:ring.oldest
         resident = ring.slots[slot_of(number)]
+        is_due(ring, number) && break
         (resident.digest, resident.bytes, resident.stream) == (digest, bytes, stream) || continue
         difference = ccall(:memcmp, Cint, (Ptr{UInt8}, Ptr{Int}, Csize_t),
             ring.mirror + resident.start % RING_BYTES, table, bytes)
-        difference == 0 && return add_user!(ring, number, 1)
+        difference == 0 || continue
+        follow_last_use(queue, resident)
+        return add_user!(ring, number, 1)
     end
     start = ring.free_from % RING_BYTES + bytes <= RING_BYTES ? ring.free_from :
         aligned(ring.free_from, RING_BYTES)
@@ -107,6 +116,46 @@ function take_table!(queue::Queue, table::Span{Int}, digest::Int)
     ring.slots[slot] = Resident(digest, start, bytes, stream, 1, ring.slots[slot].last_use)
     ring.free_from = aligned(start + bytes)
     return ring.newest += 1
+end
+
+"""
+Whether a table has reached the ring's last quarter, and so is uploaded anew. Otherwise one in
+constant use would be dropped right after a use, for which the host would have to wait.
+"""
+function is_due(ring::TableRing, number::Int)
+    (; start, bytes) = ring.slots[slot_of(number)]
+    return 4(ring.free_from - start - bytes) > 3RING_BYTES || 4(ring.newest - number) > 3RING_SLOTS
+end
+
+"The default stream, in both runtimes. It is never destroyed."
+const NULL_STREAM = 0
+
+"""
+A new stream may get the handle of a destroyed one whose upload is still pending. Only recent
+runtimes can tell the two apart, but in all it can follow the table's event. On the same stream that
+changes nothing. A table that is in use has no event yet, and its stream is alive.
+"""
+function follow_last_use((; gpu, caller)::Queue, (; stream, users, last_use)::Resident)
+    stream == NULL_STREAM || users > 0 ||
+        call_runtime(gpu, vendor(gpu).follow_event, caller.stream, last_use, 0)
+    return nothing
+end
+
+"""
+HIP's wait for an event reads the event's stream, even a destroyed one. A stream that is told to
+follow the event checks that first, so there the host waits for a stream of our own.
+"""
+function wait_for_last_use(gpu::Gpu, (; stream, last_use)::Resident)
+    names, ring, non_blocking = vendor(gpu), gpu.tables, 1
+    if gpu.platform == CUDA || stream == NULL_STREAM
+        return call_runtime(gpu, names.wait_for_event, last_use)
+    elseif ring.side_stream == C_NULL
+        created = Ref{Ptr{Cvoid}}(C_NULL)
+        call_runtime(gpu, "hipStreamCreateWithFlags", created, non_blocking)
+        ring.side_stream = created[]
+    end
+    call_runtime(gpu, names.follow_event, ring.side_stream, last_use, 0)
+    return call_runtime(gpu, names.wait, ring.side_stream)
 end
 
 function open_ring!(gpu::Gpu)
@@ -123,7 +172,7 @@ function make_room!(gpu::Gpu, stop::Int)
         resident = ring.slots[slot_of(ring.oldest)]
         stop - resident.start <= RING_BYTES && ring.newest - ring.oldest + 1 < RING_SLOTS && break
         resident.users > 0 && return false
-        call_runtime(gpu, vendor(gpu).wait_for_event, resident.last_use)
+        wait_for_last_use(gpu, resident)
         ring.oldest += 1
     end
     return true

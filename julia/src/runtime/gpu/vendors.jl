@@ -20,6 +20,7 @@ const VENDOR_NAMES = (
     create_event=("cuEventCreate", "hipEventCreateWithFlags"),
     record_event=("cuEventRecord", "hipEventRecord"),
     wait_for_event=("cuEventSynchronize", "hipEventSynchronize"),
+    follow_event=("cuStreamWaitEvent", "hipStreamWaitEvent"),
     allocate=("cuMemAlloc_v2", "hipMalloc"),
     allocate_pinned=("cuMemHostAlloc", "hipHostMalloc"),
     free_pinned=("cuMemFreeHost", "hipHostFree"),

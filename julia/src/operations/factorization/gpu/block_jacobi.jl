@@ -59,11 +59,14 @@ end
 by_column_teams(count::Int, columns::Int; teams=8) =
     Geometry(count, cld(columns, teams), teams, REDUCTION_BYTES)
 
+"The shared memory of `rotate_panels`. In complex double precision that is more than 48 KiB."
+rotating_bytes(dtype::DType) =
+    REDUCTION_BYTES + PANEL * ROTATION_BYTES + 3 * 2PANEL * (2PANEL + 1) * element_bytes(dtype)
+
 "Queue all sweeps, and return the number of their launches."
 function rotate_panels(call::BlockedCall, program::Program)
-    squares = 3 * 2PANEL * (2PANEL + 1) * element_bytes(call.queue.dtype)
     geometry = Geometry(call.count, panel_pairs(call.cols), PANEL^2 ÷ TEAM,
-        REDUCTION_BYTES + PANEL * ROTATION_BYTES + squares)
+        rotating_bytes(call.queue.dtype))
     launches = block_sweeps(call.form).queued * rounds_per_sweep(call.cols)
     for number in 0:launches-1
         launch(call.queue, program, "rotate_panels", geometry, call.batch, call.workspace, number)

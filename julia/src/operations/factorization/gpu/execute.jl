@@ -17,10 +17,12 @@ successes here, and those that fail get NaN for all their factors.
 function factor_on_gpu!(pipeline::Pipeline, batch::Batch, may_defer::Bool)
     defers, methods = fill!(allocate(batch.allocations, Bool, 1), may_defer), pipeline.methods
     each_round(pipeline, batch) do chosen
+        form = batch.options.form
         for position in eachindex(methods)
-            position in chosen && !is_sound(pipeline, batch.options.form, position) && return false
+            position in chosen && !can_serve(pipeline, form, position) && return false
         end
-        defers[1] &= all(position -> position == 0 || is_ours(methods[position]), chosen)
+        defers[1] = defers[1] && all(i -> i == 0 || is_ours(methods[i]), chosen) &&
+            can_defer(pipeline, form, maximum(chosen))
         run_round!(pipeline, batch, chosen, defers[1])
         return true
     end
@@ -42,7 +44,7 @@ function each_round(attempt::F, pipeline::Pipeline, batch::Batch) where {F}
         entries < 2^30 || fail(OUT_OF_MEMORY)
     end
     while true
-        unsound = sum(i -> (verdict(queue, methods[i]) === false) << i, eachindex(methods))
+        unsound = sum(i -> (verdict(queue, methods[i].name) === false) << i, eachindex(methods))
         previous, method = (-1, -1, 0), 0
         for block in 1:count
             case = (size(oriented_input(batch, block))..., tried[block] | unsound)

@@ -46,10 +46,6 @@ function tolerance(method::GpuMethod, dtype::DType)
     return 30 * (method.is_lossy ? sqrt(ε) : ε)
 end
 
-"Whether the method has passed its self-check, or `nothing` if that is still to come."
-verdict((; gpu, dtype)::Queue, method::GpuMethod) =
-    exclusively(() -> get(gpu.verdicts, (method.name, dtype), nothing), gpu.lock)
-
 function is_present(queue::Queue, method::GpuMethod)
     method.maker == VENDOR || return true
     load_solver!(queue)
@@ -57,9 +53,11 @@ function is_present(queue::Queue, method::GpuMethod)
 end
 
 "Whether the method can take an oriented block."
-takes(method::GpuMethod, gpu::Gpu, options::Options, m::Int, n::Int) =
-    method.maker == OWN ? shared_bytes(options, m, n) <= gpu.shared_bytes :
-    method.maker == THE_HOST || (0 < n <= method.most_cols && m <= method.most_rows)
+function takes(method::GpuMethod, gpu::Gpu, options::Options, m::Int, n::Int)
+    method.maker == OWN && return shared_bytes(options, m, n) <= gpu.shared_bytes
+    method.maker == BLOCKED && rotating_bytes(options.dtype) > gpu.shared_bytes && return false
+    return method.maker == THE_HOST || (0 < n <= method.most_cols && m <= method.most_rows)
+end
 
 "The first method that suits an oriented block and is not among the bits of `tried`."
 function next_method(methods::Vector{GpuMethod}, queue::Queue, options::Options, m::Int, n::Int,

@@ -21,7 +21,7 @@ function ShapeRun((; family, queue, methods)::Pipeline, batch::Batch, members::S
     kernel = maker == OWN ? shared_load(shares.kernel * share, m, n, count) :
         maker == BLOCKED ? blocked_load(options.form, share, m, n, count) : Load(Inf, Inf)
     return ShapeRun(members, maker, kernel, host_load(family, options, m, n, count),
-        bus_nanoseconds(options, m, n, count),
+        NANOSECONDS_PER_BYTE * bus_bytes(options, m, n, count),
         vendor_nanoseconds(shares.vendor * share, m, n, count))
 end
 
@@ -79,7 +79,7 @@ function best_cuts(runs::Span{ShapeRun}, kernel_durations::Span{Float64}, cores:
                 (with_blocked = min(with_blocked, cuts))
         end
     end
-    return Base.tail(UNTIMED_MARGIN * with_blocked[1] <= plain[1] ? with_blocked : plain)
+    return Base.tail(GPU_COSTS.blocked_margin * with_blocked[1] <= plain[1] ? with_blocked : plain)
 end
 
 "Revise the first methods, which are `chosen` by their order alone. `unsound` has a bit for each."

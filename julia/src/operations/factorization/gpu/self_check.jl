@@ -61,7 +61,15 @@ function is_known_answer(batch::Batch, block::Int, bound::Float64)
         are_near(composed(X, known, form.is_hermitian ? X : map(conj, Y)), A, largest)
 end
 
-function passes_self_check(pipeline::Pipeline, like::Form, position::Int)
+function is_all_nan(batch::Batch, block::Int)
+    return all(FACTOR_ROLES) do factor
+        view = entry(batch.outputs[factor], block, NO_VIEW)
+        all(isnan, read_matrix(factor_dtype(batch.options.dtype, factor), view))
+    end
+end
+
+"If the round `defers`, the last probe holds NaN, which all its factors have to show."
+function passes_self_check(pipeline::Pipeline, like::Form, position::Int, defers::Bool)
     queue, method = pipeline.queue, pipeline.methods[position]
     form = Form(; like.has_values, like.is_hermitian, by_magnitude=!like.is_hermitian,
         orientation=like.orientation == TALL ? TALL : AS_GIVEN)
@@ -73,11 +81,13 @@ function passes_self_check(pipeline::Pipeline, like::Form, position::Int)
         for (block, A) in enumerate(here.inputs)
             with_eltype(T -> write_probe!(T, A, block, dtype), dtype)
         end
+        defers && with_eltype(T -> fill_view!(T, here.inputs[end], NaN), dtype)
         run_and_wait(() -> upload(queue, remote, buffer), queue)
         chosen = fill!(allocate(allocations, Int, length(PROBES)), position)
-        run_round!(pipeline, there, chosen, false)
+        run_round!(pipeline, there, chosen, defers)
         run_and_wait(() -> download(queue, buffer, remote), queue)
         all(eachindex(here.inputs)) do block
+            defers && block == length(PROBES) && return is_all_nan(here, block)
             bound = tolerance(method, dtype) * maximum(size(here.inputs[block]))
             there.status[block] == SUCCESS && return is_known_answer(here, block, bound)
             method.needs_full_rank && PROBES[block][3] < minimum(size(here.inputs[block]))
@@ -87,18 +97,18 @@ function passes_self_check(pipeline::Pipeline, like::Form, position::Int)
     return passes
 end
 
-"Whether the method at `position` passes its self-check, which runs once."
-function is_sound(pipeline::Pipeline, form::Form, position::Int)
-    (; gpu, caller, dtype), method = pipeline.queue, pipeline.methods[position]
-    known = verdict(pipeline.queue, method)
-    known === nothing || return known
-    passes = passes_self_check(pipeline, form, position)
-    subject = "the driver " * method.name * " gives wrong answers on GPU " * string(gpu.ordinal)
-    passes || method.maker != THE_HOST ||
-        fail(DEVICE_FAULT; message=subject * ", so not even copies work")
-    exclusively(() -> gpu.verdicts[method.name, dtype] = passes, gpu.lock)
-    warning = subject * " in its self-check for this dtype, so other drivers take its place. " *
-        "Updating the GPU's libraries may mend it."
-    passes || GC.@preserve warning ask(caller, WARN, pointer(warning))
-    return passes
+"Whether the method at `position` passes its self-check."
+function can_serve(pipeline::Pipeline, form::Form, position::Int)
+    queue, method = pipeline.queue, pipeline.methods[position]
+    return is_sound(queue, method.name, "other drivers take its place") do
+        passes = passes_self_check(pipeline, form, position, false)
+        passes || method.maker != THE_HOST || fail(DEVICE_FAULT;
+            message="not even copies work on GPU " * string(queue.gpu.ordinal))
+        passes
+    end
 end
+
+"Whether a failed block gets NaN without a wait. The method at `position` is ours, and sound."
+can_defer(pipeline::Pipeline, form::Form, position::Int) =
+    is_sound(() -> passes_self_check(pipeline, form, position, true), pipeline.queue, "fill_failed",
+        "calls wait for each block's status")

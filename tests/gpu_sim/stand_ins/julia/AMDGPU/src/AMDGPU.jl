@@ -30,6 +30,7 @@ device(A::ROCArray) = A.device
 device!(f::Function, device::HIPDevice) = Sim.with_device(f, device)
 device_id(device::HIPDevice) = device.ordinal + 1
 stream() = HIPStream(Sim.reported_stream(1))
+unsafe_free!(A::ROCArray) = Sim.free(A)
 
 # Only the runtime is loaded. The solver is merely found, and hipRTC not even that.
 const librocsolver = joinpath(Sim.FOLDER, "librocsolver.so.0")

@@ -1,4 +1,4 @@
-"A stand-in for CUDA.jl 6, with the names that the extension uses."
+"A stand-in for CUDA.jl 6.3, with the names that the extension uses."
 module CUDA
 
 import SimulatedArrays as Sim
@@ -35,10 +35,33 @@ function Base.pointer(A::StridedCuArray{T}) where {T}
     return CuPtr{T}(UInt(Sim.take_address(parent(A))) + skipped * sizeof(T))
 end
 
-# As with a local toolkit: the solver is loaded by its first call, and NVRTC never.
+unsafe_free!(A::CuArray) = Sim.free(A)
+
+# The solver is loaded by its first call, from a folder that has no NVRTC.
 module cuSOLVER
+import Libdl
 import SimulatedArrays as Sim
-version() = (Sim.load("libcusolver.so.12"); v"12.4.2")
+
+const FOLDER = Ref("")
+
+function version()
+    if isempty(FOLDER[])
+        FOLDER[] = mktempdir()
+        for soname in ("libcusolver.so.12", "libcublas.so.13")
+            symlink(joinpath(Sim.FOLDER, soname), joinpath(FOLDER[], soname))
+        end
+        Libdl.dlopen(joinpath(FOLDER[], "libcusolver.so.12"))
+    end
+    return v"12.4.2"
+end
+end
+
+# NVRTC has a package of its own, which does not load it.
+module CUDACore
+module CUDA_Compiler
+import SimulatedArrays as Sim
+const libnvrtc_path = joinpath(Sim.FOLDER, "libnvrtc.so.13")
+end
 end
 
 __init__() = Sim.load("libcuda.so.1")

@@ -53,11 +53,19 @@ function out_of_memory end
 mutable struct DeviceArray{V,T,N} <: DenseArray{T,N}
     const dims::Dims{N}
     const device::Device{V}
-    const address::Ptr{T}
+    address::Ptr{T}  # null once it is freed
     stream::Ptr{Cvoid}
 end
 
-free(A::DeviceArray) = @ccall CORE.gpusim_free(A.address::Ptr{Cvoid}, A.stream::Ptr{Cvoid})::Cint
+function free(A::DeviceArray)
+    A.address == C_NULL && return
+    @ccall CORE.gpusim_free(A.address::Ptr{Cvoid}, A.stream::Ptr{Cvoid})::Cint
+    A.address = C_NULL
+    return nothing
+end
+
+"While the task captures a graph, the arrays that this allocates."
+graph_arrays() = get(task_local_storage(), :graph_arrays, [])
 
 "Like the real packages, this allocates on the current device, not on that of any array."
 function allocate(V, ::Type{T}, dims::Dims{N}, left_empty::Bool) where {T,N}
@@ -67,8 +75,10 @@ function allocate(V, ::Type{T}, dims::Dims{N}, left_empty::Bool) where {T,N}
     for _ in 1:2
         address = @ccall CORE.gpusim_allocate(V::Cint, device.ordinal::Cint, bytes::Csize_t,
             left_empty::Bool)::Ptr{T}
-        address == C_NULL ||
-            return finalizer(free, DeviceArray{V,T,N}(dims, device, address, current_stream(V)))
+        if address != C_NULL
+            A = finalizer(free, DeviceArray{V,T,N}(dims, device, address, current_stream(V)))
+            return last(push!(graph_arrays(), A))
+        end
         GC.gc(false)
     end
     throw(out_of_memory(device))
@@ -85,14 +95,25 @@ function take_address(A::DeviceArray{V}) where {V}
     return A.address
 end
 
-"Run `f()` while a graph captures the current stream of the array's device."
+"""
+Run `f()` while a graph captures the current stream of the array's device, and return a function
+that launches it. As on a real device, one that allocates and does not free is launched only once.
+"""
 function capturing(f, A::DeviceArray{V}) where {V}
     ordinal, stream = A.device.ordinal, current_stream(V)
     check(@ccall CORE.gpusim_begin_capture(V::Cint, ordinal::Cint, stream::Ptr{Cvoid})::Cint)
+    arrays, graph, launches = [], Ref(C_NULL), Ref(0)
     try
-        return f()
+        task_local_storage(f, :graph_arrays, arrays)
     finally
-        @ccall CORE.gpusim_end_capture(V::Cint, ordinal::Cint, stream::Ptr{Cvoid})::Ptr{Cvoid}
+        graph[] =
+            @ccall CORE.gpusim_end_capture(V::Cint, ordinal::Cint, stream::Ptr{Cvoid})::Ptr{Cvoid}
+    end
+    holds_memory = any(array -> array.address != C_NULL, arrays)
+    return function launch()
+        (launches[] += 1) > 1 && holds_memory && error("the graph's memory has not been freed")
+        check(@ccall CORE.gpusim_replay(V::Cint, ordinal::Cint, stream::Ptr{Cvoid},
+            graph[]::Ptr{Cvoid})::Cint)
     end
 end
 

@@ -1,0 +1,1 @@
+// libnvrtc-builtins, which only has to be loaded.
