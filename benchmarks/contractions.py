@@ -36,15 +36,6 @@ def _race(calls: dict[str, Call], effort: timing.Effort) -> dict[str, float]:
     return timing.race({name: timing.Contender(call) for name, call in calls.items()}, effort)
 
 
-def lanczos_network(name: str) -> networks.Network:
-    """With θ on all blocks that it reaches, as after the first steps of Lanczos's method."""
-    network = networks.load(name)
-    H = bl.Contraction(network.subscripts, *network.tensors, constants=networks.CONSTANTS)
-    space = H.operator()
-    network.tensors[1] = space.unflatten(np.random.default_rng(1).normal(size=space.shape[0]))
-    return network
-
-
 def tenpy_products(network: networks.Network) -> dict[str, Call]:
     """`TwoSiteH.matvec` with and without `combine`."""
     tenpy = importlib.import_module("tenpy")
@@ -60,7 +51,7 @@ def tenpy_products(network: networks.Network) -> dict[str, Call]:
 
 
 def hamiltonian_row(name: str, effort: timing.Effort) -> list[str]:
-    network = lanczos_network(name)
+    network = networks.lanczos_network(name)
     plan = partial(
         bl.Contraction, network.subscripts, *network.tensors, constants=networks.CONSTANTS
     )

@@ -9,6 +9,8 @@ using BatchedLinalg.Operations.Factorizations: Batch, HostTuning, Options, BOTH_
     stage_outputs!, staging_bytes
 using Random: Xoshiro
 
+include("fit_weights.jl")
+
 const SIDES = (1, 2, 3, 4, 6, 8, 12, 16, 20, 24, 32, 48, 64, 96, 160, 256)
 const OPERATIONS = (SVD_COMPACT, SVD_VALS, EIGH_FULL, EIGH_VALS, QR_COMPACT)
 
@@ -42,17 +44,7 @@ function measure(::Type{T}, options, family, m, n, width) where {T}
     end
 end
 
-"Least squares on the relative error, dropping terms until no coefficient is negative."
-function fit(shapes, times)
-    terms = stack(cost_terms(m, n) ./ time for ((m, n), time) in zip(shapes, times); dims=1)
-    used = collect(axes(terms, 2))
-    while true
-        model = zeros(size(terms, 2))
-        model[used] = terms[:, used] \ ones(length(times))
-        all(>=(0), model) && return Tuple(round.(model; sigdigits=2))
-        filter!(!=(argmin(model)), used)
-    end
-end
+fit(shapes, times) = fit_weights([cost_terms(m, n) for (m, n) in shapes], times)
 
 "The shapes of one model, and a time for each."
 function measure_all(::Type{T}, operation, lanes::Bool) where {T}

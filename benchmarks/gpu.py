@@ -1,215 +1,126 @@
-"""The GPU benchmark: `python -m benchmarks.gpu`. It skips without a device.
+"""All that needs a GPU, in one command: `python -m benchmarks.gpu`. It skips without a device.
 
-Each time is end to end from Python, with outputs and the final wait. The peers are torch and CuPy,
-each as a loop and stacked by shape; stacking is done beforehand, and a truncation costs them only
-their compact SVD. Our results are checked in the same run. It has four parts: against the peers,
-by driver, the recorded products and copies, and the first call.
+It runs the tests and then the benchmarks, the most telling first. No part takes ten minutes. Each
+result is written as it comes, and a crash costs only the item that crashed. Run it again to go on
+with what is left. `python -m benchmarks.gpu_publish` then refits the cost model and the docs.
 """
 
 from __future__ import annotations
 
 import argparse
-import dataclasses
-import functools
+import contextlib
+import os
+import signal
 import subprocess
 import sys
+import time
+import zipfile
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-import batched_linalg as bl
-import numpy as np
+from benchmarks import gpu_tables
+from benchmarks.gpu_journal import NO_GPU, Journal
 
-from benchmarks import checks, gpu_products, markdown, timing, workloads
-from benchmarks.gpu_libraries import Library, libraries, map_arrays, waited
-from benchmarks.workloads import Batch, Workload
-
-STACKS = {
-    f"stack_{count}x{side}x{side}_{dtype}": Batch(count, side, side, dtype, stacked=True)
-    for count, side, dtype in [
-        (4096, 8, "float64"),
-        (4096, 16, "float64"),
-        (100, 32, "float64"),
-        (4096, 32, "float64"),
-        (4096, 32, "float32"),
-        (4096, 32, "complex128"),
-        (256, 64, "float64"),
-    ]
-}
-LARGE = {f"one_{side}x{side}": Batch(1, side, side) for side in (150, 300, 600)}
-
-ROWS = [
-    *(("svd_compact", name) for name in (*workloads.SVD_LISTS, *STACKS)),
-    ("svd_trunc", "dmrg_cylinder_u1u1z4"),
-    ("svd_trunc", "ctmrg_unitcell_u1u1"),
-    ("eigh_full", workloads.EIGH_LIST),
-    ("qr_compact", workloads.QR_LIST),
-]
-# Turns are long enough for a second call of the slowest of ours, on warm caches.
-EFFORT = dataclasses.replace(timing.THOROUGH, turn_seconds=0.06)
-DRIVERS = (
-    "auto",
-    "device",
-    "jacobi",
-    "block_jacobi",
-    "gesvdj",
-    "gesvd",
-    "gesvdx",
-    "gesdd",
-    "gesvda",
-    "gesvdp",
-    "host",
+ROOT = Path(__file__).resolve().parents[1]
+PARTS = (
+    "machine",
+    "tests",
+    "accuracy",
+    "more-tests",
+    "lists",
+    "networks",
+    "products",
+    "costs",
+    "first-call",
+    "stacks",
+    "drivers",
 )
+# A part starts no further item after the first, and is ended at the second.
+STARTING_SECONDS, MOST_SECONDS = 360, 570
 
 
-def load(function: str, name: str, data: Path | None) -> Workload:
-    batch = STACKS.get(name) or LARGE.get(name)
-    hermitian = function.startswith("eigh")
-    if batch is not None:
-        return workloads.draw_batch(name, batch, hermitian=hermitian)
-    return workloads.load(name, data, hermitian=hermitian)
+def run_part(part: str, worker: Sequence[str], journal: Journal, variables: dict[str, str]) -> int:
+    """Start the `worker` again after each crash, until it has no item left. Return its status."""
+    start = time.monotonic()
+    while True:
+        elapsed = time.monotonic() - start
+        command = [*worker, "--seconds", str(STARTING_SECONDS - elapsed), part]
+        status = _run_for(MOST_SECONDS - elapsed, command, variables)
+        cause = (
+            "it ran out of time" if status is None else f"its process ended with status {status}"
+        )
+        if not journal.fail_unfinished(part, cause) or status is None:
+            return 1 if status is None else status
 
 
-def ours(
-    library: Library, function: str, workload: Workload, driver: str, packed: bool = False
-) -> timing.Contender:
-    rule = workload.rule if function.endswith("_trunc") else {}
-    blocks = map_arrays(library.upload, bl.pack(workload.blocks) if packed else workload.blocks)
-    call = functools.partial(getattr(bl, f"batched_{function}"), blocks, driver=driver, **rule)
-    # Some of the vendors' drivers are held to a wider contract.
-    if driver in ("auto", "device", "host", "jacobi", "block_jacobi"):
-        checks.check(function, workload, map_arrays(library.download, call()))
-    return waited(library, call)
+def _run_for(seconds: float, command: Sequence[str], variables: dict[str, str]) -> int | None:
+    """The status, or `None` if it had to be ended, along with the processes that it has started."""
+    with subprocess.Popen(command, cwd=ROOT, env=variables, start_new_session=True) as process:
+        try:
+            return process.wait(seconds)
+        except subprocess.TimeoutExpired:
+            return None
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
 
 
-def peers(library: Library, function: str, workload: Workload) -> dict[str, timing.Contender]:
-    factor = getattr(library.linalg, function.partition("_")[0])
-    if function.startswith("svd"):
-        factor = functools.partial(factor, full_matrices=False)
-    by_shape = workloads.by_shape(workload.blocks)
-    layouts = {"stacked": [np.stack(blocks) for blocks in by_shape.values()]}
-    if isinstance(workload.blocks, list):
-        layouts["loop"] = workload.blocks
-
-    def contender(arrays: list[Any]) -> timing.Contender:
-        on_device = map_arrays(library.upload, arrays)
-        return waited(library, lambda: list(map(factor, on_device)))
-
-    short_name = library.name.split()[0]
-    return {f"{short_name} {layout}": contender(arrays) for layout, arrays in layouts.items()}
+def _variables(wheel: Path | None, is_rehearsal: bool) -> dict[str, str]:
+    variables, first = dict(os.environ), [ROOT / "tests"] if is_rehearsal else []
+    if wheel:
+        first.insert(0, ROOT / "build" / "gpu_wheel" / f"{wheel.stat().st_mtime_ns}")
+        with zipfile.ZipFile(wheel) as archive:
+            archive.extractall(first[0])
+        variables["BATCHED_LINALG_RUNTIME"] = "bundled"
+    paths = [*map(str, first), *filter(None, [variables.get("PYTHONPATH")])]
+    return variables | {"PYTHONPATH": os.pathsep.join(paths)}
 
 
-def against_peers(found: list[Library], data: Path | None) -> str:
-    rows, gains, first = [], [], found[0]
-    for function, name in ROWS:
-        print(f"{function} on {name}", file=sys.stderr)
-        workload = load(function, name, data)
-        rivals = {k: v for each in found for k, v in peers(each, function, workload).items()}
-        our_calls = {library.name: ours(library, function, workload, "auto") for library in found}
-        our_calls |= {
-            driver: ours(first, function, workload, driver) for driver in ("device", "host")
-        }
-        if isinstance(workload.blocks, list):
-            our_calls["Packed"] = ours(first, function, workload, "auto", packed=True)
-        best = timing.race(our_calls | rivals, EFFORT, rivals=rivals)
-        winner = min(rivals, key=best.__getitem__)
-        keys = (*(library.name for library in found), "Packed", "device", "host", winner)
-        times = [markdown.duration(best[key]) if key in best else "" for key in keys]
-        seconds = best["Packed" if "unitcell" in name else first.name]
-        loop = min((best[key] for key in rivals if key.endswith("loop")), default=None)
-        over_loop = markdown.ratio(loop / seconds) if loop else ""
-        gain = best[winner] / seconds
-        rows.append([function, name, *times, winner, markdown.ratio(gain), over_loop])
-        gains += [gain] * (function == "svd_compact" and name in workloads.SVD_LISTS)
-    columns = [f"Ours, {library.name.split()[0]}" for library in found]
-    columns += [
-        "`Packed`",
-        "`device`",
-        "`host`",
-        "Fastest peer",
-        "Which",
-        "Speed-up",
-        "Over a loop",
-    ]
-    return (
-        f"{markdown.table(['Function', 'Blocks', *columns], rows)}\n\n"
-        f"The real lists, with the unit cell as `Packed`: {markdown.mean_ratio(gains)}. "
-        "The targets are 8× for this geometric mean, and 3× for the least."
-    )
-
-
-def _has_driver(driver: str) -> bool:
-    try:
-        bl.plan(bl.batched_svd_compact, [], "float64", driver=driver, device="cuda")
-    except ValueError:
-        return False
-    return True
-
-
-def by_driver(library: Library, data: Path | None) -> str:
-    drivers = list(filter(_has_driver, DRIVERS))
-    rows = []
-    for name in (
-        "dmrg_cylinder_u1u1z4",
-        "dmrg_hubbard_u1u1",
-        "ctmrg_heisenberg_u1",
-        *STACKS,
-        *LARGE,
-    ):
-        print(f"drivers on {name}", file=sys.stderr)
-        workload = load("svd_compact", name, data)
-        # These are not made for thousands of small blocks, and would take seconds.
-        looped = ("gesvd", "gesvdp", "block_jacobi") if len(workload.blocks) > 256 else ()
-        our_calls = {
-            d: ours(library, "svd_compact", workload, d) for d in drivers if d not in looped
-        }
-        best = timing.race(our_calls, timing.QUICK)
-        rows.append([name, *(markdown.duration(best[d]) if d in best else "" for d in drivers)])
-    return markdown.table(["Blocks", *(f"`{driver}`" for driver in drivers)], rows)
-
-
-FIRST_CALL = """
-import time, numpy
-from benchmarks.gpu_libraries import bl, libraries
-library = next(libraries())
-blocks = [library.upload(numpy.eye(8))] * 100
-library.wait()
-start = time.perf_counter()
-bl.batched_svd_compact([numpy.eye(2)])
-middle = time.perf_counter()
-bl.batched_svd_compact(blocks)
-print(middle - start, time.perf_counter() - middle)
-"""
-
-
-def first_call() -> str:
-    """In new processes whose array library is ready. The first of them fills the kernels' cache."""
-    command = [sys.executable, "-c", FIRST_CALL]
-    runs = [subprocess.check_output(command, text=True).split() for _ in range(4)]
-    core, gpu = np.median(np.array(runs[1:], float), axis=0)
-    rows = [["Starting the core", core], ["Then the first call on the GPU (target: 0.5 s)", gpu]]
-    cells = [[name, markdown.duration(seconds)] for name, seconds in rows]
-    return markdown.table(["With a warm cache", "Median of 3"], cells)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def _parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("python -m benchmarks.gpu", description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}")
+    parser.add_argument("--out", type=Path, help="for the results (default: build/gpu_results)")
+    parser.add_argument("--wheel", type=Path, help="use this wheel, which need not be installed")
     parser.add_argument("--data", type=Path, help="a folder of original lists, as NAME.npz")
-    parser.add_argument("--drivers", action="store_true", help="only compare our SVD drivers")
+    parser.add_argument("--drivers", action="store_true", help="the same as the part `drivers`")
+    parser.add_argument("--rehearse", action="store_true", help="a little, on a simulated device")
     options = parser.parse_args()
-    found = list(libraries())
-    if not found:
-        print("Skipped: neither torch nor CuPy finds a GPU.")
-        return
-    show = functools.partial(print, end="\n\n", flush=True)
-    show(f"{found[0].device_name}; {', '.join(library.name for library in found)}")
-    if not options.drivers:
-        show(against_peers(found, options.data))
-        for library in found:
-            if library.name.startswith("torch"):
-                show(gpu_products.report(library))
-        show(first_call())
-    show(by_driver(found[0], options.data))
+    options.parts += ["drivers"] * options.drivers
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"there is no part {unknown.pop()}; choose from {', '.join(PARTS)}")
+    if options.wheel and not zipfile.is_zipfile(options.wheel):
+        parser.error(f"{options.wheel} is no wheel; pass the file that `make wheel` puts in dist/")
+    default = ROOT / "build" / ("gpu_rehearsal" if options.rehearse else "gpu_results")
+    options.out = (options.out or default).resolve()
+    machine = Journal(options.out).results("machine").get("description")
+    if machine and machine["is_simulated"] != options.rehearse:
+        parser.error(f"{options.out} would mix a rehearsal with a real run; pass another --out")
+    return options
+
+
+def main() -> int:
+    options = _parse()
+    journal, variables = Journal(options.out), _variables(options.wheel, options.rehearse)
+    worker = [sys.executable, "-m", "benchmarks.gpu_parts", "--out", str(options.out)]
+    worker += ["--rehearse"] * options.rehearse
+    worker += ["--data", str(options.data.resolve())] if options.data else []
+    broken = []
+    for part in PARTS:
+        if part == "machine" or part in (options.parts or PARTS):
+            status = run_part(part, worker, journal, variables)
+            if status == NO_GPU:
+                print("Skipped: neither torch nor CuPy finds a GPU.")
+                return 0
+            if not journal.results("machine"):
+                print("Nothing can run. Mend the error above, and pass a new --out.")
+                return 1
+            broken += [part] * (status != 0)
+            journal.write_file("report.md", gpu_tables.report(journal))
+    print(f"\n{gpu_tables.report(journal)}\nAll of this is in {options.out}.")
+    if broken:
+        print(f"These parts did not end by themselves: {', '.join(broken)}.")
+    return int(bool(broken or journal.failures()))
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -9,8 +9,9 @@ from typing import Any
 import batched_linalg as bl
 import numpy as np
 
-from benchmarks import markdown, timing, workloads
-from benchmarks.gpu_libraries import Library, map_arrays, waited
+from benchmarks import timing, workloads
+from benchmarks.gpu_journal import Result
+from benchmarks.gpu_libraries import Items, Library, Setting, map_arrays, waited
 
 Call = Callable[[], Any]
 
@@ -49,17 +50,23 @@ def copies(library: Library, table: Any, rng: np.random.Generator) -> tuple[Call
     return partial(bl.batched_copy, source, moves, out=ours), loop
 
 
-def report(library: Library) -> str:
+def measure(setting: Setting, library: Library, kind: str) -> Result:
     """Each call races alone, and is waited for."""
-    rows = []
-    for kind, prepare in (("product", products), ("copy", copies)):
-        totals, tables = np.zeros(2), list(workloads.recorded_tables(kind))
-        for table in tables:
-            ours, loop = prepare(library, table, np.random.default_rng(0))
-            found, expected = library.download(ours()), library.download(loop())
-            np.testing.assert_allclose(found, expected, rtol=0, atol=1e-11)
-            contenders = {"ours": waited(library, ours), "loop": waited(library, loop)}
-            totals += list(timing.race(contenders, timing.QUICK).values())
-        gain = markdown.ratio(totals[1] / totals[0])
-        rows.append([f"{len(tables)} recorded {kind} calls", *map(markdown.duration, totals), gain])
-    return markdown.table(["Work", "Ours", "A torch loop", "Speed-up (target: 30×)"], rows)
+    totals, tables = np.zeros(2), workloads.recorded_tables(kind)
+    for table in [min(tables, key=len)] if setting.is_rehearsal else tables:
+        prepare = products if kind == "product" else copies
+        ours, loop = prepare(library, table, np.random.default_rng(0))
+        found, expected = library.download(ours()), library.download(loop())
+        np.testing.assert_allclose(found, expected, rtol=0, atol=1e-11)
+        contenders = {"ours": waited(library, ours), "loop": waited(library, loop)}
+        totals += list(timing.race(contenders, setting.effort(timing.QUICK)).values())
+    return {"seconds": totals[0], "peers": {"torch loop": totals[1]}}
+
+
+def items(setting: Setting) -> Items:
+    return {
+        f"The recorded {name}": partial(measure, setting, library, kind)
+        for library in setting.libraries
+        if library.name == "torch"
+        for kind, name in (("product", "products"), ("copy", "copies"))
+    }

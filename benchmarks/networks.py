@@ -55,6 +55,15 @@ def load(name: str) -> Network:
     return network
 
 
+def lanczos_network(name: str) -> Network:
+    """With θ on all blocks that it reaches, as after the first steps of Lanczos's method."""
+    network = load(name)
+    H = bl.Contraction(network.subscripts, *network.tensors, constants=CONSTANTS)
+    space = H.operator()
+    network.tensors[1] = space.unflatten(np.random.default_rng(1).normal(size=space.shape[0]))
+    return network
+
+
 def in_tenpy(network: Network, position: int, tensor: bl.BlockTensor[Any]) -> Any:
     """A `tensor` in the place of this operand, as TeNPy's array."""
     npc = importlib.import_module("tenpy.linalg.np_conserved")
