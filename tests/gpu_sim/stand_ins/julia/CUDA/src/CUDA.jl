@@ -39,7 +39,6 @@ unsafe_free!(A::CuArray) = Sim.free(A)
 
 # The solver is loaded by its first call, from a folder that has no NVRTC.
 module cuSOLVER
-import Libdl
 import SimulatedArrays as Sim
 
 const FOLDER = Ref("")
@@ -50,7 +49,7 @@ function version()
         for soname in ("libcusolver.so.12", "libcublas.so.13")
             symlink(joinpath(Sim.FOLDER, soname), joinpath(FOLDER[], soname))
         end
-        Libdl.dlopen(joinpath(FOLDER[], "libcusolver.so.12"))
+        Sim.Libdl.dlopen(joinpath(FOLDER[], "libcusolver.so.12"))
     end
     return v"12.4.2"
 end
