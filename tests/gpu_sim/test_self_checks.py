@@ -51,6 +51,9 @@ def check_contractions(gpu, rng):
     operands = [networks.on_device(gpu, blocks) for blocks in network.operands]
     H = bl.Contraction(network.subscripts, *operands, constants=(0, 2, 3, 4))
     network.check(networks.on_host(gpu, H(operands[1])))
+    # The blocks of a mapping are separate arrays, which one table of moves joins.
+    joined = bl.BlockTensor(gpu.send(network.operands[0]))
+    np.testing.assert_array_equal(gpu.fetch(joined.data), gpu.fetch(operands[0].data))
 
 
 def check_truncations(gpu, rng):
@@ -97,7 +100,8 @@ def test_with_every_kernel_broken_each_is_named_once_and_the_results_are_right(v
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         work()
-    named = [re.match(r"(\w+) .* self-check for complex128", str(x.message))[1] for x in caught]
+    messages = "\n".join(str(warning.message) for warning in caught)
+    named = re.findall(r"^(\w+) .* self-check for complex128", messages, re.MULTILINE)
     assert sorted(named) == sorted([*MISTAKES, "gemm"]), named
     _, counters = counted(work)
     assert [name for name in MISTAKES if counters[f"launches:{name}"]] == []

@@ -6,7 +6,8 @@ using ...Jobs: Allocations, Arena, Caller, DType, Description, Job, Operation, O
     carve, check_scales, chosen, element_bytes, fail, keep, layout_bytes, numbers, option,
     provide_outputs!, require, scale_of, slice, tabulate, views, with_allocations, with_eltype
 import ...Jobs: plan_on_cpu, plan_on_gpu, run_on_cpu, run_on_gpu, summarize_on_cpu, summarize_on_gpu
-using ...Kernels: Axis, Weight, INNER_AXES, fill_view!, mark_targets!, move!, prefetch, simplify!
+using ...Kernels: Axis, Weight, INNER_AXES, fill_view!, mark_targets!, move!, prefetch, simplify!,
+    window
 using ...CpuRuntime: Group, Kernel, Schedule, new_scratch, part_of, schedule_runs, sweep!,
     sweep_bytes
 import ...CpuRuntime: run_group!

@@ -1,19 +1,33 @@
 # The self-checks of the two kernels, and the host's ways that they are held to.
 
-@noinline move_by_host(queue::Queue, moves::Span{ScaledMove}, axes::Span{Axis}, source::View,
-    target::View, conjugates::Bool, adds::Bool) = with_allocations() do memory
-    dtype, room = queue.dtype, allocate(memory, Axis, MOST_AXES)
-    from, to = map(vector -> fetch_matrix(memory, queue, vector, dtype), (source, target))
+"Move by move, since a vector may span separate arrays and all that lies between them."
+@noinline function move_by_host(queue::Queue, moves::Span{ScaledMove}, axes::Span{Axis},
+    source::View, target::View, conjugates::Bool, adds::Bool)
+    dtype = queue.dtype
     for move in moves
-        map!(i -> i <= move.count ? axes[move.first+i-1] : Axis(1, 1, 1), room, eachindex(room))
-        simplified = slice(room, 1:simplify!(room))
-        with_eltype(dtype) do T
-            factor = T(T <: Real ? real(move.factor) : move.factor)
-            move!(to, from, simplified, move.source, move.target,
-                Weight(factor, conjugates && T <: Complex), adds || move.adds)
+        with_allocations() do memory
+            room = tabulate(memory, Axis, max(Int(move.count), INNER_AXES)) do i
+                i <= move.count ? axes[move.first+i-1] : Axis(1, 1, 1)
+            end
+            simplified = slice(room, 1:simplify!(room))
+            read, from = touched(axis -> axis.source, source, move.source, simplified)
+            written, to = touched(axis -> axis.target, target, move.target, simplified)
+            x, y = map(part -> fetch_matrix(memory, queue, part, dtype), (read, written))
+            with_eltype(dtype) do T
+                factor = T(T <: Real ? real(move.factor) : move.factor)
+                move!(y, x, simplified, from, to, Weight(factor, conjugates && T <: Complex),
+                    adds || move.adds)
+            end
+            store_matrix(memory, queue, written, y, dtype)
         end
     end
-    store_matrix(memory, queue, target, to, dtype)
+end
+
+"The part of a `vector` that a move spans from this `offset` on, and the offset in that part."
+function touched(stride::F, vector::View, offset::Int, axes::Span{Axis}) where {F}
+    before = -sum(axis -> min((axis.side - 1) * stride(axis), 0), axes)
+    after = sum(axis -> max((axis.side - 1) * stride(axis), 0), axes)
+    return window(vector, offset-before+1:offset+after+1, 1:1), before
 end
 
 @noinline clear_by_host(queue::Queue, target::View) = with_allocations() do memory
