@@ -6,6 +6,7 @@ and buffers of the simulator's.
 
 import ctypes
 import struct
+import types
 
 import batched_linalg as bl
 import numpy as np
@@ -14,6 +15,7 @@ from batched_linalg._arrays.library import Platform
 from support import family
 
 from gpu_sim import simulator
+from gpu_sim.checks import in_fresh_process
 from gpu_sim.stand_ins.device import Buffer, Runtime
 
 jax = pytest.importorskip("jax")
@@ -139,3 +141,17 @@ def test_an_error_names_the_block_and_the_next_call_works(xla):
     values = bj.batched_svd_vals(blocks, driver="device")
     assert values["good"].tolist() == [1, 1, 1]
     assert np.isnan(values["bad"]).all()
+
+
+@in_fresh_process
+def test_a_rank_plans_on_its_own_gpu():
+    Runtime("cuda").load("solver")
+    traced = jax.jit(bj.batched_svd_vals).trace(np.eye(3, dtype="float32"))
+    local_devices = jax.local_devices
+    jax.local_devices = lambda *more, backend=None: (
+        [types.SimpleNamespace(local_hardware_id=1)]
+        if backend == "cuda"
+        else local_devices(*more, backend=backend)
+    )
+    assert handler.TARGET in traced.lower(lowering_platforms=("cuda",)).as_text()
+    assert [name for name in simulator.counters() if "contexts" in name] == ["contexts:1"]

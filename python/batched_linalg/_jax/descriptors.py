@@ -73,10 +73,10 @@ class Descriptor:
         self._dtype, self._is_stack = dtype, is_stack
         self.nbytes = 4096 + 4 * self._body.nbytes + 256 * len(kinds)
 
-    def words(self, platform: Platform, batch_axes: int) -> Integers:
+    def words(self, platform: Platform, batch_axes: int, ordinal: int = 0) -> Integers:
         keywords, buffers = self.job.keywords, len(self.arguments) + len(self.results)
         header = [keywords.description.number, batch_axes, self.joins, self._clears, buffers]
-        settings = [self._dtype, platform, 0, keywords.driver_number, self.job.threads]
+        settings = [self._dtype, platform, ordinal, keywords.driver_number, self.job.threads]
         settings += [keywords.gives_nan, self._is_stack, keywords.group_count]
         words = np.concatenate([header, settings, self._body], dtype=np.int64)
         digest = hashlib.blake2b(words.tobytes(), digest_size=16).digest()

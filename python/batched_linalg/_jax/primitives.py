@@ -201,12 +201,24 @@ def _sharding_rule(
     return ir.Attribute.parse(f"#sdy.op_sharding_rule<{mapping} {{{sizes}}}, custom>")
 
 
+def _local_ordinal(platform: str) -> int:
+    """Planning makes a context. Under `jax.distributed`, GPU 0 is visible but another rank's."""
+    if platform == "cpu":
+        return 0
+    try:
+        return int(jax.local_devices(backend=platform)[0].local_hardware_id)
+    except RuntimeError:  # a program that is exported for a platform which JAX lacks here
+        return 0
+
+
 def _lower_call(platform: str, ctx: Any, *operands: Any, work: CoreWork, batch_axes: int) -> Any:
     handler.register(platform)
     descriptor, target = work.descriptor, Platform[platform.upper()]
     samples = math.prod(ctx.avals_in[0].shape[:batch_axes])
     words = descriptor.words(target, batch_axes)
-    workspace_bytes, flops = descriptor.summarize(words, target, samples)
+    # The program itself names no device, so that all ranks compile the same one.
+    planned = descriptor.words(target, batch_axes, _local_ordinal(platform))
+    workspace_bytes, flops = descriptor.summarize(planned, target, samples)
     # With the batch axes, each device gets its share.
     workspace = Kind((-(-workspace_bytes // max(samples, 1)),), np.dtype(np.uint8))
     results = [*ctx.avals_out, *_types_of([workspace], ctx.avals_in, batch_axes)]
