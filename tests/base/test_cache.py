@@ -1,7 +1,7 @@
 """Cached tables stay within one budget, and go with what they were made for."""
 
 from batched_linalg._base.cache import CACHE, Cache, Shelf
-from batched_linalg.interop.yastn._metas import MetaShelves
+from batched_linalg.interop.cache import cached
 
 
 def test_what_was_used_longest_ago_goes_first():
@@ -40,11 +40,11 @@ def test_a_plan_beyond_the_budget_stays_while_it_is_in_use():
     assert cache.get("plan", shelf) == "huge"
 
 
-def test_a_table_goes_once_nobody_else_has_its_meta():
-    metas, held, table = MetaShelves(), [0], memoryview(bytes(1 << 20))
+def test_a_table_goes_once_nobody_else_has_its_owner():
+    held, table = [0], memoryview(bytes(1 << 20))
     before = CACHE.nbytes
-    metas.put("key", table, metas.shelf_for(held))
+    cached("key", lambda: table, held)
     for number in range(100):
-        metas.put("key", table, metas.shelf_for([number]))
+        cached("key", lambda: table, [number])
     assert CACHE.nbytes - before < 8 << 20
-    assert CACHE.get("key", metas.shelf_for(held)) is table
+    assert cached("key", lambda: table[:1], held) is table
