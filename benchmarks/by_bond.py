@@ -53,7 +53,7 @@ def report() -> str:
             cases = {chi: case for chi in BONDS if model and (case := case_for(model, chi))}
             cells = dict.fromkeys(BONDS, "")
             for chi, case in cases.items():
-                pair = [first_runs.compare(case, threads) for threads in (1, None)]
+                pair = [first_runs.compare(case, threads, rounds=2) for threads in (1, None)]
                 cells[chi] = " / ".join(markdown.ratio(x.gain) for x in pair)
                 curves.setdefault(library, {}).setdefault(symmetry, {})[chi] = pair[0].gain
                 spare += [x.ours.megabytes - 1.2 * x.plain.megabytes for x in pair]

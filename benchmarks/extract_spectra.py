@@ -13,11 +13,7 @@ from benchmarks import workloads
 
 def extract(data: Path) -> dict[str, Any]:
     """The entries of the spectra file, as data/README.md lists them."""
-    with np.load(workloads.SPECTRA_FILE) as stored:
-        entries: dict[str, Any] = (
-            dict(stored) if stored["format"] == workloads.SPECTRA_FORMAT else {}
-        )
-    entries["format"] = workloads.SPECTRA_FORMAT
+    entries: dict[str, Any] = {"format": workloads.SPECTRA_FORMAT}
     for name in workloads.LISTS:
         if not (data / f"{name}.npz").exists():
             continue
@@ -38,7 +34,10 @@ def main() -> None:
         prog="python -m benchmarks.extract_spectra", description=__doc__
     )
     parser.add_argument("data", type=Path, metavar="DIR", help="holds NAME.npz for each list")
-    np.savez_compressed(workloads.SPECTRA_FILE, **extract(parser.parse_args().data))
+    entries = extract(parser.parse_args().data)
+    with np.load(workloads.SPECTRA_FILE) as stored:
+        kept = dict(stored) if stored["format"] == workloads.SPECTRA_FORMAT else {}
+    np.savez_compressed(workloads.SPECTRA_FILE, **kept | entries)
 
 
 if __name__ == "__main__":

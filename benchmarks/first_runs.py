@@ -27,8 +27,8 @@ import threadpoolctl
 from benchmarks import markdown
 
 STATES = Path.home() / ".cache" / "batched-linalg-benchmarks"
-# A run that takes less is measured so many times, on both sides in turn.
-SHORT_SECONDS, ROUNDS = 4, 3
+# A run that takes less is measured several times, on both sides in turn.
+SHORT_SECONDS = 4
 
 # From a stored state to the work, which returns numbers that an adapter must not change.
 Setup = Callable[[Any], Callable[[], Any]]
@@ -80,10 +80,10 @@ def fastest(case: Case, is_adapted: bool, threads: int | None = 1) -> tuple[Run,
     return run, case._replace(setups=[setup])
 
 
-def compare(case: Case, threads: int | None = 1) -> Comparison:
+def compare(case: Case, threads: int | None = 1, rounds: int = 3) -> Comparison:
     """With `threads=None`, both sides have their default threads."""
     cases, runs = [case, case], [list[Run](), list[Run]()]
-    while not runs[0] or (len(runs[0]) < ROUNDS and runs[0][0].seconds < SHORT_SECONDS):
+    while not runs[0] or (len(runs[0]) < rounds and runs[0][0].seconds < SHORT_SECONDS):
         for side in (0, 1):
             run, cases[side] = fastest(cases[side], bool(side), threads)
             runs[side].append(run)

@@ -19,12 +19,7 @@ from ..cache import cached
 from ..hooks import DeclinedError, Hook
 from . import _trials as trials
 from ._legs import charges_for
-from ._tensors import (
-    SortedBlocks,
-    native,
-    require_lapack_dtypes,
-    require_small_on_gpu,
-)
+from ._tensors import SortedBlocks, native, require_lapack_dtypes, require_small_on_gpu
 
 # With fewer blocks in all tensors together, YASTN plans as fast.
 FEWEST_BLOCKS = 96
@@ -35,23 +30,13 @@ _POLICIES = {"f2m": True, "fc": True, "nf": False}  # whether it fuses
 def hooks(yastn: ModuleType, _: ModuleType, backends: dict[str, ModuleType]) -> list[Hook]:
     backend = next(iter(backends.values()))
     pairs, networks = (partial(x, yastn, backend) for x in (trials.products, trials.network))
-    found = [
-        Hook(
-            "tensordot",
-            yastn,
-            f"tensor._contractions._tensordot_{policy}",
-            ours,
-            pairs,
-            pays=_pair_pays,
-        )
-        for policy, fuses in _POLICIES.items()
-        for ours in [partial(_tensordot, backends, fuses)]
-    ]
-    name, ours = "tensor._einsum._execute_commands", partial(_execute_commands, backends)
-    return [
-        *found,
-        Hook("ncon and einsum", yastn, name, ours, networks, wraps=True, pays=_network_pays),
-    ]
+    pairwise = partial(Hook, "tensordot", yastn, trial=pairs, pays=_pair_pays)
+    whole = partial(Hook, "ncon and einsum", yastn, trial=networks, wraps=True, pays=_network_pays)
+    found = [whole("tensor._einsum._execute_commands", partial(_execute_commands, backends))]
+    for policy, fuses in _POLICIES.items():
+        name = f"tensor._contractions._tensordot_{policy}"
+        found.append(pairwise(name, partial(_tensordot, backends, fuses)))
+    return found
 
 
 def _pair_pays(a: Any, b: Any, *_: Any) -> bool:
