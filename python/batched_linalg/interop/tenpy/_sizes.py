@@ -4,6 +4,8 @@ from typing import Any
 
 # If an environment is below both, TeNPy's step takes no longer than our plan.
 FEWEST_BLOCKS, SHORTEST_BOND = 64, 24
+# On a site with more, our passes over θ take longer than TeNPy's few products around our SVD.
+_MOST_ENTRIES_IN_TEBD = 10_000
 
 
 def _is_large(environment: Any, plan_cost: float = 1) -> bool:
@@ -13,11 +15,11 @@ def _is_large(environment: Any, plan_cost: float = 1) -> bool:
 
 def lanczos(self: Any, *_: Any, **__: Any) -> bool:
     """TeNPy's wrappers pass `LP` on. An operator without one is declined later, and by its kind."""
-    return not hasattr(self.H, "LP") or _is_large(self.H.LP)
+    return not hasattr(self.H, "LP") or hamiltonian(self.H)
 
 
 def hamiltonian(self: Any, *_: Any, **__: Any) -> bool:
-    return _is_large(self.LP)
+    return _is_large(self.LP) or _is_large(self.RP)
 
 
 def environment(self: Any, i: int, *given: Any, **named: Any) -> bool:
@@ -30,4 +32,5 @@ def mixer(self: Any, engine: Any, theta: Any, i0: int, *_: Any, **__: Any) -> bo
 
 def tebd(self: Any, i: int, U_bond: Any) -> bool:
     site = self.psi.get_B(i, form=None)
-    return bool(site.stored_blocks >= FEWEST_BLOCKS or max(site.shape) >= 4 * SHORTEST_BOND)
+    is_small = sum(block.size for block in site._data) <= _MOST_ENTRIES_IN_TEBD
+    return bool(is_small and site.stored_blocks >= FEWEST_BLOCKS)

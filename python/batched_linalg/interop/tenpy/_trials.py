@@ -18,17 +18,22 @@ def _random(legs: list[Any], labels: list[str]) -> Any:
 
 
 @functools.cache
-def _chain() -> tuple[Any, Any]:
-    """Four spins with U(1). The state is random, so that it has no further symmetry."""
-    model = tenpy.XXZChain({"L": 4, "Jz": 0.7, "hz": 0.2, "bc_MPS": "finite"})
-    sites, labels = model.lat.mps_sites(), ["p0", "p1", "p2", "p3"]
-    vector = _random([site.leg for site in sites], labels)
-    return model, tenpy.MPS.from_full(sites, vector, form="B", unit_cell_width=4)
+def _state() -> Any:
+    """Four spins with U(1). It is random, so that it has no further symmetry."""
+    sites = [tenpy.SpinHalfSite("Sz")] * 4
+    vector = _random([site.leg for site in sites], ["p0", "p1", "p2", "p3"])
+    return tenpy.MPS.from_full(sites, vector, form="B", unit_cell_width=4)
+
+
+@functools.cache
+def _hamiltonian() -> Any:
+    """Hopping in a field. A model would take longer to build than all the rest."""
+    grid = [["Id", "Sp", "Sm", "Sz"], *([None] * 3 + [last] for last in ("Sm", "Sp", "Id"))]
+    return tenpy.MPO.from_grids(_state().sites, [grid] * 4, "finite", 0, -1, mps_unit_cell_width=4)
 
 
 def _environment() -> Any:
-    model, state = _chain()
-    return tenpy.MPOEnvironment(state, model.H_MPO, state)
+    return tenpy.MPOEnvironment(_state(), _hamiltonian(), _state())
 
 
 def _dense(array: Any) -> Any:
@@ -46,18 +51,18 @@ def environments() -> Any:
 
 
 def lowest() -> Any:
-    H, theta = mps_common.TwoSiteH(_environment(), 1), _chain()[1].get_theta(1)
+    H, theta = mps_common.TwoSiteH(_environment(), 1), _state().get_theta(1)
     energy, vector, _ = tenpy.LanczosGroundState(H, theta, {"N_max": 2}).run()
     return energy, abs(_dense(vector))
 
 
 def evolved() -> Any:
-    H, theta = mps_common.OneSiteH(_environment(), 1), _chain()[1].get_theta(1, 1)
+    H, theta = mps_common.OneSiteH(_environment(), 1), _state().get_theta(1, 1)
     return _dense(tenpy.LanczosEvolution(H, theta, {"N_max": 2}).run(0.1j)[0])
 
 
 def combined() -> Any:
-    environment, state = _environment(), _chain()[1]
+    environment, state = _environment(), _state()
     H = mps_common.TwoSiteH(environment, 1, combine=True)
     H.update_LP(environment, 2, state.get_B(1, "A").combine_legs(["vL", "p"], pipes=H.pipeL))
     H.update_RP(environment, 1, state.get_B(2, "B").combine_legs(["p", "vR"], pipes=H.pipeR))
@@ -68,13 +73,13 @@ def combined() -> Any:
 def mixed() -> Any:
     mixer, environment = mps_common.DensityMatrixMixer({"amplitude": 0.1}), _environment()
     engine = SimpleNamespace(env=environment, eff_H=mps_common.TwoSiteH(environment, 1))
-    theta = _chain()[1].get_theta(1).combine_legs([["vL", "p0"], ["p1", "vR"]], qconj=[1, -1])
+    theta = _state().get_theta(1).combine_legs([["vL", "p0"], ["p1", "vR"]], qconj=[1, -1])
     return list(map(_dense, mixer.mix_rho(engine, theta, 1, True, True)))
 
 
 def tebd() -> Any:
-    model, state = _chain()
-    engine = tenpy.TEBDEngine(state.copy(), model, {"trunc_params": {"chi_max": 3}})
+    model = tenpy.XXZChain({"L": 4, "Jz": 0.7, "hz": 0.2, "bc_MPS": "finite"})
+    engine = tenpy.TEBDEngine(_state().copy(), model, {"trunc_params": {"chi_max": 3}})
     error = engine.update_bond(2, model.H_bond[2])
     return error.eps, engine.psi.norm, engine.psi.get_SL(2), _dense(engine.psi.get_theta(1))
 
