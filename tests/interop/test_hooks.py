@@ -66,6 +66,12 @@ def test_a_hook_that_the_trial_never_reaches_is_not_trusted(library):
         assert list(report.lost) == ["library._double"]
 
 
+def test_ours_stays_where_only_the_librarys_function_fails(library):
+    library._double = lambda x: x / 0
+    with enabled(library) as report:
+        assert library._double(4) == 8 and not report.lost
+
+
 def test_a_hook_that_fails_is_lost(library):
     with (
         pytest.warns(RuntimeWarning, match="AttributeError"),
