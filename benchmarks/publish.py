@@ -20,7 +20,7 @@ PAGES = (ROOT / "README.md", *ROOT.glob("docs/*.md"))
 PLOT = ROOT / "docs" / "speedup.svg"
 
 # The tables of the comparison that are parts of their own, and how each is written.
-_LONG_TABLES = {"large_lists": tables.grid, "shapes": tables.by_function}
+_LONG_TABLES = {"shapes": tables.by_function}
 
 _REGION = re.compile(r"(<!-- measured:([\w-]+) -->\n).*?(<!-- /measured -->)", re.DOTALL)
 
@@ -53,7 +53,8 @@ def headline(rows: Sequence[Row]) -> str:
 
 
 def _comparison(chosen: argparse.Namespace) -> dict[str, str]:
-    published = [case for case in cases.all_cases() if case.table not in _LONG_TABLES]
+    left_out = {*_LONG_TABLES, "large_lists"}
+    published = [case for case in cases.all_cases() if case.table not in left_out]
     rows = measure(published, chosen.threads, chosen.effort)
     plot.draw(tables.in_table(rows, "sizes"), PLOT)
 

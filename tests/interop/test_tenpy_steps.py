@@ -23,6 +23,7 @@ MODELS = {
 @pytest.fixture(autouse=True)
 def at_any_size(monkeypatch):
     monkeypatch.setattr("batched_linalg.interop.tenpy._sizes.FEWEST_BLOCKS", 0)
+    monkeypatch.setattr("batched_linalg.interop.tenpy._hamiltonians.FlatH.PIECE", 100)
 
 
 def neel(model):

@@ -86,16 +86,26 @@ class PlannedH:
 
 
 class FlatH:
-    """For arrays of one block on one leg, which hold the flat vectors."""
+    """For arrays with one leg, which hold the flat vectors."""
+
+    # From 10,000 entries on, BLAS's dot products start threads, which then spin beside ours.
+    PIECE = 8192
 
     def __init__(self, operator: Any) -> None:
-        self._operator, self._legs = operator, [npc.LegCharge.from_trivial(operator.shape[0])]
+        self._operator, length = operator, operator.shape[0]
+        bounds = [*range(0, length, self.PIECE), length]
+        charges = np.zeros((len(bounds) - 1, 0), int)
+        self._leg = npc.LegCharge.from_qind(npc.ChargeInfo(), bounds, charges)
+        self._pieces = list(map(slice, bounds[:-1], bounds[1:]))
 
     def wrap(self, vector: Any) -> Any:
-        return new_array(self._legs, None, [vector], [[0]])
+        blocks = [vector[piece] for piece in self._pieces]
+        array = new_array([self._leg], None, blocks, np.arange(len(blocks))[:, None])
+        array._qdata_sorted = True
+        return array
 
     def matvec(self, array: Any) -> Any:
-        return self.wrap(self._operator.matvec(array._data[0]))
+        return self.wrap(self._operator.matvec(array.to_ndarray()))
 
 
 def _network_of(H: Any) -> Any:
@@ -138,7 +148,9 @@ def run_lanczos(
         self.H = FlatH(plan.operator)
         self.psi0 = self.H.wrap(plan.start())
         results = run(self, *others, **keywords)
-        return tuple(plan.unflatten(*x._data) if isinstance(x, npc.Array) else x for x in results)
+        return tuple(
+            plan.unflatten(x.to_ndarray()) if isinstance(x, npc.Array) else x for x in results
+        )
     finally:
         self.H, self.psi0, self._cache = H, theta, []
 
