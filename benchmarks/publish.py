@@ -19,9 +19,6 @@ ROOT = Path(__file__).parent.parent
 PAGES = (ROOT / "README.md", *ROOT.glob("docs/*.md"))
 PLOT = ROOT / "docs" / "speedup.svg"
 
-# The tables of the comparison that are parts of their own, and how each is written.
-_LONG_TABLES = {"shapes": tables.by_function}
-
 _REGION = re.compile(r"(<!-- measured:([\w-]+) -->\n).*?(<!-- /measured -->)", re.DOTALL)
 
 
@@ -53,7 +50,7 @@ def headline(rows: Sequence[Row]) -> str:
 
 
 def _comparison(chosen: argparse.Namespace) -> dict[str, str]:
-    left_out = {*_LONG_TABLES, "large_lists"}
+    left_out = ("shapes", "large_lists")
     published = [case for case in cases.all_cases() if case.table not in left_out]
     rows = measure(published, chosen.threads, chosen.effort)
     plot.draw(tables.in_table(rows, "sizes"), PLOT)
@@ -93,16 +90,16 @@ _REPORTS: dict[str, Callable[[argparse.Namespace], tuple[object, ...]]] = {
 
 def main() -> None:
     parser = options.parser("publish", __doc__)
-    parts = ["compare", "adapters", *_REPORTS, *_LONG_TABLES]
+    parts = ["compare", "adapters", *_REPORTS, "shapes"]
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     chosen = parser.parse_args()
     for part in chosen.only:
         print(f"Measuring: {part}", file=sys.stderr, flush=True)
         if part == "compare":
             figures = _comparison(chosen)
-        elif part in _LONG_TABLES:
+        elif part == "shapes":
             rows = measure(cases.select([part]), chosen.threads, chosen.effort)
-            figures = {part: _LONG_TABLES[part](rows)}
+            figures = {part: tables.by_function(rows)}
         elif part == "adapters":
             figures = importlib.import_module("benchmarks.adapters").figures()
         else:

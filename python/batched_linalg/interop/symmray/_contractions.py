@@ -9,6 +9,7 @@ from symmray import sparse
 
 from ...copies import Moves
 from ...tensors import BlockTensor
+from .._subscripts import tensordot_subscripts
 from .._tables import Table, lacking_blocks, sort_keys
 from ..hooks import DeclinedError
 from ._blocks import SECTOR_BYTES, Charges, Joined, Result, planned
@@ -23,7 +24,7 @@ class _Einsum:
     def __init__(
         self, subscripts: str, charges: Charges, tables: list[Table], indices: list[Any]
     ) -> None:
-        self.subscripts, self.charges, self.tables = subscripts, charges, tables
+        self.subscripts, self.charges = subscripts, charges
         self.shapes = list(map(charges.shapes, tables, indices))
         self.sizes = [int(shapes.prod(1).sum()) for shapes in self.shapes]
         zeros = [np.broadcast_to(0.0, size) for size in self.sizes]
@@ -62,11 +63,7 @@ class _Tensordot(_Einsum):
         keys = sort_keys(np.concatenate([A[:, inner_a], B[:, inner_b]]))
         if a.ndim + b.ndim > len(_LETTERS) or not np.isin(keys[: len(A)], keys[len(A) :]).any():
             raise DeclinedError("no blocks")
-        first, second = _LETTERS[: a.ndim], list(_LETTERS[a.ndim : a.ndim + b.ndim])
-        for axis, partner in zip(inner_b, inner_a, strict=True):
-            second[axis] = first[partner]
-        output = [*(first[axis] for axis in left), *(second[axis] for axis in right)]
-        subscripts = f"{first},{''.join(second)}->{''.join(output)}"
+        subscripts = tensordot_subscripts(left, inner_a, inner_b, right)
         super().__init__(subscripts, charges, [A, B], [a.indices, b.indices])
         self._indices = [*(a.indices[axis] for axis in left), *(b.indices[axis] for axis in right)]
         self._cut, self._symmetry = len(left), a.symmetry

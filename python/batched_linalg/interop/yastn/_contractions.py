@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...einsum import batched_einsum
+from .._subscripts import tensordot_subscripts
 from .._tables import Table, lacking_blocks
 from ..cache import cached
 from ..hooks import DeclinedError, Hook
@@ -107,12 +108,8 @@ def _tensordot(
     _require_served((a, b), backends)
     if not (a.ndim_n and b.ndim_n and (nout_a or nout_b)) or a.ndim_n + b.ndim_n > len(_LETTERS):
         raise DeclinedError("a number, or too many legs")
-    first, second = _LETTERS[: a.ndim_n], list(_LETTERS[a.ndim_n :][: b.ndim_n])
-    for axis, partner in zip(nin_b, nin_a, strict=True):
-        second[axis] = first[partner]
-    output = [*(first[axis] for axis in nout_a), *(second[axis] for axis in nout_b)]
     signs = (*(a.struct.s[axis] for axis in nout_a), *(b.struct.s[axis] for axis in nout_b))
-    subscripts = f"{first},{''.join(second)}->{''.join(output)}"
+    subscripts = tensordot_subscripts(nout_a, nin_a, nin_b, nout_b)
     return _contracted((a, b), subscripts, signs, len(nout_a) if fuses else None, threads)
 
 
