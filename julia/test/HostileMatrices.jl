@@ -97,7 +97,8 @@ function worst_error(operation, block::Matrix{T}, factors::Tuple, error) where {
 end
 
 const EAGER_PAUSES = HostTuning(lanes_side=0, pausing_side=1, spare_steps=0)
-const PARKED_PAUSES = HostTuning(lanes_side=0, pausing_side=1, spare_steps=0, parking_bytes=0)
+const PARKED_PAUSES =
+    HostTuning(lanes_side=0, pausing_side=1, spare_steps=0, parking_bytes=0, sliced_side=2)
 const EAGER_FOLDS = HostTuning(lanes_side=0, fold_aspect=1, fold_bytes=0, chunk_bytes=0)
 
 "Hostile matrices and zeros on top of each other, for one or more chunks, or side by side."
@@ -115,8 +116,8 @@ function cpu_routes(operation)
     routes = [
         "lanes" => (; tuning=HostTuning(lanes_penalty=0)),
         "panel" => (; tuning=HostTuning(lanes_side=0)),
-        "large panel" => (;
-            tuning=HostTuning(lanes_side=0, basis_bytes=0, thin_side=0, parking_bytes=0)),
+        "large panel" => (; tuning=HostTuning(lanes_side=0, basis_bytes=0, thin_side=0,
+            parking_bytes=0, sliced_side=2, section_columns=4)),
         "large blocks" => (; tuning=LARGE_BLOCKS)]
     is_truncating(operation) && push!(routes, "pausing" => (; tuning=EAGER_PAUSES))
     is_eigh(operation) || is_full(operation) || push!(routes, "thin" => (; tuning=EAGER_FOLDS))

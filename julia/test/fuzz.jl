@@ -8,6 +8,7 @@ include("HostileMatrices.jl")
 include("HostileCuts.jl")
 include("HostileGradients.jl")
 include("HostileProducts.jl")
+include("HostileSpectra.jl")
 include("EigChecks.jl")
 include("SolveChecks.jl")
 
@@ -64,6 +65,7 @@ function fuzz(wanted::Int, seed::Int)
             record!(factors, "a product of $T, the seed of `try_product`",
                 HostileProducts.try_products(rng, T, PRODUCTS)..., PRODUCTS)
         end
+        record!(factors, "a sliced spectrum", 0.0, HostileSpectra.try_spectra(rng, BATCH)...)
         println("seed $seed: $factors; gradients of $gradients")
         flush(stdout)
         seed += 1

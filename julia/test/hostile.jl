@@ -7,6 +7,7 @@ include("HostileMatrices.jl")
 include("HostileCuts.jl")
 include("HostileGradients.jl")
 include("HostileProducts.jl")
+include("HostileSpectra.jl")
 
 @testset "$f $T on $route" for (f, operation) in FUNCTIONS, T in TYPES,
     (route, keywords) in HostileMatrices.cpu_routes(operation)
@@ -24,6 +25,11 @@ end
 
 @testset "joint cuts of $f $T" for (f, operation) in FUNCTIONS, T in TYPES
     is_truncating(operation) && @test HostileCuts.try_cuts(Xoshiro(1), operation, T, 150)[2] == []
+end
+
+@testset "sliced spectra" begin
+    failed, sliced = HostileSpectra.try_spectra(Xoshiro(1), 600)
+    @test failed == [] && sliced > 300
 end
 
 @testset "products of $T" for T in TYPES

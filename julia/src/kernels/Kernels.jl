@@ -6,7 +6,8 @@ docs/architecture.md has a glossary.
 module Kernels
 
 using ..Jobs: @plain, Arena, Crew, Span, View, ALIGNMENT, CHECK_BOUNDS, MOST_PARTS, address,
-    aligned, in_parts, in_turning_parts, insertion_sort!, part_count, part_range, slice
+    aligned, in_parts, in_turning_parts, insertion_sort!, layout_bytes, part_count, part_range,
+    slice
 import ..Jobs: carve
 
 include("simd.jl")
@@ -22,12 +23,14 @@ include("lapack.jl")
 include("panel.jl")
 include("shuffles.jl")
 include("rows.jl")
+include("mirror.jl")
 include("partial_reduction.jl")
 include("panel_reductions.jl")
 include("panel_hermitian.jl")
 include("pivoting.jl")
 include("strips.jl")
 include("panel_qr.jl")
+include("slicing.jl")
 include("bidiagonal.jl")
 include("twisted.jl")
 include("gram_schmidt.jl")

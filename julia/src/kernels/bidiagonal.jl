@@ -1,6 +1,7 @@
 # In: the real bidiagonal matrix B that a reduction leaves. Out: its singular values, each to a few
-# ε of itself however small. LAPACK's dqds does that, and is faster than methods that carry
-# vectors along. A tridiagonal matrix goes the same way, as BᵀB less a shift. All is in Float64.
+# ε of itself however small. slicing.jl does that, and LAPACK's dqds for a B that is small, falls
+# apart or is nearly singular. Both are faster than methods that carry vectors along. A tridiagonal
+# matrix goes the same way, as BᵀB less a shift. All is in Float64.
 
 "A bidiagonal matrix of a block scaled to about 1. Only its leading `side[1]` rows count."
 struct Bidiagonal
@@ -11,12 +12,13 @@ struct Bidiagonal
     side::Span{Int}
     shift::Span{Float64}    # see `factor_shifted!`
     zero_level::Span{Float64}   # values up to this stand for zeros
+    is_polished::Span{Bool}     # whether the values are right to the last bits
 end
 
 @inline carve_bidiagonal(arena::Arena, n::Int) =
     Bidiagonal(carve(arena, Float64, n), carve(arena, Float64, n), carve(arena, Float64, n),
         carve(arena, Int, n), carve(arena, Int, 1), carve(arena, Float64, 1),
-        carve(arena, Float64, 1))
+        carve(arena, Float64, 1), carve(arena, Bool, 1))
 
 side(B::Bidiagonal) = B.side[1]
 
@@ -47,6 +49,9 @@ singular_value(B::Bidiagonal, j::Int) =
 
 @inline values_scratch(arena::Arena, n::Int) = carve(arena, Float64, 4n + 4)
 
+values_bytes(n::Int) = max(layout_bytes(arena -> values_scratch(arena, n)),
+    layout_bytes(arena -> slicing_scratch(arena, n)))
+
 function raise_zeros!(B::Bidiagonal)
     (; d, e), n = B, side(B)
     is_deep(x) = 0 < abs(x) < FAR_ABOVE_RAISED_ZERO
@@ -55,19 +60,29 @@ function raise_zeros!(B::Bidiagonal)
     B.zero_level[1] = raises ? 2RAISED_ZERO : 0.0
 end
 
+"Return whether that worked. The spectrum may be sliced from the side `sliced_side` on."
+function find_values!(B::Bidiagonal, sliced_side::Int, crew::Crew, scratch::Ptr{UInt8})
+    (; d, e, values, order), n = B, side(B)
+    raise_zeros!(B)
+    foreach(j -> order[j] = j, 1:n)
+    # dqds splits B at a zero, and so gives equal parts equal values, and a diagonal its own.
+    B.is_polished[1] = n >= sliced_side && all(j -> e[j] != 0, 1:n-1) &&
+        sliced_values!(slice(values, 1:n), d, e, crew, scratch)
+    return B.is_polished[1] || dqds_values!(B, scratch)
+end
+
 "dqds works on squares. This brings them as near to overflow as LAPACK's own driver does."
 const DQDS_HEADROOM = 2.0^470
 
-function find_values!(B::Bidiagonal, scratch::Ptr{UInt8})
-    (; d, e, values, order), n = B, side(B)
+function dqds_values!(B::Bidiagonal, scratch::Ptr{UInt8})
+    (; d, e, values), n = B, side(B)
     squares = values_scratch(Arena(scratch), n)
-    raise_zeros!(B)
     for j in 1:n
         squares[2j-1], squares[2j] = (DQDS_HEADROOM * d[j])^2, (DQDS_HEADROOM * e[j])^2
     end
     lapack(Val(:lasq2), Float64, n, squares) == 0 || return false
     for j in 1:n
-        values[j], order[j] = sqrt(squares[j]) / DQDS_HEADROOM, j
+        values[j] = sqrt(squares[j]) / DQDS_HEADROOM
     end
     all_finite(slice(values, 1:n)) || return false
     refine_clusters!(B)

@@ -79,6 +79,13 @@ end
 @inline Base.getindex(A::Panel, i::Int, j::Int) = column(A, j)[i]
 @inline Base.setindex!(A::Panel{T}, value::T, i::Int, j::Int) where {T} = column(A, j)[i] = value
 
+"""
+For `load_runs`: from a lane to row `i` of its column, with a column for each lane of the `p`th
+register. Lanes beyond the last column repeat it.
+"""
+@inline lane_addresses(A::Panel{T,V}, i::Int, p::Int, plane::Int) where {T,V} = l -> (@inline;
+    part(real(T), column(A, min((p - 1) * lane_count(V) + l, A.cols)), i) + plane * A.plane)
+
 "The registers that hold the rows `first:last`."
 @inline covering(::Type{V}, first::Int, last::Int) where {V} =
     register_of(V, first):register_of(V, last)

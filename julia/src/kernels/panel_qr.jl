@@ -4,18 +4,6 @@
 "As many columns as keep their sums with a bundle in half of the registers."
 reflected_at_once(::Type{V}) where {V} = (REGISTER_BYTES == 64 ? 4 : 2) ÷ planes(V)
 
-"`bundle_steps` for the adjoint, in which the first reflector acts first."
-@inline function adjoint_steps(Q::Reflectors{T}, first::Int, sums::NTuple{BUNDLE,T}) where {T}
-    @inline function step(a, earlier...)
-        overlaps = ntuple(b -> (@inline; conj(Q.overlaps[b, first+a-1])), Val(length(earlier)))
-        return -conj(Q.τ[first+a-1]) * chain(overlaps, earlier, sums[a])
-    end
-    one = step(1)
-    two = step(2, one)
-    three = step(3, one, two)
-    return one, two, three, step(4, one, two, three)
-end
-
 "Apply the bundle at `first`, or its adjoint, to the columns `a`, which are zero after row `last`."
 function reflect_by_bundle!(a::NTuple{count,Column{V}}, last::Int, Q::Reflectors{T,V}, first::Int,
     adjoint::Bool) where {count,T,V}
@@ -93,13 +81,64 @@ end
 "So many reflectors stay in L2 while all later columns pass."
 const REFLECTOR_BLOCK = 32
 
+"""
+A matrix is factored a *section* of so many `columns` at a time, which are whole bundles. Before its
+turn, a section meets all earlier reflectors as `strips`. Those read half as much from the cache for
+each product as columns do.
+"""
+struct Sections{V}
+    columns::Int
+    strips::Tile{V}
+end
+
+const SECTION_COLUMNS = 64
+
+@inline function carve_sections(arena::Arena, ::Type{V}, m::Int, n::Int,
+    columns::Int=SECTION_COLUMNS) where {V}
+    count = n > columns ? cld(min(columns, n - columns), strip_vectors(V)) : 0
+    return Sections(columns, carve(arena, V, aligned(m, BUNDLE), count * strip_width(V)))
+end
+
 "Turn the matrix that lies in place of Q's vectors into them, and fill `R`, zeros included."
-function triangularize!(Q::Reflectors{T,V}, R::Tile{T}, crew::Union{Crew,Nothing}) where {T,V}
+function triangularize!(Q::Reflectors{T,V}, R::Tile{T}, sections::Sections{V},
+    crew::Union{Crew,Nothing}) where {T,V}
     A, (m, n) = Q.vectors, size(Q.vectors)
     pad_to_bundles!(A)
     fill!(Q.τ, zero(T))
     set_zero!(Q.overlaps)
-    for start in 1:REFLECTOR_BLOCK:min(m, n)
+    done = 0
+    while done < n
+        section = done+1:min(done + sections.columns, n)
+        done > 0 && catch_up!(Q, section, sections.strips, crew)
+        factor_section!(Q, R, section, crew)
+        done = last(section)
+    end
+    foreach(j -> take_column!(R, column(A, j), j), aligned(m, BUNDLE)+1:n)
+end
+
+"Apply the adjoints of all earlier reflectors to the columns of a `section`."
+function catch_up!(Q::Reflectors{T,V}, section::UnitRange{Int}, strips::Tile{V},
+    crew::Union{Crew,Nothing}) where {T,V}
+    A = Q.vectors
+    in_parts(crew, cld(length(section), strip_vectors(V))) do part
+        from = first(section) + (part - 1) * strip_vectors(V)
+        columns = column_range(A, from:min(from + strip_vectors(V) - 1, last(section)))
+        strip = leading(trailing(strips, 1, (part - 1) * strip_width(V) + 1), strips.rows,
+            strip_width(V))
+        columns_to_strip!(strip, columns)
+        for start in 1:BUNDLE:min(first(section) - 1, A.rows)
+            reflect_by_bundle!(leading(strip, A.rows, strip.cols), A.rows, Q, start, true)
+        end
+        strip_to_columns!(columns, strip)
+    end
+end
+
+"Clear a `section` below the diagonal. It has met all earlier reflectors."
+function factor_section!(Q::Reflectors{T,V}, R::Tile{T}, section::UnitRange{Int},
+    crew::Union{Crew,Nothing}) where {T,V}
+    A = column_range(Q.vectors, 1:section.stop)
+    m, n = size(A)
+    for start in section.start:REFLECTOR_BLOCK:min(m, n)
         last = min(start + REFLECTOR_BLOCK - 1, aligned(min(m, n), BUNDLE), n)
         for first in start:BUNDLE:last
             reflect_columns!(A, first:min(first + BUNDLE - 1, n), m, Q, start:first-1, true)
@@ -111,7 +150,6 @@ function triangularize!(Q::Reflectors{T,V}, R::Tile{T}, crew::Union{Crew,Nothing
             reflect_columns!(A, from:to, m, Q, start:last, true)
         end
     end
-    foreach(j -> take_column!(R, column(A, j), j), aligned(m, BUNDLE)+1:n)
 end
 
 "Overwrite the first `count` reflectors, which are all, with the leading columns of their product."

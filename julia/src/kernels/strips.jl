@@ -4,6 +4,8 @@
 "Registers across a strip: eight real sums hide the latency of the multiply-add."
 strip_width(::Type{V}) where {V} = 2 ÷ planes(V)
 
+strip_vectors(::Type{V}) where {V} = strip_width(V) * lane_count(V)
+
 @inline carve_strip(arena::Arena, ::Type{V}, rows::Int) where {V} =
     carve(arena, V, rows, strip_width(V))
 
@@ -46,24 +48,30 @@ would meet only `negligible` entries is left out. That saves up to a third where
 since the vectors of the large ones then end early.
 """
 function reflect_strip!(C::Tile{V}, Q::Reflectors{T,V}, count::Int, negligible::Real) where {T,V}
-    width, last = Val(strip_width(V)), last_row(C, negligible)
+    last = last_row(C, negligible)
     for first in reverse(1:BUNDLE:min(count, last))
-        v = columns_from(Q.vectors, first, Val(BUNDLE))
-        entries(i) = (@inline; ntuple(a -> (@inline; splat(V, v[a][i])), Val(BUNDLE)))
-        sums = ntuple(Returns(ntuple(Returns(zero(V)), Val(BUNDLE))), width)
-        @plain for i in first:last
-            sums = let sums = sums, row = entries(i)
-                ntuple(c -> (@inline; add_products(sums[c], row, C[i, c])), width)
-            end
-        end
-        steps = let sums = sums
-            ntuple(c -> (@inline; bundle_steps(Q, first, sums[c])), width)
-        end
-        @plain for i in first:C.rows
-            row = entries(i)
-            ntuple(c -> (@inline; C[i, c] = chain(row, steps[c], C[i, c])), width)
-        end
+        reflect_by_bundle!(C, last, Q, first, false)
         last = C.rows
+    end
+end
+
+"Apply the bundle at `first`, or its adjoint, to the strip `C`, which is zero after row `last`."
+@inline function reflect_by_bundle!(C::Tile{V}, last::Int, Q::Reflectors{T,V}, first::Int,
+    adjoint::Bool) where {T,V}
+    width, v = Val(strip_width(V)), columns_from(Q.vectors, first, Val(BUNDLE))
+    entries(i) = (@inline; ntuple(a -> (@inline; splat(V, v[a][i])), Val(BUNDLE)))
+    sums = ntuple(Returns(ntuple(Returns(zero(V)), Val(BUNDLE))), width)
+    @plain for i in first:last
+        sums = let sums = sums, row = entries(i)
+            ntuple(c -> (@inline; add_products(sums[c], row, C[i, c])), width)
+        end
+    end
+    steps = let sums = sums
+        ntuple(c -> (@inline; (adjoint ? adjoint_steps : bundle_steps)(Q, first, sums[c])), width)
+    end
+    @plain for i in first:C.rows
+        row = entries(i)
+        ntuple(c -> (@inline; C[i, c] = chain(row, steps[c], C[i, c])), width)
     end
 end
 
@@ -80,4 +88,42 @@ end
     third = step(3, fourth)
     second = step(2, third, fourth)
     return step(1, second, third, fourth), second, third, fourth
+end
+
+"The same for the adjoint, in which the first reflector acts first."
+@inline function adjoint_steps(Q::Reflectors, first::Int, sums::NTuple{BUNDLE,V}) where {V}
+    @inline function step(a, earlier...)
+        overlap(b) = (@inline; splat(V, conj(Q.overlaps[b, first+a-1])))
+        overlaps = ntuple(overlap, Val(length(earlier)))
+        return splat(V, -conj(Q.τ[first+a-1])) * chain(overlaps, earlier, sums[a])
+    end
+    one = step(1)
+    two = step(2, one)
+    three = step(3, one, two)
+    return one, two, three, step(4, one, two, three)
+end
+
+@inline plane_pointer(C::Tile{V}, i::Int, c::Int, plane::Int) where {V} =
+    Ptr{real(V)}(pointer(C, i, c)) + plane * sizeof(real(V))
+
+"Put each column of `A` into a lane of the strip `C`, which has room for whole bundles of rows."
+function columns_to_strip!(C::Tile{V}, A::Panel{T,V}) where {T,V}
+    for c in 1:C.cols, plane in 0:planes(V)-1
+        @plain for i in 1:BUNDLE:A.rows
+            rows = load_runs(lane_addresses(A, i, c, plane), real(V), Val(BUNDLE))
+            target = plane_pointer(C, i, c, plane)
+            ntuple(k -> unsafe_store!(target, rows[k], (k - 1) * planes(V) + 1), Val(BUNDLE))
+        end
+    end
+end
+
+"The reverse. Lanes that repeat the last column have come to the same numbers."
+function strip_to_columns!(A::Panel{T,V}, C::Tile{V}) where {T,V}
+    for c in 1:C.cols, plane in 0:planes(V)-1
+        @plain for i in 1:BUNDLE:A.rows
+            source = plane_pointer(C, i, c, plane)
+            rows = ntuple(k -> unsafe_load(source, (k - 1) * planes(V) + 1), Val(BUNDLE))
+            store_runs!(lane_addresses(A, i, c, plane), rows)
+        end
+    end
 end

@@ -12,16 +12,17 @@ slab_shape(n::Int) =
 
 @inline chunk_scratch(arena::Arena, ::Type{V}, rows::Int, n::Int) where {V} =
     (Q=carve_reflectors(arena, V, rows, n), R=carve(arena, scalar_type(V), n, n),
-        slabs=carve_panel(arena, V, rows, prod(slab_shape(n)) - (BUNDLE - 1)))  # with its padding
+        slabs=carve_panel(arena, V, rows, prod(slab_shape(n)) - (BUNDLE - 1)),  # with its padding
+        sections=carve_sections(arena, V, rows, n))
 
 "Put the chunk's R into `triangle`."
 function fold_chunk!(::Type{V}, triangle::View, chunk::View, crew::Union{Crew,Nothing},
     scratch::Ptr{UInt8}) where {V}
     R = Tile(scalar_type(V), triangle)
     chunk.cols == 1 && return (R[1, 1] = scalar_type(V)(column_norm(V, chunk)); nothing)
-    (; Q) = chunk_scratch(Arena(scratch), V, size(chunk)...)
+    (; Q, sections) = chunk_scratch(Arena(scratch), V, size(chunk)...)
     load_block!(Q.vectors, chunk, crew)
-    triangularize!(Q, R, crew)
+    triangularize!(Q, R, sections, crew)
     return nothing
 end
 
@@ -29,9 +30,10 @@ end
 function unfold_chunk!(::Type{V}, target::View, peaks::Span, vectors::View, chunk::View,
     crew::Union{Crew,Nothing}, scratch::Ptr{UInt8}) where {V}
     (m, n), small = size(chunk), Tile(scalar_type(V), vectors)
-    (; Q, R, slabs), (width, parts) = chunk_scratch(Arena(scratch), V, m, n), slab_shape(n)
+    (; Q, R, slabs, sections) = chunk_scratch(Arena(scratch), V, m, n)
+    width, parts = slab_shape(n)
     load_block!(Q.vectors, chunk, crew)
-    triangularize!(Q, R, crew)
+    triangularize!(Q, R, sections, crew)
     in_parts(crew, parts) do part
         for before in (part-1)*width:parts*width:target.cols-1
             columns = before+1:min(before + width, target.cols)

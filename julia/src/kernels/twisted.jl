@@ -81,7 +81,7 @@ end
 
 "Find the vectors of the values `s`, for column `p` of `W`, and of `U` if that has any."
 function twisted_register!(U::Tile{F}, W::Tile{F}, p::Int, B::Bidiagonal, s::F, buffers) where {F}
-    limit, shift = F(RESIDUAL_LIMIT * sqrt(side(B))) * s, polished(B, s)
+    limit, shift = F(RESIDUAL_LIMIT * sqrt(side(B))) * s, B.is_polished[1] ? s : polished(B, s)
     γ, odd, even = twisted_solve!(buffers, shift)
     if any_lane(below(F(0.25) * limit * sqrt(odd + even), abs(γ)))
         shift += γ / (odd + even)   # Rayleigh's quotient

@@ -1,8 +1,8 @@
 "A = V D Vᴴ for a Hermitian A, with orthonormal vectors and real values."
 module Eigh
 
-using ...Jobs: Arena, Description, Option, Platform, Span, CPU, CUDA, DEVICE, GROUPS, ROCM, as_name,
-    real_dtype
+using ...Jobs: Arena, Crew, Description, Option, Platform, Span, CPU, CUDA, DEVICE, GROUPS, ROCM,
+    as_name, real_dtype
 using ...Kernels: Bidiagonal, Guard, Lanes, PartialReduction, factor_shifted!, find_values!,
     lanes_eigh!, lanes_scratch, lapack_eigh!, largest_part, over_gap, side, singular_value,
     syevd_scratch, take_over!, tridiagonal_values!, tridiagonalize!, unit_for, unscale_of

@@ -35,7 +35,8 @@ function values_first!(family::EighFamily, ::Type{T}, batch::Batch, group::Group
     load_panel!(reduction, batch, group, scratch) || return
     tridiagonalize!(Q.vectors, Q.τ, partial, group.crew, scratch)
     block = group.members[1]
-    find_eigenvalues!(B, partial, scratch) || return give_up!(batch, block)
+    find_eigenvalues!(B, partial, family.tuning.sliced_side, group.crew, scratch) ||
+        return give_up!(batch, block)
     store_eigenvalues!(batch, block, B, places, unscale_of(real(T), partial))
 end
 
@@ -46,11 +47,12 @@ eigenvalue(B::Bidiagonal, j::Int) =
     isinf(B.shift[1]) ? B.values[j] : singular_value(B, j)^2 - B.shift[1]
 
 "Return whether that worked."
-function find_eigenvalues!(B::Bidiagonal, partial::PartialReduction, scratch::Ptr{UInt8})
+function find_eigenvalues!(B::Bidiagonal, partial::PartialReduction, sliced_side::Int, crew::Crew,
+    scratch::Ptr{UInt8})
     take_over!(B, partial)
     shift = B.shift[1] = factor_shifted!(B, scratch)
     if isfinite(shift)
-        find_values!(B, scratch) || return false
+        find_values!(B, sliced_side, crew, scratch) || return false
         # The shift can round small values to equal ones, and gradients divide by their gaps.
         is_drowned(j) =
             B.values[j] == B.values[j-1] && abs(eigenvalue(B, j)) < DROWNED_SHARE * shift

@@ -15,18 +15,19 @@ using ...Jobs: Allocations, Arena, Caller, Crew, DType, Description, Job, Name, 
     stable_sort!, usable_cores, views, with_allocations, with_eltype
 import ...Jobs: plan_on_cpu, run_on_cpu, run_on_gpu, summarize_on_cpu, summarize_on_gpu
 using ...Kernels: Bidiagonal, Lanes, LineSizes, Panel, PartialReduction, Pivots, Reflectors, Scale,
-    Scratch, Tile, BUNDLE, REGISTER_BYTES, TO_THE_END, UNDIVIDED_SIDE, @plain, add_abs2,
-    add_phase_cotangent!, any_lane, at_most, begin_reduction!, below, carve_bidiagonal, carve_panel,
-    carve_partial, carve_pivots, carve_reflectors, carve_sizes, carve_strip, chunk_scratch, column,
+    Scratch, Tile, BUNDLE, REGISTER_BYTES, SECTION_COLUMNS, TO_THE_END, UNDIVIDED_SIDE, @plain,
+    add_abs2, add_phase_cotangent!, any_lane, asymmetry_squares, at_most, average_with_adjoint!,
+    begin_reduction!, below, carve_bidiagonal, carve_panel, carve_partial, carve_pivots,
+    carve_reflectors, carve_sections, carve_sizes, carve_strip, chunk_scratch, column, column_abs2,
     divided_results, divided_scratch, divided_vectors!, eigenvalue_scratch, embed, epsilon,
     fill_view!, fix_gauge!, float_type, fold_chunk!, from_lanes, in_precision, inner, is_paused,
     lane, lane_numbers, larger, largest_part, leading, least_tied, load_block!, load_lane,
     load_runs, measure_lines!, measure_overlaps!, modulus, near_factor, noise_share,
     normalizing_scale, not, park!, pivot!, reduce_lanes, reduction_scratch, reflect_strip!,
     register, register_of, registers, rounded_results!, same, scalar_type, scale_column!, select,
-    set_out!, set_zero!, side, splat, store_lane!, store_lanes!, store_multiple!, sum_lanes,
-    trailing, twisted_results, twisted_scratch, twisted_vectors!, unfold_chunk!, unpivot!,
-    values_scratch, vector_entries, window
+    set_out!, set_zero!, side, splat, store_lane!, store_lanes!, store_multiple!, strip_vectors,
+    sum_lanes, trailing, twisted_results, twisted_scratch, twisted_vectors!, unfold_chunk!,
+    unpivot!, values_bytes, vector_entries, window
 import ...Kernels: lane_count, lanes_type
 using ...CpuRuntime: Group, Kernel, Schedule, new_scratch, schedule_groups, sweep!, with_blas
 import ...CpuRuntime: run_group!

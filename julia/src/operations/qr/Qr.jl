@@ -5,10 +5,10 @@ import LinearAlgebra
 using ...Jobs: Arena, DType, Description, Span, View, CUDA, OVERFLOW, SUCCESS, address, in_parts,
     layout_bytes, part_count, part_range
 using ...Kernels: Guard, Lanes, ProductForm, Scale, Scratch, Tile, BAND_SCRATCH_BYTES, @plain,
-    all_finite, column, form_basis!, from_lanes, geqrf_scratch, lane_count, lanes_qr!,
-    lanes_scratch, lapack_qr!, leading, load_block!, multiply!, not, over_value, reflect_strip!,
-    scale_column!, scalar_type, set_side!, set_zero!, store_block!, store_multiple!, trailing,
-    triangularize!, unit_for, unscale_of, window
+    all_finite, carve_sections, column, form_basis!, from_lanes, geqrf_scratch, lane_count,
+    lanes_qr!, lanes_scratch, lapack_qr!, leading, load_block!, multiply!, not, over_value,
+    reflect_strip!, scalar_type, scale_column!, set_side!, set_zero!, store_block!, store_multiple!,
+    trailing, triangularize!, unit_for, unscale_of, window
 using ...CpuRuntime: Group, Kernel
 using ...GpuRuntime: Geometry, Queue, Solver, SolverReply, Wide, STRIDED, by_kind, call_rocsolver,
     launch, typed_cusolver

@@ -61,12 +61,14 @@ function values_first!(family::QrFamily, ::Type{T}, batch::Batch, group::Group, 
     block, unscale = group.members[1], Scale(one(real(T)), one(real(T)))
     whole = transpose(Tile(T, oriented_outputs(batch, block)[2]))
     R = leading(whole, min(size(Q.vectors)...), whole.cols)
+    sections = carve_sections(Arena(scratch), register_type(T, family.tuning), size(Q.vectors)...,
+        family.tuning.section_columns)
     # Searching and scaling would add a quarter to a thin block's time, and few blocks need them.
     load_block!(Q.vectors, oriented_input(batch, block), group.crew)
-    triangularize!(Q, R, group.crew)
+    triangularize!(Q, R, sections, group.crew)
     if !is_moderate(R)
         load_panel!(reduction, batch, group, scratch) || return
-        triangularize!(Q, R, group.crew)
+        triangularize!(Q, R, sections, group.crew)
         unscale = unscale_of(real(T), partial)
     end
     finish_triangle!(R, B.d, unscale) || (batch.status[block] = OVERFLOW)

@@ -54,7 +54,7 @@ function values_first!(family::SvdFamily, ::Type{T}, batch::Batch, group::Group,
     reduce_panel!(reduction, batch.options.form, group.crew, scratch)
     take_over!(B, partial)
     block, unscale = group.members[1], unscale_of(real(T), partial)
-    find_values!(B, scratch) || return give_up!(batch, block)
+    find_values!(B, family.tuning.sliced_side, group.crew, scratch) || return give_up!(batch, block)
     for j in eachindex(B.values)
         store_value!(batch, block, j, singular_value(B, j), unscale)
     end

@@ -21,15 +21,15 @@ function first_steps(job::Job, tuning::Tuning)
         n >= max(tuning.pausing_side, 1) || return typemax(Int)
         (; maxrank, atol, rtol, maxerror, maxrelerror) = limits_of(tables, group)
         # The largest blocks tend to keep more than their share.
-        expected = min(cap(maxrank) * min(1.5n / totals[group], 1),
+        expected = min(cap(maxrank) * min(1.25n / totals[group], 1),
             cap(entry(rule.block_maxrank, block, UNSET)),
             max(atol, rtol, maxerror, maxrelerror) > 0 ? tuning.spare_steps : n)
         worthwhile(expected + tuning.spare_steps, n)
     end
 end
 
-"After half of its steps, a reduction has done seven eighths of its work."
-worthwhile(steps::Real, n::Int) = 2steps <= n ? unsafe_trunc(Int, steps) : typemax(Int)
+"Beyond three quarters of the steps, a pause saves less on values and vectors than it costs."
+worthwhile(steps::Real, n::Int) = 4steps <= 3n ? unsafe_trunc(Int, steps) : typemax(Int)
 
 "For `plan_batch`. A panel is slower than a fold, unless it may well stop early."
 early_pauses(job::Job, steps::Span{Int}) =

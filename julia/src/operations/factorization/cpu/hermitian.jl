@@ -15,11 +15,7 @@ end
 function take_hermitian_part!(A::Scratch{V}, batch::Batch, members::Span{Int}, unscale) where {V}
     isempty(batch.asymmetries) && return
     R, n = real(V), A.cols
-    defect² = largest² = zero(R)
-    @plain for j in 1:n, i in j:n
-        defect² = larger(defect², abs2(A[i, j] - conj(A[j, i])))
-        largest² = larger(largest², larger(abs2(A[i, j]), abs2(A[j, i])))
-    end
+    defect², largest² = asymmetry_squares(A)
     # The scaled block has ‖A‖₁ ≥ 1, so this settles all that are not close to the limit.
     hermitian = at_most(defect² * R(n * n), epsilon(V))
     any_lane(not(hermitian)) && (hermitian = is_hermitian(A))
@@ -28,10 +24,7 @@ function take_hermitian_part!(A::Scratch{V}, batch::Batch, members::Span{Int}, u
         unscaled(x) = Float64(lane(x, l)) * lane(unscale.first, l) * lane(unscale.second, l)
         batch.asymmetries[block] = Asymmetry(unscaled(defect), unscaled(rounding))
     end
-    @plain for j in 1:n, i in j:n
-        mean = (A[i, j] + conj(A[j, i])) * R(0.5)
-        A[j, i], A[i, j] = conj(mean), mean
-    end
+    average_with_adjoint!(A)
 end
 
 "The lanes where ‖A - Aᴴ‖₁ ≤ √ε ‖A‖₁."

@@ -77,11 +77,18 @@ end
     return largest, same(real(poison) + imag(poison), zero(real(V)))
 end
 
+function line_abs2(X::Tile{T}, j::Int) where {T}
+    X.row_stride == sizeof(T) || return column_abs2(X, j)
+    parts = Span{real(T)}(pointer(X, 1, j), X.rows * sizeof(T) ÷ sizeof(real(T)))
+    return inner(parts, parts)
+end
+
 "Whether a factor `R` shows that its block was finite, and so far from extreme as to need no scale."
 function is_moderate(R::Tile{T}) where {T}
-    largest, finite = survey(abs(R.row_stride) > abs(R.col_stride) ? transpose(R) : R)
-    limit = sqrt(sqrt(floatmax(real(T))))
-    return finite && inv(limit) < largest < limit
+    lines = abs(R.row_stride) > abs(R.col_stride) ? transpose(R) : R
+    squares = sum(j -> line_abs2(lines, j), 1:lines.cols; init=zero(real(T)))
+    limit = sqrt(floatmax(real(T)))
+    return inv(limit) < squares < limit
 end
 
 "Fill `sizes`, and return whether all entries are finite."

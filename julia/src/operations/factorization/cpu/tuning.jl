@@ -13,6 +13,9 @@ Base.@kwdef struct Tuning{bytes}
     thin_panel_bytes::Int = 128 * 1024
     "An SVD whose right vectors take more parks their reflectors, which bounds the workspace."
     parking_bytes::Int = 4 * 1024 * 1024
+    "From this side on, slicing finds a reduced matrix's values sooner than dqds."
+    sliced_side::Int = 16
+    section_columns::Int = SECTION_COLUMNS  # of a QR on a panel
     "A QR forms its basis in its panel up to this size, and beyond it in strips, for a crew."
     basis_bytes::Int = 512 * 1024
     "A block may be folded with at most so many columns, and at least so many rows for each."

@@ -51,7 +51,9 @@ function panel_bytes(::Type{V}, form::Form, m::Int, n::Int, tuning::Tuning) wher
     reduction = carve_reduction(arena, V, form, m, n, tuning)
     parked = layout_bytes(sizing -> right_reflectors(sizing, reduction, form))
     strips = strip_parts(form, m, n) * strip_bytes(V, form, m, n)
-    reducing = parked + layout_bytes(sizing -> reduction_scratch(sizing, V, m, n))
+    reducing = form.has_values ?
+        parked + layout_bytes(sizing -> reduction_scratch(sizing, V, m, n)) :
+        layout_bytes(sizing -> carve_sections(sizing, V, m, n, tuning.section_columns))
     return Int(remainder(arena)), max(reducing,
         layout_bytes(sizing -> carve_sizes(sizing, float_type(V), m, n)),
         solving_bytes(scalar_type(V), form, min(m, n), parked + strips, tuning))

@@ -17,8 +17,6 @@ end
     return from_lanes(l -> inner.columns[i, inner.order[min(skipped + l, inner.count)]], R)
 end
 
-vector_count(strip::Tile{V}) where {V} = strip.cols * lane_count(V)
-
 @inline panel_strips(arena::Arena, ::Type{V}, form::Form, m::Int, n::Int) where {V} =
     (carve_strip(arena, V, m), carve_strip(arena, V, has_two_bases(form) ? n : 0))
 
@@ -42,8 +40,7 @@ end
 "The scratch for all that follows the reduction to side `n`, with so many bytes of `strips`."
 function solving_bytes(::Type{T}, form::Form, n::Int, strips::Int, tuning::Tuning) where {T}
     form.has_values || return strips
-    values = max(layout_bytes(arena -> values_scratch(arena, n)),
-        layout_bytes(arena -> eigenvalue_scratch(arena, n)))
+    values = max(values_bytes(n), layout_bytes(arena -> eigenvalue_scratch(arena, n)))
     form.has_vectors || return values
     F, both = lanes_type(Float64, tuning), has_two_bases(form)
     return max(values, inner_bytes(T, form, n, tuning) + strips,
@@ -113,7 +110,7 @@ function by_strips(transform!::F, batch::Batch, block::Int, inner::NTuple{2,Inne
     batch.status[block] == SUCCESS || return
     (; form, fix_gauge), (X, Y) = batch.options, oriented_outputs(batch, block)
     led_by_W = real(V)(is_transposed(batch, block) * strips[2].cols)
-    U, width = strips[1], vector_count(strips[1])
+    U, width = strips[1], strip_vectors(V)
     for skipped in (part-1)*width:parts*width:X.cols-1
         W = leading(strips[2], strips[2].rows, has_two_bases(form) && skipped < Y.cols ? U.cols : 0)
         load_strip!(U, inner[1], skipped)
