@@ -49,9 +49,12 @@ def headline(rows: Sequence[Row]) -> str:
     return markdown.table(["Function", "Input", "Speed-up over the fastest peer"], lines)
 
 
+# Tables that take long enough to be parts of their own, and how they are laid out.
+_LONG_TABLES = {"large_lists": tables.grid, "shapes": tables.by_function}
+
+
 def _comparison(chosen: argparse.Namespace) -> dict[str, str]:
-    left_out = ("shapes", "large_lists")
-    published = [case for case in cases.all_cases() if case.table not in left_out]
+    published = [case for case in cases.all_cases() if case.table not in _LONG_TABLES]
     rows = measure(published, chosen.threads, chosen.effort)
     plot.draw(tables.in_table(rows, "sizes"), PLOT)
 
@@ -90,16 +93,16 @@ _REPORTS: dict[str, Callable[[argparse.Namespace], tuple[object, ...]]] = {
 
 def main() -> None:
     parser = options.parser("publish", __doc__)
-    parts = ["compare", "adapters", *_REPORTS, "shapes"]
+    parts = ["compare", "large_lists", "adapters", *_REPORTS, "shapes"]
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     chosen = parser.parse_args()
     for part in chosen.only:
         print(f"Measuring: {part}", file=sys.stderr, flush=True)
         if part == "compare":
             figures = _comparison(chosen)
-        elif part == "shapes":
+        elif part in _LONG_TABLES:
             rows = measure(cases.select([part]), chosen.threads, chosen.effort)
-            figures = {part: tables.by_function(rows)}
+            figures = {part: _LONG_TABLES[part](rows)}
         elif part == "adapters":
             figures = importlib.import_module("benchmarks.adapters").figures()
         else:

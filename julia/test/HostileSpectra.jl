@@ -1,7 +1,7 @@
 """
 Bidiagonal matrices that are made to break the slicing of a spectrum: graded, with clusters at every
-depth, glued from equal parts, and with pivots that vanish exactly. Each value must be right relative
-to itself, by counts in 256 bits.
+depth, glued from equal parts, and with pivots that vanish exactly. Each value must be right
+relative to itself, by counts in 256 bits.
 """
 module HostileSpectra
 
@@ -42,7 +42,7 @@ function count_below(s::Float64, d::Vector{BigFloat}, e::Vector{BigFloat})
     return count
 end
 
-"Return the matrices with a value that is off by more than `THRESHOLD` n ε, and how many were sliced."
+"Return the matrices with a value that is off by over `THRESHOLD` n ε, and how many were sliced."
 function try_spectra(rng, count::Int)
     failed, sliced = [], 0
     for _ in 1:count
