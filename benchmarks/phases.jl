@@ -8,6 +8,8 @@ using BatchedLinalg, LinearAlgebra, Printf, Random
 using BatchedLinalg.Jobs: Arena, ALONE, allocate, carve, column_major, remainder, with_allocations
 using BatchedLinalg: Kernels as K
 
+const SECTION_COLUMNS = BatchedLinalg.Operations.Factorizations.HostTuning().section_columns
+
 "The least time of `f`, with an untimed `prepare` before each call."
 best(f, prepare=Returns(nothing)) = minimum(_ -> (prepare(); @elapsed f()), 1:3)
 
@@ -15,7 +17,7 @@ function phases(A::Matrix{T}, arena::Arena) where {T}
     n, V = size(A, 1), K.lanes_type(T, Val(K.REGISTER_BYTES))
     Q, P = K.carve_reflectors(arena, V, n, n), K.carve_reflectors(arena, V, n, n)
     partial, B, R = K.carve_partial(arena, n), K.carve_bidiagonal(arena, n), carve(arena, T, n, n)
-    strip, sections = K.carve_strip(arena, V, n), K.carve_sections(arena, V, n, n)
+    strip, sections = K.carve_strip(arena, V, n), K.carve_sections(arena, V, n, n, SECTION_COLUMNS)
     scratch = remainder(arena)
     load(X) = () -> begin
         GC.@preserve X K.load_block!(Q.vectors, column_major(pointer(X), n, n, sizeof(T)), ALONE)

@@ -75,7 +75,7 @@ def test_kept_values_of_a_graded_block_are_relatively_accurate(rng):
 
 def test_a_tall_block_takes_a_panel_only_if_it_may_stop_early():
     for limit, kernel in (({"maxrank": 50}, "panel"), ({"rtol": 0.1}, "panel"), ({}, "fold")):
-        assert family.kernels(bl.batched_svd_trunc, [(9000, 3200)], "float64", **limit) == {kernel}
+        assert family.kernels(bl.batched_svd_trunc, [(13_000, 3200)], "float64", **limit) == {kernel}
 
 
 @family.over(family.FUNCTIONS)
@@ -169,7 +169,9 @@ def test_a_qr_scales_only_where_it_has_to(shape, dtype, rng):
 
 
 @pytest.mark.parametrize(
-    ("shape", "dtype"), [((3001, 530), "float64"), ((75, 11_003), "complex128")], ids=str
+    ("shape", "dtype"),
+    [((1503, 361), "float32"), ((3001, 110), "float64"), ((75, 11_003), "complex128")],
+    ids=str,
 )
 @family.over([bl.batched_svd_compact, bl.batched_svd_vals])
 def test_a_tall_block_beyond_the_cache_starts_with_a_qr(function, shape, dtype, rng):

@@ -99,7 +99,8 @@ end
 const EAGER_PAUSES = HostTuning(lanes_side=0, pausing_side=1, spare_steps=0)
 const PARKED_PAUSES =
     HostTuning(lanes_side=0, pausing_side=1, spare_steps=0, parking_bytes=0, sliced_side=2)
-const EAGER_FOLDS = HostTuning(lanes_side=0, fold_aspect=1, fold_bytes=0, chunk_bytes=0)
+const EAGER_FOLDS = HostTuning(lanes_side=0, fold_aspect=1, fold_bytes=0, chunk_bytes=0,
+    thin_side=2, section_columns=4)
 
 "Hostile matrices and zeros on top of each other, for one or more chunks, or side by side."
 function thin_matrix(rng, ::Type{T}) where {T}

@@ -91,12 +91,9 @@ struct Sections{V}
     strips::Tile{V}
 end
 
-const SECTION_COLUMNS = 64
-
-@inline function carve_sections(arena::Arena, ::Type{V}, m::Int, n::Int,
-    columns::Int=SECTION_COLUMNS) where {V}
+@inline function carve_sections(arena::Arena, ::Type{V}, m::Int, n::Int, columns::Int) where {V}
     count = n > columns ? cld(min(columns, n - columns), strip_vectors(V)) : 0
-    return Sections(columns, carve(arena, V, aligned(m, BUNDLE), count * strip_width(V)))
+    return Sections(columns, carve_strips(arena, V, m, count))
 end
 
 "Turn the matrix that lies in place of Q's vectors into them, and fill `R`, zeros included."
@@ -119,17 +116,14 @@ end
 "Apply the adjoints of all earlier reflectors to the columns of a `section`."
 function catch_up!(Q::Reflectors{T,V}, section::UnitRange{Int}, strips::Tile{V},
     crew::Union{Crew,Nothing}) where {T,V}
-    A = Q.vectors
-    in_parts(crew, cld(length(section), strip_vectors(V))) do part
-        from = first(section) + (part - 1) * strip_vectors(V)
-        columns = column_range(A, from:min(from + strip_vectors(V) - 1, last(section)))
-        strip = leading(trailing(strips, 1, (part - 1) * strip_width(V) + 1), strips.rows,
-            strip_width(V))
-        columns_to_strip!(strip, columns)
-        for start in 1:BUNDLE:min(first(section) - 1, A.rows)
-            reflect_by_bundle!(leading(strip, A.rows, strip.cols), A.rows, Q, start, true)
+    A = column_range(Q.vectors, section)
+    count = min(first(section) - 1, A.rows)
+    in_parts(crew, cld(A.cols, strip_vectors(V))) do part
+        as_strip(A, (part - 1) * strip_vectors(V) + 1, strips, part) do strip
+            for start in 1:BUNDLE:count
+                reflect_by_bundle!(strip, strip.rows, Q, start, true)
+            end
         end
-        strip_to_columns!(columns, strip)
     end
 end
 

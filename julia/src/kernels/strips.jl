@@ -106,7 +106,23 @@ end
 @inline plane_pointer(C::Tile{V}, i::Int, c::Int, plane::Int) where {V} =
     Ptr{real(V)}(pointer(C, i, c)) + plane * sizeof(real(V))
 
-"Put each column of `A` into a lane of the strip `C`, which has room for whole bundles of rows."
+"So many strips for `as_strip`, which moves whole bundles of rows."
+@inline carve_strips(arena::Arena, ::Type{V}, rows::Int, count::Int) where {V} =
+    carve(arena, V, aligned(rows, BUNDLE), count * strip_width(V))
+
+"Let `transform!` change the columns of `A` that start at `from`, in strip number `index`."
+@inline function as_strip(transform!::F, A::Panel{T,V}, from::Int, strips::Tile{V},
+    index::Int) where {F,T,V}
+    columns = column_range(A, from:min(from + strip_vectors(V) - 1, A.cols))
+    room = trailing(strips, 1, (index - 1) * strip_width(V) + 1)
+    strip = leading(room, A.rows, strip_width(V))
+    columns_to_strip!(strip, columns)
+    transform!(strip)
+    strip_to_columns!(columns, strip)
+    return nothing
+end
+
+"Put each column of `A` into a lane of the strip `C`."
 function columns_to_strip!(C::Tile{V}, A::Panel{T,V}) where {T,V}
     for c in 1:C.cols, plane in 0:planes(V)-1
         @plain for i in 1:BUNDLE:A.rows

@@ -3,56 +3,69 @@
 #
 # A reduction of the whole would pass through memory for each column. Here each *chunk* of rows is
 # factored on a panel that the cache holds, and their triangles make the stack (a tall and skinny
-# QR). The way back factors each chunk again, which takes about as long as storing its reflectors
-# would, and no memory. A single column needs no reflector: its vector is a multiple of itself.
+# QR). A single column needs no reflector: its vector is a multiple of itself.
 
 "The way back takes so many vectors at a time in each of so many parts, which all have a *slab*."
 slab_shape(n::Int) =
     n <= REFLECTOR_BLOCK ? (BUNDLE, 1) : (REFLECTOR_BLOCK, min(n ÷ REFLECTOR_BLOCK, MOST_PARTS))
 
-@inline chunk_scratch(arena::Arena, ::Type{V}, rows::Int, n::Int) where {V} =
-    (Q=carve_reflectors(arena, V, rows, n), R=carve(arena, scalar_type(V), n, n),
-        slabs=carve_panel(arena, V, rows, prod(slab_shape(n)) - (BUNDLE - 1)),  # with its padding
-        sections=carve_sections(arena, V, rows, n))
+"A chunk of several sections gains from strips on the way back too, one for each part."
+@inline function chunk_scratch(arena::Arena, ::Type{V}, rows::Int, n::Int,
+    section_columns::Int) where {V}
+    width, parts = slab_shape(n)
+    return (sections=carve_sections(arena, V, rows, n, section_columns),
+        slabs=carve_panel(arena, V, rows, width * parts - (BUNDLE - 1)),  # with its padding
+        strips=carve_strips(arena, V, rows, n > section_columns ? parts : 0))
+end
 
-"Put the chunk's R into `triangle`."
-function fold_chunk!(::Type{V}, triangle::View, chunk::View, crew::Union{Crew,Nothing},
-    scratch::Ptr{UInt8}) where {V}
-    R = Tile(scalar_type(V), triangle)
-    chunk.cols == 1 && return (R[1, 1] = scalar_type(V)(column_norm(V, chunk)); nothing)
-    (; Q, sections) = chunk_scratch(Arena(scratch), V, size(chunk)...)
+"Put the chunk's reflectors into `Q`, and its R into `triangle`."
+function fold_chunk!(Q::Reflectors{T,V}, triangle::View, chunk::View, (; sections),
+    crew::Union{Crew,Nothing}) where {T,V}
+    R = Tile(T, triangle)
+    chunk.cols == 1 && return (R[1, 1] = T(column_norm(V, chunk)); nothing)
     load_block!(Q.vectors, chunk, crew)
     triangularize!(Q, R, sections, crew)
     return nothing
 end
 
-"`target` = the chunk's Q times `vectors`. Raise `peaks` to the largest square in each column."
-function unfold_chunk!(::Type{V}, target::View, peaks::Span, vectors::View, chunk::View,
-    crew::Union{Crew,Nothing}, scratch::Ptr{UInt8}) where {V}
-    (m, n), small = size(chunk), Tile(scalar_type(V), vectors)
-    (; Q, R, slabs, sections) = chunk_scratch(Arena(scratch), V, m, n)
+"`target` = `Q` times `vectors`. Raise any `peaks` to the largest square in each column."
+function unfold_chunk!(target::View, peaks::Span, Q::Reflectors{T,V}, vectors::View,
+    (; slabs, strips), crew::Union{Crew,Nothing}) where {T,V}
+    (m, n), small = size(Q.vectors), Tile(T, vectors)
     width, parts = slab_shape(n)
-    load_block!(Q.vectors, chunk, crew)
-    triangularize!(Q, R, sections, crew)
     in_parts(crew, parts) do part
         for before in (part-1)*width:parts*width:target.cols-1
             columns = before+1:min(before + width, target.cols)
             slab = column_range(slabs, (part - 1) * width .+ (1:length(columns)))
             multiply_by_basis!(slab, Q,
-                trailing(leading(small, n, last(columns)), 1, first(columns)))
+                trailing(leading(small, n, last(columns)), 1, first(columns)), strips, part)
             store_block!(Returns(1), window(target, 1:m, columns), slab)
+            isempty(peaks) && continue
             foreach(j -> peaks[j] = max(peaks[j], largest_square(slab, j - before)), columns)
         end
     end
 end
 
-"`C` = the product of all reflectors times `X`, which zeros extend to C's height."
-function multiply_by_basis!(C::Panel{T,V}, Q::Reflectors{T,V}, X::Tile{T}) where {T,V}
+"Make `C` the matrix `X` above zeros. Return its last row that is not zero."
+function load_extended!(C::Panel{T}, X::Tile{T}) where {T}
     last = 0
     zero_columns!(C, 1, C.cols)
     for j in 1:C.cols, i in 1:X.rows
         C[i, j] = X[i, j]
         iszero(X[i, j]) || (last = max(last, i))    # in a QR, X is part of a triangle
+    end
+    return last
+end
+
+"`C` = the product of all reflectors times `X`, which zeros extend to C's height."
+function multiply_by_basis!(C::Panel{T,V}, Q::Reflectors{T,V}, X::Tile{T}, strips::Tile{V},
+    part::Int) where {T,V}
+    last = load_extended!(C, X)
+    if strips.cols > 0
+        for from in 1:strip_vectors(V):C.cols
+            as_strip(strip -> reflect_strip!(strip, Q, last, zero(real(T))), C, from, strips, part)
+        end
+        return
     end
     for start in reverse(1:REFLECTOR_BLOCK:last)
         stop = min(start + REFLECTOR_BLOCK - 1, last)

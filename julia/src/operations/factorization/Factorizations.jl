@@ -15,8 +15,8 @@ using ...Jobs: Allocations, Arena, Caller, Crew, DType, Description, Job, Name, 
     stable_sort!, usable_cores, views, with_allocations, with_eltype
 import ...Jobs: plan_on_cpu, run_on_cpu, run_on_gpu, summarize_on_cpu, summarize_on_gpu
 using ...Kernels: Bidiagonal, Lanes, LineSizes, Panel, PartialReduction, Pivots, Reflectors, Scale,
-    Scratch, Tile, BUNDLE, REGISTER_BYTES, SECTION_COLUMNS, TO_THE_END, UNDIVIDED_SIDE, @plain,
-    add_abs2, add_phase_cotangent!, any_lane, asymmetry_squares, at_most, average_with_adjoint!,
+    Scratch, Tile, BUNDLE, REGISTER_BYTES, TO_THE_END, UNDIVIDED_SIDE, @plain, add_abs2,
+    add_phase_cotangent!, any_lane, asymmetry_squares, at_most, average_with_adjoint!,
     begin_reduction!, below, carve_bidiagonal, carve_panel, carve_partial, carve_pivots,
     carve_reflectors, carve_sections, carve_sizes, carve_strip, chunk_scratch, column, column_abs2,
     divided_results, divided_scratch, divided_vectors!, eigenvalue_scratch, embed, epsilon,
@@ -29,7 +29,8 @@ using ...Kernels: Bidiagonal, Lanes, LineSizes, Panel, PartialReduction, Pivots,
     sum_lanes, trailing, twisted_results, twisted_scratch, twisted_vectors!, unfold_chunk!,
     unpivot!, values_bytes, vector_entries, window
 import ...Kernels: lane_count, lanes_type
-using ...CpuRuntime: Group, Kernel, Schedule, new_scratch, schedule_groups, sweep!, with_blas
+using ...CpuRuntime: Group, Kernel, Schedule, new_scratch, schedule_groups, sweep!, with_blas,
+    with_help
 import ...CpuRuntime: run_group!
 using ...GpuRuntime: DevicePointer, Geometry, Gpu, Origins, Placed, Program, Queue, Solver,
     SolverHandles, SolverReply, Staging, Transfer, Work, MOST_THREAD_BLOCKS, MUST_WAIT, NO_HANDLES,

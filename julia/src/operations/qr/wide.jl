@@ -23,7 +23,7 @@ function on_panel(batch::Batch, group::Group, kept::Ptr{UInt8})
     X, Y = oriented_outputs(batch, block)
     square = window(oriented_input(batch, block), side, side)
     room = carve_stand_in(Arena(kept))
-    inner = stand_in(room, batch, block, square, X, window(Y, side, side))
+    inner = stand_in(room, batch, group, square, X, window(Y, side, side))
     return inner..., kept + stand_in_bytes()
 end
 

@@ -1,25 +1,35 @@
 # The two steps for a thin block: kernels/thin.jl folds it into a stack, which a panel factors as a
 # batch of its own. Only the left vectors differ from the block's.
+#
+# The way back factors each chunk again, which takes about as long as fetching its reflectors from
+# memory would, and no room. Only a block that is a single, large chunk keeps them.
 
 struct Folding{V,R}
     source::View
     parts::Int
     chunks::Int             # as many in each part
+    section_columns::Int
     stack::View
     vectors::View           # the stack's left ones
     peaks::Tile{R}          # a column per part
     room::StandIn
+    reflectors::Ptr{UInt8}  # null unless they are kept
     rest::Ptr{UInt8}        # what the stack's panel keeps
 end
 
-@inline function carve_folding(arena::Arena, ::Type{T}, source::View, tuning::Tuning) where {T}
-    (m, n), R = size(source), real(T)
+@inline function carve_folding(arena::Arena, ::Type{T}, source::View, form::Form,
+    tuning::Tuning) where {T}
+    (m, n), R, V = size(source), real(T), register_type(T, tuning)
     height = max(tuning.chunk_bytes ÷ (n * sizeof(T)), tuning.chunk_aspect * n)
     parts = min(part_count(m * n), prevpow(2, cld(m, height)))
     chunks = parts * cld(m, parts * height)
     matrix() = column_major(carve(arena, T, chunks * n * n).data, chunks * n, n, sizeof(T))
-    return Folding{register_type(T, tuning),R}(source, parts, chunks, matrix(), matrix(),
-        carve(arena, R, n, parts), carve_stand_in(arena), remainder(arena))
+    stack, vectors = matrix(), matrix()
+    peaks, room = carve(arena, R, n, parts), carve_stand_in(arena)
+    keeps = chunks == 1 && form.has_vectors && n > tuning.thin_side && is_tall(form, m, n)
+    reflectors = keeps ? carve_reflectors(arena, V, m, n).vectors.data : Ptr{UInt8}(0)
+    return Folding{V,R}(source, parts, chunks, tuning.section_columns, stack, vectors, peaks, room,
+        reflectors, remainder(arena))
 end
 
 "The rows of `X` that belong to a `chunk`."
@@ -36,44 +46,55 @@ rows_of(X::View, chunk::Int, folding::Folding) =
     end
 end
 
-part_bytes((; source, chunks)::Folding{V}) where {V} =
-    layout_bytes(arena -> chunk_scratch(arena, V, cld(source.rows, chunks), source.cols))
+"For a chunk of so many `rows`: its reflectors, which may be the kept ones, and its scratch."
+@inline function carve_chunk(arena::Arena, folding::Folding{V}, rows::Int) where {V}
+    (; reflectors, section_columns), n = folding, folding.source.cols
+    Q = reflectors == C_NULL ? carve_reflectors(arena, V, rows, n) :
+        carve_reflectors(Arena(reflectors), V, rows, n)
+    return Q, chunk_scratch(arena, V, rows, n, section_columns)
+end
+
+part_bytes(folding::Folding) =
+    layout_bytes(arena -> carve_chunk(arena, folding, cld(folding.source.rows, folding.chunks)))
 
 "As `two_step_bytes`."
 function folding_bytes(family::Family, ::Type{T}, form::Form, m::Int, n::Int) where {T}
-    folding = carve_folding(Arena(C_NULL), T, View(C_NULL, m, n, 0, 0), family.tuning)
+    folding = carve_folding(Arena(C_NULL), T, View(C_NULL, m, n, 0, 0), form, family.tuning)
     kept, scratch = two_step_bytes(family, T, PANEL_KERNEL, form, folding.stack.rows, n)
     return Int(folding.rest) + kept, max(scratch, folding.parts * part_bytes(folding))
 end
 
 "The stack as a batch, which shares the block's status, values and right factor, and its group."
-function stack_batch(folding::Folding, batch::Batch, block::Int)
-    (; stack, vectors), (X, Y) = folding, oriented_outputs(batch, block)
-    return stand_in(folding.room, batch, block, stack, window(vectors, 1:stack.rows, 1:X.cols), Y)
+function stack_batch(folding::Folding, batch::Batch, group::Group)
+    (; stack, vectors), (X, Y) = folding, oriented_outputs(batch, group.members[1])
+    return stand_in(folding.room, batch, group, stack, window(vectors, 1:stack.rows, 1:X.cols), Y)
 end
 
 "Return whether the stack is fit to be factored. Nothing is scaled, so it must not be extreme."
 function fold_block!(folding::Folding{V}, crew::Crew, scratch::Ptr{UInt8}) where {V}
-    (; source, stack), bytes = folding, part_bytes(folding)
+    bytes = part_bytes(folding)
     each_chunk(folding, crew) do chunk, part, helpers
-        fold_chunk!(V, rows_of(stack, chunk, folding), rows_of(source, chunk, folding), helpers,
-            scratch + (part - 1) * bytes)
+        source = rows_of(folding.source, chunk, folding)
+        Q, buffers = carve_chunk(Arena(scratch + (part - 1) * bytes), folding, source.rows)
+        fold_chunk!(Q, rows_of(folding.stack, chunk, folding), source, buffers, helpers)
     end
-    return is_moderate(Tile(scalar_type(V), stack))
+    return is_moderate(Tile(scalar_type(V), folding.stack))
 end
 
 function fold_first!(family::Family, ::Type{T}, batch::Batch, group::Group, kept, scratch) where {T}
     block = group.members[1]
-    folding = carve_folding(Arena(kept), T, oriented_input(batch, block), family.tuning)
+    folding = carve_folding(Arena(kept), T, oriented_input(batch, block), batch.options.form,
+        family.tuning)
     fold_block!(folding, group.crew, scratch) || return give_up!(batch, block)
-    panel_first!(family, T, stack_batch(folding, batch, block)..., folding.rest, scratch)
+    panel_first!(family, T, stack_batch(folding, batch, group)..., folding.rest, scratch)
 end
 
 function unfold_later!(family::Family, ::Type{T}, batch::Batch, group::Group, kept,
     scratch) where {T}
     block = group.members[1]
-    folding = carve_folding(Arena(kept), T, oriented_input(batch, block), family.tuning)
-    vectors_later!(family, T, stack_batch(folding, batch, block)..., folding.rest, scratch)
+    folding = carve_folding(Arena(kept), T, oriented_input(batch, block), batch.options.form,
+        family.tuning)
+    vectors_later!(family, T, stack_batch(folding, batch, group)..., folding.rest, scratch)
     batch.status[block] == SUCCESS && unfold_block!(folding, batch, group, scratch)
 end
 
@@ -85,6 +106,7 @@ function unfold_block!(folding::Folding{V}, batch::Batch, group::Group, scratch)
     # For a single column, the stack's vector is the same multiple of the stack.
     stack = column(Tile(T, folding.stack), 1)
     factor = inner(stack, column(Tile(T, vectors), 1)) / real(inner(stack, stack))
+    needs_peaks = batch.options.fix_gauge && !on_right
     set_zero!(folding.peaks)
     each_chunk(folding, group.crew) do chunk, part, helpers
         target, source = rows_of(X, chunk, folding), rows_of(folding.source, chunk, folding)
@@ -92,12 +114,15 @@ function unfold_block!(folding::Folding{V}, batch::Batch, group::Group, scratch)
         if source.cols == 1
             peaks[1] = max(peaks[1], store_multiple!(V, target, source, factor))
         else
-            unfold_chunk!(V, target, peaks, rows_of(vectors, chunk, folding), source, helpers,
-                scratch + (part - 1) * bytes)
+            Q, buffers = carve_chunk(Arena(scratch + (part - 1) * bytes), folding, source.rows)
+            folding.reflectors == C_NULL &&
+                fold_chunk!(Q, rows_of(folding.stack, chunk, folding), source, buffers, helpers)
+            unfold_chunk!(target, slice(peaks, 1:needs_peaks*X.cols), Q,
+                rows_of(vectors, chunk, folding), buffers, helpers)
         end
         return nothing
     end
-    batch.options.fix_gauge && !on_right && fix_long_gauge!(X, Tile(T, Y), folding, group, scratch)
+    needs_peaks && fix_long_gauge!(X, Tile(T, Y), folding, group, scratch)
     return nothing
 end
 

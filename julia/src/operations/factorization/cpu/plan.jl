@@ -16,15 +16,18 @@ end
 strip_is_small(::Tuning{width}, dtype::DType, m::Int, n::Int) where {width} =
     2width * m <= max(4element_bytes(dtype) * m * n, 4 << 20)
 
-"Whether it pays to take a QR before the reduction, once the cache no longer holds the block."
-is_tall(m::Int, n::Int) = m > 2.25n
+"""
+Whether it pays to take a QR before the reduction of a large block. With vectors that is also when
+its reflectors and its stack together take no more than twice its size, which a truncation may keep.
+"""
+is_tall(form::Form, m::Int, n::Int) = form.has_vectors ? m >= 4n : m > 2.25n
 
 "Whether to fold a block."
 function is_thin(tuning::Tuning, (; form, dtype)::Options, m::Int, n::Int)
     form.is_full && return false
     bytes, (; fold_bytes, thin_side) = element_bytes(dtype) * m * n, tuning
-    form.has_values && is_tall(m, n) && n <= tuning.panel_side &&
-        bytes > (form.has_vectors ? tuning.tall_bytes : 4fold_bytes) && return true
+    form.has_values && is_tall(form, m, n) && n <= tuning.panel_side &&
+        bytes > (form.has_vectors ? 2 : 4) * fold_bytes && return true
     n <= tuning.fold_side && m >= tuning.fold_aspect * max(n, BUNDLE) || return false
     fits_panel(tuning, dtype, m, n) || return true
     form.has_vectors || return n >= BUNDLE || bytes > fold_bytes

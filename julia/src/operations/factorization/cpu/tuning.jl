@@ -15,14 +15,13 @@ Base.@kwdef struct Tuning{bytes}
     parking_bytes::Int = 4 * 1024 * 1024
     "From this side on, slicing finds a reduced matrix's values sooner than dqds."
     sliced_side::Int = 16
-    section_columns::Int = SECTION_COLUMNS  # of a QR on a panel
+    section_columns::Int = 64  # of a QR on a panel
     "A QR forms its basis in its panel up to this size, and beyond it in strips, for a crew."
     basis_bytes::Int = 512 * 1024
     "A block may be folded with at most so many columns, and at least so many rows for each."
     fold_side::Int = 256
     fold_aspect::Int = 32
     fold_bytes::Int = 512 * 1024    # beyond this, an SVD with vectors gains from that
-    tall_bytes::Int = 12 * 1024 * 1024  # and beyond this, that of any tall block
     thin_side::Int = 8              # so few vectors would leave most lanes of a strip idle
     "The chunks of a fold have this size, which L1 holds twice, or else so many rows per column."
     chunk_bytes::Int = 16 * 1024

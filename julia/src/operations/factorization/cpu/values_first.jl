@@ -124,16 +124,16 @@ end
 
 """
 A batch and a group that factor `input` on a panel into `X` and `Y`, as `oriented_outputs` has them,
-without a gauge. Its status and values are those of the `block`.
+without a gauge. Its status, values and crew are those of the `group`.
 """
-function stand_in((; tables, member)::StandIn, batch::Batch, block::Int, input::View, X::View,
+function stand_in((; tables, member)::StandIn, batch::Batch, group::Group, input::View, X::View,
     Y::View)
-    (; form, dtype, driver) = batch.options
+    (; form, dtype, driver), block = batch.options, group.members[1]
     tables[1], tables[2], tables[3], member[1] = input, X, transpose(Y), 1
     for_block(table) = slice(table, isempty(table) ? (1:0) : block:block)
     outputs = Factors(slice(tables, 2:2), for_block(batch.outputs.values), slice(tables, 3:3))
     options = Options(Form(; form.has_values, form.has_vectors, form.resolves_all), dtype, driver,
         1, false, BOTH_TRIANGLES, false)
     return Batch(options, slice(tables, 1:1), outputs, for_block(batch.status), Span{Asymmetry}(),
-        batch.allocations), Group(PANEL_KERNEL, member, size(input)..., 0)
+        batch.allocations), with_help(Group(PANEL_KERNEL, member, size(input)..., 0), group.crew)
 end
