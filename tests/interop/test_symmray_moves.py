@@ -1,7 +1,10 @@
 """symmray's reshapes and contractions with the adapter, against its own."""
 
+import sys
+
 import numpy as np
 import pytest
+from batched_linalg._base.cache import Cache
 from batched_linalg.interop import symmray as adapter
 from interop.test_symmray import sr
 from support.old_versions import jax_in_double_precision
@@ -158,3 +161,14 @@ def test_torchs_blocks_change_in_place_each_by_itself(array):
     loss = (second.abs() ** 2).sum()
     first *= 2
     (loss + first.abs().sum()).backward()
+
+
+def test_the_cache_counts_a_result_with_far_more_blocks_than_its_operands(monkeypatch):
+    index = sr.BlockIndex(dict.fromkeys(range(70), 1))
+    a = sr.U1Array.random([index, index.conj()], seed=0)
+    with adapter.enabled() as report:
+        _ = report.lost  # The trials' tables stay out.
+        monkeypatch.setattr("batched_linalg.interop.cache.CACHE", cache := Cache(1 << 30))
+        product = sr.tensordot(a, a, 0)
+    assert product.num_blocks == 70**2
+    assert cache.nbytes > sum(map(sys.getsizeof, product.sectors))

@@ -5,7 +5,7 @@ A sector is a block's key, with a charge per axis. An index maps an axis's charg
 
 import importlib
 import sys
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import chain
 from operator import attrgetter
 from typing import Any
@@ -24,11 +24,18 @@ _KIND = attrgetter("__class__", "dtype")
 
 def functions_for(blocks: Sequence[Any]) -> Any:
     """The module with our functions for these blocks."""
-    package = __name__.split(".")[0]
+    return _functions_for(_kinds(blocks), blocks)
+
+
+def _kinds(blocks: Sequence[Any]) -> set[tuple[type, Any]]:
     try:
-        kinds = set(map(_KIND, blocks))
-    except AttributeError:  # as of a plain number
-        kinds = set()
+        return set(map(_KIND, blocks))
+    except AttributeError as error:  # as of a plain number
+        raise DeclinedError("other arrays or dtypes") from error
+
+
+def _functions_for(kinds: set[tuple[type, Any]], blocks: Iterable[Any]) -> Any:
+    package = __name__.split(".")[0]
     if all(is_lapacks(dtype) for _, dtype in kinds):
         torch, jax = sys.modules.get("torch"), sys.modules.get("jax")
         if {kind for kind, _ in kinds} == {np.ndarray}:
@@ -46,12 +53,13 @@ class Joined:
     def __init__(self, *lists: list[Any]) -> None:
         if not all(lists):
             raise DeclinedError("no blocks")
-        self.functions = functions_for(list(chain(*lists)))
+        kinds = list(map(_kinds, lists))
+        if any(len({dtype for _, dtype in found}) > 1 for found in kinds):
+            raise DeclinedError("other arrays or dtypes")
+        self.functions = _functions_for(set().union(*kinds), chain(*lists))
         self.flats = list(map(self._joined, lists))
 
     def _joined(self, blocks: list[Any]) -> Any:
-        if len(set(map(attrgetter("dtype"), blocks))) > 1:
-            raise DeclinedError("other arrays or dtypes")
         if type(blocks[0]) is not np.ndarray:
             return self.functions.pack(blocks).data
         try:  # This takes a fifth of NumPy's time per block, but only contiguous ones.
@@ -107,6 +115,7 @@ class Result:
         shapes, self.indices = charges.shapes(table, indices), tuple(indices)
         self.sectors, self.size = charges.sectors(table), int(shapes.prod(1).sum())
         self.like = Packed(np.broadcast_to(0.0, self.size), shapes)
+        self.nbytes = 4096 + 2 * SECTOR_BYTES * len(table) + 4 * table.nbytes
 
     def blocks(self, flat: Any, functions: Any) -> dict[Any, Any]:
         packed = self.like.with_data(flat)

@@ -11,6 +11,7 @@ from ...copies import Moves
 from ...tensors import BlockTensor
 from .._subscripts import tensordot_subscripts
 from .._tables import Table, lacking_blocks, sort_keys
+from ..cache import cached
 from ..hooks import DeclinedError
 from ._blocks import SECTOR_BYTES, Charges, Joined, Result, planned
 from ._signs import Exchange, Signs
@@ -29,7 +30,6 @@ class _Einsum:
         self.sizes = [int(shapes.prod(1).sum()) for shapes in self.shapes]
         zeros = [np.broadcast_to(0.0, size) for size in self.sizes]
         self._likes = list(map(BlockTensor.from_flat, zeros, tables, self.shapes))
-        self._result: Result | None = None
         self.nbytes = 4096 + 4 * SECTOR_BYTES * sum(map(len, tables))
 
     def result_with(self, labels: Table) -> Result:
@@ -44,13 +44,15 @@ class _Einsum:
         except ValueError as error:  # which symmray puts in its own words
             raise DeclinedError("indices that do not fit") from error
         is_number = not isinstance(tensor, BlockTensor)
-        if self._result is None:
-            self._result = self.result_with(np.zeros((1, 0), int) if is_number else tensor.labels)
-        flat, size = tensor.reshape(1) if is_number else tensor.data, self._result.size
+        # It may have far more blocks than the operands, so it counts by itself.
+        result = cached(
+            self, lambda: self.result_with(np.zeros((1, 0), int) if is_number else tensor.labels)
+        )
+        flat, size = tensor.reshape(1) if is_number else tensor.data, result.size
         if flat.shape[0] < size:
             whole = Moves([flat.shape], [0], [[1]], [0], [[1]])
             flat = functions.batched_copy(flat, whole, size=size, threads=threads)
-        return self._result.indices, self._result.blocks(flat, functions)
+        return result.indices, result.blocks(flat, functions)
 
 
 class _Tensordot(_Einsum):
