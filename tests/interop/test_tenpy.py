@@ -36,7 +36,8 @@ def matrix(rng):
 @contextlib.contextmanager
 def only_batched():
     """The adapter, with the routines of TeNPy's own loops taken away."""
-    with pytest.MonkeyPatch.context() as patch, adapter.enabled():
+    with pytest.MonkeyPatch.context() as patch, adapter.enabled() as report:
+        assert not report.lost  # This runs the trials, which need those routines.
         patch.setattr(npc, "svd_flat", None)
         patch.setattr(np.linalg, "eigh", None)
         yield
@@ -142,10 +143,11 @@ def dmrg_energy():
     return tenpy.TwoSiteDMRGEngine(state, model, options).run()[0]
 
 
-def test_dmrg_finds_the_same_energy(monkeypatch):
+def test_dmrg_finds_the_same_energy():
     expected = dmrg_energy()
-    monkeypatch.setattr(npc, "svd_flat", None)
-    with adapter.enabled():
+    with pytest.MonkeyPatch.context() as patch, adapter.enabled() as report:
+        assert not report.lost
+        patch.setattr(npc, "svd_flat", None)
         energy = dmrg_energy()
     assert energy == pytest.approx(expected, abs=1e-8)
     assert energy == pytest.approx(-4.258035207282883, abs=1e-6)  # exact diagonalization

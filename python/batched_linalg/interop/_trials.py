@@ -80,11 +80,17 @@ class Trial:
         with _lock:
             if self._is_due:
                 if (key := tuple(self._originals.items())) not in VERDICTS:
-                    expected = Attempt(()).result_of(self._program)
-                    VERDICTS[key] = _culprits(self._program, expected, list(self._originals))
+                    VERDICTS[key] = _failures(self._program, list(self._originals))
                 self.passed, self._is_due = self._originals.keys() - VERDICTS[key], False
                 self._lose(VERDICTS[key])
         return self.passed
+
+
+def _failures(program: Program, names: list[str]) -> dict[str, str]:
+    expected = Attempt(()).result_of(program)
+    if isinstance(expected, Exception):
+        return dict.fromkeys(names, f"its trial fails without us: {expected!r}")
+    return _culprits(program, expected, names)
 
 
 def _culprits(program: Program, expected: Any, names: list[str]) -> dict[str, str]:
@@ -104,8 +110,6 @@ def _culprits(program: Program, expected: Any, names: list[str]) -> dict[str, st
 
 
 def _agree(found: Any, expected: Any) -> bool:
-    if isinstance(expected, Exception):  # It is the library's function that fails, so ours stays.
-        return True
     if isinstance(expected, list | tuple):
         is_as_long = isinstance(found, list | tuple) and len(found) == len(expected)
         return is_as_long and all(map(_agree, found, expected))
