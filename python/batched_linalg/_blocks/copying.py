@@ -27,8 +27,17 @@ def move_table(
     per_axis = [shapes, source_strides, target_strides]
     if len(shapes) > 256:  # With more symmetry, many axes have a side of 1 throughout.
         axes = [axis for axis, sides in enumerate(shapes.T) if (sides != 1).any()]
-        per_axis = [table[:, axes] for table in per_axis]
-    return np.concatenate([source_offsets[:, None], target_offsets[:, None], *per_axis], axis=1)
+        if len(axes) < shapes.shape[1]:
+            per_axis = [table[:, axes] for table in per_axis]
+    # In any other order than the core's, each job would copy it once more.
+    table = np.empty((len(shapes), 2 + 3 * per_axis[0].shape[1]), np.int64)
+    offsets = source_offsets[:, None], target_offsets[:, None]
+    return np.concatenate([*offsets, *per_axis], axis=1, out=table)
+
+
+def planned_bytes(table: Integers) -> int:
+    """About what it takes with the core's copy and plan."""
+    return 4096 + 2 * table.nbytes + 128 * len(table)
 
 
 def move_columns(table: Integers) -> tuple[Integers, Integers, Integers, Integers, Integers]:
@@ -56,7 +65,7 @@ class Copying(Linear):
     ) -> None:
         super().__init__([vector(reach)], scale, vector(size))
         self.table, self.size, self.conj, self.accumulate = table, size, conj, accumulate
-        self.nbytes = 4096 + 2 * table.nbytes + 128 * len(table)  # with the core's copy and plan
+        self.nbytes = planned_bytes(table)
         self._backwards: Copying | None = None
 
     def job(self, threads: int) -> Job:

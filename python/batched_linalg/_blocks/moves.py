@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from .._arrays.layout import as_integers, vector
 from .._base.cache import Variants
 from .._call.containers import Blocks, Flat
-from .copying import ANY_LENGTH, Copying, copy_job, move_columns, move_table
+from .copying import ANY_LENGTH, Copying, copy_job, move_columns, move_table, planned_bytes
 from .linear import as_scale
 from .windows import window_columns
 
@@ -112,7 +112,7 @@ class Moves:
     @property
     def nbytes(self) -> int:
         """About what the table takes, with its plan."""
-        return 4096 + 2 * self._table.nbytes + 128 * len(self._table)
+        return planned_bytes(self._table)
 
     def __len__(self) -> int:
         return len(self._table)

@@ -24,7 +24,7 @@ def tabled_job(
     operation: str, rows: Container, tables: dict[str, ArrayLike], threads: int, *counts: int
 ) -> Job:
     """`rows` has the first input's count, and names the table's rows in errors."""
-    words = {name: np.asarray(table).reshape(-1) for name, table in tables.items()}
+    words = {name: np.asarray(table).ravel() for name, table in tables.items()}
     keywords = Keywords(description_of(operation), "auto", False, words, None)
     return Job(keywords, threads, rows, *counts)
 

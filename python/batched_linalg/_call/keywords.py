@@ -28,7 +28,10 @@ class Keywords:
     def packed(self) -> bytes:
         """Each table after its length."""
         tables = (self.tables.get(name, array("q")) for name in self.description.options)
-        return b"".join(array("q", [len(table)]).tobytes() + table.tobytes() for table in tables)
+        parts: list[Any] = []
+        for table in tables:  # A long one is copied only once.
+            parts += array("q", [len(table)]), table
+        return b"".join(parts)
 
     @functools.cached_property
     def driver_number(self) -> int:
