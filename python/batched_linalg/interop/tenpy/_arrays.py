@@ -10,6 +10,7 @@ from tenpy.linalg import np_conserved as npc
 from ...einsum import Contraction
 from ...packed import Packed
 from ...tensors import BlockTensor
+from .._tables import members, sort_keys
 from ..hooks import DeclinedError
 
 
@@ -47,12 +48,14 @@ def as_tensor(array: Any) -> BlockTensor[Any]:
 def zeros_like(array: Any) -> BlockTensor[Any]:
     """With every block that the charges allow, in TeNPy's order. It takes no memory."""
     total = -array.qtotal[None]  # a row for each choice of sectors, of which the first is fastest
-    for leg in array.legs:
+    *others, last = array.legs
+    for leg in others:
         sums = leg.qconj * leg.charges[:, None] + total
         total = sums.reshape(leg.block_number * len(total), len(array.qtotal))
-    allowed = np.flatnonzero(~array.chinfo.make_valid(total).any(1))
-    counts = [leg.block_number for leg in array.legs]
-    sectors = np.column_stack(np.unravel_index(allowed, counts, order="F"))
+    charges = array.chinfo.make_valid(np.concatenate([total, -last.qconj * last.charges]))
+    lasts, choices = members(*np.split(sort_keys(charges - charges.min(0)), [len(total)]))
+    counts = [leg.block_number for leg in others]
+    sectors = np.column_stack([*np.unravel_index(choices, counts, order="F"), lasts])
     return _zeros(sectors.tobytes(), *(leg.slices.tobytes() for leg in array.legs))
 
 

@@ -105,7 +105,9 @@ class FlatH:
         return array
 
     def matvec(self, array: Any) -> Any:
-        return self.wrap(self._operator.matvec(array.to_ndarray()))
+        is_whole = array._qdata_sorted and array.stored_blocks == len(self._pieces)
+        vector = np.concatenate(array._data) if is_whole else array.to_ndarray()
+        return self.wrap(self._operator.matvec(vector))
 
 
 def _network_of(H: Any) -> Any:

@@ -42,6 +42,7 @@ def hooks() -> list[Hook]:
 
 def _importers(source: Any, name: str) -> list[Any]:
     """TeNPy's modules that have imported this function by name."""
-    modules = [module for key, module in list(sys.modules.items()) if key.split(".")[0] == "tenpy"]
+    known = sys.modules.copy()
+    modules = [known["tenpy"], *(known[key] for key in known if key.startswith("tenpy."))]
     function = getattr(source, name, None)
     return [x for x in modules if x is not source and vars(x).get(name) is function]
