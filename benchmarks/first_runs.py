@@ -6,6 +6,7 @@ Linux's /proc.
 
 from __future__ import annotations
 
+import compileall
 import contextlib
 import logging
 import multiprocessing
@@ -67,6 +68,8 @@ def stored(library: str, prepare: Callable[..., Any], *arguments: Any) -> Path:
 
 
 def measure(adapter: str | None, state: Path, setup: Setup, threads: int | None = 1) -> Run:
+    # As pip does. Where Python may write no bytecode, each run would compile the adapter's source.
+    compileall.compile_dir(Path(bl.interop.__file__).parent, quiet=2)
     run: Run = _in_a_fresh_process(_run, adapter, state, setup, threads)
     return run
 
