@@ -66,10 +66,10 @@ def test_a_hook_that_the_trial_never_reaches_is_not_trusted(library):
         assert list(report.lost) == ["library._double"]
 
 
-def test_ours_stays_where_only_the_librarys_function_fails(library):
-    library._double = lambda x: x / 0
-    with enabled(library) as report:
-        assert library._double(4) == 8 and not report.lost
+def test_a_hook_with_nothing_to_compare_it_with_is_lost(library):
+    library._double = lambda x: x / (x - 3)
+    with pytest.warns(RuntimeWarning, match="fails without us"), enabled(library) as report:
+        assert library._double(4) == 4 and "library._double" in report.lost
 
 
 def test_a_hook_that_fails_is_lost(library):
@@ -114,6 +114,19 @@ def test_the_trial_runs_once_for_all_threads_and_contexts(library):
         with enabled(library, double) as report, ThreadPoolExecutor(4) as threads:
             assert list(threads.map(library._double, [-1, *range(4, 30)])) == [-2, *range(8, 60, 2)]
     assert sum(tried) == 1 and not report.declined
+
+
+def test_a_class_method_gets_its_class_and_is_put_back(library):
+    class Base:
+        @classmethod
+        def name(cls):
+            return cls.__name__
+
+    library.Base, child, own = Base, type("Child", (Base,), {}), vars(Base)["name"]
+    hook = Hook("naming", library, "Base.name", lambda _, cls: cls.__name__, lambda: child.name())
+    with standing_in([hook], Report()), standing_in([hook], Report()) as report:
+        assert child.name() == child().name() == "Child" and report.served["naming"] == 2
+    assert vars(Base)["name"] is own
 
 
 def test_a_cached_value_follows_its_owners_identity():

@@ -135,7 +135,7 @@ def test_a_network_equals_yastns(base, policy, monkeypatch):
     expected = run()
     with enabled() as report:
         found = run()
-    assert report.served == {"ncon and einsum": 1}
+    assert report.served.keys() == {"ncon and einsum", "charges and legs"}
     for ours, theirs in zip(found, expected, strict=True):
         assert ours.is_consistent() and ours.get_legs() == theirs.get_legs()
         assert_allclose(ours.to_numpy(), theirs.to_numpy(), atol=1e-10)
@@ -251,3 +251,22 @@ def test_a_hook_with_another_meaning_is_lost_alone(monkeypatch):
         a.svd(axes=AXES)
         assert len(report.lost) == len(caught) == 1
     assert report.served["SVD"] == 1 and "QR" not in report.served
+
+
+def test_remembered_answers_tell_legs_and_symmetries_apart():
+    config = yastn.make_config(sym="U1")
+    leg, other = (yastn.Leg(config, s=1, t=t, D=t) for t in [(1, 2), (2, 3)])
+    a, b = (yastn.rand(config, legs=[x, x, x.conj(), x.conj()], n=1) for x in (leg, other))
+    A, B = (x.fuse_legs([(0, 1), (2, 3)]) for x in (a, b))
+    pairs = [(a, a), (a, a.transpose((1, 0, 3, 2))), (A, A), (A, B)]
+    expected = [x + y for x, y in pairs]
+    with enabled() as report:
+        for (x, y), total in 2 * list(zip(pairs, expected, strict=True)):
+            assert (x + y).get_legs() == total.get_legs() and (x + y - total).norm() == 0
+            with pytest.raises(yastn.YastnError, match="Signatures"):
+                x + y.transpose()
+        U1, Z2 = yastn.sym.sym_U1, yastn.sym.sym_Z2
+        assert [x.add_charges((1,), (1,)) for x in (U1, Z2)] == [(2,), (0,)]
+        assert U1.add_charges((1,), (1,), new_signature=-1) == (-2,)
+        assert U1.add_charges([1], [3]) == U1.add_charges((5,), (1,), signatures=[1, -1]) == (4,)
+    assert report.served["charges and legs"] and not report.lost

@@ -47,6 +47,21 @@ def test_each_step(symmetry, dtype):
     assert report.served["effective Hamiltonian"] == 2 and report.served["MPS environment"] == 12
 
 
+@pytest.mark.parametrize("symmetry", CHARGES)
+def test_two_sites_are_joined_with_every_block(symmetry):
+    *_, state = chain(symmetry)
+    state[2] = yastn.Tensor(state.config, s=(site := state[2]).s, n=site.n)
+    for charges in site.get_blocks_charge()[1:]:
+        state[2].set_block(charges, site[charges].shape, site[charges])
+    for bond in [(2, 3), (0, 1), (4, 5)]:
+        expected = state.pre_2site(bond)
+        with enabled() as report:
+            found = state.pre_2site(bond)
+        full = yastn.zeros(state.config, legs=expected.get_legs(), n=expected.n)
+        assert (found.struct, found.slices) == (full.struct, full.slices)
+        assert (found - expected).norm() < 1e-13 and report.served["joining of two sites"] == 1
+
+
 def test_an_operator_with_a_charge():
     ops, _, _, ket = chain("U1xU1")
     creation = mps.generate_mpo(mps.product_mpo(ops.I(), 6), [mps.Hterm(1, [2], [ops.cp("u")])])

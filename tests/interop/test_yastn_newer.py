@@ -109,4 +109,5 @@ def test_the_whole_back_end_is_served(newer, policy):
         assert [name for name in report.lost if ".backend." in name] == []
     for ours, theirs in zip(found, expected, strict=True):
         assert_allclose(ours.to_numpy(), theirs.to_numpy(), atol=1e-10)
-    assert report.served.keys() == {"product", "copy", "SVD", "eigh", "QR"} and not report.declined
+    assert report.served.keys() == {"product", "copy", "SVD", "eigh", "QR", "charges and legs"}
+    assert not report.declined

@@ -73,6 +73,8 @@ def standing_in(
             if not callable(found):
                 unfit[name] = "it is missing"
                 continue
+            is_of_class = isinstance(inspect.getattr_static(owner, attribute, None), classmethod)
+            found = found.__func__ if is_of_class else found
             original = _originals.get(found, found) if inspect.isfunction(found) else found
             parameters = inspect.signature(original).parameters
             if not _takes(hook, list(parameters)):
@@ -80,7 +82,8 @@ def standing_in(
                 continue
             trial = trials.setdefault(hook.trial, Trial(hook.trial, lambda x: _lose(report, x)))
             trial.add(name, original)
-            replacement = _replacement(hook, name, original, trial, threads, report)
+            replacement: Any = _replacement(hook, name, original, trial, threads, report)
+            replacement = classmethod(replacement) if is_of_class else replacement
             for holder in (owner, *(x for x in hook.aliases if hasattr(x, attribute))):
                 stack.enter_context(_replaced(holder, attribute, replacement))
         _lose(report, unfit)
@@ -153,10 +156,11 @@ def _replacement(
 
 
 @contextmanager
-def _replaced(owner: Any, name: str, replacement: Callable[..., Any]) -> Iterator[None]:
+def _replaced(owner: Any, name: str, replacement: object) -> Iterator[None]:
     """Contexts may overlap, as in threads. The latest that is still open decides."""
     with _lock:
-        layers = _layers.setdefault((owner, name), [getattr(owner, name)])
+        own = inspect.getattr_static(owner, name, getattr(owner, name))
+        layers = _layers.setdefault((owner, name), [own])
         layers.append(replacement)
         setattr(owner, name, replacement)
     try:

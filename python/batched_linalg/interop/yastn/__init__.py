@@ -9,7 +9,7 @@ from types import ModuleType
 
 from ..cache import reserve
 from ..hooks import Hook, Report, once_imported, standing_in
-from . import _backend, _contractions, _ctmrg_hooks, _mps
+from . import _backend, _bookkeeping, _contractions, _ctmrg_hooks, _mps
 
 __all__ = ["backend", "enabled"]
 
@@ -44,6 +44,7 @@ def enabled(
 
         serve(first)
         take_over(_contractions.hooks, yastn)
+        take_over(_bookkeeping.hooks, yastn)
         for name, hooks in (("tn.mps", _mps.hooks), ("tn.fpeps", _ctmrg_hooks.hooks)):
             stack.enter_context(
                 once_imported(f"{yastn.__name__}.{name}", partial(take_over, hooks))

@@ -9,7 +9,7 @@ from ..hooks import DeclinedError, Hook
 from . import _trials as trials
 from ._networks import Operand, contract
 from ._tensors import require_lapack_dtypes
-from ._two_sites import post_2site
+from ._two_sites import post_2site, pre_2site
 
 # On a tensor that is below both, YASTN's steps are as fast.
 FEWEST_BLOCKS, FEWEST_ENTRIES = 14, 12_000
@@ -21,26 +21,30 @@ def hooks(yastn: ModuleType, mps: ModuleType, backends: Collection[str]) -> list
     owner, trial = "_env.Env_mps_mpo_mps.", partial(trials.environments, yastn, mps)
     splitting = partial(trials.two_site_split, yastn, mps)
     applying = partial(Hook, "effective Hamiltonian", mps, trial=trial, pays=_tensor_pays)
-    growing = partial(Hook, "MPS environment", mps, trial=trial, pays=_tensor_pays)
+    growing = partial(Hook, "MPS environment", mps, trial=trial, pays=_environment_pays)
     return [
         applying(owner + "Heff1", _one_site),
         applying(owner + "Heff2", _two_sites),
         growing(owner + "update_env_to_last", _to_last),
         growing(owner + "update_env_to_first", _to_first),
-        Hook(
-            "split of two sites",
-            mps,
-            "MpsMpoOBC.post_2site_",
-            post_2site,
-            splitting,
-            pays=_tensor_pays,
-        ),
-    ]
+        Hook("joining of two sites", mps, "MpsMpoOBC.pre_2site", pre_2site, splitting, wraps=True,
+             pays=_sites_pay),
+        Hook("split of two sites", mps, "MpsMpoOBC.post_2site_", post_2site, splitting,
+             pays=_tensor_pays),
+    ]  # fmt: skip
+
+
+def _sites_pay(self: Any, bd: Any, *_: Any, **__: Any) -> bool:
+    return len(self.A[bd[0]].slices) >= 2 * FEWEST_BLOCKS
 
 
 def _tensor_pays(self: Any, tensor: Any, *_: Any, **__: Any) -> bool:
-    """Each of these methods first takes the state's tensor or an environment."""
     return len(tensor.slices) >= FEWEST_BLOCKS or tensor.size >= FEWEST_ENTRIES
+
+
+def _environment_pays(self: Any, tensor: Any, *_: Any, **__: Any) -> bool:
+    """Its plan runs only once."""
+    return len(tensor.slices) >= FEWEST_BLOCKS or tensor.size >= 2 * FEWEST_ENTRIES
 
 
 def _one_site(threads: int | None, self: Any, A: Any, n: int) -> Any:

@@ -31,6 +31,11 @@ def _seen(tensor: Any) -> Any:
     return tensor.s, tensor.n, tensor.is_consistent(), tensor.to_numpy()
 
 
+def bookkeeping(yastn: Any, backend: Any) -> Any:
+    a = _random(yastn, backend, (1, -1))
+    return _seen(a @ a + a), a.config.sym.add_charges((1,), (0,), new_signature=-1)
+
+
 def products(yastn: Any, backend: Any) -> Any:
     policies = "fuse_to_matrix", "fuse_contracted", "no_fusion"
     tensors = [_random(yastn, backend, tensordot_policy=policy) for policy in policies]
