@@ -193,3 +193,18 @@ def test_a_converged_run_has_the_same_physics(model, bond, chi, monkeypatch):
         pair = operators.cp("u"), operators.c("u")
     energies = [list(x.measure_nn(*pair).values()) for x in (ours, theirs)]
     assert_allclose(*energies, rtol=0, atol=1e-10)
+
+
+def test_the_spectra_settle_to_rounding(served):
+    """In Ising's model, whose kept values span a wide range."""
+    config = yastn.make_config(sym="Z2")
+    leg = yastn.Leg(config, s=1, t=(0, 1), D=(1, 1))
+    weights = yastn.eye(config, legs=[leg, leg.conj()], isdiag=False)
+    weights.set_block(ts=(1, 1), val=np.tanh(0.3))
+    site = yastn.ones(config, legs=[leg, leg, leg.conj(), leg.conj()])
+    site = yastn.ncon([site, weights, weights], [(-0, -1, 2, 3), (2, -2), (3, -3)])
+    lattice = fpeps.SquareLattice(dims=(1, 1), boundary="infinite")
+    environment = fpeps.EnvCTM(fpeps.Peps(lattice, tensors={(0, 0): site}), init="eye")
+    with enabled():
+        run = environment.ctmrg_({"D_total": 14}, max_sweeps=40, corner_tol=2e-14)
+    assert run.converged and "update_projectors" in served

@@ -5,6 +5,7 @@ transpose of Uᴴ F₁F₂ / √S. YASTN's are the same, up to their gauge.
 """
 
 import math
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -23,6 +24,8 @@ from ._tensors import FusedBlocks
 # From the sign of U's new leg to ranks by charge, if there are projectors from an earlier step.
 Guess = Callable[[int], Mapping[Charge, int]] | None
 
+# A column with more of another is mostly noise, and a correction of first order would not hold.
+_MOST_IMPURITY = 1e-3
 _PARTIAL_POLICIES = ("lowrank", "block_arnoldi", "block_propack")
 # YASTN has these too. They change neither what is kept nor its gauge.
 _WITHOUT_EFFECT = {
@@ -100,8 +103,23 @@ class Ring:
         left = U.with_data(U.data.conj())
         for factor in factors[:2]:
             left = self._product(factor, left, "N" if is_transposed else "T", "N")
-        sectors = sectors[live]
+        (left, right), sectors = self._purified(left, right), sectors[live]
         return self._projector(right, bond, sectors), self._projector(left, bond.conj(), sectors)
+
+    def _purified(self, left: Packed[Any], right: Packed[Any]) -> list[Packed[Any]]:
+        """Rounding leaves ε √(Sᵢ / Sⱼ) of each column i in every later one j, which we take out.
+
+        The other projector, as its dual, tells how much. Left in, it would make the corners'
+        spectra jitter far above ε, so that a tight `corner_tol` would never be met.
+        """
+        overlaps = self._product(left, right, "T", "N")
+        overlaps = overlaps.with_data(overlaps.data * (abs(overlaps.data) < _MOST_IMPURITY))
+        triu = (np if type(left.data) is np.ndarray else sys.modules["torch"]).triu
+        shares = [triu(x.T, 1) for x in overlaps], [triu(x, 1) for x in overlaps]
+        return [
+            x.with_data(x.data - self._product(x, pack(share), "N", "N").data)
+            for x, share in zip((left, right), shares, strict=True)
+        ]
 
     def _product(self, A: Packed[Any], B: Packed[Any], transa: Any, transb: Any) -> Packed[Any]:
         product: Packed[Any] = batched_matmul(
