@@ -159,8 +159,8 @@ def _replacement(
 def _replaced(owner: Any, name: str, replacement: object) -> Iterator[None]:
     """Contexts may overlap, as in threads. The latest that is still open decides."""
     with _lock:
-        own = inspect.getattr_static(owner, name, getattr(owner, name))
-        layers = _layers.setdefault((owner, name), [own])
+        original = inspect.getattr_static(owner, name, getattr(owner, name))
+        layers = _layers.setdefault((owner, name), [original])
         layers.append(replacement)
         setattr(owner, name, replacement)
     try:

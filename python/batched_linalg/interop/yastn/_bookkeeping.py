@@ -26,31 +26,38 @@ def hooks(yastn: ModuleType, _: ModuleType, backends: dict[str, ModuleType]) -> 
 
 
 def _add_charges(
-    own: Any, _: int | None, cls: Any, *charges: Any, signatures: Any = None, new_signature: Any = 1
+    original: Any,
+    _: int | None,
+    cls: Any,
+    *charges: Any,
+    signatures: Any = None,
+    new_signature: Any = 1,
 ) -> Any:
     if signatures is not None:  # which is rare, and mostly a list
         raise DeclinedError
     try:
-        return _sum(own, cls, charges, new_signature)
+        return _sum(original, cls, charges, new_signature)
     except TypeError as error:  # A list or an array is no key.
         raise DeclinedError from error
 
 
 @lru_cache(maxsize=1024, typed=True)
-def _sum(own: Any, symmetry: Any, charges: Any, sign: Any) -> Any:
-    return own(symmetry, *charges, new_signature=sign)
+def _sum(original: Any, symmetry: Any, charges: Any, sign: Any) -> Any:
+    return original(symmetry, *charges, new_signature=sign)
 
 
-def _match_legs(own: Any, _: int | None, a: Any, b: Any, sgn: int = 1, axes: Any = None) -> Any:
+def _match_legs(
+    original: Any, _: int | None, a: Any, b: Any, sgn: int = 1, axes: Any = None
+) -> Any:
     legs = (a.struct.s, a.mfs, a.hfs, a.trans), (b.struct.s, b.mfs, b.hfs, b.trans)
     try:
-        return _match(own, legs, sgn, axes)
+        return _match(original, legs, sgn, axes)
     except TypeError as error:
         raise DeclinedError from error
 
 
 @lru_cache(maxsize=1024)
-def _match(own: Any, legs: Any, sign: int, axes: Any) -> Any:
+def _match(original: Any, legs: Any, sign: int, axes: Any) -> Any:
     """YASTN sees nothing but the key, so a version that reads more fails the trial."""
     a, b = (
         SimpleNamespace(
@@ -58,4 +65,4 @@ def _match(own: Any, legs: Any, sign: int, axes: Any) -> Any:
         )
         for s, mfs, hfs, trans in legs
     )
-    return own(a, b, sign, axes)
+    return original(a, b, sign, axes)

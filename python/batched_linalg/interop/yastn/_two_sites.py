@@ -19,13 +19,15 @@ def _require_plain(tensor: Any, rank: int) -> None:
         raise DeclinedError("other legs, back end or dtype")
 
 
-def pre_2site(own: Any, threads: int | None, self: Any, bd: Any, precompute: bool = False) -> Any:
+def pre_2site(
+    original: Any, threads: int | None, self: Any, bd: Any, precompute: bool = False
+) -> Any:
     """Otherwise each of the first few Krylov vectors has more blocks, and so a plan of its own."""
     if precompute:
         raise DeclinedError("other options")
     for site in bd:
         _require_plain(self.A[site], 3)
-    AA = own(self, bd, precompute)
+    AA = original(self, bd, precompute)
     blocks = cached((_completed, AA.n, *identity_of(AA)), lambda: _completed(AA))
     struct = AA.struct._replace(**blocks.fields)
     return AA._replace(struct=struct, slices=blocks.slices, data=blocks.data(AA.data, threads))
