@@ -11,7 +11,7 @@ import batched_linalg.torch
 import numpy as np
 import pytest
 import torch
-from batched_linalg._tracing import programs, record
+from batched_linalg._tracing import old_torch, programs, record
 from support import family
 from support.gradient_tools import (
     SHAPES,
@@ -123,6 +123,19 @@ def test_an_old_torch_is_told_what_to_do(monkeypatch):
     monkeypatch.setattr(torch, "__version__", "2.7.1")
     with pytest.raises(bl.SetupError, match=r"upgrade to torch 2\.10"):
         importlib.reload(package)
+
+
+@pytest.mark.parametrize(
+    ("call", "setting"),
+    [
+        (lambda x: bl.batched_svd_trunc([x], maxrank=2).error, "capture_dynamic_output_shape_ops"),
+        (lambda x: bl.truncation_ranks([x[0]], maxrank=2).error, "capture_scalar_outputs"),
+    ],
+)
+def test_torch_2_9_is_told_what_ranks_need(monkeypatch, call, setting):
+    monkeypatch.setattr(old_torch, "release", lambda _: (2, 9))
+    with pytest.raises(bl.SetupError, match=rf"upgrade to torch 2\.10.*{setting} = True"):
+        whole(call)(torch.eye(3))
 
 
 def test_ranks_that_depend_on_the_data(rng):

@@ -11,6 +11,7 @@ from torch.fx.experimental.symbolic_shapes import guard_scalar, has_static_value
 from .._base.dynamo import constant
 from .._call.bind import GivenKeywords, Inputs
 from .abstract import Arithmetic
+from .old_torch import require_setting
 from .operator import RUN
 from .programs import load
 from .stored import call_text
@@ -23,12 +24,19 @@ def record(name: str, inputs: Inputs, keywords: GivenKeywords, out: object) -> A
     if out is not None:
         raise ValueError("out cannot be traced; leave it out, and use the result")
     tensors, call = operands(name, inputs, keywords)
+    if torch.compiler.is_dynamo_compiling() and not keywords.get("padded", True):
+        require_setting("capture_dynamic_output_shape_ops", "pass padded=True")
     outputs = RUN(tensors, call, "[]")
     # The operator has fixed the sides on which the result's containers depend.
     shapes = [[guard_scalar(n) if has_static_value(n) else 1 for n in x.shape] for x in tensors]
     if torch.compiler.is_dynamo_compiling():  # which can follow a rank as a Python number
-        outputs = [x.item() if x.dtype == torch.int64 else x for x in outputs]
+        outputs = [_as_number(x) if x.dtype == torch.int64 else x for x in outputs]
     return unflatten(_result_spec(call, shapes), outputs)
+
+
+def _as_number(rank: Tensor) -> Any:
+    require_setting("capture_scalar_outputs", "leave out fullgraph")
+    return rank.item()
 
 
 def operands(name: str, inputs: Inputs, keywords: GivenKeywords) -> tuple[list[Tensor], str]:
