@@ -36,7 +36,8 @@ def steep(side, first=1.0):
 
 
 def lists(rng, dtype="float64", trans="NNNN"):
-    spectra = [steep(SIDE), steep(7, 0.6), steep(SIDE + 9, 0.01), steep(0), steep(1, 1e-9)]
+    side = SIDE if len(trans) > 1 else 40  # A lone factor never iterates.
+    spectra = [steep(side), steep(7, 0.6), steep(side + 9, 0.01), steep(0), steep(1, 1e-9)]
     chains = [chain(rng, values, dtype, trans) for values in spectra]
     return spectra, list(map(list, zip(*chains, strict=True)))
 
@@ -93,15 +94,16 @@ def test_the_rule(rng, rule):
     [
         {"absorb": "inverse", "normalize": True},
         {"padded": True, "absorb": "left"},
-        {"groups": list("abbab")},
+        {"groups": list("abbab"), "maxrank": 6},
         {"driver": "gesvd"},
     ],
     ids=str,
 )
 def test_keywords_act_as_in_the_truncation(backend, rng, keywords):
     _, factors = lists(rng, "complex128")
-    ours = backend.call(bl.batched_product_svd_trunc, factors, maxrank=9, **keywords)
-    theirs = bl.batched_svd_trunc(products(factors), maxrank=9, **keywords)
+    keywords = {"maxrank": 9} | keywords
+    ours = backend.call(bl.batched_product_svd_trunc, factors, **keywords)
+    theirs = bl.batched_svd_trunc(products(factors), **keywords)
     for found, expected in zip(ours[:3], theirs[:3], strict=True):
         for a, b in zip(found, expected, strict=True):
             np.testing.assert_allclose(a, b, atol=1e-9, strict=True)

@@ -1,4 +1,4 @@
-"""What contractions, factorizations by axes and the SVD of a product launch, wait for and move."""
+"""What contractions and factorizations by axes launch, wait for and move."""
 
 import batched_linalg as bl
 import numpy as np
@@ -96,35 +96,3 @@ def test_a_factorization_by_axes_leaves_the_tensor_on_the_device(
     sectors, values = 6, 3 * sum(bond.values())
     assert counters["bytes_to_host"] == 4 * sectors * (waits > 0) + 8 * values * (waits > 1)
     assert counters["bytes_to_device"] == 0 and counters["stand_in_bytes"] <= 8  # the error
-
-
-def steep_factors(rng, side, scales=(1, 1, 1, 1)):
-    """Four factors of one block, and its singular values."""
-    values, bases = 0.3 ** np.arange(side), np.linalg.qr(rng.normal(size=(5, side, side)))[0]
-    factors = [[x * bases[i] * values**0.25 @ bases[i + 1].T] for i, x in enumerate(scales)]
-    return factors, values
-
-
-@pytest.mark.parametrize(("side", "most"), [(30, 1), (220, 5)], ids=["formed", "iterated"])
-def test_the_svd_of_a_product_makes_one_trip_for_all_its_factors(gpu, rng, side, most):
-    factors, values = steep_factors(rng, side)
-    bl.batched_product_svd_trunc(gpu.send(steep_factors(rng, 3)[0]), maxrank=4)
-    given = gpu.send(factors)
-    result, counters = counted(lambda: bl.batched_product_svd_trunc(given, maxrank=4))
-    np.testing.assert_allclose(gpu.fetch(result.S[0]), values[:4])
-    trips = counters["copies_to_host"]
-    assert trips <= most
-    # A launch for each factor and one for the range. The results take a wait and three launches.
-    assert all_waits(counters) == trips + 1 and counters["launches"] <= 5 * trips + 3
-    # The whole of a small block comes down, and else a thin panel goes each way.
-    panel = 8 * (side + 8) * min(side, 32)
-    assert counters["largest_copy"] <= panel
-    assert counters["bytes_to_device"] <= trips * panel + 8 * 8 * side
-
-
-@pytest.mark.parametrize("powers", [(530, 530, -530, -530), (-900, -1000, 900, 1000)], ids=str)
-def test_a_product_that_leaves_the_range_in_between_is_made_factor_by_factor(gpu, rng, powers):
-    """With the first, the panels in between lose digits, which the result does not show."""
-    factors, values = steep_factors(rng, 12, 2.0 ** np.array(powers))
-    (S,) = gpu.call(bl.batched_product_svd_trunc, factors, maxrank=4).S
-    np.testing.assert_allclose(S, values[:4], rtol=1e-13)

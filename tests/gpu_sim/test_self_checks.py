@@ -29,6 +29,10 @@ MISTAKES = {
     "decide_ranks": ("grows ? 1 : -1;", "grows ? 1 : -3;"),
     "fill_failed": ("{ *values.address(j) = not_a_number(); }", "{ *values.address(0) = 0; }"),
     "polar_factors": ("P.set(j, i, conjugate(sum));", "P.set(j, i, sum);"),
+    "scale_panels": ("item.conjugates ? conjugate(x) : x", "x"),
+    "draw_panels": ("(column << 33) + 2 * (i + 1)", "2 * (i + 1)"),
+    "turn_panels": ("W(i, j) * phase", "W(i, j) * conjugate(phase)"),
+    "measure_panels": ("part <= IS_COMPLEX", "part < 1"),
     "write_table": ("by_threads(0, piece.count,", "by_threads(1, piece.count,"),
 }  # fmt: skip
 

@@ -134,9 +134,12 @@ def test_calls_leave_no_garbage_in_julia(gpu):
             for driver, on_error in itertools.product(gpu.drivers(function), ("raise", "nan")):
                 function(blocks, driver=driver, on_error=on_error, **keywords)
         bl.batched_matmul(blocks + wide, blocks + wide, transb="T")
+        for factors in ([blocks] * 2, [steep] * 4):
+            bl.batched_product_svd_trunc(factors, maxrank=2)
         bl.batched_copy(vector, bl.Moves([[1]], [0], [[1]], [1], [[1]]))
 
     blocks, wide, vector = gpu.send([[np.eye(2)], [np.ones((2, 2048))], np.ones(1)])
+    steep = gpu.send([np.diag(0.5 ** np.arange(220))])  # It iterates.
     # The first round loads kernels and checks drivers.
     growths = []
     for _ in range(2):

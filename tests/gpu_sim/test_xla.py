@@ -135,6 +135,14 @@ def test_truncations_and_products(xla):
     )
 
 
+def test_the_svd_of_a_product_iterates_in_memory_from_xla(xla):
+    values = 0.5 ** np.arange(220)
+    cut = bj.batched_product_svd_trunc([[np.diag(values)]] * 4, maxrank=3)
+    np.testing.assert_allclose(cut.S[0], values[:3] ** 4)
+    assert cut.error == pytest.approx(values[3] ** 4, rel=0.01)
+    assert simulator.counters()["launches:draw_panels"] > 0
+
+
 def test_an_error_names_the_block_and_the_next_call_works(xla):
     blocks = {"good": np.eye(3), "bad": np.full((2, 2), np.inf)}
     with pytest.raises(RuntimeError, match="block 'bad'"):

@@ -7,6 +7,7 @@ import importlib.util
 
 import numpy as np
 import pytest
+from batched_linalg._doctor import self_check
 from batched_linalg.interop.yastn import enabled
 
 from gpu_sim import backends, simulator
@@ -43,9 +44,11 @@ def spectra(environment):
 
 @pytest.mark.parametrize("vendor", simulator.VENDORS)
 @in_fresh_process
-def test_a_sweep_moves_only_thin_panels(vendor):
+def test_a_sweep_moves_no_large_tensor(vendor):
     yastn, fpeps = map(importlib.import_module, ("yastn", "yastn.tn.fpeps"))
-    backends.start("torch", vendor)
+    gpu = backends.start("torch", vendor)
+    # The self-checks move more than the sweep does.
+    list(self_check._other_operations(np.dtype(float), gpu.to_device, gpu.to_host))
     torch_arithmetic.install()
     config = yastn.make_config(sym="Z2", backend="torch", default_device="cuda:0")
     with enabled(threads=1):
@@ -55,7 +58,8 @@ def test_a_sweep_moves_only_thin_panels(vendor):
         _, counters = counted(lambda: on_device.ctmrg_({"D_total": CHI}, max_sweeps=1))
     assert on_device[0, 0].t.data.is_cuda
     np.testing.assert_allclose(spectra(on_device), spectra(on_host), atol=1e-10)
-    assert counters["largest_copy"] < CORNER_BYTES / 8, counters
-    # The sweep forms eight corners, and the panels of all its steps come to about four.
-    assert counters["bytes_to_device"] + counters["bytes_to_host"] < 5 * CORNER_BYTES, counters
+    # The sweep forms eight corners. A basis of the iteration is 1/32 of one, or more.
+    assert counters["largest_copy"] < CORNER_BYTES / 40, counters
+    assert counters["bytes_to_host"] < CORNER_BYTES / 16, counters
+    assert counters["bytes_to_device"] < CORNER_BYTES / 4, counters  # the kernels' tables
     assert counters["stand_in_bytes"] < 1000, counters  # what torch itself moves

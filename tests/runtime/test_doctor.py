@@ -32,7 +32,7 @@ def test_the_self_check_passes_on_each_back_end(backend):
 @pytest.mark.parametrize("factor", [1.01, np.nan])
 def test_the_self_check_sees_wrong_results(factor):
     faults = self_check.faults(np.asarray, lambda array: array * factor)
-    assert len({fault.split()[0] for fault in faults}) == 8
+    assert len({fault.split()[0] for fault in faults}) == 9
 
 
 def test_a_warning_from_the_core_is_a_problem(capsys, monkeypatch):

@@ -10,6 +10,7 @@ from .._arrays import library_of
 from ..copies import Moves, batched_copy
 from ..eigh import batched_eigh_full, batched_eigh_vals
 from ..polar import batched_left_polar
+from ..product_svd import batched_product_svd_trunc
 from ..products import batched_matmul
 from ..qr import batched_qr_compact
 from ..svd import batched_svd_compact, batched_svd_trunc
@@ -19,6 +20,7 @@ DTYPES = [np.dtype(name) for name in ("float32", "float64", "complex64", "comple
 # Enough equal blocks to fill the lanes, and one on either side of the kernels' crossovers.
 _SIDES = (*[4] * 16, 13, 40, 90)
 _DEPTH = 2048  # a product with this inner side goes to a GPU's gemm
+_ITERATED = 224  # the SVD of a product of four such factors iterates
 _TOLERANCE = 50  # in units of side × ε
 
 
@@ -79,6 +81,16 @@ def _other_operations(
     batched_copy(upload(unitary.ravel()), transposition, out=target[::2])
     expected = np.column_stack([np.append(0, unitary.T), np.ones(side * side + 1)])
     yield "batched_copy", side, download(target), expected.ravel()
+
+    (S,) = batched_product_svd_trunc([[block]], trans="C", maxrank=2).S
+    yield "batched_product_svd_trunc", side, download(S), values[:2]
+    side = _ITERATED
+    values, unitary = np.maximum(0.7 ** np.arange(side), 1e-3), _reflector(side, dtype)
+    factor = upload(((unitary * values) @ unitary).astype(dtype))
+    factors = [[factor]] * 4
+    U, S, Vh = (download(x[0]) for x in batched_product_svd_trunc(factors, maxrank=2)[:3])
+    expected = (unitary[:, :2] * values[:2] ** 4) @ unitary[:2]
+    yield "batched_product_svd_trunc", side, (U * S) @ Vh, expected
 
 
 def _reflector(side: int, dtype: np.dtype[Any]) -> Any:

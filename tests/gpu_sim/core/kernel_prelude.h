@@ -64,6 +64,10 @@ GPUSIM_SHUFFLE(double)
 GPUSIM_MATH(float, f)
 GPUSIM_MATH(double, )
 
+__forceinline__ double log(double x) { return __builtin_log(x); }
+__forceinline__ double sinpi(double x) { return __builtin_sinl(x * 3.14159265358979323846L); }
+__forceinline__ double cospi(double x) { return __builtin_cosl(x * 3.14159265358979323846L); }
+
 #define GPUSIM_MIN_MAX(T)                                     \
     __forceinline__ T min(T x, T y) { return x < y ? x : y; } \
     __forceinline__ T max(T x, T y) { return x > y ? x : y; }

@@ -5,22 +5,24 @@ bases. Those small matrices and the blocks that are formed then share one ordina
 """
 module ProductSvd
 
-using ...Jobs: @plain, Allocations, Caller, DType, Description, Job, Operand, Operation, Option,
-    Results, Settings, Span, Status, Summary, Table, View, AUTO, CPU, FLOAT32, FREE, INTEGERS,
-    NONFINITE_INPUT, NOBODY, NO_VIEW, OVERFLOW, SIDES_DIFFER, SUCCESS, UNSET, address, aligned,
-    allocate, ask, block_count, chosen, element_bytes, entry, fail, is_complex, keep, new_operands,
-    numbers, option, plan_job, positions_where, provide_outputs!, real_bytes, real_dtype, repeated,
-    require, run_job, set_shapes!, slice, stable_sort!, tabulate, views, will_raise,
-    with_allocations, with_eltype
+using ...Jobs: Allocations, Caller, DType, Description, Growing, Job, Operand, Operation, Option,
+    Results, Settings, Span, Status, Table, View, AUTO, CPU, DEVICE, FLOAT32, FREE, HOST, INTEGERS,
+    NONFINITE_INPUT, NO_VIEW, OVERFLOW, PROVIDE_ERRORS, PROVIDE_OUTPUTS, SIDES_DIFFER, SUCCESS,
+    UNSET, add!, address, aligned, allocate, ask, bits, block_count, chosen, contents,
+    element_bytes, entry, fail, free_all, is_complex, keep, numbers, option, plan_job,
+    positions_where, real_bytes, real_dtype, repeated, require, run_job, shorten!, slice,
+    stable_sort!, tabulate, views, will_raise, with_allocations, with_eltype
 import ...Jobs: plan_on_cpu, run_on_cpu, run_on_gpu, summarize_on_cpu, summarize_on_gpu
 using ...Kernels: Tile, fill_view!, fix_gauge!, window
-using ...GpuRuntime: Queue, MUST_USE_HOST, download, lay_out!, refuse_capture, require_on_device,
-    run_and_wait, transfer_operands, upload, without_outputs
-using ..Factorizations: Factors
-using ..Truncations: Delivery, Norm, Rule, NO_WORK, UNIT_NORM, ZERO_NORM, add_value, bits_precede,
-    cap, copy_kept!, each_group, find_cut!, group_of, limit_tables, limits_of, magnitude,
+using ...GpuRuntime: DevicePointer, Geometry, Placed, Probes, Program, Queue, Transfer, MOST_SLICES,
+    REDUCTION_BYTES, TEAM, by_entries, can_launch, download, fetch_matrix, find_gpu, launch,
+    origin_of, probe, refuse_capture, require_on_device, run_and_wait, store_matrix, transfer,
+    with_table, without
+using ..Factorizations: Factors, Options, takes
+using ..Truncations: Delivery, Rule, NO_WORK, UNIT_NORM, ZERO_NORM, add_value, bits_precede, cap,
+    copy_kept!, deliver_on_gpu, each_group, find_cut!, group_of, limit_tables, limits_of,
     magnitude_at, most_kept, ranked_values, spoil_errors!, weight, with_decision
-using ..Svd: KEPT_FACTORS, SVD_COMPACT, SVD_TRUNC, TRUNCATION
+using ..Svd: BLOCKED_JACOBI, JACOBI, KEPT_FACTORS, OWN_JACOBI, SVD_COMPACT, SVD_TRUNC, TRUNCATION
 using ..Qr: QR_COMPACT, QR_FULL
 using ..Matmul: ProductInputs, Sums, Term, MATMUL, multiply_on_gpu
 
@@ -39,10 +41,14 @@ const PRODUCT_SVD_TRUNC = TruncatingProduct(Description(:product_svd_trunc,
 
 const OPERATIONS = (PRODUCT_SVD_TRUNC,)
 
+include("place.jl")
 include("panels.jl")
+include("sizes.jl")
+include("gpu.jl")
+include("gpu_check.jl")
 include("nested.jl")
 include("chain.jl")
-include("on_device.jl")
+include("forming.jl")
 include("subspace.jl")
 include("steering.jl")
 include("reduced.jl")

@@ -1,10 +1,10 @@
-# The factors of all blocks, wherever they lie, as something that multiplies panels on the host.
+# The factors of all blocks, as something that multiplies panels.
 #
 # A panel that nears the ends of the range is scaled by a power of two. So only a product that is
 # itself out of range overflows, whatever the scales of its factors.
 
 struct Chain
-    host::Host
+    place::Place
     job::Job
     factors::Span{View}
     forms::Table
@@ -12,7 +12,7 @@ struct Chain
 end
 
 function Chain(operation::TruncatingProduct, caller::Caller, job::Job)
-    chain = Chain(Host(caller, job), job, views(job.inputs[2]), option(job, :forms),
+    chain = Chain(Place(caller, job), job, views(job.inputs[2]), option(job, :forms),
         operation.reluctance)
     require(length(chain.forms) > 0 && all(in(0:3), chain.forms) &&
         length(chain.factors) == length(chain.forms) * block_count(job), "the forms do not fit")
@@ -43,13 +43,13 @@ is_wide(chain::Chain, block::Int) = <(product_size(chain, block)...)
 column_cost(chain::Chain, block::Int) =
     sum(position -> prod(Float64, factor_size(chain, block, position)), 1:length(chain.forms))
 
-is_on_host(chain::Chain) = chain.job.settings.platform == CPU
+dtype_of(chain::Chain) = dtype_of(chain.place)
 
 "For each block the first that has the same factors, bit for bit. On a GPU that is itself."
 function find_leaders(memory::Allocations, chain::Chain)
-    count, element = block_count(chain.job), element_bytes(chain.host.dtype)
+    count, element = block_count(chain.job), element_bytes(dtype_of(chain))
     leaders, order, spare = ntuple(_ -> tabulate(identity, memory, Int, count), Val(3))
-    is_on_host(chain) || return leaders
+    is_host(chain.place) || return leaders
     function precedes(a, b)
         for position in 1:length(chain.forms)
             A, B = factor_of(chain, a, position), factor_of(chain, b, position)
@@ -70,12 +70,22 @@ const NOT_FINITE = typemax(Int)
 
 """
 For each of the `blocks`, Y = 2^-power × M X, or the same with Mᴴ. Return the powers, which keep
-the largest entry of each Y well within range, as that of X has to be.
+the largest entry of each Y well within range, as that of X has to be. The first `skipped` factors
+on the way are left out.
 """
-apply!(memory::Allocations, chain::Chain, blocks::Span{Int}, Y::Span{View}, X::Span{View},
-    is_adjoint::Bool) =
-    is_on_host(chain) ? apply_stepwise!(memory, chain, blocks, Y, X, is_adjoint) :
-    apply_on_device!(memory, chain, blocks, Y, X, is_adjoint)
+function apply!(memory::Allocations, chain::Chain, blocks::Span{Int}, Y::Span{View}, X::Span{View},
+    is_adjoint::Bool, skipped::Int=0)
+    powers = repeated(memory, 0, length(blocks))
+    (isempty(blocks) || skipped == length(chain.forms)) && return powers
+    # A look at the panels costs the host little, but a GPU a wait.
+    rest = is_host(chain.place) ? tabulate(identity, memory, Int, length(blocks)) :
+        apply_at_once!(memory, chain, blocks, Y, X, is_adjoint, skipped, powers)
+    chosen = tabulate(k -> blocks[rest[k]], memory, Int, length(rest))
+    found = apply_stepwise!(memory, chain, chosen, each_view(i -> Y[i], memory, rest),
+        each_view(i -> X[i], memory, rest), is_adjoint, skipped)
+    foreach(k -> powers[rest[k]] = found[k], eachindex(rest))
+    return powers
+end
 
 "The factor that a panel meets in this `step`, and what is done to it."
 position_at(chain::Chain, step::Int, is_adjoint::Bool) =
@@ -83,29 +93,64 @@ position_at(chain::Chain, step::Int, is_adjoint::Bool) =
 form_at(chain::Chain, step::Int, is_adjoint::Bool) =
     chain.forms[position_at(chain, step, is_adjoint)] ⊻ (is_adjoint ? ADJOINT : AS_IS)
 
-"The host looks at the panels after each factor. The first `skipped` of those are left out."
-function apply_stepwise!(memory::Allocations, chain::Chain, blocks::Span{Int}, Y::Span{View},
-    X::Span{View}, is_adjoint::Bool, skipped::Int=0)
-    count, dtype = length(chain.forms), chain.host.dtype
-    powers = repeated(memory, 0, length(blocks))
-    with_allocations() do scratch
+factors_at(memory::Allocations, chain::Chain, blocks::Span{Int}, step::Int, is_adjoint::Bool) =
+    each_view(b -> factor_of(chain, b, position_at(chain, step, is_adjoint)), memory, blocks)
+
+"The rows of a panel after this `step`."
+height_after(chain::Chain, block::Int, step::Int, is_adjoint::Bool) =
+    factor_size(chain, block, position_at(chain, step, is_adjoint))[1+is_adjoint]
+
+"""
+Go through all factors without scaling, and only then look at the panels. An underflow in between
+need not show in the result, so those count too. Return the positions of the blocks that have neared
+the ends of the range, and set the `powers` of the others.
+"""
+@noinline function apply_at_once!(memory::Allocations, chain::Chain, blocks::Span{Int},
+    Y::Span{View}, X::Span{View}, is_adjoint::Bool, skipped::Int, powers::Span{Int})
+    (; place), dtype, count, steps = chain, dtype_of(chain), length(blocks), length(chain.forms)
+    return with_scratch(place) do scratch
+        panels = tabulate(scratch, View, (steps - skipped) * count) do j
+            i, step = mod1(j, count), skipped + cld(j, count)
+            rows = height_after(chain, blocks[i], step, is_adjoint)
+            step == steps ? Y[i] : new_panel(place, scratch, rows, X[i].cols)
+        end
+        after(step) = step == skipped ? X :
+            slice(panels, (step-skipped-1)*count+1:(step-skipped)*count)
+        for step in skipped+1:steps
+            multiply!(place, after(step), factors_at(scratch, chain, blocks, step, is_adjoint),
+                after(step - 1), (form_at(chain, step, is_adjoint), AS_IS))
+        end
+        largest = largest_entries(place, scratch, panels)
+        is_in_range(j) = isempty(panels[j]) || largest[j] > ldexp(1.0, -half_range(dtype))
+        is_safe(i) = all(is_in_range, i:count:length(panels))
+        perform_each!(place, scratch, Scaling, count) do i
+            powers[i] = is_safe(i) ? excess_power(largest[end-count+i], dtype) : 0
+            scaling(Y[i], Y[i], -powers[i])
+        end
+        positions_where(!is_safe, memory, count)
+    end
+end
+
+"As `apply!`, with a look at the panels after each factor."
+@noinline function apply_stepwise!(memory::Allocations, chain::Chain, blocks::Span{Int},
+    Y::Span{View}, X::Span{View}, is_adjoint::Bool, skipped::Int)
+    (; place), count, powers = chain, length(chain.forms), repeated(memory, 0, length(blocks))
+    isempty(blocks) || with_scratch(place) do scratch
         longest(i) = maximum(k -> maximum(factor_size(chain, blocks[i], k)), 1:count)
-        room(i) = new_panel(scratch, longest(i), X[i].cols, dtype)
+        room(i) = new_panel(place, scratch, longest(i), X[i].cols)
         spares = ntuple(Val(2)) do spare
             is_needed = count - skipped > spare
             tabulate(i -> is_needed ? room(i) : NO_VIEW, scratch, View, length(blocks))
         end
         sources = keep(scratch, X)
         for step in skipped+1:count
-            position = position_at(chain, step, is_adjoint)
-            height(i) = factor_size(chain, blocks[i], position)[1+is_adjoint]
             spare = spares[2-(step-skipped)%2]
             target = step == count ? Y : tabulate(scratch, View, length(blocks)) do i
-                window(spare[i], 1:height(i), 1:X[i].cols)
+                window(spare[i], 1:height_after(chain, blocks[i], step, is_adjoint), 1:X[i].cols)
             end
-            factors = each_view(block -> factor_of(chain, block, position), scratch, blocks)
+            factors = factors_at(scratch, chain, blocks, step, is_adjoint)
             form = form_at(chain, step, is_adjoint)
-            apply_in_range!(scratch, chain, target, factors, form, sources, powers)
+            apply_in_range!(place, scratch, target, factors, form, sources, powers)
             copyto!(sources, target)
         end
     end
@@ -120,92 +165,36 @@ function excess_power(largest::Float64, dtype::DType)
     return largest > 0 && abs(exponent(largest)) > half_range(dtype) ÷ 8 ? exponent(largest) : 0
 end
 
-function apply_in_range!(memory::Allocations, chain::Chain, Y::Span{View}, A::Span{View}, form::Int,
+"Y = op(A) X, less a power of two that is added to the `powers`."
+function apply_in_range!(place::Place, memory::Allocations, Y::Span{View}, A::Span{View}, form::Int,
     X::Span{View}, powers::Span{Int})
-    dtype = chain.host.dtype
+    dtype = dtype_of(place)
     half = half_range(dtype)
-    multiply_anywhere!(chain, Y, A, form, X)
-    largest = tabulate(i -> largest_entry(Y[i], dtype), memory, Float64, length(Y))
+    multiply!(place, Y, A, X, (form, AS_IS))
+    largest = largest_entries(place, memory, Y)
     # A factor near the ends of the range overflows, or loses digits, even on entries near 1.
     is_extreme(i) = !(largest[i] > ldexp(1.0, -3half ÷ 2)) && powers[i] != NOT_FINITE
     again = positions_where(is_extreme, memory, length(Y))
-    shift(i) = isnan(largest[i]) ? -half : half
-    shifted = each_view(memory, again) do i
-        copy = new_panel(memory, size(X[i])..., dtype)
-        copy_scaled!(copy, X[i], shift(i), dtype)
-        powers[i] -= shift(i)
-        copy
+    shifted = each_view(i -> new_panel(place, memory, size(X[i])...), memory, again)
+    perform_each!(place, memory, Scaling, length(again)) do k
+        shift = isnan(largest[again[k]]) ? -half : half
+        powers[again[k]] -= shift
+        scaling(shifted[k], X[again[k]], shift)
     end
-    multiply_anywhere!(chain, each_view(i -> Y[i], memory, again),
-        each_view(i -> A[i], memory, again), form, shifted)
-    foreach(i -> largest[i] = largest_entry(Y[i], dtype), again)
-    for i in 1:length(Y)
+    redone = each_view(i -> Y[i], memory, again)
+    multiply!(place, redone, each_view(i -> A[i], memory, again), shifted, (form, AS_IS))
+    foreach((i, found) -> largest[i] = found, again, largest_entries(place, memory, redone))
+    perform_each!(place, memory, Scaling, length(Y)) do i
         excess = excess_power(largest[i], dtype)
-        if NOT_FINITE in (excess, powers[i])
-            powers[i] = NOT_FINITE
-        else
-            copy_scaled!(Y[i], Y[i], -excess, dtype)
-            powers[i] += excess
-        end
+        powers[i] = add_powers(powers[i], excess)
+        scaling(Y[i], Y[i], powers[i] == NOT_FINITE ? 0 : -excess)
     end
 end
 
-"Y = op(A) X, for factors `A` where the caller has them."
-function multiply_anywhere!(chain::Chain, Y::Span{View}, A::Span{View}, form::Int, X::Span{View})
-    isempty(Y) && return
-    is_on_host(chain) && return multiply!(chain.host, Y, A, X, (form, AS_IS))
-    with_allocations() do memory
-        multiply_on_device!(memory, chain, Y, A, repeated(memory, form, 1), X)
-    end
-    return
-end
+add_powers(a::Int, b::Int) = NOT_FINITE in (a, b) ? NOT_FINITE : a + b
 
-"The multiplications that it takes to form a block, starting at its narrower end."
-function forming_cost(chain::Chain, block::Int)
-    m, n = product_size(chain, block)
-    start = factor_size(chain, block, m < n ? 1 : length(chain.forms))
-    return (column_cost(chain, block) - prod(Float64, start)) * min(m, n)
-end
-
-"Form these `blocks` into `products`, and note in `faults` those that fail."
-function form!(memory::Allocations, chain::Chain, blocks::Span{Int}, products::Span{View},
-    faults::Span{Status})
-    dtype = chain.host.dtype
-    for is_adjoint in (false, true)
-        chosen = blocks_where(block -> is_wide(chain, block) == is_adjoint, memory, blocks)
-        tall = each_view(memory, chosen) do block
-            m, n = product_size(chain, block)
-            new_panel(memory, max(m, n), min(m, n), dtype)
-        end
-        with_allocations() do scratch
-            powers = form_tall!(scratch, chain, chosen, tall, is_adjoint)
-            for (block, product, power) in zip(chosen, tall, powers)
-                power == NOT_FINITE || copy_scaled!(product, product, power, dtype, is_adjoint)
-                products[block] = is_adjoint ? transpose(product) : product
-                faults[block] = power == NOT_FINITE ? NONFINITE_INPUT :
-                    power > 0 && isnan(largest_entry(product, dtype)) ? OVERFLOW : SUCCESS
-            end
-        end
-    end
-end
-
-"It starts from the factor at the narrow end."
-function form_tall!(memory::Allocations, chain::Chain, blocks::Span{Int}, tall::Span{View},
-    is_adjoint::Bool)
-    is_on_host(chain) || return apply_on_device!(memory, chain, blocks, tall, NO_PANELS, is_adjoint)
-    dtype, count = chain.host.dtype, length(chain.forms)
-    powers = repeated(memory, 0, length(blocks))
-    position, form = position_at(chain, 1, is_adjoint), form_at(chain, 1, is_adjoint)
-    starts = tabulate(memory, View, length(blocks)) do i
-        given = factor_of(chain, blocks[i], position)
-        factor = isodd(form) ? transpose(given) : given
-        powers[i] = excess_power(largest_entry(factor, dtype), dtype)
-        conjugates = form >= 2 && is_complex(dtype)
-        count > 1 && powers[i] == 0 && !conjugates && return factor
-        copy = count == 1 ? tall[i] : new_panel(memory, size(factor)..., dtype)
-        copy_scaled!(copy, factor, powers[i] == NOT_FINITE ? 0 : -powers[i], dtype, conjugates)
-        copy
-    end
-    further = apply_stepwise!(memory, chain, blocks, tall, starts, is_adjoint, 1)
-    return map!((a, b) -> NOT_FINITE in (a, b) ? NOT_FINITE : a + b, powers, powers, further)
+"Give the `panels` their `powers` back."
+restore!(place::Place, memory::Allocations, panels::Span{View}, powers::Span{Int},
+    conjugates::Bool=false) = perform_each!(place, memory, Scaling, length(panels)) do i
+    scaling(panels[i], panels[i], powers[i] == NOT_FINITE ? 0 : powers[i], conjugates)
 end

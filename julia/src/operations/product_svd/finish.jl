@@ -8,87 +8,77 @@ summarize_on_gpu(::TruncatingProduct, job::Job, _) = with_decision(NO_WORK, job,
 
 function run_on_cpu(operation::TruncatingProduct, caller::Caller, job::Job, _)
     rule, kept = Rule(job), kept_factors(Chain(operation, caller, job))
-    will_raise(job) || deliver!(caller, job, rule, kept)
+    will_raise(job) && return
+    delivery = Delivery(caller, job, rule, divisors(job, rule, kept.spectra))
+    with_eltype(job.settings.dtype) do T
+        foreach(block -> copy_kept!(T, delivery, block, kept.factors, block), 1:block_count(job))
+    end
 end
 
-"The kept factors are made on the host, and uploaded."
 function run_on_gpu(operation::TruncatingProduct, caller::Caller, job::Job, _)
-    (; description, allocations, results), queue, rule = job, Queue(caller, job), Rule(job)
-    refuse_capture(queue, MUST_USE_HOST)
+    queue, rule = Queue(caller, job), Rule(job)
+    refuse_capture(queue, MUST_STEER)
     kept = kept_factors(Chain(operation, caller, job))
     will_raise(job) && return
-    widths = rule.pads ? most_kept(job, rule) : results.ranks
-    provide_outputs!(caller, job, widths)
-    outputs = new_operands(allocations, description.outputs, block_count(job))
-    for (slot, output) in zip(description.outputs, outputs)
-        set_shapes!(output, slot, job.settings.dtype, job.inputs, widths)
-    end
-    buffer = allocate(allocations, UInt8, lay_out!(outputs, Ptr{UInt8}(0)))
-    lay_out!(outputs, buffer.data)
-    deliver!(NOBODY, Job(description, job.settings, job.options, job.inputs,
-        Results(outputs, results.status, results.ranks, results.errors), allocations), rule, kept)
-    workspace = require_on_device(queue, length(buffer))
-    run_and_wait(queue) do
-        upload(queue, workspace, buffer)
-        transfer_operands(queue, job, description.outputs, results.outputs, outputs, buffer,
-            workspace, false)
-    end
+    deliver_on_gpu(queue, job, rule, kept.factors, divisors(job, rule, kept.spectra))
 end
 
-@noinline function deliver!(caller::Caller, job::Job, rule::Rule, kept::Factors)
+const MUST_STEER = "wait for the GPU to steer its iteration; make this call outside of the graph"
+
+"For each group, the norm that its kept values are divided by."
+@noinline function divisors(job::Job, rule::Rule, spectra::Span{View})
     norms = repeated(job.allocations, ZERO_NORM, job.settings.groups)
-    for (block, values) in enumerate(kept.values), i in values.rows:-1:1
+    for (block, values) in enumerate(spectra), i in values.rows:-1:1
         group, value = group_of(rule, block), value_in(values, i, job.settings.dtype)
         norms[group] = add_value(norms[group], value, weight(rule, block))
     end
-    map!(norm -> rule.normalizes && norm.sum > 0 ? norm : UNIT_NORM, norms, norms)
-    delivery = Delivery(caller, job, rule, norms)
-    with_eltype(job.settings.dtype) do T
-        foreach(block -> copy_kept!(T, delivery, block, kept, block), 1:block_count(job))
-    end
+    return map!(norm -> rule.normalizes && norm.sum > 0 ? norm : UNIT_NORM, norms, norms)
 end
 
 "Set the job's ranks, errors and status, and return what each block keeps, before any scaling."
 @noinline function kept_factors(chain::Chain)
-    (; job), memory, dtype = chain, chain.job.allocations, chain.host.dtype
+    (; job), memory = chain, chain.job.allocations
     rule, count, leaders = Rule(job), block_count(job), find_leaders(memory, chain)
     widths = first_widths(memory, chain, rule, leaders)
     iterates = tabulate(block -> widths[block] > 0, memory, Bool, count)
-    subspaces = tabulate(memory, Subspace, count) do block
-        iterates[block] || return Subspace()
-        widened(memory, Subspace(), product_size(chain, block)[2], widths[block], dtype)
-    end
+    subspaces = repeated(memory, Subspace(), count)
+    widen!(memory, chain, subspaces, widths)
     iterate!(chain, rule, subspaces, leaders, iterates)
     reduced, faults = repeated(memory, UNREDUCED, count), repeated(memory, SUCCESS, count)
     while true
         reduce_all!(memory, chain, reduced, faults, subspaces, leaders, iterates)
-        kept = truncate_jointly!(chain, each_view(leader -> reduced[leader].core, memory, leaders))
+        shared = tabulate(block -> reduced[leaders[block]], memory, Reduced, count)
+        kept = truncate_jointly!(chain, shared)
         rule.grows && form_unresolved!(chain, rule, subspaces, leaders, iterates, kept) && continue
         regrade!(memory, chain, reduced, leaders, kept) && continue
         for (block, leader) in enumerate(leaders)
             faults[leader] == SUCCESS || (job.results.status[block] = faults[leader])
         end
         add_tails!(memory, chain, rule, subspaces, leaders, iterates)
-        expand!(memory, chain, kept, tabulate(b -> reduced[leaders[b]], memory, Reduced, count))
+        expand!(memory, chain, kept.factors, shared)
         return kept
     end
 end
 
 "The ordinary truncation by the job's rule. It is padded, since then its outputs can be given."
-function truncate_jointly!(chain::Chain, cores::Span{View})
-    (; job, host), memory, count = chain, chain.job.allocations, length(cores)
+function truncate_jointly!(chain::Chain, reduced::Span{Reduced})
+    (; job, place), memory, count = chain, chain.job.allocations, length(reduced)
+    cores = tabulate(block -> reduced[block].core, memory, View, count)
+    with_bases = positions_where(block -> reduced[block].kind != FORMED, memory, count)
+    driver = is_host(place) || isempty(with_bases) ? usual_driver(place) :
+        driver_for_graded(place, job, each_view(block -> cores[block], memory, with_bases))
     table(name) = name === :padded ? repeated(memory, 1, 1) :
         name in (:absorb, :normalize) ? Table() : option(job, name)
     kept = Factors(ntuple(_ -> allocate(memory, View, count), Val(3))...)
-    joint = nested_job(table, memory, host, TRUNCATION, (cores,),
-        (kept.left, kept.values, kept.right), job.settings.groups)
+    joint = nested_job(table, place, memory, TRUNCATION, (cores,),
+        (kept.left, kept.values, kept.right), job.settings.groups, driver)
     for (block, width) in enumerate(most_kept(joint, Rule(joint)))
-        kept.left[block] = transpose(new_panel(memory, width, cores[block].rows, host.dtype))
-        kept.values[block] = new_values(memory, width, host.dtype)
-        kept.right[block] = new_panel(memory, width, cores[block].cols, host.dtype)
+        kept.left[block] = transpose(new_panel(place, memory, width, cores[block].rows))
+        kept.values[block] = new_values(place, memory, width)
+        kept.right[block] = new_panel(place, memory, width, cores[block].cols)
     end
     fill!(joint.results.errors, 0.0)
-    run_nested(SVD_TRUNC, host, joint)
+    run_nested(SVD_TRUNC, place, joint)
     copyto!(job.results.errors, joint.results.errors)
     for block in 1:count
         rank = job.results.ranks[block] = joint.results.ranks[block]
@@ -97,7 +87,7 @@ function truncate_jointly!(chain::Chain, cores::Span{View})
         kept.values[block] = window(kept.values[block], 1:rank, 1:1)
         kept.right[block] = window(kept.right[block], 1:rank, 1:cores[block].cols)
     end
-    return kept
+    return Kept(kept, last(fetched(place, memory, NO_VIEWS, kept.values)))
 end
 
 """
@@ -105,11 +95,11 @@ A multiplet that grows through the values of formed blocks may end below the lev
 have resolved. Take those off the iteration, and return whether there were any.
 """
 function form_unresolved!(chain::Chain, rule::Rule, subspaces::Span{Subspace}, leaders::Span{Int},
-    iterates::Span{Bool}, kept::Factors)
-    (; job), dtype, before = chain, chain.host.dtype, count(iterates)
+    iterates::Span{Bool}, kept::Kept)
+    (; job), dtype, before = chain, dtype_of(chain), count(iterates)
     levels = repeated(job.allocations, Inf, job.settings.groups)
     tolerances = numbers(job, :multiplet_tol)
-    for (block, values) in enumerate(kept.values)
+    for (block, values) in enumerate(kept.spectra)
         values.rows > 0 || continue
         group, last = group_of(rule, block), value_in(values, values.rows, dtype)
         levels[group] = min(levels[group], last * (1 - clamp(entry(tolerances, group, 0.0), 0, 1)))
@@ -127,14 +117,16 @@ one. If that is V, the check has measured the rest.
 """
 function add_tails!(memory::Allocations, chain::Chain, rule::Rule, subspaces::Span{Subspace},
     leaders::Span{Int}, iterates::Span{Bool})
-    (; job, host), errors = chain, chain.job.results.errors
+    (; job, place), errors = chain, chain.job.results.errors
     blocks = positions_where(block -> iterates[block], memory, length(leaders))
-    project_out!(memory, host, each_view(block -> subspaces[block].tail, memory, blocks),
+    tails = each_view(block -> subspaces[block].tail, memory, blocks)
+    project_out!(place, memory, tails,
         each_view(block -> left_basis(subspaces[block]), memory, blocks))
+    norms = frobenius_norms(place, memory, tails)
     for (block, leader) in enumerate(leaders)
         iterates[leader] || continue
         subspace, group = subspaces[leader], group_of(rule, block)
-        outside = hypot(frobenius_norm(memory, subspace.tail, host.dtype) / sqrt(TAIL_COLUMNS),
+        outside = hypot(norms[searchsortedfirst(blocks, leader)] / sqrt(TAIL_COLUMNS),
             has_V_on_the_left(subspace) * subspace.residual)
         errors[group] = hypot(errors[group], sqrt(weight(rule, block)) * outside)
     end

@@ -16,12 +16,22 @@ struct Reduced
     right::View
 end
 
+"What a truncation keeps of the cores, with its values on the host too."
+struct Kept
+    factors::Factors
+    spectra::Span{View}
+end
+
 const UNREDUCED = Reduced(PENDING, NO_VIEW, NO_VIEW, NO_VIEW)
 
-"From N U = V R, where N is the block or its adjoint."
-reduced_by(memory::Allocations, kind::Reduction, U::View, V::View, R::View, is_adjoint::Bool,
-    dtype::DType) =
-    is_adjoint ? Reduced(kind, U, adjoint_of(memory, R, dtype), V) : Reduced(kind, V, R, U)
+"The core is R, or its adjoint if the block is Nᴴ. `U`, `V` and `R` are such that N U = V R."
+function set_reduced!(memory::Allocations, chain::Chain, reduced::Span{Reduced}, blocks::Span{Int},
+    kind::Reduction, U::Span{View}, V::Span{View}, R::Span{View}, is_adjoint::Bool)
+    left, cores, right = is_adjoint ? (U, adjoints(chain.place, memory, R), V) : (V, R, U)
+    for (i, block) in enumerate(blocks)
+        reduced[block] = Reduced(kind, left[i], cores[i], right[i])
+    end
+end
 
 "Whether V is on the left of M. The last step, which only checked, went the other way."
 has_V_on_the_left(subspace::Subspace) = iseven(subspace.steps)
@@ -31,25 +41,30 @@ left_basis(subspace::Subspace) = has_V_on_the_left(subspace) ? subspace.V : subs
 "Give each leader its core. One that has left the iteration since the last call is formed."
 function reduce_all!(memory::Allocations, chain::Chain, reduced::Span{Reduced},
     faults::Span{Status}, subspaces::Span{Subspace}, leaders::Span{Int}, iterates::Span{Bool})
-    dtype, products = chain.host.dtype, repeated(memory, NO_VIEW, length(leaders))
+    products = repeated(memory, NO_VIEW, length(leaders))
     lacking = positions_where(memory, length(leaders)) do block
         leaders[block] == block && !iterates[block] && reduced[block].kind in (PENDING, ITERATED)
     end
     form!(memory, chain, lacking, products, faults)
     for block in lacking
-        core = faults[block] == SUCCESS ? products[block] : not_a_number(memory, dtype)
+        core = faults[block] == SUCCESS ? products[block] : not_a_number(chain.place, memory)
         reduced[block] = Reduced(FORMED, NO_VIEW, core, NO_VIEW)
     end
-    for block in 1:length(leaders)
-        iterates[block] || continue
-        (; U, V, R), is_adjoint = subspaces[block], !has_V_on_the_left(subspaces[block])
-        reduced[block] = reduced_by(memory, ITERATED, U, V, R, is_adjoint, dtype)
+    for is_adjoint in (false, true)
+        blocks = positions_where(memory, length(leaders)) do block
+            iterates[block] && has_V_on_the_left(subspaces[block]) != is_adjoint
+        end
+        field(f) = each_view(block -> f(subspaces[block]), memory, blocks)
+        set_reduced!(memory, chain, reduced, blocks, ITERATED, field(x -> x.U), field(x -> x.V),
+            field(x -> x.R), is_adjoint)
     end
 end
 
-function not_a_number(memory::Allocations, dtype::DType)
-    block = new_panel(memory, 1, 1, dtype)
-    with_eltype(T -> fill_view!(T, block, NaN), dtype)
+function not_a_number(place::Place, memory::Allocations)
+    block = new_panel(place, memory, 1, 1)
+    is_host(place) ? with_eltype(T -> fill_view!(T, block, NaN), dtype_of(place)) :
+        transfer_views(queue_of(place), memory, repeated(memory, block, 1),
+            repeated(memory, NO_VIEW, 1), 1)
     return block
 end
 
@@ -62,8 +77,8 @@ Form those blocks again whose `kept` values span a wide range, on a basis for th
 that begins with the kept vectors. Return whether there were any.
 """
 function regrade!(memory::Allocations, chain::Chain, reduced::Span{Reduced}, leaders::Span{Int},
-    kept::Factors)
-    dtype, any_done = chain.host.dtype, false
+    kept::Kept)
+    (; place), dtype, any_done = chain, dtype_of(chain), false
     spans_widely(values) = values.rows > 1 &&
         is_graded(value_in(values, values.rows, dtype), value_in(values, 1, dtype), dtype)
     for is_adjoint in (false, true)
@@ -72,55 +87,51 @@ function regrade!(memory::Allocations, chain::Chain, reduced::Span{Reduced}, lea
             leader = leaders[block]
             is_due = length(chain.forms) > 1 && reduced[leader].kind == FORMED &&
                 !is_taken[leader] && is_wide(chain, block) == is_adjoint &&
-                spans_widely(kept.values[block])
+                spans_widely(kept.spectra[block])
             is_due && (is_taken[leader] = true)
         end
-        vectors = each_view(memory, blocks) do block
-            is_adjoint ? kept.left[block] : adjoint_of(memory, kept.right[block], dtype)
-        end
-        bases = completed(memory, chain.host, vectors)
+        vectors = is_adjoint ? each_view(block -> kept.factors.left[block], memory, blocks) :
+            adjoints(place, memory, each_view(block -> kept.factors.right[block], memory, blocks))
+        bases = completed(place, memory, vectors)
         images = each_view(memory, blocks) do block
             core = reduced[leaders[block]].core     # whose memory serves again
             is_adjoint ? transpose(core) : core
         end
-        powers = apply!(memory, chain, blocks, images, bases, is_adjoint)
-        foreach((image, power) -> copy_scaled!(image, image, power, dtype), images, powers)
+        restore!(place, memory, images, apply!(memory, chain, blocks, images, bases, is_adjoint))
         # An SVD would mix the graded columns, but keeps the grading of their triangle.
-        others, triangles = like(memory, images, dtype), like(memory, bases, dtype)
-        factor!(chain.host, QR_COMPACT, images, (others, triangles))
-        for (block, U, V, R) in zip(blocks, bases, others, triangles)
-            reduced[leaders[block]] = reduced_by(memory, REGRADED, U, V, R, is_adjoint, dtype)
-        end
+        others, triangles = like(place, memory, images), like(place, memory, bases)
+        factor!(place, QR_COMPACT, images, (others, triangles))
+        set_reduced!(memory, chain, reduced, map!(block -> leaders[block], blocks, blocks),
+            REGRADED, bases, others, triangles, is_adjoint)
         any_done |= !isempty(blocks)
     end
     return any_done
 end
 
 "Unitary matrices that begin with the orthonormal `vectors`."
-function completed(memory::Allocations, host::Host, vectors::Span{View})
+function completed(place::Place, memory::Allocations, vectors::Span{View})
     bases = tabulate(memory, View, length(vectors)) do i
-        new_panel(memory, vectors[i].rows, vectors[i].rows, host.dtype)
+        new_panel(place, memory, vectors[i].rows, vectors[i].rows)
     end
-    factor!(host, QR_FULL, vectors, (bases, like(memory, vectors, host.dtype)))
+    factor!(place, QR_FULL, vectors, (bases, like(place, memory, vectors)))
     return bases
 end
 
 "Replace the vectors of the cores by those of the blocks."
 function expand!(memory::Allocations, chain::Chain, kept::Factors, reduced::Span{Reduced})
-    (; host, job), dtype, count = chain, chain.host.dtype, length(reduced)
+    (; place, job), count = chain, length(reduced)
     room(block, axis) =
-        new_panel(memory, job.results.ranks[block], product_size(chain, block)[axis], dtype)
+        new_panel(place, memory, job.results.ranks[block], product_size(chain, block)[axis])
     blocks = positions_where(block -> reduced[block].kind != FORMED, memory, count)
     left = each_view(block -> transpose(room(block, 1)), memory, blocks)
     right = each_view(block -> room(block, 2), memory, blocks)
-    multiply!(host, left, each_view(block -> reduced[block].left, memory, blocks),
+    multiply!(place, left, each_view(block -> reduced[block].left, memory, blocks),
         each_view(block -> kept.left[block], memory, blocks))
-    multiply!(host, right, each_view(block -> kept.right[block], memory, blocks),
+    multiply!(place, right, each_view(block -> kept.right[block], memory, blocks),
         each_view(block -> reduced[block].right, memory, blocks), (AS_IS, ADJOINT))
+    chosen(job, :fix_gauge) == 0 &&
+        perform_each!(i -> gauge(left[i], right[i]), place, memory, Gauge, length(blocks))
     for (block, U, Vh) in zip(blocks, left, right)
-        chosen(job, :fix_gauge) == 0 && with_eltype(dtype) do T
-            fix_gauge!(Tile(T, U), Tile(T, transpose(Vh)), zero(real(T)))
-        end
         kept.left[block], kept.right[block] = U, Vh
     end
 end

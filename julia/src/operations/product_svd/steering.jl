@@ -118,14 +118,12 @@ const FLAT_FALL = 0.5
 "The first step shows a flat spectrum if its triangle's diagonal falls by less than this."
 const FLAT_START = 0.02
 
-function begins_flat(chain::Chain, (; steps, R)::Subspace)
-    diagonal(i) = largest_entry(window(R, i:i, i:i), chain.host.dtype)
-    return steps == 1 && diagonal(R.rows) > chain.reluctance * FLAT_START * diagonal(1)
-end
+begins_flat(chain::Chain, (; steps, diagonal_ends)::Subspace) =
+    steps == 1 && diagonal_ends[2] > chain.reluctance * FLAT_START * diagonal_ends[1]
 
 "The width with which a block that has triplets goes on, or 0 if it is to be formed."
 function next_width(chain::Chain, block::Int, subspace::Subspace, level::Float64, is_settled::Bool)
-    dtype, now = chain.host.dtype, width(subspace)
+    dtype, now = dtype_of(chain), width(subspace)
     formed = formed_cost(chain, block)
     spent = subspace.spent / now * step_cost(chain, block, now)
     fits(width) = 2width <= min(product_size(chain, block)...)
@@ -155,25 +153,27 @@ their Ritz values go on raising the levels.
 """
 function iterate!(chain::Chain, rule::Rule, subspaces::Span{Subspace}, leaders::Span{Int},
     iterates::Span{Bool})
-    while with_allocations(memory -> take_round!(memory, chain, rule, subspaces, leaders, iterates))
+    next_round(memory) = take_round!(memory, chain, rule, subspaces, leaders, iterates)
+    while with_scratch(next_round, chain.place)
     end
 end
 
 "Return whether any block had more to do."
 function take_round!(memory::Allocations, chain::Chain, rule::Rule, subspaces::Span{Subspace},
     leaders::Span{Int}, iterates::Span{Bool})
-    (; job), dtype, count = chain, chain.host.dtype, length(leaders)
+    (; job), dtype, count = chain, dtype_of(chain), length(leaders)
     levels = find_levels(memory, job, rule, subspaces, leaders)
     active = positions_where(memory, count) do block
         iterates[block] &&
             !is_done(subspaces[block], levels[block], product_size(chain, block), dtype)
     end
     isempty(active) && return false
-    advance!(memory, chain, subspaces, blocks_where(b -> subspaces[b].steps > 0, memory, active))
+    started = blocks_where(block -> subspaces[block].steps > 0, memory, active)
+    foreach(block -> iterates[block] = false, advance!(memory, chain, subspaces, started))
     foreach(block -> iterates[block] &= !begins_flat(chain, subspaces[block]), active)
-    known = blocks_where(block -> has_triplets(subspaces[block]), memory, active)
-    steer!(chain, subspaces, known, iterates, find_levels(memory, job, rule, subspaces, leaders),
-        length(known) == length(active))
+    known = blocks_where(b -> iterates[b] && has_triplets(subspaces[b]), memory, active)
+    steer!(memory, chain, subspaces, known, iterates,
+        find_levels(memory, job, rule, subspaces, leaders), length(known) == length(active))
     stepping = blocks_where(block -> iterates[block], memory, active)
     foreach(block -> iterates[block] = false, take_step!(memory, chain, subspaces, stepping))
     check!(memory, chain, subspaces,
@@ -181,15 +181,13 @@ function take_round!(memory::Allocations, chain::Chain, rule::Rule, subspaces::S
     return true
 end
 
-function steer!(chain::Chain, subspaces::Span{Subspace}, blocks::Span{Int}, iterates::Span{Bool},
-    levels::Span{Float64}, are_all_known::Bool)
-    dtype = chain.host.dtype
+function steer!(memory::Allocations, chain::Chain, subspaces::Span{Subspace}, blocks::Span{Int},
+    iterates::Span{Bool}, levels::Span{Float64}, are_all_known::Bool)
+    dtype, widths = dtype_of(chain), repeated(memory, 0, length(subspaces))
     is_settled = are_all_known && !any(b -> is_saturated(subspaces[b], levels[b], dtype), blocks)
     for block in blocks
-        subspace = subspaces[block]
-        wanted = next_width(chain, block, subspace, levels[block], is_settled)
-        iterates[block] = wanted > 0
-        wanted > width(subspace) || continue
-        subspaces[block] = widened(chain.job.allocations, subspace, subspace.V.rows, wanted, dtype)
+        widths[block] = next_width(chain, block, subspaces[block], levels[block], is_settled)
+        iterates[block] = widths[block] > 0
     end
+    widen!(memory, chain, subspaces, widths)
 end

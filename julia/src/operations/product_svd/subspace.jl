@@ -27,6 +27,7 @@ const PROBES, LEAST_PROBE_NORM = 16, 0.2
 "So many further columns go through the first step only. They estimate what no basis holds."
 const TAIL_COLUMNS = 8
 
+"`values` and `trailing` lie on the host, and the other matrices at the factors' place."
 Base.@kwdef struct Subspace
     steps::Int = 0          # so far; M itself goes with the odd ones
     age::Int = 0            # the steps since the probes joined
@@ -38,6 +39,7 @@ Base.@kwdef struct Subspace
     values::View = NO_VIEW  # θ, or those of a narrower basis. They are never above the true ones
     tail::View = NO_VIEW    # M times the tail's columns
     trailing::View = NO_VIEW    # the product of the trailing blocks, scaled to a norm of 1
+    diagonal_ends::NTuple{2,Float64} = (0.0, 0.0)   # of R
     log_norms::NTuple{2,Float64} = (0.0, 0.0)   # of that product, up to U and up to V
     ceiling::Float64 = Inf
     residual::Float64 = 0.0     # the Frobenius norm over all triplets
@@ -64,17 +66,30 @@ epsilon(dtype::DType) = real_dtype(dtype) == FLOAT32 ? Float64(eps(Float32)) : e
 noise_floor(subspace::Subspace, sides::NTuple{2,Int}, dtype::DType) =
     4sqrt(max(sides...)) * epsilon(dtype) * ritz_value(subspace, 1, dtype)
 
-"With Gaussian columns up to this `width`. `side` is the length of those that the next step takes."
-function widened(memory::Allocations, subspace::Subspace, side::Int, width::Int, dtype::DType)
-    V, old = new_panel(memory, side, width + TAIL_COLUMNS, dtype), subspace.V.cols
-    old > 0 && copy_scaled!(first_columns(V, old), subspace.V, 0, dtype)
-    # The tail's columns differ from all that may join later.
-    old == 0 && fill_gaussian!(columns_of(V, width+1:V.cols), -TAIL_COLUMNS, dtype)
-    fill_gaussian!(columns_of(V, old+1:width), old, dtype)
-    trailing = new_panel(memory, PROBES, PROBES, dtype)
-    with_eltype(T -> fill_view!(T, trailing, 0.0, 1.0), dtype)
-    return changed(subspace; age=0, V=first_columns(V, width), U=NO_VIEW, image=NO_VIEW, trailing,
-        log_norms=(0.0, 0.0), ceiling=Inf, nearly=0)
+"Give each subspace that is narrower Gaussian columns, up to its entry of `widths`."
+function widen!(memory::Allocations, chain::Chain, subspaces::Span{Subspace}, widths::Span{Int})
+    (; place), kept = chain, chain.job.allocations
+    blocks = positions_where(b -> widths[b] > width(subspaces[b]), memory, length(subspaces))
+    old = each_view(block -> subspaces[block].V, memory, blocks)
+    wide = tabulate(memory, View, length(blocks)) do i
+        side = old[i].cols == 0 ? product_size(chain, blocks[i])[2] : old[i].rows
+        new_panel(place, kept, side, widths[blocks[i]] + TAIL_COLUMNS)
+    end
+    perform_each!(i -> scaling(first_columns(wide[i], old[i].cols), old[i], 0), place, memory,
+        Scaling, length(blocks))
+    perform_each!(place, memory, Gaussian, 2length(blocks)) do j
+        i = cld(j, 2)
+        V, before, after = wide[i], old[i].cols, widths[blocks[i]]
+        # The tail's columns differ from all that may join later.
+        isodd(j) ? gaussian(columns_of(V, before+1:after), before) :
+            gaussian(before == 0 ? columns_of(V, after+1:V.cols) : NO_VIEW, -TAIL_COLUMNS)
+    end
+    for (block, V) in zip(blocks, wide)
+        trailing = new_panel(the_host(place), kept, PROBES, PROBES)
+        with_eltype(T -> fill_view!(T, trailing, 0.0, 1.0), dtype_of(place))
+        subspaces[block] = changed(subspaces[block]; age=0, V=first_columns(V, widths[block]),
+            U=NO_VIEW, image=NO_VIEW, trailing, log_norms=(0.0, 0.0), ceiling=Inf, nearly=0)
+    end
 end
 
 """
@@ -82,8 +97,8 @@ Apply the next operator to V, for these `blocks`. Return those whose products ar
 near the ends of the range, and so have to be formed.
 """
 function take_step!(memory::Allocations, chain::Chain, subspaces::Span{Subspace}, blocks::Span{Int})
-    dtype, extreme = chain.host.dtype, repeated(memory, false, length(subspaces))
-    most_power = real_dtype(dtype) == FLOAT32 ? 64 : 900
+    extreme = repeated(memory, false, length(subspaces))
+    most_power = real_dtype(dtype_of(chain)) == FLOAT32 ? 64 : 900
     directions = map((false, true)) do is_adjoint
         blocks_where(block -> isodd(subspaces[block].steps) == is_adjoint, memory, blocks)
     end
@@ -96,9 +111,10 @@ function take_step!(memory::Allocations, chain::Chain, subspaces::Span{Subspace}
             rows = product_size(chain, chosen[i])[1+is_adjoint]
             image_room(chain, subspaces[chosen[i]], rows, X[i].cols)
         end
-        for (block, image, power) in zip(chosen, Y, apply!(memory, chain, chosen, Y, X, is_adjoint))
+        powers = apply!(memory, chain, chosen, Y, X, is_adjoint)
+        restore!(chain.place, memory, Y, powers)
+        for (block, image, power) in zip(chosen, Y, powers)
             extreme[block] = power == NOT_FINITE || abs(power) > most_power
-            extreme[block] || copy_scaled!(image, image, power, dtype)
             old = subspaces[block]
             subspaces[block] = changed(old; steps=old.steps + 1, spent=old.spent + image.cols,
                 image=first_columns(image, width(old)),
@@ -112,74 +128,98 @@ end
 function image_room(chain::Chain, (; image, steps)::Subspace, rows::Int, cols::Int)
     fits = steps > 1 && image.rows >= rows && image.cols == cols
     fits && return window(image, 1:rows, 1:cols)
-    return new_panel(chain.job.allocations, rows, cols, chain.host.dtype)
+    return new_panel(chain.place, chain.job.allocations, rows, cols)
 end
 
-"Make the image the new V, and find the Ritz values."
+"""
+Make the image the new V, and find the Ritz values. Return the blocks for which that failed, as a
+GPU's kernel may where nobody waits to give it a second try.
+"""
 function advance!(memory::Allocations, chain::Chain, subspaces::Span{Subspace}, blocks::Span{Int})
-    (; host), kept, dtype = chain, chain.job.allocations, chain.host.dtype
-    square(block) = new_panel(kept, width(subspaces[block]), width(subspaces[block]), dtype)
-    images = each_view(block -> subspaces[block].image, memory, blocks)
+    (; place), kept, dtype, count = chain, chain.job.allocations, dtype_of(chain), length(blocks)
+    field(f, chosen) = each_view(block -> f(subspaces[block]), memory, chosen)
+    square(subspace) = new_panel(place, kept, width(subspace), width(subspace))
     # The new V takes the place of U, which has the image's shape.
-    bases = each_view(memory, blocks) do block
-        (; U, image) = subspaces[block]
-        size(U) == size(image) ? U : new_panel(kept, size(image)..., dtype)
+    bases = field(blocks) do (; U, image)
+        size(U) == size(image) ? U : new_panel(place, kept, size(image)...)
     end
-    triangles = each_view(square, memory, blocks)
-    factor!(host, QR_COMPACT, images, (bases, triangles))
-    corner(R) = window(R, R.rows-PROBES+1:R.rows, R.cols-PROBES+1:R.cols)
-    trailing = each_view(_ -> new_panel(kept, PROBES, PROBES, dtype), memory, blocks)
-    multiply!(host, trailing, map!(corner, allocate(memory, View, length(blocks)), triangles),
-        each_view(block -> subspaces[block].trailing, memory, blocks))
-    for (i, block) in enumerate(blocks)
-        old, norm = subspaces[block], frobenius_norm(memory, trailing[i], dtype)
-        power = norm > 0 ? exponent(norm) : 0
-        copy_scaled!(trailing[i], trailing[i], -power, dtype)
-        # The scale that earlier blocks had is in the last logarithm, but for their own norm.
-        before = old.age == 0 ? 0.0 :
-            old.log_norms[2] - log2(frobenius_norm(memory, old.trailing, dtype))
-        subspaces[block] = changed(old; age=old.age + 1, U=old.V, V=bases[i], R=triangles[i],
-            trailing=trailing[i], ceiling=Inf,
-            log_norms=(old.log_norms[2], norm > 0 ? before + log2(norm) : -Inf))
+    triangles = field(square, blocks)
+    factor!(place, QR_COMPACT, field(x -> x.image, blocks), (bases, triangles))
+    for (block, V, R) in zip(blocks, bases, triangles)
+        old = subspaces[block]
+        subspaces[block] = changed(old; age=old.age + 1, U=old.V, V, R, ceiling=Inf)
     end
     ready = blocks_where(block -> has_triplets(subspaces[block]), memory, blocks)
-    W = each_view(square, memory, ready)
-    values = each_view(block -> new_values(kept, width(subspaces[block]), dtype), memory, ready)
-    unused = each_view(b -> new_panel(memory, size(subspaces[b].R)..., dtype), memory, ready)
-    factor!(host, SVD_COMPACT, each_view(block -> subspaces[block].R, memory, ready),
-        (W, values, unused))
+    cores, W = field(x -> x.R, ready), field(square, ready)
+    values = field(x -> new_values(place, kept, width(x)), ready)
+    factor!(place, SVD_COMPACT, cores, (W, values, like(place, memory, cores)))
+
+    pieces = tabulate(memory, View, 2count) do i
+        R = triangles[mod1(i, count)]
+        range = i <= count ? (R.rows-PROBES+1:R.rows) : (1:1)
+        window(R, range, range)
+    end
+    corners, spectra = fetched(place, kept, pieces, values)
+    follow_probes!(the_host(place), memory, kept, subspaces, blocks, slice(corners, 1:count),
+        slice(corners, count+1:2count))
+    failed = positions_where(i -> isnan(value_in(spectra[i], 1, dtype)), memory, length(ready))
     for (i, block) in enumerate(ready)
-        subspaces[block] = changed(subspaces[block]; W=W[i], values=values[i])
+        i in failed || (subspaces[block] = changed(subspaces[block]; W=W[i], values=spectra[i]))
+    end
+    return map!(i -> ready[i], failed, failed)
+end
+
+"Take in each new triangle's trailing block and its first entry, which are on the `host`."
+function follow_probes!(host::Place, memory::Allocations, kept::Allocations,
+    subspaces::Span{Subspace}, blocks::Span{Int}, corners::Span{View}, firsts::Span{View})
+    earlier = each_view(block -> subspaces[block].trailing, memory, blocks)
+    trailing, dtype = like(host, kept, earlier), dtype_of(host)
+    multiply!(host, trailing, corners, earlier)
+    norms, before = frobenius_norms(host, memory, trailing), frobenius_norms(host, memory, earlier)
+    perform_each!(host, memory, Scaling, length(blocks)) do i
+        scaling(trailing[i], trailing[i], norms[i] > 0 ? -exponent(norms[i]) : 0)
+    end
+    for (i, block) in enumerate(blocks)
+        old, last = subspaces[block], window(corners[i], PROBES:PROBES, PROBES:PROBES)
+        # The scale that earlier blocks had is in the last logarithm, but for their own norm.
+        scale = old.age == 1 ? 0.0 : old.log_norms[2] - log2(before[i])
+        subspaces[block] = changed(old; trailing=trailing[i],
+            diagonal_ends=(largest_entry(firsts[i], dtype), largest_entry(last, dtype)),
+            log_norms=(old.log_norms[2], norms[i] > 0 ? scale + log2(norms[i]) : -Inf))
     end
 end
 
 "Take from each of the `panels` its part in the span of the orthonormal `bases`."
-function project_out!(memory::Allocations, host::Host, panels::Span{View}, bases::Span{View})
+function project_out!(place::Place, memory::Allocations, panels::Span{View}, bases::Span{View})
     parts = tabulate(memory, View, length(panels)) do i
-        new_panel(memory, bases[i].cols, panels[i].cols, host.dtype)
+        new_panel(place, memory, bases[i].cols, panels[i].cols)
     end
-    multiply!(host, parts, bases, panels, (ADJOINT, AS_IS))
-    multiply!(host, panels, bases, parts; subtracts=true)
+    multiply!(place, parts, bases, panels, (ADJOINT, AS_IS))
+    multiply!(place, panels, bases, parts; subtracts=true)
 end
+
+largest_value(subspace::Subspace, dtype::DType) =
+    max(ritz_value(subspace, 1, dtype), floatmin(Float64))
 
 "Find the residuals and the ceilings of these `blocks`, which have triplets and their image."
 function check!(memory::Allocations, chain::Chain, subspaces::Span{Subspace}, blocks::Span{Int})
-    dtype = chain.host.dtype
+    (; place), dtype = chain, dtype_of(chain)
     field(f) = each_view(block -> f(subspaces[block]), memory, blocks)
-    residuals = field(x -> new_panel(memory, size(x.image)..., dtype))
-    multiply!(chain.host, residuals, field(x -> x.image), field(x -> x.W))
-    project_out!(memory, chain.host, residuals, field(x -> x.U))
-    for (block, residual) in zip(blocks, residuals)
-        sides = product_size(chain, block)
-        subspaces[block] = checked(memory, subspaces[block], residual, sides, dtype)
+    images = field(x -> x.image)
+    residuals = like(place, memory, images)
+    multiply!(place, residuals, images, field(x -> x.W))
+    project_out!(place, memory, residuals, field(x -> x.U))
+    units = tabulate(i -> largest_value(subspaces[blocks[i]], dtype), memory, Float64,
+        length(blocks))
+    for (block, norms) in zip(blocks, column_norms(place, memory, residuals, units))
+        subspaces[block] = checked(subspaces[block], norms, product_size(chain, block), dtype)
     end
 end
 
-function checked(memory::Allocations, subspace::Subspace, residuals::View, sides::NTuple{2,Int},
-    dtype::DType)
+"From the `norms` of the triplets' residuals."
+function checked(subspace::Subspace, norms::Span{Float64}, sides::NTuple{2,Int}, dtype::DType)
     value(i) = ritz_value(subspace, i, dtype)
-    largest, floor = max(value(1), floatmin(Float64)), noise_floor(subspace, sides, dtype)
-    norms = column_norms(memory, residuals, largest, dtype)
+    largest, floor = largest_value(subspace, dtype), noise_floor(subspace, sides, dtype)
     leading(holds) = something(findfirst(!holds, 1:length(norms)), length(norms) + 1) - 1
     # A small value's residual mostly falls far below the floor. Where it does not, one more step
     # has shown that it is rounding.

@@ -28,7 +28,12 @@ end
 "The same, but the host waits for the values and decides."
 function cut_by_host(queue::Queue, job::Job, rule::Rule, whole::Factors)
     divisors = decide!(job, rule, fetch_spectra(queue, whole.values, job))
-    will_raise(job) && return
+    will_raise(job) || deliver_on_gpu(queue, job, rule, whole, divisors)
+    return nothing
+end
+
+"Copy into the outputs what the host has decided to keep, and wait for that."
+function deliver_on_gpu(queue::Queue, job::Job, rule::Rule, whole::Factors, divisors::Span{Norm})
     outputs = provide_kept!(queue.caller, job, rule)
     require_room(outputs, job)
     table, parts = new_table(arena -> decision_layout(arena, job), job.allocations)

@@ -65,9 +65,9 @@ those of `dense` do in the `buffer` on the host. A copy that `gathers` goes into
     end
 end
 
-"The same caller, for a job whose outputs are ours."
-without_outputs((; serve, context, services, stream)::Caller) =
-    Caller(serve, context, services & ~bits(PROVIDE_OUTPUTS), 0, stream)
+"The same caller without the bits of these services, for a job whose outputs are ours."
+without((; serve, context, services, stream)::Caller, dropped::Int) =
+    Caller(serve, context, services & ~dropped, 0, stream)
 
 function run_on_gpu(operation::Operation, caller::Caller, job::Job, _)
     queue, host, (; description) = Queue(caller, job), job_on_host(job), job
@@ -86,7 +86,7 @@ function run_on_gpu(operation::Operation, caller::Caller, job::Job, _)
             download(queue, inputs, workspace)
         end
         planned = Ptr{Cvoid}(plan_on_cpu(operation, host))
-        run_on_cpu(operation, without_outputs(caller), host, planned)
+        run_on_cpu(operation, without(caller, bits(PROVIDE_OUTPUTS)), host, planned)
         will_raise(job) || run_and_wait(queue) do
             upload(queue, workspace, outputs)
             transfer_operands(queue, job, description.outputs, job.results.outputs,

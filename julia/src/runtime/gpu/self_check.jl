@@ -57,9 +57,9 @@ probe((; data, element)::Probes, number::Int, rows::Int, cols::Int) =
 
 """
 Whether `run(memory, queue, probes, on_device)` leaves the same numbers in all probes, whether it
-works on the device or has the host step in.
+works on the device or has the host step in. Beyond their last bits they may differ by `slack` ε.
 """
-@noinline function agrees_with_host(run::F, queue::Queue) where {F}
+@noinline function agrees_with_host(run::F, queue::Queue, slack::Int=0) where {F}
     element = element_bytes(queue.dtype)
     bytes = PROBE_COUNT * PROBE_ENTRIES * element
     probes = Probes(require_on_device(queue, bytes), element)
@@ -73,15 +73,15 @@ works on the device or has the host step in.
                 download(queue, numbers, probes.data)
             end
         end
-        are_same_numbers(found, expected, queue.dtype)
+        are_same_numbers(found, expected, queue.dtype, slack)
     end
     ask(queue.caller, FREE, probes.data)
     return agrees
 end
 
 "Whether our kernel `name` is sound, by such a `run`."
-@inline can_launch(queue::Queue, name::String, run::F) where {F} =
-    is_sound(() -> agrees_with_host(run, queue), queue, name, "the host does its work, slowly")
+@inline can_launch(queue::Queue, name::String, run::F, slack::Int=0) where {F} = is_sound(
+    () -> agrees_with_host(run, queue, slack), queue, name, "the host does its work, slowly")
 
 as_reals(::Type{T}, bytes::Span{UInt8}) where {T} =
     Span{real(T)}(bytes.data, length(bytes) ÷ sizeof(real(T)))
@@ -91,8 +91,9 @@ as_reals(::Type{T}, bytes::Span{UInt8}) where {T} =
     foreach(i -> numbers[i] = (1 + i * i % 1009 % 7)^2, eachindex(numbers))
 end
 
-@noinline are_same_numbers(found::Span{UInt8}, expected::Span{UInt8}, dtype::DType) =
+@noinline are_same_numbers(found::Span{UInt8}, expected::Span{UInt8}, dtype::DType, slack::Int) =
     with_eltype(dtype) do T
         x, y = as_reals(T, found), as_reals(T, expected)
-        all(i -> isnan(y[i]) ? isnan(x[i]) : abs(x[i] - y[i]) <= 4eps(y[i]), eachindex(x))
+        is_close(i) = abs(x[i] - y[i]) <= 4eps(y[i]) + slack * eps(eltype(y))
+        all(i -> isnan(y[i]) ? isnan(x[i]) : is_close(i), eachindex(x))
     end
