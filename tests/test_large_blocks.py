@@ -75,7 +75,7 @@ def test_kept_values_of_a_graded_block_are_relatively_accurate(rng):
 
 def test_a_tall_block_takes_a_panel_only_if_it_may_stop_early():
     for limit, kernel in (({"maxrank": 50}, "panel"), ({"rtol": 0.1}, "panel"), ({}, "fold")):
-        assert family.kernels(bl.batched_svd_trunc, [(13_000, 3200)], "float64", **limit) == {kernel}
+        assert family.kernels(bl.batched_svd_trunc, [(9000, 2200)], "float64", **limit) == {kernel}
 
 
 @family.over(family.FUNCTIONS)
