@@ -12,7 +12,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from benchmarks import cases, machine, markdown, options, plot, tables, workloads
+from benchmarks import cases, machine, markdown, options, plot, tables, timing, workloads
 from benchmarks.measure import Row, measure
 
 ROOT = Path(__file__).parent.parent
@@ -93,7 +93,8 @@ _REPORTS: dict[str, Callable[[argparse.Namespace], tuple[object, ...]]] = {
 
 def main() -> None:
     parser = options.parser("publish", __doc__)
-    parts = ["compare", "large_lists", "adapters", *_REPORTS, "shapes"]
+    # Tiny calls come first: each costs more once a later part has imported torch's compiler.
+    parts = ["compare", *_LONG_TABLES, *_REPORTS, "adapters"]
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     chosen = parser.parse_args()
     for part in chosen.only:
@@ -101,7 +102,8 @@ def main() -> None:
         if part == "compare":
             figures = _comparison(chosen)
         elif part in _LONG_TABLES:
-            rows = measure(cases.select([part]), chosen.threads, chosen.effort)
+            effort = timing.QUICK if part == "shapes" else chosen.effort  # for its 444 rows
+            rows = measure(cases.select([part]), chosen.threads, effort)
             figures = {part: _LONG_TABLES[part](rows)}
         elif part == "adapters":
             figures = importlib.import_module("benchmarks.adapters").figures()
