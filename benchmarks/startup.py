@@ -33,18 +33,22 @@ FIRST_USES = "from benchmarks.startup import first_uses; print(*first_uses())"
 
 
 def first_uses() -> tuple[float, float]:
-    """The slowest first call of any function and dtype, and Julia's compile time over all."""
+    """The slowest first call of any function on lists and any dtype, and Julia's compile time over all."""
     bl.batched_svd_vals([np.eye(1)])
     julia = _runtime.current_session().library
     julia.jl_cumulative_compile_timing_enable()
     julia.jl_cumulative_compile_time_ns.restype = ctypes.c_uint64
     names = {name for name in bl.__all__ if name.startswith("batched_")}
-    tabled = {"batched_matmul", "batched_copy", "batched_tensordot"}
-    functions = [getattr(bl, name) for name in sorted(names - tabled)]
-    functions += [lambda blocks: bl.batched_matmul(blocks, blocks)]
+    tabled = {"batched_copy", "batched_einsum", "batched_tensordot"}
+    paired = {
+        "batched_matmul": lambda blocks: bl.batched_matmul(blocks, blocks),
+        "batched_solve": lambda blocks: bl.batched_solve(blocks, blocks),
+        "batched_product_svd_trunc": lambda blocks: bl.batched_product_svd_trunc([blocks] * 2),
+    }
+    functions = [paired.get(name, getattr(bl, name)) for name in sorted(names - tabled)]
     slowest = 0.0
     for dtype in "fdFD":
-        blocks = [np.ones((side, side), dtype) for side in (4,) * 16 + (60,)]
+        blocks = [np.eye(side, dtype=dtype) + 1 for side in (4,) * 16 + (60,)]
         for function in functions:
             start = time.perf_counter()
             function(blocks)
