@@ -29,7 +29,10 @@ end
 
 "Multiply column `j` by `phase`, and remove the imaginary rounding error from `row`."
 @inline function turn_column!(X::Tile{V}, j::Int, phase::V, row) where {V}
-    V <: Real && return scale_column!(X, j, phase)
+    if V <: Real
+        any_lane(below(phase, zero(V))) && scale_column!(X, j, phase)
+        return
+    end
     @plain for i in 1:X.rows
         x = X[i, j] * phase
         X[i, j] = select(same(real(V)(i), row), embed(V, real(x)), x)

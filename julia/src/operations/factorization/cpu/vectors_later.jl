@@ -130,13 +130,18 @@ function load_strip!(X::Tile{V}, inner::InnerVectors, skipped::Int) where {V}
     R, count = real(V), inner.count
     for c in 1:X.cols
         before = skipped + (c - 1) * lane_count(V)
-        numbers, filled = lane_numbers(V, 1) + R(before), before < count ? inner.lanes.rows : 0
-        @plain for i in 1:X.rows
-            x = select(same(numbers, R(i)), one(R), zero(R))
-            if i <= filled
-                x = select(at_most(numbers, R(count)), inner_entries(R, inner, i, before), x)
-            end
-            X[i, c] = embed(V, x)
+        numbers = lane_numbers(V, 1) + R(before)
+        filled = before < count ? min(inner.lanes.rows, X.rows) : 0
+        unit(i) = (@inline; select(same(numbers, R(i)), one(R), zero(R)))
+        @plain for i in 1:filled
+            X[i, c] = embed(V,
+                select(at_most(numbers, R(count)), inner_entries(R, inner, i, before), unit(i)))
+        end
+        @plain for i in filled+1:X.rows
+            X[i, c] = zero(V)
+        end
+        for i in max(filled, before)+1:min(before + lane_count(V), X.rows)
+            X[i, c] = embed(V, unit(i))
         end
     end
 end
