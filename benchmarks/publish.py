@@ -7,9 +7,11 @@ from __future__ import annotations
 
 import argparse
 import importlib
+import multiprocessing
 import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from benchmarks import cases, machine, markdown, options, plot, tables, timing, workloads
@@ -91,25 +93,29 @@ _REPORTS: dict[str, Callable[[argparse.Namespace], tuple[object, ...]]] = {
 }
 
 
+def _figures(part: str, chosen: argparse.Namespace) -> dict[str, str]:
+    if part == "compare":
+        return _comparison(chosen)
+    if part in _LONG_TABLES:
+        effort = timing.QUICK if part == "shapes" else chosen.effort  # for its 444 rows
+        return {part: _LONG_TABLES[part](measure(cases.select([part]), chosen.threads, effort))}
+    module = importlib.import_module(f"benchmarks.{part}")
+    if part == "adapters":
+        return module.figures()
+    return {part: module.report(*_REPORTS[part](chosen))}
+
+
 def main() -> None:
     parser = options.parser("publish", __doc__)
-    # Tiny calls come first: each costs more once a later part has imported torch's compiler.
-    parts = ["compare", *_LONG_TABLES, *_REPORTS, "adapters"]
+    parts = ["compare", *_LONG_TABLES, "adapters", *_REPORTS]
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     chosen = parser.parse_args()
     for part in chosen.only:
         print(f"Measuring: {part}", file=sys.stderr, flush=True)
-        if part == "compare":
-            figures = _comparison(chosen)
-        elif part in _LONG_TABLES:
-            effort = timing.QUICK if part == "shapes" else chosen.effort  # for its 444 rows
-            rows = measure(cases.select([part]), chosen.threads, effort)
-            figures = {part: _LONG_TABLES[part](rows)}
-        elif part == "adapters":
-            figures = importlib.import_module("benchmarks.adapters").figures()
-        else:
-            report = importlib.import_module(f"benchmarks.{part}").report
-            figures = {part: report(*_REPORTS[part](chosen))}
+        # A process each, or one part slows the next: torch's compiler adds to every call once it
+        # is imported, and Dask sets variables that make malloc slower in all later children.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+            figures = fresh.submit(_figures, part, chosen).result()
         for page in PAGES:
             page.write_text(fill(page.read_text(encoding="utf-8"), figures), encoding="utf-8")
         print(figures.get("headline") or figures.get("simulations") or figures[part])

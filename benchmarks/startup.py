@@ -33,7 +33,7 @@ FIRST_USES = "from benchmarks.startup import first_uses; print(*first_uses())"
 
 
 def first_uses() -> tuple[float, float]:
-    """The slowest first call of any function on lists and any dtype, and Julia's compile time over all."""
+    """The slowest first call of a function on lists, in any dtype, and Julia's compile time."""
     bl.batched_svd_vals([np.eye(1)])
     julia = _runtime.current_session().library
     julia.jl_cumulative_compile_timing_enable()
