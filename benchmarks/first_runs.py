@@ -9,7 +9,6 @@ from __future__ import annotations
 import compileall
 import contextlib
 import logging
-import multiprocessing
 import os
 import pickle
 import re
@@ -17,7 +16,6 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,6 +24,7 @@ import numpy as np
 import threadpoolctl
 
 from benchmarks import markdown
+from benchmarks.processes import in_fresh_process
 
 STATES = Path.home() / ".cache" / "batched-linalg-benchmarks"
 # A run that takes less is measured several times, on both sides in turn.
@@ -63,15 +62,14 @@ def stored(library: str, prepare: Callable[..., Any], *arguments: Any) -> Path:
     path = STATES / ("_".join([prepare.__name__, *map(str, arguments)]) + ".pickle")
     if not path.exists():
         STATES.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(_in_a_fresh_process(_prepared, library, prepare, arguments))
+        path.write_bytes(in_fresh_process(_prepared, library, prepare, arguments, first=_be_quiet))
     return path
 
 
 def measure(adapter: str | None, state: Path, setup: Setup, threads: int | None = 1) -> Run:
     # As pip does. Where Python may write no bytecode, each run would compile the adapter's source.
     compileall.compile_dir(Path(bl.interop.__file__).parent, quiet=2)
-    run: Run = _in_a_fresh_process(_run, adapter, state, setup, threads)
-    return run
+    return in_fresh_process(_run, adapter, state, setup, threads, first=_be_quiet)
 
 
 def fastest(case: Case, is_adapted: bool, threads: int | None = 1) -> tuple[Run, Case]:
@@ -108,11 +106,6 @@ def table(comparisons: Mapping[str, Comparison]) -> str:
         memory = " and ".join(f"{run.megabytes:.0f}" for run in comparison)
         rows.append([name, *times, markdown.ratio(comparison.gain), f"{memory} MB"])
     return markdown.table(["First run", "Without us", "With us", "Gain", "Peak memory"], rows)
-
-
-def _in_a_fresh_process(function: Callable[..., Any], *arguments: Any) -> Any:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _be_quiet) as process:
-        return process.submit(function, *arguments).result()
 
 
 def _be_quiet() -> None:

@@ -7,15 +7,14 @@ from __future__ import annotations
 
 import argparse
 import importlib
-import multiprocessing
 import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from benchmarks import cases, machine, markdown, options, plot, tables, timing, workloads
 from benchmarks.measure import Row, measure
+from benchmarks.processes import in_fresh_process
 
 ROOT = Path(__file__).parent.parent
 PAGES = (ROOT / "README.md", *ROOT.glob("docs/*.md"))
@@ -114,8 +113,7 @@ def main() -> None:
         print(f"Measuring: {part}", file=sys.stderr, flush=True)
         # A process each, or one part slows the next: torch's compiler adds to every call once it
         # is imported, and Dask sets variables that make malloc slower in all later children.
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-            figures = fresh.submit(_figures, part, chosen).result()
+        figures = in_fresh_process(_figures, part, chosen)
         for page in PAGES:
             page.write_text(fill(page.read_text(encoding="utf-8"), figures), encoding="utf-8")
         print(figures.get("headline") or figures.get("simulations") or figures[part])

@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import itertools
-import multiprocessing
 import re
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +11,7 @@ import batched_linalg as bl
 import numpy as np
 
 from benchmarks import cases, markdown, timing, workloads
+from benchmarks.processes import in_fresh_process
 
 
 def tenfold_time_ratios(count: int = 20_000) -> dict[str, float]:
@@ -65,14 +63,9 @@ def report() -> str:
         ("svd_compact on a 50,000×32×32 array: peak beyond the outputs", megabytes_beyond_outputs),
         ("20,000 calls with changing shapes: growth of the process", megabytes_of_growth),
     ):
-        rows.append([name, f"{_in_fresh_process(measure):.1f} MB"])
+        # Memory that earlier work has freed would hide growth, and its peak would hide ours.
+        rows.append([name, f"{in_fresh_process(measure):.1f} MB"])
     return markdown.table(["Figure", "Measured"], rows)
-
-
-def _in_fresh_process(measure: Callable[[], float]) -> float:
-    """Memory that earlier work has freed would hide growth, and its peak would hide ours."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(measure).result()
 
 
 def _megabytes(field: str) -> float:
